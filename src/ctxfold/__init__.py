@@ -1,0 +1,29 @@
+"""Keep an LLM agent's conversation inside the context window."""
+
+from ._compactor import Compactor
+from ._core.config import Config
+from ._core.errors import CannotFit, CtxfoldError, InvalidInput, MissingRef, StoreError
+from ._core.report import Event, Hit, LayerReport, Problem, Report, View
+from ._pure import count_tokens, repair, should_compact, validate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CannotFit",
+    "Compactor",
+    "Config",
+    "CtxfoldError",
+    "Event",
+    "Hit",
+    "InvalidInput",
+    "LayerReport",
+    "MissingRef",
+    "Problem",
+    "Report",
+    "StoreError",
+    "View",
+    "count_tokens",
+    "repair",
+    "should_compact",
+    "validate",
+]

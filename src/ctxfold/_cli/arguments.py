@@ -1,0 +1,75 @@
+"""The command line's grammar. Every setting that can be typed is a flag of the same name."""
+
+import argparse
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from typing import NoReturn
+
+from .. import __version__
+from .._core import checks
+from .._core.config import Config
+from .._core.errors import InvalidInput, unknown
+from . import files, inspect, store
+
+_TYPABLE = [setting for setting in fields(Config) if setting.metadata["check"] is not checks.function]
+_COUNTING = ("budget", "window", "model", "reserve", "counter")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        stray = [word for word in message.split() if word.startswith("--")]
+        if message.startswith("unrecognized") and stray:
+            advice = unknown("flag", stray[0].partition("=")[0], (_flag(setting.name) for setting in _TYPABLE))
+            message = str(advice) if "did you mean" in str(advice) else message
+        raise InvalidInput(f"{message} (see {self.prog} --help)")
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser for all commands."""
+    top = _Parser(prog="ctxfold", description="Keep an LLM agent's conversation inside the context window.")
+    top.add_argument("--version", action="version", version=f"ctxfold {__version__}")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[[argparse.Namespace], None], shown: Collection[str]) -> argparse.ArgumentParser:
+        # Abbreviations would stop working whenever a flag is added.
+        sub = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        sub.set_defaults(run=run, settings=[setting.name for setting in _TYPABLE])
+        group = sub.add_argument_group("settings (also read from ctxfold.toml and CTXFOLD_*)")
+        group.add_argument("--config", metavar="FILE", help="Read this file in place of ctxfold.toml.")
+        for setting in _TYPABLE:
+            doc = setting.metadata["doc"] if setting.name in shown else argparse.SUPPRESS
+            group.add_argument(_flag(setting.name), metavar="X", help=doc)
+        return sub
+
+    compact = command(files.compact, [setting.name for setting in _TYPABLE])
+    restore = command(files.restore, ["store"])
+    look = command(inspect.inspect, _COUNTING)
+    recall, search, gc = (command(run, ["store"]) for run in (store.recall, store.search, store.gc))
+
+    for sub in (compact, restore, look):
+        sub.add_argument("file", metavar="FILE", help="JSON or JSON Lines, gzipped or not; - is standard input.")
+        sub.add_argument("--format", metavar="NAME", help="The file's format, in place of recognising it.")
+    for sub in (compact, restore):
+        sub.add_argument("-o", "--output", metavar="OUT", help="Write here, not to standard output.")
+    for sub in (compact, restore, recall, search):
+        sub.add_argument("--scope", default="", help="Whose data it is. Nothing crosses scopes.")
+    for sub in (compact, recall, search):
+        sub.add_argument("--conversation", metavar="ID", help="The conversation's id.")
+    for sub in (look, search):
+        sub.add_argument("--json", action="store_true", help="Print JSON.")
+
+    compact.add_argument("--force", action="store_true", help="Compact even if it fits.")
+    compact.add_argument("--focus", metavar="TEXT", help="Favour what matches this. Implies --force.")
+    recall.add_argument("ref", metavar="REF")
+    recall.add_argument("--lines", metavar="A-B", help="Only these lines.")
+    recall.add_argument("--pattern", metavar="REGEX", help="Only the lines that match.")
+    recall.add_argument("--offset", metavar="N", default=0, help="Skip this many characters.")
+    recall.add_argument("--max-tokens", metavar="N", help="Stop at this size; 0 for no limit.")
+    search.add_argument("query", metavar="QUERY", nargs="+")
+    search.add_argument("--limit", metavar="N", default=10, help="Most matches to show (default: 10).")
+    gc.add_argument("--older-than", metavar="AGE", default="30d", help="Such as 12h, 30d or 2w (default: 30d).")
+    return top
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,105 @@
+"""The command that shows where a conversation's tokens are."""
+
+import json
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+from math import ceil
+
+from .._core.config import Config, budget
+from .._core.counting import MESSAGE_TOKENS, counter
+from .._core.data import Json
+from .._core.history import Kind
+from .._driver.planning import factor_for
+from .._driver.reader import Reader
+from .._engine.actions import actions, safe
+from .._engine.clip import one_line
+from .._engine.gate import turn_starts
+from .._engine.repair import problems
+from .._formats.request import Request, open_request
+from .setup import config_from, opened
+from .terminal import harmless, show
+
+_ROWS, _BAR = 10, 30
+
+
+def inspect(arguments: Namespace) -> None:
+    """Show where the tokens are, and what is wrong with the history."""
+    config = config_from(arguments)
+    with opened(arguments) as log:
+        figures = _figures(open_request(log.request, log.format), config)
+    if arguments.json:
+        show(json.dumps(figures, ensure_ascii=False, indent=2) + "\n")
+    else:
+        _draw(figures)
+
+
+def _figures(request: Request, config: Config) -> Json:
+    count, factor, offset = counter(config.counter), factor_for(config, request), len(request.prompt)
+    history = Reader(count).read(request).history
+    calls = {spot[:2]: action for step in history.steps for action in actions(step, config) for spot in action.pair if spot}
+
+    roles: Counter[str] = Counter()
+    for name, size in request.fixed_sizes(count).items():
+        roles["system" if name == "system" else "tool definitions"] += size.tokens
+    tools: Counter[str] = Counter()
+    items = []
+    for message in history.messages:
+        roles[message.role] += MESSAGE_TOKENS
+    for at, slot, part in history.spots(0):
+        tokens, action = history.messages[at].sizes[slot].tokens, calls.get((at, slot))
+        role = "tool" if part.kind is Kind.RESULT else history.messages[at].role
+        roles[role] += tokens
+        tools.update({action.name: tokens} if action else {})
+        items.append((tokens, at, role, part, action))
+
+    def scaled(counts: Counter[str]) -> dict[str, int]:
+        return {name: round(tokens * factor) for name, tokens in counts.most_common() if tokens}
+
+    return {
+        "format": request.format.name,
+        "messages": offset + len(history.messages),
+        "turns": len(turn_starts(history, 0)),
+        "calls": sum(len(step.pairs) for step in history.steps),
+        "tokens": ceil(roles.total() * factor),
+        "budget": budget(config, output=request.output) if config.budget or config.window or config.model else None,
+        "by_role": scaled(roles),
+        "by_tool": scaled(tools),
+        "largest": [
+            {
+                "index": at + offset,
+                "tokens": round(tokens * factor),
+                "kind": role if part.kind is Kind.TEXT else part.kind.value,
+                "about": action.brief if action else one_line(safe(part.text[:2000], config), 100) or part.name,
+            }
+            for tokens, at, role, part, action in sorted(items, key=lambda item: -item[0])[:_ROWS]
+        ],
+        "problems": [asdict(problem) for problem in problems(history.steps, offset)],
+    }
+
+
+def _draw(figures: Json) -> None:
+    from rich.cells import set_cell_size
+    from rich.console import Console
+    from rich.text import Text
+
+    console, total = Console(), max(1, figures["tokens"])
+
+    def line(*pieces: str | tuple[str, str]) -> None:
+        console.print(Text.assemble(*pieces), no_wrap=True, overflow="crop")
+
+    of_budget = f" ({total / figures['budget']:.0%} of {figures['budget']:,})" if figures["budget"] else ""
+    counts = ", ".join(f"{figures[name]:,} {name}" for name in ("messages", "turns", "calls"))
+    line((f"{figures['tokens']:,} tokens", "bold"), f"{of_budget}: {counts}; {figures['format']}")
+    for title, rows in (("By role", figures["by_role"]), ("By tool, with results", figures["by_tool"])):
+        if rows:
+            line((f"\n{title}", "bold"))
+        for name, tokens in list(rows.items())[:_ROWS]:
+            bar = "█" * ceil(_BAR * tokens / total)
+            line(f"  {set_cell_size(harmless(name), 28)}{tokens:>10,} {tokens / total:>4.0%}  ", (bar, "cyan"))
+    line(("\nLargest", "bold"))
+    for item in figures["largest"]:
+        line(f"  {'message ' + str(item['index']):14}{item['kind']:10}{item['tokens']:>10,}  {harmless(item['about'])}")
+    line(("\nProblems", "bold red") if figures["problems"] else "\nNo problems found.")
+    for problem in figures["problems"]:
+        console.print(Text(f"  message {problem['index']}: {harmless(problem['detail'])}"), soft_wrap=True)

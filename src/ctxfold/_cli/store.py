@@ -1,0 +1,46 @@
+"""The commands that work on the store."""
+
+import json
+import re
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+from datetime import timedelta
+
+from .._compactor import Compactor
+from .._core.errors import InvalidInput
+from .setup import config_from
+from .terminal import harmless, show, tell
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def recall(arguments: Namespace) -> None:
+    """Print a removed original."""
+    names = ("lines", "pattern", "offset", "max_tokens", "scope", "conversation")
+    text = Compactor(config_from(arguments)).recall(arguments.ref, **{name: getattr(arguments, name) for name in names})
+    whole = arguments.lines is None and arguments.pattern is None and not sys.stdout.isatty()
+    show(text if whole or text.endswith("\n") else text + "\n")
+
+
+def search(arguments: Namespace) -> None:
+    """Find removed originals by their words."""
+    config = config_from(arguments)
+    options = {name: getattr(arguments, name) for name in ("limit", "scope", "conversation")}
+    hits = Compactor(config).search(" ".join(arguments.query), **options)
+    if arguments.json:
+        show(json.dumps([asdict(hit) for hit in hits], ensure_ascii=False, indent=2) + "\n")
+    else:
+        show("".join(f"{hit.ref}:{hit.line}: {harmless(hit.text)}\n" for hit in hits))
+    if not hits:
+        tell(f"nothing in {config.store} matches")
+
+
+def gc(arguments: Namespace) -> None:
+    """Remove the conversations that have not been used for some time."""
+    age = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])|0", arguments.older_than.strip().lower())
+    if age is None:
+        raise InvalidInput(f"--older-than: expected an age such as 12h, 30d or 2w, not {arguments.older_than!r}")
+    config = config_from(arguments)
+    removed = Compactor(config).gc(timedelta(seconds=float(age[1]) * _SECONDS[age[2]] if age[1] else 0))
+    tell(f"removed {removed} conversation{'s' * (removed != 1)} from {config.store}")

@@ -1,0 +1,99 @@
+"""Checks for settings. Each takes a Python value or the text that someone would type, and returns the value."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .errors import InvalidInput, unknown
+
+Check = Callable[[Any], Any]
+
+_NUMBER = re.compile(r"(\d{1,3}(?:[,_ ]\d{3}){1,4}|\d{1,15})|(\d{1,9}(?:\.\d{1,3})?) ?([km])", re.IGNORECASE)
+_SHARE = re.compile(r"(\d{1,3}(?:\.\d+)?) ?%|0?\.\d+|1\.0+")
+
+
+def number(value: Any) -> int:
+    """A whole number from 0 up: `32000`, `32,000` or `32k`."""
+    if isinstance(value, str) and (match := _NUMBER.fullmatch(value.strip())):
+        whole, scaled, unit = match.groups()
+        return int(re.sub(r"\D", "", whole)) if whole else round(float(scaled) * (1e3 if unit in "kK" else 1e6))
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and value >= 0 and value % 1 == 0:
+        return int(value)
+    raise InvalidInput(f"expected a whole number such as 32000 or 32k, not {value!r:.40}")
+
+
+def size(value: Any) -> int:
+    """A whole number from 1 up."""
+    if not (result := number(value)):
+        raise InvalidInput("must be more than 0")
+    return result
+
+
+def amount(value: Any) -> float:
+    """Tokens as an int, or a share as a float up to 1."""
+    if isinstance(value, str) and (match := _SHARE.fullmatch(value.strip())):
+        value = float(match[1]) / 100 if match[1] else float(match[0])
+    if isinstance(value, float) and 0 <= value <= 1:
+        return value
+    try:
+        tokens = number(value)
+    except InvalidInput:
+        tokens = 1
+    if tokens == 1:  # Nobody means one token.
+        raise InvalidInput(f"expected tokens (8000, 8k) or a share (0.25, 25%, 1.0), not {value!r:.40}")
+    return tokens
+
+
+def _instance(kind: Any, description: str) -> Check:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kind):
+            raise InvalidInput(f"expected {description}, not {value!r:.40}")
+        return value
+
+    return check
+
+
+anything = _instance(object, "a value")
+text = _instance(str, "text")
+function = _instance(Callable, "a function")
+
+
+def path(value: Any) -> Any:
+    """A folder's path."""
+    if not isinstance(value, (str, os.PathLike)) or not os.fspath(value) or "://" in os.fspath(value):
+        raise InvalidInput(f"expected a folder's path, not {value!r:.40}")
+    return value
+
+
+def one_of(choices: Sequence[str]) -> Check:
+    """One of some words."""
+
+    def check(value: Any) -> str:
+        if (word := text(value).strip().lower()) not in choices:
+            raise unknown("value", value, choices)
+        return str(word)
+
+    return check
+
+
+def some_of(choices: Sequence[str]) -> Check:
+    """A list of such words, or `one,two`."""
+    return lambda value: tuple(map(one_of(choices), _items(value)))
+
+
+def table(values: Sequence[str], keys: Sequence[str] = ()) -> Check:
+    """A mapping to such words, or `key=one,other=two`."""
+
+    def check(value: Any) -> Mapping[str, str]:
+        pairs = value.items() if isinstance(value, Mapping) else [text(i).partition("=")[::2] for i in _items(value)]
+        key = one_of(keys) if keys else text
+        return {key(name).strip(): one_of(values)(word) for name, word in pairs}
+
+    return check
+
+
+def _items(value: Any) -> Sequence[Any]:
+    if isinstance(value, str):
+        return [item for item in value.split(",") if item.strip()]
+    return list(_instance((list, tuple), "a list")(value))

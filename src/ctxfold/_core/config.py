@@ -1,0 +1,150 @@
+"""The settings. Each is declared once, with the function that checks it and a line for the docs and `--help`."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from . import checks, models
+from .data import Json, digest
+from .errors import InvalidInput, unknown
+from .report import Event
+
+POLICY_VERSION = 1  # Raise it when earlier edits should no longer be reused.
+LAYERS = ("guard", "clear", "snip", "fold")
+TOOL_KINDS = ("read", "write", "run", "search", "plan", "other")
+_DEFAULT_RESERVE = 20_000
+
+
+def _setting(default: Any, check: checks.Check, doc: str, *, shapes_view: bool = True) -> Any:
+    metadata = {"check": check, "doc": doc, "shapes_view": shapes_view}
+    if isinstance(default, dict):
+        return field(default_factory=dict, hash=False, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """All of a compactor's settings.
+
+    An amount is a number of tokens (`8000`, `"8k"`) or a share (`0.25`, `"25%"`) of the room, which is the budget
+    less the system prompt and the tool definitions.
+    """
+
+    budget: int | None = _setting(None, checks.size, "Most input tokens that a view may have.")
+    window: int | None = _setting(None, checks.size, "The model's window. The budget is this less the reserve.")
+    model: str | None = _setting(None, checks.text, "The model's name, for its window and its tokenizer's family.")
+    reserve: int | None = _setting(None, checks.number, "Tokens of the window kept for output.")
+    max_bytes: int = _setting(30_000_000, checks.size, "Most bytes that a view may have as JSON.")
+    max_images: int = _setting(100, checks.number, "Most images that a view may have.")
+    counter: Any = _setting(None, checks.anything, "An exact counter: tiktoken:ENCODING, hf:MODEL or hf:FILE.")
+
+    trigger: float = _setting(1.0, checks.amount, "The size above which a compaction starts.")
+    trigger_turns: int | None = _setting(None, checks.size, "Also start once the view has more turns than this.")
+    min_messages: int = _setting(0, checks.number, "Do not start while the view has fewer messages than this.")
+    cooldown_turns: int = _setting(0, checks.number, "Do not start again until the user has spoken this many times.")
+    target: float = _setting(0.55, checks.amount, "The size to get down to. A share is one of the trigger.")
+
+    layers: tuple[str, ...] = _setting(("guard", "clear", "fold"), checks.some_of(LAYERS), "The layers, in order.")
+    max_result: float = _setting(0.3, checks.amount, "The guard clips a result that is larger than this.")
+    tail: float = _setting(0.1, checks.amount, "How much of the newest steps a compaction leaves alone.")
+    tail_messages: int = _setting(0, checks.number, "The tail has at least this many messages, if they fit.")
+    tail_turns: int = _setting(0, checks.number, "The tail has at least this many turns, if they fit.")
+    user_share: float = _setting(0.25, checks.amount, "How much of the user's words a checkpoint keeps at least.")
+    roles: Mapping[str, str] = _setting(
+        {},
+        checks.table(("keep", "fold", "drop"), keys=("system", "user", "assistant", "tool")),
+        "What becomes of each role's old messages: keep, fold or drop.",
+    )
+    pin: Callable[[Json], bool] | None = _setting(None, checks.function, "True for messages to keep word for word.")
+    tool_kinds: Mapping[str, str] = _setting(
+        {}, checks.table(TOOL_KINDS), "What your tools do, by name: read, write, run, search, plan or other."
+    )
+    stale_thinking: str = _setting(
+        "drop", checks.one_of(("drop", "keep")), "Whether signed thinking that follows an edit is left out."
+    )
+
+    checkpoint_role: str = _setting(
+        "user", checks.one_of(("user", "system", "assistant")), "The role of the checkpoint's message."
+    )
+    language: str = _setting("auto", checks.one_of(("auto", "en", "zh")), "The checkpoint's wording: auto, en or zh.")
+    continuation: str | None = _setting(None, checks.text, "Replaces the checkpoint's last line, on how to go on.")
+    recall_hint: str | None = _setting(None, checks.text, "Tells the agent how it can recall a ref.")
+    redact: Callable[[str], str] | None = _setting(
+        None, checks.function, "Rewrites tool and agent text on its way into a checkpoint or stub."
+    )
+
+    store: str | os.PathLike[str] | None = _setting(None, checks.path, "The folder for originals.", shapes_view=False)
+    actor: str = _setting("", checks.text, "Who runs this compactor, for the audit record.", shapes_view=False)
+    on_event: Callable[[Event], object] | None = _setting(
+        None, checks.function, "Called when a compaction starts, finishes or is skipped.", shapes_view=False
+    )
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is not None or setting.default is not None:
+                try:
+                    object.__setattr__(self, setting.name, setting.metadata["check"](value))
+                except InvalidInput as error:
+                    raise InvalidInput(f"{setting.name}: {error}") from None
+        for name in ("budget", "reserve"):
+            if self.window and (getattr(self, name) or 0) + (name == "reserve") > self.window:
+                raise InvalidInput(f"{name}: {getattr(self, name):,} is too much for a window of {self.window:,}")
+        if self.target == 1.0 or (isinstance(self.trigger, int) and self.target >= self.trigger):
+            raise InvalidInput("target: must be below the trigger, or every request would be compacted")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None = None, /, **settings: Any) -> "Config":
+        """Read `path` (by default `ctxfold.toml`, if there is one), then `CTXFOLD_*`, then `settings`. The last wins."""
+        from .sources import gather
+
+        found: dict[str, Any] = {}
+        for source, values in gather(path, [setting.name for setting in fields(cls)]):
+            try:
+                configure(None, values)
+            except InvalidInput as error:
+                raise InvalidInput(f"{source}: {error}") from None
+            found |= values
+        return configure(None, found | settings)
+
+
+def configure(config: Config | None, settings: Mapping[str, Any]) -> Config:
+    """A config with some settings changed."""
+    if not isinstance(config, Config | None):
+        raise InvalidInput(f"expected a Config, not {config!r:.40}; other settings go by keyword")
+    names = [setting.name for setting in fields(Config)]
+    for name in settings:
+        if name not in names:
+            raise unknown("setting", name, names)
+    return Config(**{**(vars(config) if config else {}), **settings})
+
+
+def policy(config: Config) -> str:
+    """Names the settings that shape a view. Edits made under one policy are not reused under another."""
+    described = []
+    for setting in fields(config):
+        value = getattr(config, setting.name)
+        if setting.metadata["shapes_view"] and value not in (setting.default, {}):
+            if not isinstance(value, (str, int, float, tuple, Mapping)):  # Its repr would differ between processes.
+                value = getattr(value, "__qualname__", type(value).__qualname__)
+            described.append(f"{setting.name}={sorted(value.items()) if isinstance(value, Mapping) else value!r}")
+    return f"{POLICY_VERSION}-{digest(*described)[:8]}"
+
+
+def budget(config: Config, model: str | None = None, output: int | None = None) -> int:
+    """The budget for a request that names this model and asks for this much output."""
+    if config.budget:
+        return config.budget
+    if config.window:
+        window = most = config.window
+    elif name := config.model or model:
+        window, most = models.limits(name)
+    else:
+        raise InvalidInput("no budget: set budget, window or model")
+    reserve = config.reserve
+    if reserve is None:
+        reserve = min(output, window // 2) if output else min(_DEFAULT_RESERVE, window // 4)
+    if reserve >= window:
+        raise InvalidInput(f"reserve: {reserve:,} is too much for a window of {window:,}")
+    return min(most, window - reserve)

@@ -1,0 +1,73 @@
+"""JSON values: copying, encoding and hashing them."""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+from .errors import InvalidInput
+
+Json = dict[str, Any]
+Path = tuple[str | int, ...]
+
+MAX_DEPTH = 200
+REF_LENGTH = 12
+# Clients move these from request to request, so they are no part of what a message says.
+CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+
+dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True).encode
+readable = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """Copy a value as plain JSON data. Strings are shared, so the copy is cheap."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if depth > MAX_DEPTH:
+        raise InvalidInput(f"nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, (dict, Mapping)):
+        if not all(isinstance(key, str) for key in value):
+            raise InvalidInput("an object has a key that is not a string")
+        return {key: plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item, depth + 1) for item in value]
+    if hasattr(value, "model_dump"):  # The providers' SDKs all return pydantic models.
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_unset=True)
+    raise InvalidInput(f"a {type(value).__name__} is not JSON data")
+
+
+def value_at(value: Any, path: Path) -> Any:
+    """What lies at the end of a path. A field that is absent is None."""
+    for key in path:
+        value = value.get(key) if isinstance(key, str) else value[key]
+    return value
+
+
+def parse(text: str | bytes) -> Any:
+    """The value of a text that may hold JSON, or None."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def digest(*texts: str) -> str:
+    """A 128-bit hash of some texts."""
+    return sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def fingerprint(message: Json) -> tuple[str, int]:
+    """A message's hash, whatever its cache markers, and its size on the wire."""
+    text = _canonical(_unmarked(message))
+    return digest(text), len(text)
+
+
+def _unmarked(holder: Json) -> Json:
+    bare = {key: value for key, value in holder.items() if key not in CACHE_MARKERS}
+    if isinstance(content := bare.get("content"), list):
+        blocks = [_unmarked(block) if isinstance(block, dict) else block for block in content]
+        # To mark a string, a client first wraps it in a block.
+        only = blocks[0] if len(blocks) == 1 and isinstance(blocks[0], dict) else {}
+        bare["content"] = only["text"] if only.keys() == {"type", "text"} else blocks
+    return bare

@@ -1,0 +1,90 @@
+"""The changes that turn a history into a view. They are stored, so their fields are part of the store's format."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+
+from .data import Json
+from .history import Role
+
+Notes = tuple[tuple[Role, str], ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Edit:
+    at: int
+    """The first message that it changes."""
+    since: int = 0
+    """How long the history was when it was made."""
+    layer: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Replace(_Edit):
+    """A part becomes this text."""
+
+    slot: int
+    text: str
+    keeps_media: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Omit(_Edit):
+    """A part is left out."""
+
+    slot: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mend(_Edit):
+    """A broken step is put in order."""
+
+    end: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fold(_Edit):
+    """Some steps become a checkpoint, or a boundary marker."""
+
+    end: int
+    through: int
+    """Past `end` if the user speaks next, since that message is merged with it."""
+    notes: Notes
+    """The messages that stand in for the steps."""
+    kept: tuple[int, ...] = ()
+    """Messages among the steps that stay as they are."""
+    focus: str = ""
+
+
+Edit = Replace | Omit | Mend | Fold
+Edits = tuple[Edit, ...]
+_TYPES: dict[str, type[Edit]] = {"replace": Replace, "omit": Omit, "mend": Mend, "fold": Fold}
+
+
+def combine(earlier: Edits, later: Iterable[Edit]) -> Edits:
+    """Add edits. Each supersedes an earlier one in the same place, and a fold supersedes all that it covers."""
+    places = {(edit.at, getattr(edit, "slot", -1), isinstance(edit, Fold)): edit for edit in (*earlier, *later)}
+    edits = [places[place] for place in sorted(places)]
+    for fold in [edit for edit in edits if isinstance(edit, Fold)]:
+        edits = [edit for edit in edits if edit is fold or not fold.at <= edit.at < fold.end]
+    return tuple(edits)
+
+
+def shift(edit: Edit, by: int) -> Edit:
+    """The same edit, for when its messages stand `by` places later."""
+    edit = replace(edit, at=edit.at + by, since=edit.since + by)
+    if isinstance(edit, Fold):
+        return replace(edit, end=edit.end + by, through=edit.through + by, kept=tuple(at + by for at in edit.kept))
+    return replace(edit, end=edit.end + by) if isinstance(edit, Mend) else edit
+
+
+def encode(edit: Edit) -> Json:
+    """An edit as JSON data."""
+    return {"type": type(edit).__name__.lower(), **asdict(edit)}
+
+
+def decode(data: Json) -> Edit:
+    """The inverse of `encode`."""
+    fields = {key: value for key, value in data.items() if key != "type"}
+    if data["type"] == "fold":
+        fields.update(notes=tuple(map(tuple, data["notes"])), kept=tuple(data["kept"]))
+    return _TYPES[data["type"]](**fields)

@@ -1,0 +1,38 @@
+"""Every error that ctxfold raises."""
+
+from collections.abc import Iterable
+
+
+class CtxfoldError(Exception):
+    """The base of all ctxfold's errors."""
+
+
+class InvalidInput(CtxfoldError, ValueError):
+    """A request, file or setting cannot be used. The message names the cause and the place."""
+
+
+class CannotFit(CtxfoldError):
+    """What may not be touched is larger than the budget. The message says what that is."""
+
+
+class MissingRef(CtxfoldError, LookupError):
+    """The store has no original under this ref: it was collected, or belongs to another store or scope."""
+
+
+class StoreError(CtxfoldError):
+    """The store cannot be read or written."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InvalidInput:
+    """An error for a name that is not among the known ones, which suggests the nearest."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    close = get_close_matches(str(name).lower(), names, n=1)
+    advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
+    return InvalidInput(f"unknown {what} {name!r}; {advice}")
+
+
+def missing_extra(extra: str) -> InvalidInput:
+    """An error that says how to install an optional dependency."""
+    return InvalidInput(f"this needs the {extra} extra: run pip install '.[{extra}]' in ctxfold's source folder")

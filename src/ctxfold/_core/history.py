@@ -1,0 +1,139 @@
+"""A history, in terms that no wire format owns. Parts point at their originals and never replace them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Literal, NamedTuple
+
+from .data import REF_LENGTH, Json, Path, digest
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Kind(Enum):
+    """What a part is."""
+
+    TEXT = "text"
+    THINKING = "thinking"
+    CALL = "call"
+    RESULT = "result"
+    MEDIA = "media"
+    SUMMARY = "summary"  # What the provider's own compaction left.
+    OTHER = "other"
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One piece of a message."""
+
+    kind: Kind
+    path: Path
+    """Where it is in the original message."""
+    text: str = ""
+    """What the model reads. For a call, its arguments."""
+    id: str = ""
+    """What pairs a call with its result."""
+    name: str = ""
+    """The tool called, or the sort of media."""
+    failed: bool = False
+    signed: bool = False
+    """Valid only while everything before it is unchanged."""
+    extra_tokens: int = 0
+    """The cost of what is not text: media and encrypted content."""
+    extra_bytes: int = 0
+    images: int = 0
+
+
+class Size(NamedTuple):
+    """What a request is limited in."""
+
+    tokens: int = 0
+    bytes: int = 0
+    images: int = 0
+
+
+def total(sizes: Sequence[Size]) -> Size:
+    """The sum of some sizes."""
+    return Size(*map(sum, zip(*sizes, strict=True)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Message:
+    """A message that has been read and measured."""
+
+    raw: Json
+    """A private copy of the original. It is never handed out."""
+    role: Role
+    parts: tuple[Part, ...]
+    sizes: tuple[Size, ...]
+    """One for each part."""
+    size: Size
+    digest: str
+    attached: bool = False
+    """It makes no sense without the message before it, so no cut falls between them."""
+    resets: bool = False
+    """The provider ignores all that comes before it."""
+    marked: bool = False
+    """It has a part that ctxfold wrote."""
+
+    def ref(self, index: int) -> str:
+        """The ref under which a part's text is stored."""
+        return digest(self.digest, str(index))[:REF_LENGTH]
+
+
+class Spot(NamedTuple):
+    """A part, and where it is in the history."""
+
+    at: int
+    slot: int
+    part: Part
+
+
+class Pair(NamedTuple):
+    """A call and its result, if that has come."""
+
+    call: Spot
+    result: Spot | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    """Messages that are never split: a reply with its results, or a message that stands alone."""
+
+    start: int
+    end: int
+    pairs: tuple[Pair, ...] = ()
+    orphans: tuple[Spot, ...] = ()
+    """Results that answer none of its calls."""
+    disordered: bool = False
+    """Its results are not where the provider wants them."""
+    pending: bool = False
+    """The history ends in its calls, which may yet be answered."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """What the ledger has extracted from it, since that never changes."""
+
+    @property
+    def broken(self) -> bool:
+        """Whether the provider would refuse it."""
+        unanswered = not self.pending and any(pair.result is None for pair in self.pairs)
+        return unanswered or self.disordered or bool(self.orphans)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class History:
+    """Every message after the system prompt."""
+
+    messages: Sequence[Message]
+    steps: Sequence[Step]
+    chain: Sequence[str]
+    """`chain[n]` is a hash of the first n messages."""
+
+    def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:
+        """Every part of a range of messages."""
+        for at, message in enumerate(self.messages[start:end], start):
+            for slot, part in enumerate(message.parts):
+                yield Spot(at, slot, part)
+
+    def ref(self, length: int) -> str:
+        """The ref under which the first messages are stored."""
+        return self.chain[length][:REF_LENGTH]

@@ -1,0 +1,70 @@
+"""The marker that opens every text that ctxfold writes into a view: `[ctxfold:1:SEAL kind ref=REF]`.
+
+The seal ties a marker to the call that it answers. A tool that prints a compacted file therefore shows
+markers that do not count, and its output stays ordinary text.
+"""
+
+import re
+from typing import Literal, NamedTuple, cast
+
+from .data import digest
+from .history import Message, Part
+
+What = Literal["checkpoint", "snipped", "cleared", "clipped", "orphan", "note"]
+JSON_OPENING = '{"note": "'  # Clipped JSON holds its marker, so that it is still JSON.
+_MARKER = re.compile(r"\[ctxfold:1:([0-9a-f]{4}) ([a-z]+)(?: ref=([0-9a-f]+))?\]")
+
+
+class Marker(NamedTuple):
+    """A marker found in a text, and the span of the text that it covers."""
+
+    what: What
+    ref: str
+    start: int
+    end: int
+
+
+def mark(what: What, ref: str = "", call: str = "") -> str:
+    """The opening of a text that stands in for the original under `ref`."""
+    return f"[ctxfold:1:{digest(what, ref, call)[:4]} {what}{f' ref={ref}' if ref else ''}]"
+
+
+def enclose(what: What, ref: str, text: str) -> str:
+    """Mark both ends, for a text that the user's words may be merged with. No text contains its own hash."""
+    return f"{mark(what, ref)}\n{text}\n[/ctxfold {ref}]"
+
+
+def find(text: str, call: str = "", start: int = 0) -> Marker | None:
+    """The marker that opens the text, or else the first enclosed passage in it."""
+    if (match := _MARKER.search(text, start)) is None:
+        return None
+    what, ref = cast(What, match[2]), match[3] or ""
+    if match[0] != mark(what, ref, call):
+        return None
+    closing = f"[/ctxfold {ref}]"
+    if (end := text.find(closing, match.end())) >= 0:
+        return Marker(what, ref, match.start(), end + len(closing))
+    return Marker(what, ref, 0, len(text)) if text[: match.start()].strip() in ("", JSON_OPENING) else None
+
+
+def opening(part: Part) -> Marker | None:
+    """The marker of a part that ctxfold wrote."""
+    return find(part.text, part.id) if "[ctxfold:" in part.text[:32] else None
+
+
+def in_message(message: Message) -> list[Marker]:
+    """The markers of all parts of a message."""
+    return [marker for part in message.parts if (marker := opening(part))]
+
+
+def no_result(call: str) -> str:
+    """What closes a call that was abandoned."""
+    return f"{mark('note', call=call)} Error: no result. The call was interrupted, and may or may not have run."
+
+
+def orphaned(ref: str, text: str) -> str:
+    """What stands in for a result whose call is gone."""
+    return enclose("orphan", ref, f"Output of a tool call that is no longer shown. The user did not write it.\n{text}")
+
+
+NO_THINKING = f"{mark('note')} (reasoning left out)"

@@ -1,0 +1,47 @@
+"""Hiding credentials in text that ctxfold copies. Code that only mentions a token or a password is left alone."""
+
+import re
+
+REDACTED = "[redacted]"
+
+# Each pattern opens with a literal, which the regex engine finds quickly. Its group is the secret.
+_SHAPES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))",
+        r"(sk[-_](?<![\w-]sk.)(?:(?:live|test|ant|proj)[-_][\w-]{8,}|(?=[\w-]{0,99}\d)[\w-]{20,}|[A-Za-z]{20,}))",
+        r"(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,})",
+        r"(A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,})",
+        r"(xox[abeprs]-[\w-]{10,})",
+        r"(hf_[A-Za-z0-9]{30,})",
+        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})",
+        r"://[^\s:/@]{0,64}:([^\s/@${<]{1,128})@",
+        r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})",
+    )
+]
+_NAME = re.compile(r"secret|passw(?:or)?d|token|_key|-key|apikey|credential")
+_VALUE = re.compile(
+    r"""(\w{0,30}["']?\]? ?(?::=|=|:) ?)(?:(["'])([^\s"'$<{]{6,}+)\2|([^\s"'$<{(\[,;]{6,}+)(?![(\[{]))"""
+)
+_CODE = re.compile(r"[A-Za-z_.*&-]+|[A-Za-z_]\w*(?:\.\w+)+|[\d._]+|[/~.].*|https?:.*")
+
+
+def redact(text: str) -> str:
+    """Replace whatever looks like a key, a token or a password."""
+    spans = [match.span(1) for shape in _SHAPES for match in shape.finditer(text)]
+    lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this moves nothing.
+    for name in _NAME.finditer(lowered):
+        if value := _VALUE.match(text, name.end()):
+            group = 3 if value[2] else 4
+            variable = (
+                text[name.start() : name.end()].isupper() and value[1].endswith("=") and not value[1][:-1].strip("\"'")
+            )
+            password = value[2] and name[0].startswith("passw")
+            if variable or password or not _CODE.fullmatch(value[group]):
+                spans.append(value.span(group))
+    pieces, at = [], 0
+    for start, end in sorted(spans):
+        if start >= at:
+            pieces += [text[at:start], REDACTED]
+        at = max(at, end)
+    return "".join([*pieces, text[at:]]) if spans else text

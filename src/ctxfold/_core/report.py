@@ -1,0 +1,101 @@
+"""What ctxfold tells its caller."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Problem:
+    """Something in a history that the provider would refuse."""
+
+    kind: Literal["missing_result", "orphan_result", "misplaced_result"]
+    index: int
+    """The message's place in the list."""
+    detail: str
+
+    def __str__(self) -> str:
+        return f"message {self.index}: {self.detail}"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class LayerReport:
+    """What one layer did on one request."""
+
+    name: str
+    edits: int
+    """How many edits it made. None means that it did not act."""
+    tokens_freed: int
+    reason: str
+    """Why it acted, or why not."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Report:
+    """How a view came from its history."""
+
+    format: str
+    conversation: str
+    budget: int
+    tokens_before: int
+    """The size of the request as it was given."""
+    tokens_after: int
+    """The size of the view."""
+    compacted: bool
+    """Whether a compaction ran on this request. Clipping a new result, or repeating earlier edits, is none."""
+    reason: str
+    """Why it ran, or why not."""
+    layers: tuple[LayerReport, ...]
+    repairs: tuple[Problem, ...]
+    """What is wrong with the history and right in the view."""
+    messages_folded: int
+    ref: str | None
+    """Recalls the folded messages, if there are any."""
+    policy: str
+    """A hash of the settings that shape a view."""
+
+    def __str__(self) -> str:
+        lines = [f"{self.tokens_before:,} -> {self.tokens_after:,} tokens of {self.budget:,}: {self.reason}"]
+        lines += [f"  {layer.name:8}{layer.reason}" for layer in self.layers if layer.edits]
+        return "\n".join(lines + [f"  repaired {problem}" for problem in self.repairs])
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Event:
+    """A compaction started, finished or was skipped. Finished ones are stored as the audit record."""
+
+    kind: Literal["started", "finished", "skipped"]
+    scope: str
+    conversation: str
+    reason: str
+    trigger: Literal["auto", "manual"]
+    actor: str
+    """The `actor` setting: who runs this compactor."""
+    policy: str
+    tokens_before: int
+    """The size that the view would have had without it."""
+    tokens_after: int | None
+    time: float
+    """Seconds since the epoch."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Hit:
+    """A place in a stored original that matches a search."""
+
+    ref: str
+    line: int
+    text: str
+    """The matching line, cut to a few hundred characters."""
+    score: float
+    conversation: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class View:
+    """What to send to the model."""
+
+    messages: list[dict[str, Any]]
+    request: Any
+    """In the shape that came in: the whole body with these messages, or the list itself."""
+    report: Report
+    _measured: Any = field(default=None, repr=False, compare=False)

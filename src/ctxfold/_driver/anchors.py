@@ -1,0 +1,58 @@
+"""Anchoring the count on what the provider reports."""
+
+from typing import NamedTuple
+
+from .._core.history import History
+from .._engine.draft import Calibration, Draft
+from .._stores.base import Owner
+from .cache import Cache
+
+_STEEPEST = 1.7  # No tokenizer is this much dearer. What is reported beyond it is content that we were not shown.
+_MOST_HIDDEN = 30_000
+_TRUNCATED = 0.5  # Some servers drop the front of a long prompt, and report what is left.
+
+
+class Measured(NamedTuple):
+    """Which view a usage figure belongs to, and what we made of it."""
+
+    owner: Owner
+    model: str | None
+    link: str
+    length: int
+    edits: int
+    fixed: int
+    counted: int
+
+
+class Anchors:
+    """The latest trusted report for each conversation."""
+
+    def __init__(self) -> None:
+        self._reports: Cache[tuple[Measured, int]] = Cache(10_000)
+
+    def observe(self, measured: Measured, reported: int) -> bool:
+        """Keep a report, unless it is too far from our own count to be about the same prompt."""
+        trusted = _TRUNCATED * measured.counted <= reported <= _STEEPEST * measured.counted + _MOST_HIDDEN
+        if trusted:
+            self._reports.put((measured.owner, measured.model), (measured, reported))
+        return trusted
+
+    def calibration(self, owner: Owner, model: str | None, history: History, fixed: int, factor: float) -> Calibration:
+        """A high report raises every later count. A low one is believed only for the very prefix that it measured."""
+        if (anchor := self._reports.get((owner, model))) is None:
+            return Calibration(factor)
+        measured, reported = anchor
+        ratio = reported / max(1, measured.counted)
+        if ratio >= 1:
+            scale = min(ratio, _STEEPEST)
+            return Calibration(scale, max(0, round(reported - scale * measured.counted)))
+        same = history.chain[measured.length : measured.length + 1] == [measured.link] and fixed == measured.fixed
+        return Calibration(1.0, 0, (measured.counted - reported) * same, measured.length, measured.edits)
+
+
+def measured(owner: Owner, model: str | None, draft: Draft) -> Measured:
+    """What `observe` will need to know about a view."""
+    history, fixed = draft.history, draft.fixed.tokens
+    return Measured(
+        owner, model, history.chain[-1], len(history.messages), hash(draft.edits), fixed, fixed + draft.used
+    )

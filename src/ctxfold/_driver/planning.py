@@ -1,0 +1,32 @@
+"""The terms that the engine is given for a request."""
+
+from collections.abc import Callable
+
+from .._core import config as settings
+from .._core import models
+from .._core.config import Config
+from .._core.counting import Count
+from .._core.data import Json
+from .._engine.draft import Calibration, Terms
+from .._formats.request import Request
+
+
+def factor_for(config: Config, request: Request) -> float:
+    """The model family's factor. An exact counter needs none."""
+    return 1.0 if config.counter else models.factor(config.model or request.model)
+
+
+def terms_for(config: Config, request: Request, count: Count, original: Callable[[int], Json]) -> Terms:
+    """The terms before any calibration by usage."""
+    pin, factor = config.pin, factor_for(config, request)
+    return Terms(
+        config=config,
+        budget=settings.budget(config, request.model, request.output),
+        fixed=request.fixed_sizes(count),
+        count=count,
+        factor=factor,
+        calibration=Calibration(factor),
+        pinned=lambda at: pin is not None and bool(pin(original(at))),
+        drops_thinking=config.stale_thinking == "drop"
+        and not request.format.checks_thinking_itself(request.body or {}),
+    )

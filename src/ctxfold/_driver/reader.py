@@ -1,0 +1,85 @@
+"""Reading requests into histories. A request that adds a step costs that step, and a comparison of the rest."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from .._core import steps
+from .._core.counting import Count
+from .._core.data import Json
+from .._core.history import History, Message
+from .._formats.base import Format
+from .._formats.request import Request, as_message, at_message, read
+from .cache import Cache
+
+_CAPACITY = 48_000_000  # Bytes of JSON.
+_OVERHEAD = 1500  # What a message's objects weigh beside its text.
+
+
+class Given(NamedTuple):
+    """A history, and the objects that a view may reuse for it. None means that it came from the store."""
+
+    history: History
+    originals: Sequence[Json | None]
+
+    def original(self, at: int) -> Json:
+        """A message that is safe to hand to the caller."""
+        given = self.originals[at]
+        return as_message(self.history.messages[at].raw) if given is None else given
+
+
+class Reader:
+    """Remembers recent histories by their first and last message."""
+
+    def __init__(self, count: Count) -> None:
+        self._count = count
+        self._histories: Cache[History] = Cache(_CAPACITY)
+
+    def read(self, request: Request, scope: str = "") -> Given:
+        """Read the messages after the system prompt."""
+        given, format, offset = request.messages, request.format, len(request.prompt)
+        fresh: dict[int, Message] = {}
+
+        def message(at: int) -> Message:
+            if at not in fresh:
+                with at_message(at + offset):
+                    fresh[at] = self.message(format, as_message(given[at]))
+            return fresh[at]
+
+        def key(length: int) -> Hashable:
+            return scope, format.name, message(0).digest, length, message(length - 1).digest
+
+        known, replaced = steps.EMPTY, None
+        for length in range(len(given), 0, -1):
+            if earlier := self._histories.get(key(length)):
+                known, replaced = earlier, key(length)
+                break
+        # The cache holds private copies, so a message that the caller has changed in place compares unequal.
+        messages = [old if old.raw == given[at] else message(at) for at, old in enumerate(known.messages)]
+        messages += map(message, range(len(messages), len(given)))
+        history = steps.build(messages, format.grammar, known)
+        if messages:
+            self._histories.put(key(len(messages)), history, _weight(messages), replaced)
+
+        originals: list[Any] = list(given)
+        for at, new in fresh.items():
+            if not isinstance(given[at], dict) or new.raw != given[at]:  # It held an SDK's objects.
+                originals[at] = None
+        return Given(history, originals)
+
+    def message(self, format: Format, raw: Json) -> Message:
+        """Read one message, which the reader then owns."""
+        return read(format, raw, self._count)
+
+    def recalled(self, key: Hashable) -> History:
+        """The history last assembled under this key, or an empty one."""
+        return self._histories.get(key) or steps.EMPTY
+
+    def assemble(self, key: Hashable, format: Format, messages: Sequence[Message]) -> History:
+        """A history of messages that have been read already."""
+        history = steps.build(messages, format.grammar, self.recalled(key))
+        self._histories.put(key, history, _weight(messages))
+        return history
+
+
+def _weight(messages: Sequence[Message]) -> int:
+    return sum(message.size.bytes for message in messages) + _OVERHEAD * len(messages)

@@ -1,0 +1,45 @@
+"""The engine: from a history and its earlier edits to the edits that make it fit.
+
+It obeys four rules.
+
+1. It does no I/O and knows no wire format.
+2. A layer is a pure function from a draft to a proposal. It checks its own condition, and says why it did or did
+   not act. Only `run` applies what it proposes.
+3. Short of a compaction, no layer touches a message that an earlier view has shown.
+4. The budget wins. Whatever the settings held back, the final squeeze makes the view fit or raises `CannotFit`.
+"""
+
+from collections.abc import Callable, Iterable
+
+from .._core.config import Config
+from .._core.report import LayerReport
+from .clear import clear, shed
+from .draft import Draft, Proposal
+from .fold import fold, snip
+from .guard import guard
+from .repair import repair
+from .squeeze import squeeze
+
+Layer = Callable[[Draft], Proposal]
+_CHOSEN: dict[str, Layer] = {layer.__name__: layer for layer in (guard, clear, snip, fold)}
+
+
+def on_arrival(config: Config) -> list[Layer]:
+    """The layers that tend new messages. What they free counts before the trigger is checked."""
+    return [repair, *(guard for name in config.layers if name == "guard")]
+
+
+def at_trigger(config: Config) -> list[Layer]:
+    """The layers that make up a compaction."""
+    return [*(_CHOSEN[name] for name in config.layers if name != "guard"), shed, squeeze]
+
+
+def run(draft: Draft, layers: Iterable[Layer]) -> tuple[Draft, list[LayerReport]]:
+    """Apply each layer's proposal in turn."""
+    reports = []
+    for layer in layers:
+        edits, reason = layer(draft)
+        before, draft = draft, draft.apply(edits, layer.__name__)
+        freed = before.tokens - draft.tokens
+        reports.append(LayerReport(name=layer.__name__, edits=len(edits), tokens_freed=freed, reason=reason))
+    return draft, reports

@@ -1,0 +1,104 @@
+"""The checkpoint: a handover, rebuilt from the originals each time, so the twentieth is as true as the first.
+
+Sections draw on one allowance, in order of need. Each has a share, and what it does not use passes on to the
+working set and the names, and from there back to the user's words and the agent's conclusions.
+"""
+
+from dataclasses import replace
+
+from ..._core.history import Kind
+from ..draft import Draft
+from .ledger import Ledger
+from .names import Names
+from .requests import requests
+from .turns import Turn, turns
+from .wording import Wording
+from .working_set import working_set
+
+# Shares of the allowance.
+_EARLIER, _STANDING, _PLAN, _FAILURES, _FILES, _STEPS, _CONCLUSIONS = 0.4, 0.05, 0.05, 0.04, 0.05, 0.04, 0.05
+_NAMES = 0.3  # Of what is left for them and the working set.
+_MOST_NAMES = 0.15  # Of the room. A bare list of words helps a model little.
+_HEADING = 12
+_FULL_FRAME = 400  # With less room than this, explanations would crowd out the user's words.
+
+
+def write(draft: Draft, end: int, allowance: int, most: int, wording: Wording, bare: bool = False) -> str:
+    """The text that stands in for the first `end` messages. Only pins and the user's words may pass `allowance`.
+
+    A bare one has only the pins and the request being worked on.
+    """
+    count, config = draft.terms.count, draft.terms.config
+    every = turns(draft.history)
+    asked = [_as_folded(draft, turn, end) for turn in every if turn.at < end]
+    if bare or config.roles.get("user") == "drop":
+        asked = [turn for turn in asked if turn.status == "in_progress" or draft.protected(turn.at)]
+    mid_turn = bool(asked) and asked[-1].status == "in_progress"
+    go_on = config.continuation or wording["mid_turn" if mid_turn else "new_turn"]
+    opening, closing = wording["intro"], f"{config.recall_hint or wording['stored']}\n{go_on}"
+    if bare or most < _FULL_FRAME:
+        opening, closing = wording["bare"], config.continuation or ""
+
+    ledger, slack = Ledger(draft, end, wording), count(opening) + count(closing) + 4
+    while True:
+        sections = _sections(ledger, asked, allowance - slack, most - slack)
+        text = "\n\n".join(part for part in (opening, *sections, closing) if part)
+        # Texts counted apart can come to a little more together.
+        if (excess := count(text) - most) <= 0 or not any(sections):
+            return text
+        slack += max(excess, slack // 4)
+
+
+def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> list[str]:
+    draft, wording, count = ledger.draft, ledger.wording, ledger.count
+    share = draft.terms.config.user_share
+    share = int(share * draft.room) if isinstance(share, float) else draft.amount(share)
+
+    pinned = ledger.pinned(max(most // 2, most - share) - _HEADING)
+    most -= count(pinned) + _HEADING
+    conclusions = max(0, int(_CONCLUSIONS * allowance))
+    requested = requests(draft, asked, wording, share, most - conclusions, conclusions)
+    left = allowance - count(pinned) - count(requested)
+
+    short = []
+    for make, part in (
+        (ledger.earlier, _EARLIER),
+        (ledger.standing, _STANDING),
+        (ledger.plan, _PLAN),
+        (ledger.failures, _FAILURES),
+        (ledger.files, _FILES),
+        (ledger.latest_steps, _STEPS),
+    ):
+        # In a small checkpoint a share would not hold one entry.
+        limit = min(left - 2 * _HEADING, max(int(part * allowance), min(150, left // 4)))
+        short.append(make(limit) if limit > 0 else "")
+        left -= count(short[-1])
+    earlier, standing, *facts = short
+
+    working = named = ""
+    if left > 6 * _HEADING:
+        tail = "\n".join(_tail_texts(draft, ledger.end))
+        for_names = min(int(_NAMES * left), int(_MOST_NAMES * draft.room))
+        working = working_set(
+            draft, ledger.known_files, ledger.timeline, wording, left - for_names - 3 * _HEADING, tail
+        )
+        left -= count(working)
+        for_names = min(left, int(_MOST_NAMES * draft.room)) - _HEADING
+        named = Names(draft).section(draft, wording, for_names, "\n".join([requested, *short, working, tail]))
+        left -= count(named)
+    if left > allowance // 10 > 0:
+        whole = count(requested) + left - _HEADING
+        words = count(requests(draft, asked, wording, max(share, whole - conclusions), whole, 0))
+        requested = requests(draft, asked, wording, max(share, whole - conclusions), whole, whole - words)
+    return [earlier, standing, pinned, requested, *facts, working, named]
+
+
+def _as_folded(draft: Draft, turn: Turn, end: int) -> Turn:
+    """A turn without a conclusion that the tail shows, or that the role policy drops."""
+    hidden = turn.concluded_at >= end or draft.terms.config.roles.get("assistant") == "drop"
+    return replace(turn, conclusion="") if hidden or draft.protected(turn.concluded_at) else turn
+
+
+def _tail_texts(draft: Draft, end: int) -> list[str]:
+    spots = (spot for spot in draft.history.spots(end) if spot.part.kind is not Kind.THINKING)
+    return [getattr(draft.edit_of(spot), "text", spot.part.text) for spot in spots]

@@ -1,0 +1,86 @@
+"""The clear layer, which turns old results and media into stubs, and shed, which does so to save bytes."""
+
+from collections.abc import Iterator
+
+from .._core import markers
+from .._core.edits import Replace
+from .._core.history import Kind, Spot
+from .._core.words import relevance
+from .actions import Action, actions
+from .clip import one_line
+from .draft import Draft, Proposal
+from .tail import tail_start
+
+_WORTHWHILE = 100  # Tokens. A stub takes about half of this.
+_SHED_TO = 0.6  # Of the limits, so that the next screenshot does not break the cache again.
+
+
+def clear(draft: Draft) -> Proposal:
+    """Stub what lies before the tail, least missed first, until the view is down to the target."""
+    if not draft.due:
+        return Proposal((), "no compaction is due")
+    excess, edits = draft.used - draft.target, []
+    for spot, action in _candidates(draft, tail_start(draft)) if excess > 0 else ():
+        edit = stub(draft, spot, action)
+        if (freed := draft.size_of(spot).tokens - draft.terms.count(edit.text)) > 0:
+            edits.append(edit)
+            if (excess := excess - freed) <= 0:
+                break
+    return Proposal(edits, f"cleared {len(edits)} old results" if edits else "nothing needs clearing before the tail")
+
+
+def shed(draft: Draft) -> Proposal:
+    """Stub the oldest media, in the tail too, when the view has too many bytes or images."""
+    if not draft.heavy:
+        return Proposal((), "within the limits on bytes and images")
+    config, (_, size, images), edits = draft.terms.config, draft.size, []
+    for spot in draft.history.spots(draft.start):
+        # The newest step's media have not been seen yet, so they go only if they must.
+        share = _SHED_TO if spot.at < draft.steps[-1].start else 1
+        held = draft.size_of(spot)
+        too_large = size + draft.fixed.bytes > share * config.max_bytes and held.bytes > len(spot.part.text) + 500
+        needed = too_large or (images > share * config.max_images and held.images)
+        if needed and spot.part.kind in (Kind.RESULT, Kind.MEDIA) and (spot.part.extra_bytes or spot.part.images):
+            edits.append(stub(draft, spot))
+            size, images = size - held.bytes + 500, images - held.images
+    return Proposal(edits, f"cleared {len(edits)} images or attachments")
+
+
+def stub(draft: Draft, spot: Spot, action: Action | None = None) -> Replace:
+    """The edit that leaves only what a part was, its outcome and size, and its ref."""
+    part, message = spot.part, draft.history.messages[spot.at]
+    what = action.brief if action else part.name or "result"
+    outcome = f"failed with {one_line(action.error, 160)!r}, " if action and action.failed else "ok, " if action else ""
+    images = f"{part.images} images, " if part.kind is Kind.RESULT and part.images else ""
+    text = f"{markers.mark('cleared', message.ref(spot.slot), part.id)} {what}: {outcome}{images}"
+    text += f"{message.sizes[spot.slot].tokens:,} tokens removed. {draft.terms.config.recall_hint or ''}"
+    return Replace(at=spot.at, slot=spot.slot, text=text.rstrip())
+
+
+def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
+    """Duplicates and superseded reads, then other results and media, then file text, then failures."""
+    ranked: list[tuple[int, Spot, Action | None]] = []
+    repeated: set[str] = set()
+    renewed: set[tuple[str, str]] = set()
+    for step in reversed(draft.steps):
+        for action in reversed(actions(step, draft.terms.config)):
+            if spot := action.pair.result:
+                superseded = action.kind == "read" and bool(renewed & {(action.path, ""), (action.path, action.range)})
+                duplicate = spot.part.text in repeated and not spot.part.images
+                rank = 0 if superseded or duplicate else 3 if action.failed else 2 if action.kind == "read" else 1
+                ranked.append((rank + (rank and _in_focus(draft, spot)) * 3, spot, action))
+                if not draft.edit_of(spot):
+                    repeated.add(spot.part.text)
+                    if not action.failed and (action.kind == "read" or action.content is not None):
+                        renewed.add((action.path, action.range))
+        ranked += [(1, orphan, None) for orphan in step.orphans]
+    ranked += [(1, spot, None) for spot in draft.history.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
+    for _, spot, cause in sorted(ranked, key=lambda item: (item[0], item[1][:2])):
+        edit = draft.edit_of(spot)
+        stubbed = isinstance(edit, Replace) and not edit.keeps_media
+        if spot.at < end and not stubbed and draft.size_of(spot).tokens > _WORTHWHILE and not draft.protected(spot.at):
+            yield spot, cause
+
+
+def _in_focus(draft: Draft, spot: Spot) -> bool:
+    return bool(draft.terms.focus) and relevance(draft.terms.focus, spot.part.text) > 0

@@ -1,0 +1,216 @@
+"""A view in the making: a history, the edits so far, and the terms that it must meet.
+
+There are two units. `tokens` is what the provider is expected to report. Everything that layers work with (`used`,
+`room`, `target`, the sizes) is in the counter's own units, and leaves out what no layer may touch.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
+
+from .._core import markers
+from .._core.config import Config
+from .._core.counting import MESSAGE_TOKENS, Count, measure
+from .._core.edits import Edit, Edits, Fold, Mend, Omit, Replace, combine
+from .._core.history import History, Kind, Part, Size, Spot, Step, total
+
+
+class Proposal(NamedTuple):
+    """What a layer wants done, and why, or why nothing."""
+
+    edits: Sequence[Edit]
+    reason: str
+
+
+class Calibration(NamedTuple):
+    """How the provider's count relates to the counter's."""
+
+    scale: float = 1.0
+    hidden: int = 0
+    """Tokens that the provider reads and we are not shown."""
+    credit: int = 0
+    """By how much we overcount the first `length` messages, for as long as they have exactly these `edits`."""
+    length: int = 0
+    edits: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What one request must meet, and what it asks for."""
+
+    config: Config
+    budget: int
+    fixed: Mapping[str, Size]
+    """The system prompt and the tool definitions."""
+    count: Count
+    factor: float = 1.0
+    """The model family's, which unlike the calibration is the same on every request."""
+    calibration: Calibration = Calibration()
+    pinned: Callable[[int], bool] = lambda at: False
+    drops_thinking: bool = True
+    forced: bool = False
+    focus: str = ""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Immutable, so a layer can try edits out by applying them."""
+
+    history: History
+    edits: Edits
+    terms: Terms
+    due: bool = False
+    """Whether a compaction has started."""
+    ceiling: int | None = None
+    """The use when the compaction started, which bounds its aims: one that starts early must still shrink it."""
+
+    def begin(self) -> "Draft":
+        """The draft with a compaction under way."""
+        return replace(self, due=True, ceiling=self.used)
+
+    def apply(self, edits: Sequence[Edit], layer: str = "") -> "Draft":
+        """The draft with more edits, and without the signed thinking that they make stale."""
+        if not edits:
+            return self
+        if self.terms.drops_thinking:
+            first = min(edit.end if isinstance(edit, Fold) else edit.at + 1 for edit in edits)
+            stale = [spot for spot in self.history.spots(first) if spot.part.signed and not self.edit_of(spot)]
+            edits = [*edits, *(Omit(at=at, slot=slot) for at, slot, _ in stale)]
+        stamped = (replace(edit, since=len(self.history.messages), layer=layer) for edit in edits)
+        return replace(self, edits=combine(self.edits, stamped))
+
+    # What is in view.
+
+    @cached_property
+    def fold(self) -> Fold | None:
+        """The edit that stands in for the oldest steps."""
+        return next((edit for edit in self.edits if isinstance(edit, Fold)), None)
+
+    @property
+    def start(self) -> int:
+        """The first message that is not folded."""
+        return self.fold.end if self.fold else 0
+
+    @cached_property
+    def steps(self) -> Sequence[Step]:
+        """The steps that are not folded."""
+        return self.history.steps[bisect_left(self.history.steps, self.start, key=lambda step: step.start) :]
+
+    def edit_of(self, spot: Spot) -> Replace | Omit | None:
+        """What has been done to a part."""
+        return self._part_edits.get(spot[:2])
+
+    def size_of(self, spot: Spot) -> Size:
+        """A part's size in the view."""
+        edit = self.edit_of(spot)
+        if edit is None:
+            return self.history.messages[spot.at].sizes[spot.slot]
+        if isinstance(edit, Omit):
+            return self._note_size(markers.NO_THINKING)
+        part = spot.part if edit.keeps_media else Part(Kind.TEXT, ())
+        return measure(replace(part, text=edit.text), self.terms.count)
+
+    def protected(self, at: int) -> bool:
+        """Whether the user wants this message kept word for word."""
+        return self.terms.config.roles.get(self.history.messages[at].role) == "keep" or self.terms.pinned(at)
+
+    # How large it is.
+
+    @cached_property
+    def sizes(self) -> Sequence[Size]:
+        """The size in the view of each message from `start` on."""
+        messages, start = self.history.messages, self.start
+        sizes = [message.size for message in messages[start:]]
+        for at, slot in self._part_edits:
+            new, old = self.size_of(Spot(at, slot, messages[at].parts[slot])), messages[at].sizes[slot]
+            sizes[at - start] = total([sizes[at - start], new, Size(*(-number for number in old))])
+        mended = {edit.at for edit in self.edits if isinstance(edit, Mend)}
+        for step in (step for step in self.steps if step.start in mended) if mended else ():
+            notes = [markers.no_result(call.part.id) for call, result in step.pairs if result is None]
+            notes += [markers.orphaned(messages[at].ref(slot), "") for at, slot, _ in step.orphans]
+            sizes[step.start - start] = total([sizes[step.start - start], *map(self._note_size, notes)])
+        return sizes
+
+    @cached_property
+    def size(self) -> Size:
+        """The size of the view's history."""
+        messages = self.history.messages
+        folded = [self._note_size(text) for _, text in self.fold.notes] if self.fold else []
+        sizes = [*folded, *(messages[at].size for at in (self.fold.kept if self.fold else ())), *self.sizes]
+        ignored = next((n for n in range(1, len(self.sizes) + 1) if messages[-n].resets), len(sizes))
+        return total(sizes)._replace(tokens=sum(size.tokens for size in sizes[-ignored:]))
+
+    @property
+    def used(self) -> int:
+        """The tokens of the view's history."""
+        return self.size.tokens
+
+    def used_from(self, at: int) -> int:
+        """The tokens of the messages from `at` on."""
+        return sum(size.tokens for size in self.sizes[at - self.start :])
+
+    @cached_property
+    def fixed(self) -> Size:
+        """The size of what no layer may touch."""
+        return total(list(self.terms.fixed.values()))
+
+    @cached_property
+    def tokens(self) -> int:
+        """The whole view, as the provider is expected to count it."""
+        scale, hidden, credit, length, edits = self.terms.calibration
+        holds = credit and edits == hash(tuple(edit for edit in self.edits if edit.at < length))
+        return ceil((self.fixed.tokens + self.used) * scale) + hidden - (credit if holds else 0)
+
+    @property
+    def heavy(self) -> bool:
+        """Whether it has too many bytes or images."""
+        config, size = self.terms.config, total([self.fixed, self.size])
+        return size.bytes > config.max_bytes or size.images > config.max_images
+
+    @property
+    def fits(self) -> bool:
+        """Promise 1."""
+        return self.tokens <= self.terms.budget and not self.heavy
+
+    # How large it may be.
+
+    def within(self, tokens: float) -> int:
+        """What the history may use of a view with this many tokens."""
+        return int((tokens - self.terms.calibration.hidden) / self.terms.calibration.scale) - self.fixed.tokens
+
+    @property
+    def room(self) -> int:
+        """The most that the history may use."""
+        return self.within(self.terms.budget)
+
+    def amount(self, setting: float) -> int:
+        """A setting that is either tokens or a share of the room."""
+        room = self.room if self.ceiling is None else min(self.room, self.ceiling)
+        return int(setting * room if isinstance(setting, float) else setting / self.terms.calibration.scale)
+
+    @property
+    def trigger(self) -> int:
+        """The use above which a compaction starts. One that the fixed part alone exceeds could only thrash."""
+        setting = self.terms.config.trigger
+        trigger = int(setting * self.room) if isinstance(setting, float) else self.within(setting)
+        return trigger if 0 < trigger < self.room else self.room
+
+    @property
+    def target(self) -> int:
+        """The use that a compaction gets down to."""
+        setting = self.terms.config.target
+        top = self.trigger if self.ceiling is None else min(self.trigger, self.ceiling)
+        if isinstance(setting, float):
+            return int(setting * top)
+        return target if 0 < (target := self.within(setting)) < top else int(Config.target * top)
+
+    @cached_property
+    def _part_edits(self) -> Mapping[tuple[int, int], Replace | Omit]:
+        return {(edit.at, edit.slot): edit for edit in self.edits if isinstance(edit, Replace | Omit)}
+
+    def _note_size(self, text: str) -> Size:
+        size = measure(Part(Kind.TEXT, (), text), self.terms.count)
+        return Size(size.tokens + MESSAGE_TOKENS, size.bytes + 160)

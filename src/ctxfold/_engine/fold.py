@@ -1,0 +1,92 @@
+"""The fold layer, which replaces the oldest steps with a checkpoint, and snip, which leaves only a marker."""
+
+from typing import cast
+
+from .._core import markers
+from .._core.counting import MESSAGE_TOKENS
+from .._core.edits import Fold, Notes
+from .._core.history import Kind, Role
+from .checkpoint import write
+from .checkpoint.wording import wording_for
+from .draft import Draft, Proposal
+from .gate import turn_starts
+from .tail import tail_start
+
+_HEADROOM = 0.85  # Of the room. A long tail leaves the checkpoint only what is below this.
+_KEPT = 0.1  # Of the room, for system messages in mid-conversation.
+
+
+def fold(draft: Draft) -> Proposal:
+    """Fold all steps before the tail, unless the view is already down to the target."""
+    if not draft.due:
+        return Proposal((), "no compaction is due")
+    if not _more_wanted(draft):
+        return Proposal((), "already down to the target")
+    end = tail_start(draft)
+    if not end or (end == draft.start and not draft.terms.forced):
+        return Proposal((), "no steps before the tail")
+    tail = draft.used_from(end)
+    most = int(_HEADROOM * draft.room) - tail
+    allowance = min(most, draft.target - min(tail, draft.amount(draft.terms.config.tail)))
+    edit = checkpoint(draft, end, allowance, most)
+    if draft.apply([edit]).used >= draft.used and not (draft.fold and edit.focus != draft.fold.focus):
+        return Proposal((), "a checkpoint would be no smaller than the steps")
+    return Proposal([edit], f"folded {end} messages into a checkpoint")
+
+
+def snip(draft: Draft) -> Proposal:
+    """Drop the oldest steps, keeping as many as the target allows and the request being worked on."""
+    if not draft.due:
+        return Proposal((), "no compaction is due")
+    end = tail_start(draft, draft.target if draft.used > draft.target else None)
+    if end <= draft.start or not _more_wanted(draft):
+        return Proposal((), "no steps need to go")
+    edit = checkpoint(draft, end, 0, int(_HEADROOM * draft.room) - draft.used_from(end), "snipped")
+    if draft.apply([edit]).used >= draft.used:
+        return Proposal((), "a marker would be no smaller than the steps")
+    return Proposal([edit], f"dropped the oldest {end} messages")
+
+
+def checkpoint(draft: Draft, end: int, allowance: int, most: int, what: markers.What = "checkpoint") -> Fold:
+    """The edit that folds the first `end` messages into `allowance` tokens. The user's words may take `most`."""
+    history, config = draft.history, draft.terms.config
+    following = next((step for step in draft.steps if step.start == end), None)
+    through = following.end if following and history.messages[end].role != "assistant" else end
+    ref, kept = history.ref(through), _kept(draft, end)
+    wording = wording_for(draft)
+    # In another role the checkpoint still needs a user message after it and, as a reply, one before it.
+    role = cast(Role, config.checkpoint_role)
+    before: Notes = (("user", markers.enclose("note", ref, wording["before"])),) if role == "assistant" else ()
+    after: Notes = (("user", markers.enclose("note", ref, wording["after"])),) if role != "user" else ()
+
+    empty = (*before, (role, markers.enclose(what, ref, "")), *after)
+    overhead = sum(draft.terms.count(text) + 2 * MESSAGE_TOKENS for _, text in empty)
+    overhead += sum(history.messages[at].size.tokens for at in kept)
+    text = write(draft, end, allowance - overhead, most - overhead, wording, bare=what == "snipped")
+    notes = (*before, (role, markers.enclose(what, ref, text)), *after)
+    return Fold(at=0, end=end, through=through, notes=notes, kept=kept, focus=draft.terms.focus)
+
+
+def _more_wanted(draft: Draft) -> bool:
+    if draft.fold and draft.fold.since >= len(draft.history.messages) and draft.fold.focus == draft.terms.focus:
+        return draft.used > draft.target
+    most_turns = draft.terms.config.trigger_turns
+    too_many = most_turns and len(turn_starts(draft.history, draft.start)) > most_turns
+    return draft.used > draft.target or draft.terms.forced or bool(too_many)
+
+
+def _kept(draft: Draft, end: int) -> tuple[int, ...]:
+    """The system messages that outlive the fold: the newest distinct ones, and any that are more than text."""
+    policy = draft.terms.config.roles.get("system")
+    kept, seen, spare = [], set(), _KEPT * draft.room
+    for at in reversed(range(end)):
+        message = draft.history.messages[at]
+        if message.role != "system" or message.marked:
+            continue
+        # One that is more than text may add or remove tools.
+        needed = policy == "keep" or any(part.kind is not Kind.TEXT for part in message.parts)
+        if needed or (policy != "drop" and message.digest not in seen and message.size.tokens <= spare):
+            kept.append(at)
+            seen.add(message.digest)
+            spare -= message.size.tokens
+    return tuple(reversed(kept))

@@ -1,0 +1,34 @@
+"""The repair layer: closes abandoned calls, turns orphaned results into text and moves late ones into place."""
+
+from collections.abc import Iterable, Iterator
+
+from .._core.edits import Mend
+from .._core.history import Step
+from .._core.report import Problem
+from .draft import Draft, Proposal
+
+
+def repair(draft: Draft) -> Proposal:
+    """Mend each broken step that has not been mended."""
+    mended = {(edit.at, edit.end) for edit in draft.edits if isinstance(edit, Mend)}
+    edits = [mend for mend in mends(draft.steps) if (mend.at, mend.end) not in mended]
+    return Proposal(edits, f"mended {len(edits)} broken steps" if edits else "no newly broken pairs")
+
+
+def mends(steps: Iterable[Step]) -> list[Mend]:
+    """An edit for each broken step."""
+    return [Mend(at=step.start, end=step.end) for step in steps if step.broken]
+
+
+def problems(steps: Iterable[Step], offset: int) -> Iterator[Problem]:
+    """What is wrong with some steps, in a list where `offset` messages precede the history."""
+    for step in (step for step in steps if step.broken):
+        for (at, _, call), result in step.pairs:
+            if result is None:
+                detail = f"call {call.id!r} to {call.name!r} has no result"
+                yield Problem(kind="missing_result", index=at + offset, detail=detail)
+        for at, _, orphan in step.orphans:
+            yield Problem(kind="orphan_result", index=at + offset, detail=f"result {orphan.id!r} has no call before it")
+        if step.disordered:
+            detail = "the results do not all come directly after these calls"
+            yield Problem(kind="misplaced_result", index=step.start + offset, detail=detail)

@@ -1,0 +1,37 @@
+"""Where a history can be cut, and which recent steps a compaction leaves alone."""
+
+from itertools import accumulate
+
+from .draft import Draft
+from .gate import turn_starts
+
+_RECENT_STEPS = 3  # An agent leans on what it has just seen, so these may stretch the tail.
+_STRETCH = 3.0
+_MOST = 0.7  # Of the room. A longer tail would leave the checkpoint nothing, and the next compaction too close.
+
+
+def cuts(draft: Draft) -> list[int]:
+    """The places where a tail can begin, oldest first."""
+    messages = draft.history.messages
+    starts = (step.start for step in draft.steps)
+    return [at for at in starts if at == draft.start or not (messages[at].attached or messages[at].role == "system")]
+
+
+def tail_start(draft: Draft, amount: int | None = None) -> int:
+    """The first message of the tail, which always has the newest step."""
+    config, messages = draft.terms.config, draft.history.messages
+    amount = draft.amount(config.tail) if amount is None else amount
+    wanted = len(messages) - config.tail_messages
+    if config.tail_turns:
+        wanted = min(wanted, [0, *turn_starts(draft.history, draft.start)][-config.tail_turns :][0])
+
+    used = list(accumulate(size.tokens for size in reversed(draft.sizes)))
+    *earlier, start = cuts(draft) or [len(messages)]
+    replies = sum(message.role == "assistant" for message in messages[start:])
+    for at in reversed(earlier):
+        size = used[len(messages) - 1 - at]
+        stretched = replies < _RECENT_STEPS and size <= _STRETCH * draft.amount(config.tail)
+        if size > _MOST * draft.room or not (size <= amount or start > wanted or stretched):
+            break
+        start, replies = at, replies + (messages[at].role == "assistant")
+    return start

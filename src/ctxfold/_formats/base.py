@@ -1,0 +1,165 @@
+"""What a wire format must provide. The defaults suit any format whose messages hold a list of typed blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from .._core.data import CACHE_MARKERS, Json, Path, readable
+from .._core.errors import InvalidInput
+from .._core.history import Kind, Part, Role
+from .._core.steps import Grammar
+
+
+class Reading(NamedTuple):
+    """One message in neutral terms."""
+
+    role: Role
+    parts: Sequence[Part]
+    attached: bool = False
+
+
+class Format(ABC):
+    """Reads messages into parts, and makes the few new values that a view needs."""
+
+    name: ClassVar[str]
+    grammar: ClassVar[Grammar]
+    list_key: ClassVar[str] = "messages"
+    content_key: ClassVar[str] = "content"
+    fixed_keys: ClassVar[tuple[str, ...]]
+    """Fields of a request body that the model reads, beside the messages."""
+    system_may_lead: ClassVar[bool] = True
+    """Whether a system message may come before the first user message."""
+
+    @abstractmethod
+    def claims(self, raw: Json) -> bool:
+        """Whether this message could only be in this format."""
+
+    def is_message(self, raw: Json) -> bool:
+        """Whether an object found in a file could be a message."""
+        return "role" in raw
+
+    def claims_body(self, body: Json) -> bool:
+        """Whether this request's other fields could only be in this format."""
+        return False
+
+    def checks_thinking_itself(self, body: Json) -> bool:
+        """Whether the request asks the server to drop stale thinking."""
+        return False
+
+    @abstractmethod
+    def read(self, raw: Json) -> Reading:
+        """Read a message, or raise `InvalidInput`."""
+
+    @abstractmethod
+    def read_block(self, block: Json, path: Path) -> Part:
+        """Read one block of content."""
+
+    @abstractmethod
+    def answer(self, call: Part, error: str) -> Json:
+        """A message that holds only a failed result for this call."""
+
+    def say(self, role: Role, text: str) -> Json:
+        """A message that holds only text."""
+        return {"role": role, self.content_key: text}
+
+    def text_block(self, text: str, role: Role = "user") -> Json:
+        """A block of text."""
+        return {"type": "text", "text": text}
+
+    def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
+        """What takes the place of `value`, the original of a part, when the part becomes `text`."""
+        if isinstance(value, dict):
+            return {**self.text_block(text), **cache_markers([value])}
+        if not isinstance(value, list):
+            return text
+        media = [b for b in value if keeps_media and isinstance(b, dict) and self.read_block(b, ()).kind is Kind.MEDIA]
+        markers = cache_markers([block for block in value if block not in media])
+        return [{**self.text_block(text), **markers}, *media] if media or markers else text
+
+    def join(self, first: Json, second: Json) -> list[Json]:
+        """Two neighbouring messages, as one if they have the same role."""
+        if first.get("role") != second.get("role") or first.get("role") not in ("user", "system"):
+            return [first, second]
+        contents = [message.get(self.content_key) or [] for message in (first, second)]
+        if all(isinstance(content, str) for content in contents):
+            return [{**first, **second, self.content_key: "\n\n".join(map(str, contents))}]
+        blocks = [block for c in contents for block in ([self.text_block(c)] if isinstance(c, str) else c)]
+        return [{**first, **second, self.content_key: blocks}]
+
+    def read_content(self, content: object, path: Path) -> Iterator[Part]:
+        """Read a string, or a list of blocks."""
+        if isinstance(content, str):
+            yield Part(Kind.TEXT, path, content)
+        elif isinstance(content, list):
+            for index, block in enumerate(content):
+                if not isinstance(block, (dict, str)):
+                    raise InvalidInput(f"block {index} must be an object, not {block!r:.40}")
+                where = (*path, index)
+                yield self.read_block(block, where) if isinstance(block, dict) else Part(Kind.TEXT, where, block)
+        elif content is not None:
+            raise InvalidInput(f"content must be text or a list of blocks, not {content!r:.40}")
+
+    def read_result(self, content: object, path: Path, id: str, failed: bool = False) -> Part:
+        """Read a result's content, whatever it holds, as one part."""
+        blocks = content if isinstance(content, list) else []
+        if not (isinstance(content, str | None) or (blocks and all(isinstance(block, dict) for block in blocks))):
+            content = readable(content)
+        inner = list(self.read_content(content, ()))
+        return Part(
+            Kind.RESULT,
+            path,
+            "\n".join(part.text for part in inner if part.text),
+            id=id,
+            failed=failed,
+            extra_tokens=sum(part.extra_tokens for part in inner),
+            extra_bytes=sum(part.extra_bytes for part in inner),
+            images=sum(part.images for part in inner),
+        )
+
+
+def cache_markers(blocks: Sequence[object]) -> Json:
+    """The cache markers on some blocks, which whatever replaces them must carry."""
+    return {key: b[key] for b in blocks if isinstance(b, dict) for key in CACHE_MARKERS if key in b}
+
+
+def opaque(block: Json, path: Path, kind: Kind = Kind.OTHER) -> Part:
+    """A block that is only counted. Encrypted content costs about what its plain text would."""
+    hidden = 0
+
+    def visible(value: Any) -> Any:
+        nonlocal hidden
+        if isinstance(value, dict):
+            secret = [k for k, v in value.items() if isinstance(v, str) and k.startswith(("encrypted", "signature"))]
+            hidden += sum(len(value[key]) for key in secret)
+            return {key: visible(item) for key, item in value.items() if key not in (*secret, *CACHE_MARKERS)}
+        return [visible(item) for item in value] if isinstance(value, list) else value
+
+    text = readable(visible(block))
+    return Part(kind, path, text, extra_tokens=hidden // 4, extra_bytes=hidden)
+
+
+def string(holder: Json, key: str) -> str:
+    """A field that must be text."""
+    if not isinstance(value := holder.get(key), str):
+        raise InvalidInput(f"{key!r} must be text, not {value!r:.40}" if key in holder else f"{key!r} is missing")
+    return value
+
+
+def nested(holder: Json, key: str) -> Json:
+    """A field that should be an object, or an empty one."""
+    return value if isinstance(value := holder.get(key), dict) else {}
+
+
+def role_of(raw: Json, roles: dict[str, Role]) -> Role:
+    """The neutral name of a message's role."""
+    if (role := string(raw, "role")) not in roles:
+        raise InvalidInput(f"unknown role {role!r:.40}; expected one of {', '.join(roles)}")
+    return roles[role]
+
+
+def block_types(raw: Json) -> set[str]:
+    """The types of a message's blocks."""
+    content = raw.get("content")
+    return (
+        {str(block.get("type")) for block in content if isinstance(block, dict)} if isinstance(content, list) else set()
+    )

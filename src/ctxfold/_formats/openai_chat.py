@@ -1,0 +1,81 @@
+"""OpenAI Chat Completions, and the servers that copy it."""
+
+from .._core import media
+from .._core.data import Json, Path, readable
+from .._core.errors import InvalidInput
+from .._core.history import Kind, Part, Role
+from .._core.steps import Grammar
+from .base import Format, Reading, block_types, nested, opaque, role_of, string
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+# A block's type, what it holds, and the field that has the data.
+_MEDIA = {"image_url": ("image", "url"), "input_audio": ("audio", "data"), "file": ("document", "file_data")}
+_LEGACY = "function:"  # The deprecated `function_call` pairs by name.
+
+
+class OpenAIChat(Format):
+    """Calls are a field of the reply, and each result is a message of its own."""
+
+    name = "openai-chat"
+    grammar = Grammar(long_replies=False, gathered_results=False)
+    fixed_keys = ("tools", "functions", "response_format")
+
+    def claims(self, raw: Json) -> bool:
+        calls = raw.get("tool_calls") or raw.get("function_call")
+        return bool(raw.get("role") in ("tool", "function") or calls or block_types(raw) & _MEDIA.keys())
+
+    def read(self, raw: Json) -> Reading:
+        role = role_of(raw, _ROLES)
+        if role == "tool":
+            return Reading(role, [self.read_result(raw.get("content"), ("content",), _answered(raw))])
+        parts = [
+            Part(Kind.THINKING, (k,), raw[k]) for k in ("reasoning_content", "reasoning") if isinstance(raw.get(k), str)
+        ]
+        if raw.get("reasoning_details"):
+            parts.append(opaque({"reasoning_details": raw["reasoning_details"]}, ("reasoning_details",), Kind.THINKING))
+        parts += self.read_content(raw.get("content"), ("content",))
+        parts += [Part(Kind.OTHER, (key,), raw[key]) for key in ("name", "refusal") if isinstance(raw.get(key), str)]
+        calls = raw.get("tool_calls") or []
+        if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
+            raise InvalidInput("'tool_calls' must be a list of objects")
+        for index, call in enumerate(calls):
+            parts.append(
+                _call(nested(call, "function") or nested(call, "custom"), ("tool_calls", index), string(call, "id"))
+            )
+        if legacy := nested(raw, "function_call"):
+            parts.append(_call(legacy, ("function_call",), _LEGACY + string(legacy, "name")))
+        return Reading(role, parts)
+
+    def read_block(self, block: Json, path: Path) -> Part:
+        kind = str(block.get("type"))
+        if kind == "text":
+            return Part(Kind.TEXT, path, string(block, "text"))
+        if kind in _MEDIA:
+            sort, key = _MEDIA[kind]
+            return media.part(path, sort, nested(block, kind).get(key, block.get(kind)))
+        return media.in_block(block, path) or opaque(block, path)
+
+    def answer(self, call: Part, error: str) -> Json:
+        if call.path == ("function_call",):
+            return {"role": "function", "name": call.name, "content": error}
+        return {"role": "tool", "tool_call_id": call.id, "content": error}
+
+
+def _call(function: Json, path: Path, id: str) -> Part:
+    arguments = function.get("arguments", function.get("input", ""))
+    text = arguments if isinstance(arguments, str) else readable(arguments)
+    return Part(Kind.CALL, path, text, id=id, name=string(function, "name"))
+
+
+def _answered(raw: Json) -> str:
+    if raw["role"] == "function":
+        return _LEGACY + string(raw, "name")
+    several = raw.get("tool_call_ids")  # SWE-agent's spelling.
+    return str(several[0]) if isinstance(several, list) and several else string(raw, "tool_call_id")

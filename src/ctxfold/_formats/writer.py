@@ -1,0 +1,116 @@
+"""Writing a view. Whatever no edit touches is the caller's own object, so it cannot have changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._core import markers
+from .._core.data import Json, Path, value_at
+from .._core.edits import Edit, Edits, Fold, Mend, Omit, Replace
+from .._core.history import History, Kind, Step
+from .base import Format
+
+_GONE = object()
+
+
+class Run(NamedTuple):
+    """Messages of the view, and the range of the history that they stand for."""
+
+    start: int
+    end: int
+    messages: list[Json]
+    edits: Sequence[Edit] = ()
+
+
+class Writer:
+    """Applies edits to a history. `original` gives the object to use for a message that is kept."""
+
+    def __init__(self, format: Format, history: History, edits: Edits, original: Callable[[int], Json]) -> None:
+        self.format, self.history, self.original = format, history, original
+        self.edits: defaultdict[int, list[Edit]] = defaultdict(list)
+        for edit in edits:
+            self.edits[edit.at].append(edit)
+
+    def runs(self) -> Iterator[Run]:
+        """The view, in order."""
+        at = 0
+        while at < len(self.history.messages):
+            run = self._run(at)
+            if at in self.edits:
+                run = run._replace(edits=[edit for place in range(at, run.end) for edit in self.edits.get(place, ())])
+            yield run
+            at = run.end
+
+    def _run(self, at: int) -> Run:
+        if at not in self.edits:
+            return Run(at, at + 1, [self.original(at)])
+        for edit in self.edits[at]:
+            if isinstance(edit, Fold):
+                return self._fold(edit)
+            if isinstance(edit, Mend):
+                step = next(step for step in reversed(self.history.steps) if step.start <= at)
+                return Run(at, step.end, self._mend(step))
+        return Run(at, at + 1, [self._message(at)])
+
+    def _message(self, at: int, without: Sequence[int] = ()) -> Json:
+        raw, parts = self.original(at), self.history.messages[at].parts
+        changes: dict[Path, Any] = {}
+        for edit in self.edits.get(at, ()):
+            if isinstance(edit, Replace):
+                part = parts[edit.slot]
+                changes[part.path] = self.format.rewrite(value_at(raw, part.path), part, edit.text, edit.keeps_media)
+            elif isinstance(edit, Omit):
+                changes[parts[edit.slot].path] = _GONE
+        changes |= {parts[slot].path: _GONE for slot in without}
+        if changes and all(changes.get(part.path) is _GONE for part in parts):  # An empty message is refused.
+            changes[parts[0].path] = self.format.text_block(markers.NO_THINKING, "assistant")
+        changed: Json = _changed(raw, changes) if changes else raw
+        return changed
+
+    def _mend(self, step: Step) -> list[Json]:
+        """The reply, then a result for each call, then orphans as text, then whatever else came between."""
+        messages, everything = self.history.messages, range(step.start, step.end)
+        mended = [self._message(at) for at in everything if messages[at].role == "assistant"]
+        rest = []
+        for call, result in () if step.pending else step.pairs:
+            if result is None:
+                rest.append(self.format.answer(call.part, markers.no_result(call.part.id)))
+            else:
+                others = [slot for slot in range(len(messages[result.at].parts)) if slot != result.slot]
+                rest.append(self._message(result.at, without=others))
+        for at, slot, part in step.orphans:
+            texts = [edit.text for edit in self.edits.get(at, ()) if isinstance(edit, Replace) and edit.slot == slot]
+            rest.append(self.format.say("user", markers.orphaned(messages[at].ref(slot), (texts or [part.text])[0])))
+        for at in everything:
+            results = [slot for slot, part in enumerate(messages[at].parts) if part.kind is Kind.RESULT]
+            if messages[at].role != "assistant" and len(results) < len(messages[at].parts):
+                rest.append(self._message(at, without=results))
+        return mended + self._joined(rest)
+
+    def _fold(self, fold: Fold) -> Run:
+        following = self._run(fold.end) if fold.through > fold.end else Run(fold.end, fold.end, [])
+        notes = [(role, self.format.say(role, text)) for role, text in fold.notes]
+        late = [note for role, note in notes if role == "system" and not self.format.system_may_lead]
+        early = [note for _, note in notes if note not in late]
+        # A system message in mid-conversation must follow the user's message and precede a reply.
+        messages = self._joined([*early, *following.messages, *late, *map(self.original, fold.kept)])
+        return Run(fold.at, following.end, messages)
+
+    def _joined(self, messages: list[Json]) -> list[Json]:
+        joined = messages[:1]
+        for message in messages[1:]:
+            joined += self.format.join(joined.pop(), message)
+        return joined
+
+
+def _changed(value: Any, changes: Mapping[Path, Any]) -> Any:
+    """A value with some paths replaced or removed. Only what lies on those paths is copied."""
+    if () in changes:
+        return changes[()]
+    below: defaultdict[str | int, dict[Path, Any]] = defaultdict(dict)
+    for path, new in changes.items():
+        below[path[0]][path[1:]] = new
+    items = dict(value) if isinstance(value, dict) else dict(enumerate(value))
+    items |= {key: _changed(items.get(key), inner) for key, inner in below.items()}
+    kept = {key: item for key, item in items.items() if item is not _GONE}
+    return kept if isinstance(value, dict) else list(kept.values())

@@ -1,0 +1,78 @@
+"""Files that simply hold messages: a list, a request body, a wrapper around either, or a message on each line."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from .._core.data import Path, value_at
+from .._core.errors import InvalidInput
+from .._core.report import View
+from .._formats import FORMATS
+from .base import Log
+from .source import Source, dump_lines
+
+_DEEPEST = 6
+
+
+class Plain(Log):
+    """Everything around the messages is written back as it was."""
+
+    name = "json"
+
+    @classmethod
+    def claims(cls, source: Source) -> bool:
+        return True
+
+    @cached_property
+    def request(self) -> Any:
+        return self.source.values if self._path is None else value_at(self.source.values[0], self._path)
+
+    def compacted(self, view: View) -> str:
+        return self._with(view.request)
+
+    def restored(self, restore: Callable[[Any], Any]) -> str:
+        return self._with(restore(self.request))
+
+    @cached_property
+    def _path(self) -> Path | None:
+        """Where the request is in the file's one value. None if the values are the messages."""
+        if self.source.flaw:
+            raise InvalidInput(self.source.flaw)
+        first, *rest = self.source.values
+        if _is_message(first):
+            return None
+        if not (lists := dict(_message_lists(first, ()))):
+            raise InvalidInput("not a conversation: found no list of messages with a 'role'")
+        paths = sorted(lists, key=lambda path: (sum(isinstance(key, int) for key in path), -lists[path]))
+        path = paths[0]
+        several = [other for other in paths if len(other) == len(path) and any(isinstance(k, int) for k in other)]
+        if (count := max(len(several), 1 + len(rest))) > 1:
+            raise InvalidInput(f"it holds {count:,} conversations or other values; give one conversation at a time")
+        # The object around the list is a request body, with a system prompt and tools to count, if the key says so.
+        return path[:-1] if path and path[-1] in {format.list_key for format in FORMATS.values()} else path
+
+    def _with(self, request: Any) -> str:
+        if self._path is None:
+            return dump_lines(request)
+        return self.source.dump(_replaced(self.source.values[0], self._path, request))
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and any(format.is_message(value) for format in FORMATS.values())
+
+
+def _message_lists(value: Any, path: Path) -> Iterator[tuple[Path, int]]:
+    """Each list that holds messages, with its length. One bad item should be named later, not hide the list."""
+    if isinstance(value, list) and any(map(_is_message, value[:3])):
+        yield path, len(value)
+    elif isinstance(value, (dict, list)) and len(path) < _DEEPEST:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _message_lists(item, (*path, key))
+
+
+def _replaced(value: Any, path: Path, new: Any) -> Any:
+    if not path:
+        return new
+    copy = value.copy()
+    copy[path[0]] = _replaced(value[path[0]], path[1:], new)
+    return copy

@@ -1,0 +1,44 @@
+"""The store protocol.
+
+A store holds two things for each conversation, and never changes either: originals, which are plain text under a
+ref, and records, which are JSON under a key. Each conversation has its own copy of all that it needs, so removing
+one cannot harm another.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from .._core.data import Json
+from .._core.report import Hit
+
+
+class Owner(NamedTuple):
+    """Whose data is meant. Nothing crosses scopes. In a read, no conversation means any in the scope."""
+
+    scope: str
+    conversation: str | None = None
+
+
+class Store(Protocol):
+    """Safe to share between threads. Any failure is a `StoreError`."""
+
+    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
+        """Add the originals, and then the records in order. Where a ref or key is taken, the earlier value stays."""
+
+    def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
+        """Which of these refs and keys are taken."""
+
+    def find(self, owner: Owner, keys: Sequence[str], limit: int | None = None) -> dict[str, Json]:
+        """The records under these keys, in their order. Finding one counts as a use of its conversation."""
+
+    def starting(self, owner: Owner, prefix: str) -> list[Json]:
+        """The records whose keys start this way."""
+
+    def original(self, owner: Owner, ref: str) -> str | None:
+        """The text under a ref."""
+
+    def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
+        """The best matches among the originals."""
+
+    def gc(self, before: float) -> int:
+        """Remove the conversations, in every scope, that were last used before this time. Returns how many."""

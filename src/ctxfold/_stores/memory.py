@@ -1,0 +1,110 @@
+"""A store that lasts as long as its compactor. It grows until `gc`, since no store evicts silently."""
+
+import json
+import threading
+import time
+import weakref
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from .._core.data import Json, dumps
+from .._core.report import Hit
+from .base import Owner
+
+if TYPE_CHECKING:
+    import sqlite3
+
+
+class MemoryStore:
+    """See `Store`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        # By scope, key and conversation. Records are text, so that no caller can reach into them.
+        self._records: dict[str, dict[str, dict[str, str]]] = {}
+        self._originals: dict[str, dict[str, dict[str, bytes]]] = {}
+        self._used: dict[Owner, float] = {}
+        self._index: sqlite3.Connection | None = None
+
+    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
+        scope, conversation = owner.scope, owner.conversation or ""
+        with self._lock:
+            self._used[owner] = time.time()
+            for ref, text in originals.items():
+                copies = self._originals.setdefault(scope, {}).setdefault(ref, {})
+                copies.setdefault(conversation, text.encode(errors="surrogatepass"))
+            for key, data in records.items():
+                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(conversation, dumps(data))
+
+    def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
+        with self._lock:
+            tables = self._records.get(owner.scope, {}), self._originals.get(owner.scope, {})
+            return {key for key in keys for table in tables if _holder(owner, table.get(key, {})) is not None}
+
+    def find(self, owner: Owner, keys: Sequence[str], limit: int | None = None) -> dict[str, Json]:
+        found = {}
+        with self._lock:
+            table = self._records.get(owner.scope, {})
+            holders = ((key, _holder(owner, table[key])) for key in keys if key in table)
+            for key, holder in islice(((key, holder) for key, holder in holders if holder is not None), limit):
+                self._used[Owner(owner.scope, holder)] = time.time()
+                found[key] = table[key][holder]
+        return {key: json.loads(text) for key, text in found.items()}
+
+    def starting(self, owner: Owner, prefix: str) -> list[Json]:
+        with self._lock:
+            copies = [copies for key, copies in self._records.get(owner.scope, {}).items() if key.startswith(prefix)]
+            return [
+                json.loads(text) for c in copies for holder, text in c.items() if owner.conversation in (None, holder)
+            ]
+
+    def original(self, owner: Owner, ref: str) -> str | None:
+        with self._lock:
+            holder = _holder(owner, copies := self._originals.get(owner.scope, {}).get(ref, {}))
+            return None if holder is None else copies[holder].decode(errors="surrogatepass")
+
+    def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
+        import sqlite3
+
+        from .search import SCHEMA, search
+
+        with self._lock:
+            if self._index is None:
+                self._index = sqlite3.connect(":memory:", check_same_thread=False)
+                self._index.executescript(SCHEMA)
+                self._close_index = weakref.finalize(self, self._index.close)
+            table = self._originals.get(owner.scope, {})
+            held = [
+                (holder, ref)
+                for ref, copies in table.items()
+                for holder in copies
+                if owner.conversation in (None, holder)
+            ]
+            return search(
+                self._index, owner, held, lambda c, ref: self.original(Owner(owner.scope, c), ref), query, limit
+            )
+
+    def gc(self, before: float) -> int:
+        with self._lock:
+            old = {owner for owner, used in self._used.items() if used < before}
+            for tables in (self._records, self._originals) if old else ():
+                for scope, table in list(tables.items()):
+                    for key, copies in list(table.items()):
+                        for holder in [holder for holder in copies if (scope, holder) in old]:
+                            del copies[holder]
+                        if not copies:
+                            del table[key]
+                    if not table:
+                        del tables[scope]
+            self._used = {owner: used for owner, used in self._used.items() if owner not in old}
+            if old and self._index is not None:
+                self._close_index()
+                self._index = None
+            return len(old)
+
+
+def _holder(owner: Owner, copies: Mapping[str, object]) -> str | None:
+    if owner.conversation is None:
+        return next(iter(copies), None)
+    return owner.conversation if owner.conversation in copies else None
