@@ -120,7 +120,8 @@ class Compactor:
     ) -> str:
         """Return an original's text: all of it, a range of `lines`, or the lines that match a regular expression.
 
-        It stops at `max_tokens` (by default a fifth of the budget, at most 20,000; 0 for no limit) and says how to go on.
+        It stops at `max_tokens` and says how to go on. That is 0 for no limit, and by default a fifth of the budget
+        up to 20,000.
         """
         text = self._archive.text(_owner(scope, conversation), checks.text(ref).strip().removeprefix("ref=").lower())
         if max_tokens is None:

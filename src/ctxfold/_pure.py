@@ -5,12 +5,13 @@ from typing import Any
 
 from ._core.config import Config, configure
 from ._core.counting import counter
+from ._core.edits import Mend
 from ._core.report import Problem
 from ._driver.planning import factor_for, terms_for
 from ._driver.reader import Reader
 from ._engine.draft import Draft, Terms
 from ._engine.gate import decide
-from ._engine.repair import mends, problems
+from ._engine.repair import problems
 from ._formats.request import open_request
 from ._formats.writer import Writer
 
@@ -57,5 +58,6 @@ def repair(messages: Any, *, format: str | None = None) -> Any:
     """Return the messages, in the shape given, with every problem that `validate` lists put right."""
     request = open_request(messages, format)
     given = Reader(len).read(request)
-    writer = Writer(request.format, given.history, tuple(mends(given.history.steps)), given.original)
+    mends = tuple(Mend(at=step.start, end=step.end) for step in given.history.steps if step.broken)
+    writer = Writer(request.format, given.history, mends, given.original)
     return request.rebuilt([message for run in writer.runs() for message in run.messages])[1]

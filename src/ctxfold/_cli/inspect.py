@@ -10,6 +10,7 @@ from .._core.config import Config, budget
 from .._core.counting import MESSAGE_TOKENS, counter
 from .._core.data import Json
 from .._core.history import Kind
+from .._core.report import some
 from .._driver.planning import factor_for
 from .._driver.reader import Reader
 from .._engine.actions import actions, safe
@@ -37,7 +38,9 @@ def inspect(arguments: Namespace) -> None:
 def _figures(request: Request, config: Config) -> Json:
     count, factor, offset = counter(config.counter), factor_for(config, request), len(request.prompt)
     history = Reader(count).read(request).history
-    calls = {spot[:2]: action for step in history.steps for action in actions(step, config) for spot in action.pair if spot}
+    calls = {
+        spot[:2]: action for step in history.steps for action in actions(step, config) for spot in action.pair if spot
+    }
 
     roles: Counter[str] = Counter()
     for name, size in request.fixed_sizes(count).items():
@@ -89,7 +92,7 @@ def _draw(figures: Json) -> None:
         console.print(Text.assemble(*pieces), no_wrap=True, overflow="crop")
 
     of_budget = f" ({total / figures['budget']:.0%} of {figures['budget']:,})" if figures["budget"] else ""
-    counts = ", ".join(f"{figures[name]:,} {name}" for name in ("messages", "turns", "calls"))
+    counts = ", ".join(some(figures[f"{noun}s"], noun) for noun in ("message", "turn", "call"))
     line((f"{figures['tokens']:,} tokens", "bold"), f"{of_budget}: {counts}; {figures['format']}")
     for title, rows in (("By role", figures["by_role"]), ("By tool, with results", figures["by_tool"])):
         if rows:

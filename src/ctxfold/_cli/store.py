@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from .._compactor import Compactor
 from .._core.errors import InvalidInput
+from .._core.report import some
 from .setup import config_from
 from .terminal import harmless, show, tell
 
@@ -43,4 +44,4 @@ def gc(arguments: Namespace) -> None:
         raise InvalidInput(f"--older-than: expected an age such as 12h, 30d or 2w, not {arguments.older_than!r}")
     config = config_from(arguments)
     removed = Compactor(config).gc(timedelta(seconds=float(age[1]) * _SECONDS[age[2]] if age[1] else 0))
-    tell(f"removed {removed} conversation{'s' * (removed != 1)} from {config.store}")
+    tell(f"removed {some(removed, 'conversation')} from {config.store}")

@@ -96,7 +96,7 @@ class Config:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, /, **settings: Any) -> "Config":
-        """Read `path` (by default `ctxfold.toml`, if there is one), then `CTXFOLD_*`, then `settings`. The last wins."""
+        """Read `path` (by default any `ctxfold.toml`), then `CTXFOLD_*`, then `settings`. The last wins."""
         from .sources import gather
 
         found: dict[str, Any] = {}

@@ -103,4 +103,4 @@ def _price(character: str) -> float:
                 return price
     if 0x1F300 <= ord(character) <= 0x1FAFF:  # Emoji share their first two bytes.
         return 3.0
-    return _SCRIPTS.get(name[0], size) * (1.5 if character.isupper() else 1)
+    return _SCRIPTS.get(name[0], 1.03 * size) * (1.5 if character.isupper() else 1)

@@ -4,6 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
+def some(number: int, noun: str) -> str:
+    """A count of things, in words."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Problem:
     """Something in a history that the provider would refuse."""
@@ -23,7 +28,7 @@ class LayerReport:
 
     name: str
     edits: int
-    """How many edits it made. None means that it did not act."""
+    """How many edits it made, which is 0 if it did not act."""
     tokens_freed: int
     reason: str
     """Why it acted, or why not."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_FILLER = frozenset(["a", "an", "and", "are", "as", "at", "be", "by", "focus", "for", "from", "in", "is", "it", "keep", "of", "on", "or", "that", "the", "this", "to", "with"])
+_FILLER = re.compile("an?|and|are|as|at|be|by|focus|for|from|in|is|it|keep|of|on|or|that|the|this|to|with")
 
 
 def words(text: str) -> list[str]:
@@ -27,7 +27,7 @@ def words(text: str) -> list[str]:
 def keywords(query: str) -> tuple[str, ...]:
     """The distinct words of a query that say something."""
     every = tuple(dict.fromkeys(words(query)))
-    return tuple(word for word in every if len(word) > 1 and word not in _FILLER) or every
+    return tuple(word for word in every if len(word) > 1 and not _FILLER.fullmatch(word)) or every
 
 
 def relevance(query: str, text: str) -> float:

@@ -21,7 +21,8 @@ _MOST = 300_000  # Characters of one text that the ledger looks at.
 
 _EXIT = re.compile(r"""(?:exit(?:ed with|[ _])? ?(?:code|status)|return_?code)["':=> ]{1,3}(-?\d+)""", re.IGNORECASE)
 _REFUSAL = re.compile(
-    r"""\W{0,3}(?:<?tool_use_error|errors?["']?\s?(?::(?!\s*(?:null|false|""|\[\]))|\n)|error \w+ing|failed\b|fatal:|exception\b"""
+    r"""\W{0,3}(?:<?tool_use_error|errors?["']?\s?(?::(?!\s*(?:null|false|""|\[\]))|\n)|error \w+ing"""
+    r"|failed\b|fatal:|exception\b"
     r"|traceback|enoent|file not found|the user doesn't want|command (?:aborted|timed out)|错误|失败)",
     re.IGNORECASE,
 )
@@ -32,9 +33,11 @@ _BROKEN_RUN = re.compile(
     r"^(?:--- FAIL|FAIL|error(?:\[\w+\])?:|fatal:|panic:|Traceback \(|\w+Error:)|: error\b|\b[1-9]\d* failed",
     re.MULTILINE,
 )
+_PLACE = re.compile(r"\s*\S+\.\w+:\d+:")  # How compilers and linters open a complaint.
 # What harnesses put around a tool's own output.
 _PREAMBLE = re.compile(
-    r"(?:Command: .*\n)?(?:(?:Chunk ID|Wall time|Process \w+|Exit code|Original token count|Total output)\b.*\n)+Output:\n"
+    r"(?:Command: .*\n)?(?:(?:Chunk ID|Wall time|Process \w+|Exit code|Original token count|Total output)\b.*\n)+"
+    r"Output:\n"
     r"|(?:OBSERVATION:\n)?(?:Here's the result of running .*\n)?"
 )
 
@@ -129,7 +132,7 @@ class Action:
             if status := _EXIT.search(
                 head.partition("Output:\n")[0] if "Output:\n" in head else head[:40] + tail[-80:]
             ):
-                return status[1] != "0"
+                return status[1] != "0" and not (status[1] == "1" and tools.only_compares(self.command))
             return self.kind == "run" and bool(_BROKEN_RUN.search(tail))
         return False
 
@@ -137,7 +140,9 @@ class Action:
     def error(self) -> str:
         """The lines of the result that say what went wrong."""
         lines = [line for line in self.output.split("\n") if line.strip()]
-        telling = [line for line in lines if ERROR.search(line)] if len(lines) > 4 else lines
+        telling = [line for line in lines if ERROR.search(line) or _PLACE.match(line)] if len(lines) > 4 else lines
+        if "Traceback (most recent call last):" in telling:  # It ends in the exception, whatever that is called.
+            telling = [line for line in telling if not line.startswith("Traceback")] + lines[-1:]
         chosen = list(dict.fromkeys(telling[:2] + telling[-2:] if telling else lines[-4:]))
         return "\n".join(line if len(line) <= 300 else line[:300] + "…" for line in chosen)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .._core import markers
 from .._core.edits import Replace
 from .._core.history import Kind, Spot
+from .._core.report import some
 from .._core.words import relevance
 from .actions import Action, actions
 from .clip import one_line
@@ -26,7 +27,9 @@ def clear(draft: Draft) -> Proposal:
             edits.append(edit)
             if (excess := excess - freed) <= 0:
                 break
-    return Proposal(edits, f"cleared {len(edits)} old results" if edits else "nothing needs clearing before the tail")
+    return Proposal(
+        edits, f"cleared {some(len(edits), 'old result')}" if edits else "nothing needs clearing before the tail"
+    )
 
 
 def shed(draft: Draft) -> Proposal:
@@ -43,7 +46,7 @@ def shed(draft: Draft) -> Proposal:
         if needed and spot.part.kind in (Kind.RESULT, Kind.MEDIA) and (spot.part.extra_bytes or spot.part.images):
             edits.append(stub(draft, spot))
             size, images = size - held.bytes + 500, images - held.images
-    return Proposal(edits, f"cleared {len(edits)} images or attachments")
+    return Proposal(edits, f"cleared {some(len(edits), 'attachment')}")
 
 
 def stub(draft: Draft, spot: Spot, action: Action | None = None) -> Replace:

@@ -95,6 +95,12 @@ class Draft:
         return self.fold.end if self.fold else 0
 
     @cached_property
+    def reset(self) -> int | None:
+        """The message before which the provider reads nothing, if it has compacted the view itself."""
+        messages = self.history.messages
+        return next((at for at in reversed(range(self.start, len(messages))) if messages[at].resets), None)
+
+    @cached_property
     def steps(self) -> Sequence[Step]:
         """The steps that are not folded."""
         return self.history.steps[bisect_left(self.history.steps, self.start, key=lambda step: step.start) :]
@@ -140,8 +146,7 @@ class Draft:
         messages = self.history.messages
         folded = [self._note_size(text) for _, text in self.fold.notes] if self.fold else []
         sizes = [*folded, *(messages[at].size for at in (self.fold.kept if self.fold else ())), *self.sizes]
-        ignored = next((n for n in range(1, len(self.sizes) + 1) if messages[-n].resets), len(sizes))
-        return total(sizes)._replace(tokens=sum(size.tokens for size in sizes[-ignored:]))
+        return total(sizes) if self.reset is None else total(sizes)._replace(tokens=self.used_from(self.reset))
 
     @property
     def used(self) -> int:
@@ -190,6 +195,12 @@ class Draft:
         """A setting that is either tokens or a share of the room."""
         room = self.room if self.ceiling is None else min(self.room, self.ceiling)
         return int(setting * room if isinstance(setting, float) else setting / self.terms.calibration.scale)
+
+    @property
+    def user_share(self) -> int:
+        """What the user's words may take of a checkpoint, however early the compaction."""
+        setting = self.terms.config.user_share
+        return int(setting * self.room) if isinstance(setting, float) else self.amount(setting)
 
     @property
     def trigger(self) -> int:

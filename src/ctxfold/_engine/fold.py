@@ -6,6 +6,7 @@ from .._core import markers
 from .._core.counting import MESSAGE_TOKENS
 from .._core.edits import Fold, Notes
 from .._core.history import Kind, Role
+from .._core.report import some
 from .checkpoint import write
 from .checkpoint.wording import wording_for
 from .draft import Draft, Proposal
@@ -13,6 +14,7 @@ from .gate import turn_starts
 from .tail import tail_start
 
 _HEADROOM = 0.85  # Of the room. A long tail leaves the checkpoint only what is below this.
+_FRAME = 250  # Tokens for what a checkpoint says around its sections.
 _KEPT = 0.1  # Of the room, for system messages in mid-conversation.
 
 
@@ -20,18 +22,18 @@ def fold(draft: Draft) -> Proposal:
     """Fold all steps before the tail, unless the view is already down to the target."""
     if not draft.due:
         return Proposal((), "no compaction is due")
-    if not _more_wanted(draft):
+    if draft.used <= draft.target and not _called_for(draft):
         return Proposal((), "already down to the target")
     end = tail_start(draft)
     if not end or (end == draft.start and not draft.terms.forced):
         return Proposal((), "no steps before the tail")
     tail = draft.used_from(end)
-    most = int(_HEADROOM * draft.room) - tail
+    most = _most(draft, end)
     allowance = min(most, draft.target - min(tail, draft.amount(draft.terms.config.tail)))
     edit = checkpoint(draft, end, allowance, most)
-    if draft.apply([edit]).used >= draft.used and not (draft.fold and edit.focus != draft.fold.focus):
+    if not _gains(draft, edit):
         return Proposal((), "a checkpoint would be no smaller than the steps")
-    return Proposal([edit], f"folded {end} messages into a checkpoint")
+    return Proposal([edit], f"folded {some(end, 'message')} into a checkpoint")
 
 
 def snip(draft: Draft) -> Proposal:
@@ -39,12 +41,12 @@ def snip(draft: Draft) -> Proposal:
     if not draft.due:
         return Proposal((), "no compaction is due")
     end = tail_start(draft, draft.target if draft.used > draft.target else None)
-    if end <= draft.start or not _more_wanted(draft):
+    if end <= draft.start or (draft.used <= draft.target and not _called_for(draft)):
         return Proposal((), "no steps need to go")
-    edit = checkpoint(draft, end, 0, int(_HEADROOM * draft.room) - draft.used_from(end), "snipped")
-    if draft.apply([edit]).used >= draft.used:
+    edit = checkpoint(draft, end, 0, _most(draft, end), "snipped")
+    if not _gains(draft, edit):
         return Proposal((), "a marker would be no smaller than the steps")
-    return Proposal([edit], f"dropped the oldest {end} messages")
+    return Proposal([edit], f"dropped the oldest {some(end, 'message')}")
 
 
 def checkpoint(draft: Draft, end: int, allowance: int, most: int, what: markers.What = "checkpoint") -> Fold:
@@ -67,12 +69,23 @@ def checkpoint(draft: Draft, end: int, allowance: int, most: int, what: markers.
     return Fold(at=0, end=end, through=through, notes=notes, kept=kept, focus=draft.terms.focus)
 
 
-def _more_wanted(draft: Draft) -> bool:
+def _most(draft: Draft, end: int) -> int:
+    """The user's words keep their share even beside a huge step. If that overflows, the squeeze clips the step."""
+    return max(int(_HEADROOM * draft.room) - draft.used_from(end), draft.user_share + _FRAME)
+
+
+def _called_for(draft: Draft) -> bool:
+    """Whether steps must go even if clearing has made the view small enough."""
     if draft.fold and draft.fold.since >= len(draft.history.messages) and draft.fold.focus == draft.terms.focus:
-        return draft.used > draft.target
+        return False
     most_turns = draft.terms.config.trigger_turns
-    too_many = most_turns and len(turn_starts(draft.history, draft.start)) > most_turns
-    return draft.used > draft.target or draft.terms.forced or bool(too_many)
+    return draft.terms.forced or bool(most_turns and len(turn_starts(draft.history, draft.start)) > most_turns)
+
+
+def _gains(draft: Draft, edit: Fold) -> bool:
+    refocused = draft.fold is not None and edit.focus not in ("", draft.fold.focus)
+    before = draft.ceiling if draft.ceiling and _called_for(draft) else draft.used
+    return refocused or draft.apply([edit]).used < before
 
 
 def _kept(draft: Draft, end: int) -> tuple[int, ...]:

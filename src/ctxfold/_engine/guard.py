@@ -1,6 +1,7 @@
 """The guard layer: clips a result that is too large as it first arrives, which costs no cache."""
 
 from .._core.history import Kind
+from .._core.report import some
 from .clip import clip_part
 from .draft import Draft, Proposal
 
@@ -16,10 +17,12 @@ def guard(draft: Draft) -> Proposal:
     edits = [
         clip_part(draft, spot, limit)
         for at, size in enumerate(draft.sizes, draft.start)
-        if size.tokens > limit and not draft.protected(at)
+        if size.tokens > limit and at >= (draft.reset or 0) and not draft.protected(at)
         for spot in draft.history.spots(at, at + 1)
         if spot.part.kind is Kind.RESULT
         and not draft.edit_of(spot)
         and draft.size_of(spot).tokens - spot.part.extra_tokens > limit
     ]
-    return Proposal(edits, f"clipped {len(edits)} results" if edits else f"no new result is above {limit:,} tokens")
+    return Proposal(
+        edits, f"clipped {some(len(edits), 'result')}" if edits else f"no new result is above {limit:,} tokens"
+    )

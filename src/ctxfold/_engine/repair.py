@@ -4,20 +4,17 @@ from collections.abc import Iterable, Iterator
 
 from .._core.edits import Mend
 from .._core.history import Step
-from .._core.report import Problem
+from .._core.report import Problem, some
 from .draft import Draft, Proposal
 
 
 def repair(draft: Draft) -> Proposal:
     """Mend each broken step that has not been mended."""
-    mended = {(edit.at, edit.end) for edit in draft.edits if isinstance(edit, Mend)}
-    edits = [mend for mend in mends(draft.steps) if (mend.at, mend.end) not in mended]
-    return Proposal(edits, f"mended {len(edits)} broken steps" if edits else "no newly broken pairs")
-
-
-def mends(steps: Iterable[Step]) -> list[Mend]:
-    """An edit for each broken step."""
-    return [Mend(at=step.start, end=step.end) for step in steps if step.broken]
+    # A step that has grown since, because a late result came after all, is mended anew.
+    mended = {edit.at: edit.end for edit in draft.edits if isinstance(edit, Mend)}
+    steps = (step for step in draft.steps if mended.get(step.start, 0 if step.broken else step.end) != step.end)
+    edits = [Mend(at=step.start, end=step.end) for step in steps]
+    return Proposal(edits, f"mended {some(len(edits), 'broken step')}" if edits else "no newly broken pairs")
 
 
 def problems(steps: Iterable[Step], offset: int) -> Iterator[Problem]:

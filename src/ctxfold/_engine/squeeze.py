@@ -42,25 +42,28 @@ def squeeze(draft: Draft) -> Proposal:
 def _measures(draft: Draft) -> Iterator[tuple[list[Edit], str]]:
     length, last = len(draft.history.messages), (cuts(draft) or [draft.start])[-1]
     aim, tail = int(_AIM * draft.room), draft.used_from(last)
-    modest = draft.amount(draft.terms.config.user_share)
+    modest = draft.user_share
 
     def folding(allowance: int, most: int) -> list[Edit]:
         """Fold all but the newest step, if that is a gain."""
         edits: list[Edit] = [checkpoint(draft, last, allowance, most)] if last else []
         return edits if draft.apply(edits).used < draft.used else []
 
-    spare = draft.room - tail
-    if spare >= modest:
-        yield folding(min(draft.target, aim - tail), spare), "folded all but the newest step"
-    lean = folding(modest, max(modest, draft.room // 2))
-    yield lean + _clips(draft.apply(lean), last, aim, precious=False), "clipped the newest results"
-    yield folding(0, spare), "shortened the checkpoint"
-    yield lean + _clips(draft.apply(lean), last, aim, precious=True), "clipped the newest step's text"
-    bare = folding(0, 0)
-    yield bare + _clips(draft.apply(bare), last, draft.room, precious=True), "cut all but the newest step's outline"
+    def clipping(edits: list[Edit], aim: int, precious: bool) -> list[Edit]:
+        return edits + _clips(draft.apply(edits), last, aim, precious)
+
+    if draft.room - tail >= 1.5 * modest:
+        yield folding(min(draft.target, aim - tail), draft.room - tail), "folded all but the newest step"
+    half = max(modest, draft.room // 2)
+    words_only = folding(0, half)
+    yield words_only, "kept only the user's words and the newest step"
+    yield clipping(folding(modest, half), aim, precious=False), "clipped the newest results"
+    yield clipping(words_only, aim, precious=False), "clipped the newest results"
+    yield clipping(words_only, aim, precious=True), "clipped the newest step's text"
     # Arguments are kept whole or not at all. Calls that still await their results must stay.
-    if draft.steps and not draft.steps[-1].pending and draft.history.messages[-1].role != "system":
+    if length and not draft.history.steps[-1].pending:
         yield [checkpoint(draft, length, draft.target, aim)], "folded the newest step too"
+    yield clipping(folding(0, 0), draft.room, precious=True), "cut all but the newest step's outline"
 
 
 def _clips(draft: Draft, start: int, aim: int, precious: bool) -> list[Edit]:

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 _BUILT_IN = {
     "read": "read readfile view viewfile openfile cat getfilecontents readtextfile",
     "write": "write writefile writetofile createfile edit editfile multiedit notebookedit replace replaceinfile "
-    "searchreplace strreplace strreplaceeditor strreplacebasededittool texteditor fileeditor applypatch applydiff patch",
+    "searchreplace strreplace strreplaceeditor strreplacebasededittool texteditor fileeditor "
+    "applypatch applydiff patch",
     "run": "bash shell sh exec execcommand shellcommand localshell runcommand runshellcommand runterminalcmd "
     "executecommand executebash terminal powershell writestdin run",
     "search": "grep glob ls find rg listdir listdirectory listfiles searchfiles searchfilecontent grepsearch "
@@ -18,9 +19,12 @@ _KINDS = {name: kind for kind, names in _BUILT_IN.items() for name in names.spli
 
 _CHANGE_DIRECTORY = re.compile(r"\s*cd\s+\S+\s*(?:&&|;)\s*")
 _PRINTERS = ("cat", "nl", "sed", "head", "tail", "bat")
+_STAGES = re.compile(r"&&|\|\|?|[;\n]")
 _REWRITES = re.compile(
-    r"\b(?:sed|perl) +-\w*i|\s(?:-w|--write|--fix)\b|\b(?:mv|cp|rm|tee|patch|black|format)\s|[^-=>2&]>+ *[\w./~]"
+    r"\b(?:sed|perl) +-\w*i|fmt +-w\b|\s--(?:write|fix)\b|(?:^|\s)(?:mv|rm|tee|patch|black|format)\s"
 )
+_REDIRECT = re.compile(r"(?<![-=>2&])>>? *([\w./~-]+)|\bcp .* (\S+)")
+_COMPARES = re.compile(r"\s*(?:grep|rg|diff|cmp|test|which)\s")
 _REWRITES_ALL = re.compile(
     r"\bgit +(?:checkout(?! -b)|switch(?! -c)|stash|reset --hard|restore|pull|merge |rebase|apply|revert)"
 )
@@ -55,5 +59,15 @@ def printed_file(command: str) -> tuple[str, str] | None:
 
 
 def may_rewrite(command: str) -> str | None:
-    """The text in which the files that a command may change are named. Empty means any file, and None no file."""
-    return "" if _REWRITES_ALL.search(command) else command if _REWRITES.search(command) else None
+    """The text that names the files that a command may change. None means that it could be any file."""
+    if _REWRITES_ALL.search(command):
+        return None
+    targets = [stage for stage in _STAGES.split(command) if _REWRITES.search(stage)]
+    if targets and re.search(r"\b(?:sed|perl) +-\w*i", command):  # Its script may hold any separator.
+        targets = [command]
+    return " ".join([*targets, *map("".join, _REDIRECT.findall(command[:2000]))])
+
+
+def only_compares(command: str) -> bool:
+    """Whether a status of 1 just means "no"."""
+    return bool(_COMPARES.match(re.split(r"&&|;|\s\|\s", command)[-1]))

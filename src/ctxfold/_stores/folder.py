@@ -91,7 +91,8 @@ class FolderStore:
         return {key: data for key, place in places.items() if (data := self._record(*place)) is not None}
 
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
-        query = f"folder, start, size FROM lines WHERE {_OWNED} AND key >= :prefix AND key < :prefix || '~'"
+        query = f"folder, start, size FROM lines WHERE {_OWNED} AND NOT is_original"
+        query += " AND key BETWEEN :prefix AND :prefix || '~'"
         return [
             data for place in self._select(query, owner, prefix=prefix) if (data := self._record(*place)) is not None
         ]

@@ -6,7 +6,7 @@ import time
 import weakref
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from .._core.data import Json, dumps
 from .._core.report import Hit
@@ -15,6 +15,9 @@ from .base import Owner
 if TYPE_CHECKING:
     import sqlite3
 
+T = TypeVar("T")
+Tables = dict[str, dict[str, dict[str, T]]]
+
 
 class MemoryStore:
     """See `Store`."""
@@ -22,8 +25,8 @@ class MemoryStore:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         # By scope, key and conversation. Records are text, so that no caller can reach into them.
-        self._records: dict[str, dict[str, dict[str, str]]] = {}
-        self._originals: dict[str, dict[str, dict[str, bytes]]] = {}
+        self._records: Tables[str] = {}
+        self._originals: Tables[bytes] = {}
         self._used: dict[Owner, float] = {}
         self._index: sqlite3.Connection | None = None
 
@@ -88,20 +91,22 @@ class MemoryStore:
     def gc(self, before: float) -> int:
         with self._lock:
             old = {owner for owner, used in self._used.items() if used < before}
-            for tables in (self._records, self._originals) if old else ():
-                for scope, table in list(tables.items()):
-                    for key, copies in list(table.items()):
-                        for holder in [holder for holder in copies if (scope, holder) in old]:
-                            del copies[holder]
-                        if not copies:
-                            del table[key]
-                    if not table:
-                        del tables[scope]
+            if old:
+                self._records, self._originals = _without(self._records, old), _without(self._originals, old)
             self._used = {owner: used for owner, used in self._used.items() if owner not in old}
             if old and self._index is not None:
                 self._close_index()
                 self._index = None
             return len(old)
+
+
+def _without(tables: Tables[T], owners: set[Owner]) -> Tables[T]:
+    kept: Tables[T] = {}
+    for scope, table in tables.items():
+        for key, copies in table.items():
+            if others := {holder: value for holder, value in copies.items() if (scope, holder) not in owners}:
+                kept.setdefault(scope, {})[key] = others
+    return kept
 
 
 def _holder(owner: Owner, copies: Mapping[str, object]) -> str | None:

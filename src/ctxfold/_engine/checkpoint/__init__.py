@@ -17,6 +17,7 @@ from .working_set import working_set
 
 # Shares of the allowance.
 _EARLIER, _STANDING, _PLAN, _FAILURES, _FILES, _STEPS, _CONCLUSIONS = 0.4, 0.05, 0.05, 0.04, 0.05, 0.04, 0.05
+_STEPS_WITHOUT_FILES = 0.25  # Then the calls are the only record of what has been done.
 _NAMES = 0.3  # Of what is left for them and the working set.
 _MOST_NAMES = 0.15  # Of the room. A bare list of words helps a model little.
 _HEADING = 12
@@ -44,15 +45,14 @@ def write(draft: Draft, end: int, allowance: int, most: int, wording: Wording, b
         sections = _sections(ledger, asked, allowance - slack, most - slack)
         text = "\n\n".join(part for part in (opening, *sections, closing) if part)
         # Texts counted apart can come to a little more together.
-        if (excess := count(text) - most) <= 0 or not any(sections):
+        if (excess := count(text) - most) <= 0 or slack > most:
             return text
         slack += max(excess, slack // 4)
 
 
 def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> list[str]:
     draft, wording, count = ledger.draft, ledger.wording, ledger.count
-    share = draft.terms.config.user_share
-    share = int(share * draft.room) if isinstance(share, float) else draft.amount(share)
+    share = draft.user_share
 
     pinned = ledger.pinned(max(most // 2, most - share) - _HEADING)
     most -= count(pinned) + _HEADING
@@ -67,7 +67,7 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
         (ledger.plan, _PLAN),
         (ledger.failures, _FAILURES),
         (ledger.files, _FILES),
-        (ledger.latest_steps, _STEPS),
+        (ledger.latest_steps, _STEPS if ledger.known_files else _STEPS_WITHOUT_FILES),
     ):
         # In a small checkpoint a share would not hold one entry.
         limit = min(left - 2 * _HEADING, max(int(part * allowance), min(150, left // 4)))

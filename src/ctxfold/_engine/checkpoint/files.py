@@ -78,9 +78,10 @@ def files(timeline: list[tuple[int, Action]]) -> list[File]:
 
     rewritten = -1
     for time, action in timeline:
-        if action.kind == "run" and (named := tools.may_rewrite(action.command)) is not None:
-            rewritten = rewritten if named else time
-            for name in re.findall(r"[\w.-]+", named):
+        if action.kind == "run":
+            named = tools.may_rewrite(action.command)
+            rewritten = time if named is None else rewritten
+            for name in re.findall(r"[\w.-]+", named or ""):
                 for file in known.get(name, ()):
                     file.stale = True
         elif action.failed or action.pair.result is None:

@@ -64,20 +64,18 @@ class Ledger:
     def plan(self, limit: int) -> str:
         """The todo list. If it is too long, finished items go first."""
         items = plan(action for _, action in self.timeline)
-        ranked = sorted(
-            reversed(items), key=lambda item: (item.startswith("- [x]"), item.startswith("- [x]") or items.index(item))
-        )
+        done = [item for item in reversed(items) if item.startswith("- [x]")]
+        ranked = [*(item for item in items if not item.startswith("- [x]")), *done]
         kept = set(affordable(ranked, limit, self.count))
         return section(self.wording["plan"], (item for item in items if item in kept))
 
     def failures(self, limit: int) -> str:
         """The newest failure of each distinct attempt, those that still stand first."""
-        succeeded: set[object] = set()
-        found: dict[object, tuple[bool, int, Action]] = {}
+        succeeded: set[str] = set()
+        found: dict[str, tuple[bool, int, Action]] = {}
         for time, step in reversed(list(enumerate(self.history.steps))):
             for action in reversed(actions(step, self.config)) if self.timeline else ():
-                attempt = action.name, action.path or action.command or action.pair.call.part.text
-                attempt = (action.name, action.brief) if action.kind == "write" else attempt
+                attempt = action.brief
                 if action.failed and step.end <= self.end:
                     found.setdefault(attempt, (attempt in succeeded, time, action))
                 elif action.pair.result and not action.failed:

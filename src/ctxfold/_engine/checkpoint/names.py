@@ -32,7 +32,10 @@ class Mention(NamedTuple):
 
 def names_in(text: str) -> frozenset[str]:
     """The words of a text that are not prose."""
-    words = {word.strip("./-") for word in set(text.encode("ascii", "replace").translate(_SPLIT).decode().split())}
+    words = {
+        word.rstrip("./-").lstrip("-").removeprefix("//")
+        for word in set(text.encode("ascii", "replace").translate(_SPLIT).decode().split())
+    }
     found = {word for word in words if 4 < len(word) <= 200 and not _NO_NAME.fullmatch(word)}
     if "://" in text:
         found.update(address.rstrip(".,;:") for address in _ADDRESS.findall(text))

@@ -87,7 +87,8 @@ def _choose(draft: Draft, turns: Sequence[Turn], wording: Wording, share: int, m
     # However long the live request is, it leaves the others some room, where the rules are.
     set_aside = min(share // 2, sum(min(costs[number], _CLIPPED_PASTE) for number in rest))
     clip(first, most - set_aside, 50, 50)
-    drop(first, most - set_aside)
+    # Without the live request the agent could do nothing, so it stays even if the view then cannot fit.
+    drop(first[:-1], most - set_aside - sum(costs[number] for number in first[-1:]))
     taken = sum(costs[number] for number in first if number in entries)
     allowance = min(most - taken, max(share - taken, share // 2))
     clip(rest, allowance, _CLIPPED_PASTE, min(_PASTE, max(_CLIPPED_PASTE, allowance // 3)))

@@ -56,7 +56,8 @@ def turns(history: History) -> list[Turn]:
             final = "" if step.pairs else reply_text(history, step)
             for turn in waiting if final else ():
                 turn.status = "answered"
-            if final and waiting:
+            # A word of acknowledgement to the harness does not replace a real answer.
+            if final and waiting and len(final) > min(80, len(waiting[-1].conclusion)):
                 waiting[-1].conclusion, waiting[-1].concluded_at = final, step.start
         for at, passage in said(history, step):
             if passage.source != "typed":

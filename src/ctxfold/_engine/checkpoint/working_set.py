@@ -53,7 +53,7 @@ def working_set(
 ) -> str:
     """The best blocks that `shown` lacks, within `limit` tokens."""
     count, now = draft.terms.count, len(draft.history.steps)
-    blocks, unread = [], _CANDIDATES * limit
+    blocks, unread = list[_Block](), _CANDIDATES * limit
     for source in _sources(draft, files, timeline, wording):
         blocks += _blocks(source, now, draft.terms.focus)
         if (unread := unread - sum(len(piece.text) for piece in source.pieces)) < 0 and not draft.terms.focus:
@@ -71,7 +71,7 @@ def working_set(
         lines = [text for line in block.lines if len(text := line.strip()) > _SIGNIFICANT]
         new = [line for line in lines if line not in known and line not in visible]
         follows = any(b.piece == block.piece and b.first + len(b.lines) == block.first for b in chosen.get(source, ()))
-        if not new and (lines or (source in chosen and not follows)):
+        if not new and (lines or not (follows or len(block.lines) > source.pieces[block.piece].text.count("\n"))):
             continue
         cost = (
             count("\n".join(block.lines))
@@ -147,7 +147,7 @@ def _render(source: _Source, blocks: list[_Block], wording: Wording) -> str:
         place = block.piece, block.first + len(block.lines)
     if not (piece.whole and place and place[1] > piece.text.count("\n")):
         lines.append(GAP)
-    text = re.sub(f"(?m)^{GAP}(?:\n+{GAP}$)+", GAP, "\n".join(lines))
+    text = re.sub(f"(?:\\n+{GAP}(?=\\n|$))+\\n*", f"\n{GAP}\n", "\n" + "\n".join(lines)).strip("\n")
     notes = ["excerpts" if GAP in text else "whole", *["stale"] * source.stale, *["incomplete"] * (REDACTED in text)]
     if notes[0] == "whole" and len(notes) > 1:
         del notes[0]

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from support.dialects import DIALECTS
+
+from ctxfold._cli import main
+
+ROOT = Path(__file__).parent.parent
+CORPUS = Path(os.environ.get("TEST_CORPUS", ROOT.parent / "shared" / "corpus"))
+
+
+@pytest.fixture(params=DIALECTS, ids=lambda dialect: dialect.name)
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("no corpus of transcripts: set TEST_CORPUS to its folder")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def o200k():
+    from rs_bpe.bpe import openai
+
+    tokenizer = openai.o200k_base()
+    return lambda text: tokenizer.count(text.encode(errors="replace").decode())
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch, tmp_path):
+    """No test sees the developer's settings or store."""
+    for name in [name for name in os.environ if name.startswith("CTXFOLD_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("CTXFOLD_STORE", str(tmp_path / "store"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capfd):
+    """Run the command, and return its status, standard output and standard error."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        return main([str(argument) for argument in arguments]), *capfd.readouterr()
+
+    return run

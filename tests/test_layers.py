@@ -1,0 +1,149 @@
+"""Guard, clear and snip, and the gates before them."""
+
+import json
+from datetime import timedelta
+
+import pytest
+from support.dialects import ANTHROPIC, png, text_of
+from support.histories import Script, lines
+
+from ctxfold import Compactor, Config, count_tokens, should_compact
+
+
+def clipped(output, **settings):
+    view = Compactor(budget=4000, **settings).prepare(Script().user("Go.").call("bash", {}, output).messages)
+    assert not view.report.compacted
+    return view.messages[-1]["content"]
+
+
+def turns(number):
+    script = Script()
+    for turn in range(number):
+        script.user(f"Turn {turn}.").work(2).say("Done.")
+    return script.user("Last.")
+
+
+def test_the_guard_keeps_the_head_the_errors_and_the_tail_in_whole_lines():
+    rows = lines(3000).split("\n")
+    rows[1500] = "ValueError: bad checksum"
+    _, *shown = clipped("\n".join(rows)).split("\n")
+    assert (shown[0], shown[-1]) == (rows[0], rows[-1]) and rows[1500] in shown
+    gaps = [line for line in shown if line not in rows]
+    assert len(gaps) == 2 and gaps[0].endswith("-1500 left out …]") and gaps[1].startswith("[… lines 1502-")
+
+
+def test_the_guard_clips_one_long_line():
+    text = clipped("start " + "word " * 50_000 + "end")
+    assert "\nstart word" in text and text.endswith("word end") and "characters left out" in text
+
+
+def test_clipped_json_is_json_with_whole_items():
+    orders = [{"id": number, "tags": ["a", "b"]} for number in range(2000)]
+    result = json.loads(clipped(json.dumps({"orders": orders, "next": "page-2"})))["result"]
+    *kept, note = result["orders"]
+    assert len(kept) > 20 and kept == orders[: len(kept)] and f"{2000 - len(kept):,} more items" in note
+    assert result["next"] == "page-2"
+
+
+def test_the_guard_leaves_an_image_beside_the_text():
+    script = Script(ANTHROPIC).user("Go.").call("browse", {}, lines(900), image=png())
+    assert png() in text_of(Compactor(budget=4000).prepare(script.messages).messages)
+
+
+def test_clear_takes_duplicates_and_superseded_reads_first_and_failures_last():
+    script = Script().user("Go.").call("bash", {"command": "make"}, "Error: no rule\n" + lines(30, "failure"))
+    script.call("bash", {"command": "ls"}, lines(30, "ordinary")).call("Read", {"path": "a.py"}, lines(30, "before"))
+    script.call("bash", {"command": "ps"}, lines(30, "twice")).call("bash", {"command": "ps"}, lines(30, "twice"))
+    script.call("Read", {"path": "a.py"}, lines(30, "after")).work(1, size=1)
+    full, order = count_tokens(script.messages), []
+    for target in range(full - 200, 300, -200):
+        view = Compactor(budget=full - 1, target=target, tail=0, layers=["clear"]).prepare(script.messages)
+        order += [at for at, m in enumerate(view.messages) if " cleared ref=" in text_of(m) and at not in order]
+    assert order == [6, 8, 4, 10, 12, 2]
+    assert "bash make: failed with 'Error: no rule'" in view.messages[2]["content"]
+    assert "Read a.py: ok" in view.messages[6]["content"]
+
+
+def test_snip_leaves_a_marker_and_the_live_request(dialect):
+    script = Script(dialect).user("Old.").work(5).say("Done.").user("Live.").work(30)
+    compactor = Compactor(budget=5000, layers=["snip"])
+    view = compactor.prepare(script.messages)
+    marker = text_of(view.messages[0])
+    assert "snipped ref=" in marker and "Live." in marker and "Old." not in marker and "the queue" not in marker
+    assert view.messages[1:] == script.messages[1 - len(view.messages) :] and len(view.messages) > 9
+    assert compactor.restore(view.messages) == script.messages
+
+
+def test_a_huge_paste_is_clipped_last_and_restored(dialect):
+    messages, compactor = [dialect.user(f"Summarize.\n{lines(3000)}\nBe brief.")], Compactor(budget=2000)
+    view = compactor.prepare(messages)
+    assert "Summarize." in text_of(view.messages) and "Be brief." in text_of(view.messages)
+    assert compactor.restore(view.messages) == messages
+
+
+def test_the_tail_in_messages_turns_or_tokens():
+    def kept(**settings):
+        report = Compactor(**{"budget": 50_000, "tail": 0, **settings}).compact(messages).report
+        return len(messages) - report.messages_folded
+
+    messages = turns(10).messages
+    assert (kept(), kept(tail_messages=9), kept(tail_turns=3)) == (1, 10, 13)
+    assert count_tokens(messages[-(number := kept(tail=2100)) :]) <= 2100 < count_tokens(messages[-number - 2 :])
+
+
+@pytest.mark.parametrize(
+    ("settings", "due"),
+    [
+        ({}, False),
+        ({"trigger": 5000}, True),
+        ({"trigger": "10%"}, True),
+        ({"trigger_turns": 10}, True),
+        ({"trigger_turns": 11}, False),
+        ({"trigger": 5000, "min_messages": 100}, False),
+        ({"budget": 5000, "min_messages": 100, "cooldown_turns": 9, "tail_turns": 50}, True),
+    ],
+    ids=str,
+)
+def test_the_gates(settings, due):
+    config, messages = Config(**{"budget": 50_000, **settings}), turns(10).messages
+    report = Compactor(config).prepare(messages).report
+    assert should_compact(messages, config) == report.compacted == due
+    assert report.tokens_after <= config.budget
+
+
+def test_a_cooldown_holds_until_enough_turns_have_passed():
+    def compacting_turns(**settings):
+        script, compactor = turns(12), Compactor(budget=50_000, trigger=2000, **settings)
+        return [n for n, (at, _) in enumerate(script.typed) if compactor.prepare(script.messages[:at]).report.compacted]
+
+    assert len(compacting_turns()) > 3
+    assert compacting_turns(cooldown_turns=5) == [3, 8]
+
+
+@pytest.mark.parametrize("folder", [False, True])
+def test_events_and_the_audit_record(folder, tmp_path):
+    events, messages = [], turns(10).messages
+    compactor = Compactor(
+        budget=50_000, on_event=events.append, actor="night shift", store=tmp_path if folder else None
+    )
+    compactor.prepare(messages)
+    assert events == []
+    view = compactor.compact(messages, conversation="c1")
+    compactor.compact(messages, conversation="c1")
+    assert [(event.kind, event.reason) for event in events] == [
+        ("started", "asked for"),
+        ("finished", "asked for"),
+        ("skipped", "nothing new since the last compaction"),
+    ]
+    (record,) = compactor.audit(conversation="c1")
+    assert record == events[1]
+    assert (record.actor, record.trigger, record.policy) == ("night shift", "manual", view.report.policy)
+    assert (record.tokens_before, record.tokens_after) == (count_tokens(messages), view.report.tokens_after)
+    assert compactor.audit(scope="other") == []
+    assert compactor.gc(timedelta(0)) == 1 and compactor.audit() == []
+
+
+def test_every_layer_says_why_it_did_not_act():
+    report = Compactor(budget=5000).prepare(turns(1).messages).report
+    assert [layer.name for layer in report.layers] == ["repair", "guard", "clear", "fold", "shed", "squeeze"]
+    assert all(layer.reason and not layer.edits for layer in report.layers)

@@ -1,0 +1,243 @@
+"""The contract that every store keeps, and what a folder must survive."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from support.histories import Script, lines
+
+from ctxfold import Compactor, MissingRef, StoreError
+from ctxfold._stores import open_store
+from ctxfold._stores.base import Owner
+
+ANN, BOB = Owner("team", "ann"), Owner("team", "bob")
+FIXTURES = Path(__file__).parent / "fixtures"
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
+
+
+@pytest.fixture(params=["memory", "folder"])
+def store(request, tmp_path):
+    return open_store(tmp_path / "store" if request.param == "folder" else None)
+
+
+def python(program, *arguments, **options):
+    environment = {"PYTHONPATH": str(Path(__file__).parent)}
+    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], env=environment, **options)
+
+
+def test_what_is_put_comes_back_exactly_and_the_first_value_stays(store):
+    text = "one\r\ntwo\0 \ud83d 三"
+    store.put(ANN, {"aa": text}, {"k": {"n": [1, text]}})
+    store.put(ANN, {"aa": "other"}, {"k": {"n": 2}, "k2": {"n": 3}})
+    assert store.original(ANN, "aa") == text
+    assert store.find(ANN, ["none", "k2", "k"]) == {"k2": {"n": 3}, "k": {"n": [1, text]}}
+    assert list(store.find(ANN, ["none", "k2", "k"], limit=1)) == ["k2"]
+    assert store.held(ANN, ["aa", "k", "none"]) == {"aa", "k"}
+    assert store.starting(ANN, "k2") == [{"n": 3}]
+
+
+def test_nothing_crosses_scopes_or_named_conversations(store):
+    store.put(ANN, {"aa": "a secret"}, {"k": {}})
+    for other in (BOB, Owner("rival", "ann"), Owner("rival"), Owner("../team' OR 1=1 --")):
+        assert (store.original(other, "aa"), store.find(other, ["k"]), store.held(other, ["k"])) == (None, {}, set())
+        assert store.search(other, "secret", 5) == store.starting(other, "") == []
+    assert store.original(Owner("team"), "aa") == "a secret"
+    assert store.original(ANN, "../aa") is None
+
+
+def test_a_race_has_one_winner(store):
+    def commit(number):
+        store.put(ANN, {}, {"k": {"by": number}})
+        return store.find(ANN, ["k"])["k"]["by"]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(commit, range(24)))) == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "ref", "line"),
+    [
+        ("ECONNRESET", "net", 201),
+        ("connection pool exhausted", "pool", 1),
+        ("连接池", "zh", 2),
+        ("锁", "zh", 1),
+        ("parse_http_header", "code", 1),
+        ("retry delay", "code", 2),
+        ('"src/net/client.py" OR (', "code", 3),
+        ("needle", "long", 1),
+    ],
+)
+def test_search_ranks_the_right_line_first(store, query, ref, line):
+    originals = {
+        "net": f"{lines(200)}\nread ECONNRESET\n{lines(200)}",
+        "pool": "the connection pool is exhausted",
+        "noise": "a connection\nanother connection\nthe swimming pool\nparse the header",
+        "zh": "发生了死锁\n数据库连接池已经耗尽",
+        "code": "def parse_http_header(raw):\nconst maxRetryDelay = 3\nsrc/net/client.py:10",
+        "long": "hay " * 5000 + "needle " + "hay " * 5000,
+    }
+    store.put(ANN, originals, {})
+    hit = store.search(ANN, query, 3)[0]
+    assert (hit.ref, hit.line, hit.conversation) == (ref, line, "ann") and len(hit.text) < 300
+    assert store.search(ANN, "absent", 3) == store.search(ANN, "*", 3) == []
+
+
+def test_gc_removes_whole_conversations_and_keeps_what_another_uses(store):
+    for owner in (ANN, BOB):
+        store.put(owner, {"aa": "shared", owner.conversation: "private"}, {"k": {}})
+    assert len(store.search(Owner("team"), "private", 5)) == 2
+    time.sleep(0.03)
+    moment = time.time() - 0.015
+    store.find(BOB, ["k"])
+    assert store.gc(moment) == 1
+    assert store.held(Owner("team"), ["aa", "ann", "bob"]) == {"aa", "bob"}
+    assert store.original(Owner("team"), "aa") == "shared"
+    assert [hit.ref for hit in store.search(Owner("team"), "private", 5)] == ["bob"]
+
+
+def compacted(folder):
+    messages = Script().user("Go.").work(20).call("bash", {}, lines(900)).messages
+    return messages, Compactor(budget=4000, store=folder).prepare(messages).messages
+
+
+def test_after_gc_restore_says_what_is_missing(tmp_path):
+    _, view = compacted(tmp_path)
+    assert Compactor(store=tmp_path).gc(timedelta(days=1)) == 0
+    assert Compactor(store=tmp_path).gc(timedelta(0)) == 1
+    with pytest.raises(MissingRef, match="cannot restore ref"):
+        Compactor(store=tmp_path).restore(view)
+
+
+@posix
+def test_a_folder_is_private_plain_and_versioned(tmp_path):
+    compacted(root := tmp_path / "new")
+    assert Compactor(store=root).search("queue")
+    assert not any(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) for path in [root, *root.rglob("*")])
+    assert lines(900) in [path.read_text() for path in root.rglob("*.txt")]
+    (log,) = root.rglob("*.jsonl")
+    assert all(json.loads(line).keys() >= {"version", "scope", "conversation"} for line in log.read_text().splitlines())
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"rubbish" * 999)])
+def test_the_indexes_can_be_lost_even_while_in_use(tmp_path, damage):
+    messages, view = compacted(tmp_path)
+    running = Compactor(store=tmp_path)
+    hits = running.search("job3")
+    for path in tmp_path.glob("*.sqlite"):
+        damage(path)
+    for compactor in (running, Compactor(store=tmp_path)):
+        assert compactor.restore(view) == messages and compactor.search("job3") == hits
+
+
+def test_a_log_cut_anywhere_keeps_all_that_was_whole(tmp_path):
+    store = open_store(tmp_path / "whole")
+    store.put(ANN, {"aa": "first"}, {"k1": {"n": 1}})
+    (log,) = (tmp_path / "whole").rglob("*.jsonl")
+    shutil.copytree(tmp_path / "whole", tmp_path / "before")
+    start = log.stat().st_size
+    store.put(ANN, {}, {"k2": {"n": 2}})
+    for end in [*range(start, log.stat().st_size, 9), log.stat().st_size - 1]:
+        shutil.copytree(tmp_path / "before", root := tmp_path / str(end))
+        (root / log.relative_to(tmp_path / "whole")).write_bytes(log.read_bytes()[:end])
+        open_store(root).put(ANN, {}, {"k3": {"n": 3}})
+        (root / "index.sqlite").unlink()
+        assert open_store(root).find(ANN, ["k1", "k3"]) == {"k1": {"n": 1}, "k3": {"n": 3}}
+
+
+WRITER = """
+import itertools, sys
+from ctxfold._stores import open_store
+from ctxfold._stores.base import Owner
+store = open_store(sys.argv[1])
+for n in itertools.count(int(sys.argv[2])):
+    store.put(Owner("", "c"), {f"r{n}": str(n) * 20_000}, {f"k{n}": {"text": str(n) * 20_000}})
+    print(n, flush=True)
+"""
+
+
+@posix
+def test_killing_writers_at_random_loses_nothing_that_they_finished(tmp_path):
+    rng, finished, owner = random.Random(0), [], Owner("", "c")
+    for attempt in range(8):
+        writers = [python(WRITER, tmp_path, attempt * 20_000 + n, stdout=subprocess.PIPE) for n in (0, 10_000)]
+        finished += [int(writer.stdout.readline()) for writer in writers]
+        time.sleep(rng.random() * 0.03)
+        for writer in writers:
+            writer.send_signal(signal.SIGKILL)
+            finished += map(int, writer.communicate()[0].split())
+    store = open_store(tmp_path)
+    for n in finished:
+        assert store.original(owner, f"r{n}") == store.find(owner, [f"k{n}"])[f"k{n}"]["text"] == str(n) * 20_000
+
+
+def test_two_processes_share_a_folder_and_send_the_same_views(tmp_path):
+    program = """
+import json, sys
+from ctxfold import Compactor
+from support.histories import Script
+script = Script().user("Go.").work(60)
+compactor = Compactor(budget=4000, store=sys.argv[1], counter=lambda text: len(text) // 3, actor=sys.argv[2])
+views = [compactor.prepare(script.messages[:length]).messages for length in script.requests]
+assert compactor.restore(views[-1]) == script.messages
+print(json.dumps(views))
+"""
+    processes = [python(program, tmp_path, name, stdout=subprocess.PIPE) for name in "ab"]
+    first, second = (json.loads(process.communicate()[0]) for process in processes)
+    assert first == second
+    sizes = [event.tokens_before for event in Compactor(store=tmp_path).audit()]
+    assert len(sizes) == sum(new[: len(old)] != old for old, new in pairwise(first)) > 3
+
+
+@posix
+def test_a_full_disk_is_a_clear_error_and_harms_nothing(tmp_path):
+    messages, view = compacted(tmp_path)
+    program = """
+import resource, signal, sys
+from ctxfold import Compactor, StoreError
+from support.histories import Script
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+try:
+    Compactor(budget=4000, store=sys.argv[1]).prepare(Script().user("Go.").work(100).messages)
+except StoreError as error:
+    print(error)
+"""
+    said = python(program, tmp_path, stdout=subprocess.PIPE, text=True).communicate()[0]
+    assert said == f"cannot use the store at {tmp_path}: File too large\n"
+    compactor, longer = Compactor(budget=4000, store=tmp_path), Script().user("Go.").work(100).messages
+    assert compactor.restore(view) == messages
+    assert compactor.restore(compactor.prepare(longer).messages) == longer
+
+
+def test_a_store_that_cannot_be_written_is_an_error(tmp_path):
+    (tmp_path / "file").write_text("")
+    with pytest.raises(StoreError, match="file"):
+        compacted(tmp_path / "file")
+
+
+def test_a_later_format_is_refused_by_name(tmp_path):
+    _, view = compacted(tmp_path)
+    (log,) = tmp_path.rglob("*.jsonl")
+    log.write_text(log.read_text() + '{"version": 99}\n')
+    with pytest.raises(StoreError, match="format version 99; upgrade ctxfold"):
+        Compactor(store=tmp_path).restore(view)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    shutil.copytree(FIXTURES / "store-1", tmp_path / "old")
+    compactor = Compactor(store=tmp_path / "old")
+    for case in json.loads((FIXTURES / "store-1" / "cases.json").read_text()):
+        assert compactor.restore(case["view"]) == case["history"]
+        assert "job1 1:" in compactor.recall(case["ref"])
+    assert {event.actor for event in compactor.audit()} == {"fixture"}
