@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support.dialects import DIALECTS
+from support.dialects import DIALECTS, label
 
 from ctxfold._cli import main
 
@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 CORPUS = Path(os.environ.get("TEST_CORPUS", ROOT.parent / "shared" / "corpus"))
 
 
-@pytest.fixture(params=DIALECTS, ids=lambda dialect: dialect.name)
+@pytest.fixture(params=DIALECTS, ids=label)
 def dialect(request):
     return request.param
 

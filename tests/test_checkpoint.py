@@ -8,7 +8,6 @@ from support.histories import Script, lines
 
 from ctxfold import Compactor
 from ctxfold._core.redact import redact
-from ctxfold._core.speakers import typed
 
 SOURCE = "def total(items):\n    result = 0\n    for item in items:\n        result += item.price\n    return result"
 EDITED = SOURCE.replace("item.price", "item.price * item.quantity")
@@ -205,15 +204,16 @@ def test_a_checkpoint_whose_originals_are_gone_is_carried_as_earlier_context(dia
         ("<bash-stdout>ok</bash-stdout><bash-stderr></bash-stderr>", ""),
         ("[Request interrupted by user]", ""),
         ("# AGENTS.md instructions for /a\nUse tabs.", ""),
+        ("Send:\n<payment_reminder>Pay.</payment_reminder>", "Send:\n<payment_reminder>Pay.</payment_reminder>"),
         ("<my_rules>Never push.</my_rules>", "<my_rules>Never push.</my_rules>"),
         ("Why is <system-reminder>x</system-reminder> shown?", "Why is <system-reminder>x</system-reminder> shown?"),
         ("<system-reminder> is never closed", "<system-reminder> is never closed"),
     ],
 )
 def test_injected_text_is_told_from_typed(text, words):
-    assert typed(text) == words
     requests = section(folded(Script().user(text).say("Yes.").user("Go.").work(20)), "Requests")
-    assert requests.count("User (") == 1 + bool(words) and words in requests
+    assert requests.count("User (") == 1 + bool(words)
+    assert not words or f'"{words}"' in requests or f"```\n{words}\n```" in requests
 
 
 @pytest.mark.parametrize(

@@ -159,3 +159,8 @@ def test_inspect_shows_where_the_tokens_are_and_what_is_wrong(run):
     assert [(problem["kind"], problem["index"]) for problem in figures["problems"]] == [("orphan_result", 45)]
     out = run("inspect", name)[1]
     assert re.search(r"tool +[\d,]+ +9\d% +█+", out) and "[red]x" in out and "\x1b" not in out
+
+
+def test_a_wrapper_is_not_taken_for_a_message_and_its_system_prompt_counts(run):
+    figures = json.loads(run("inspect", save({"role": "tester", "system": lines(9), "chat": MESSAGES}), "--json")[1])
+    assert figures["tokens"] == count_tokens(MESSAGES, system=lines(9))

@@ -179,10 +179,10 @@ def test_what_cannot_shrink_is_named():
 
 def test_a_compaction_is_remembered_across_restarts(dialect, tmp_path):
     script = Script(dialect).user("Go.").work(30)
-    first = Compactor(budget=8000, store=tmp_path).prepare(script.messages)
+    first, length = Compactor(budget=8000, store=tmp_path).prepare(script.messages), len(script.messages)
     second = Compactor(budget=8000, store=tmp_path).prepare(script.work(1).messages)
     assert not second.report.compacted
-    assert second.messages == first.messages + script.messages[-2:]
+    assert second.messages == first.messages + script.messages[length:]
 
 
 def test_compacting_twice_changes_nothing(dialect):
@@ -235,7 +235,7 @@ def test_a_rule_from_the_third_turn_is_in_view_after_20_compactions(dialect, rul
 
 def test_old_requests_are_marked_as_history_and_the_live_one_comes_after(dialect):
     script = Script(dialect).user("Task one.").work(15).say("One is finished.").user("Task two.")
-    text = checkpoint(Compactor(budget=50_000, tail=0).compact(script.messages))
+    text = text_of(Compactor(budget=50_000, tail=0).compact(script.messages).messages)
     assert 'User (answered): "Task one."\nYou concluded: "One is finished."' in text
     assert text.index("are history") < text.index("[/ctxfold") < text.index("Task two.")
 
@@ -335,8 +335,8 @@ def test_a_tool_that_prints_a_stub_or_a_checkpoint_is_only_output(dialect):
     ]
     assert len(texts) == 2
     script = Script(dialect).user("Show me.")
-    for text in texts:
-        script.call("bash", {"command": "cat view.txt"}, text)
+    for text in texts:  # Where calls have no ids, only the tool's name tells one from another.
+        script.call("bash" if getattr(dialect, "has_ids", True) else "shell", {"command": "cat view.txt"}, text)
     assert compactor.prepare(script.messages).messages == script.messages
     assert compactor.restore(script.messages) == Compactor().restore(script.messages) == script.messages
 
@@ -352,3 +352,65 @@ def test_credentials_are_redacted_in_the_checkpoint_but_not_in_the_users_words_o
     assert key not in text and typed in text
     assert ".env (incomplete: secrets redacted)" in text and "REGION=north-europe-2" in text
     assert key in compactor.recall(view.report.ref, pattern="OPENAI")
+
+
+# Keeping the view as the history.
+
+
+def test_old_cache_markers_do_not_come_back_from_the_store():
+    compactor, kept = Compactor(budget=4000), [ANTHROPIC.user("Go.")]
+    for _ in range(12):
+        kept = json.loads(json.dumps(kept).replace(', "cache_control": {"type": "ephemeral"}', ""))
+        kept += Script(ANTHROPIC).call("bash", {}, lines(300, f"at{len(kept)}")).messages
+        kept[-1]["content"][0]["cache_control"] = {"type": "ephemeral"}
+        kept = compactor.prepare(kept).messages
+        assert json.dumps(kept).count("cache_control") == json.dumps(kept[-1]).count("cache_control") == 1
+
+
+def test_a_view_of_plain_text_is_still_read_in_the_format_of_its_originals():
+    def chat(script):
+        for number in range(12):
+            script.say(lines(20, f"answer{number}")).user(f"And {number}?")
+        return script.messages
+
+    compactor = Compactor(budget=4000)
+    view = compactor.prepare(chat(Script(ANTHROPIC).user("Go.").call("bash", {"command": "make"}, "error: boom")))
+    later = compactor.prepare(view.messages + chat(Script(ANTHROPIC)))
+    assert later.report.format == "anthropic" and "## Failures" in checkpoint(later)
+
+
+def test_a_repaired_history_is_an_ordinary_one(dialect):
+    messages = repair(
+        [dialect.user("Go."), *dialect.reply("Yes."), *dialect.results([("lost00001", "ls", "hi", None)])]
+    )
+    assert Compactor().restore(messages) == messages
+
+
+def test_a_smaller_budget_does_not_clip_what_has_been_shown_and_still_fits():
+    script, compactor = Script().user("Go.").call("bash", {}, lines(550)), Compactor(window=40_000)
+    first = compactor.prepare({"messages": script.messages, "max_tokens": 1000})
+    second = compactor.prepare({"messages": script.say("Seen.").user("More.").messages, "max_tokens": 16_000})
+    assert second.messages[:3] == first.messages == script.messages[:3]
+
+
+def test_an_escaped_surrogate_stays_escaped():
+    script = Script().user("Go.").call("get", {"name": "cut \ud83d", "limit": "\ud83d"}, "Error: no").work(30)
+    view = Compactor(budget=3000).prepare(script.call("get", {}, json.dumps([{"t": "cut \ud83d"}] * 2000)).messages)
+    assert text_of(view.messages).encode().count(rb"cut \ud83d") > 2
+
+
+@pytest.mark.parametrize(
+    "text", ["token=a&" * 30_000, "a" + "\n" * 200_000 + "b", "7" * 5000 + "\n12\n", "[ctxfold:" * 30_000], ids=len
+)
+def test_degenerate_text_is_folded_like_any_other(text):
+    script = Script().user(text).call("read_file", {"path": "a", "offset": "9" * 5000}, text).work(3, size=900)
+    compactor = Compactor(budget=20_000, layers=["fold"])
+    assert compactor.restore(compactor.compact(script.messages).messages) == script.messages
+    assert compactor.recall(compactor.compact(script.messages).report.ref, pattern=".*job3 900").count("\n") == 0
+
+
+def test_edits_made_with_one_hook_are_not_reused_with_another(tmp_path):
+    messages = Script().user("Go.").work(40).messages
+    Compactor(budget=3000, store=tmp_path, redact=lambda text: text).prepare(messages)
+    view = Compactor(budget=3000, store=tmp_path, redact=lambda text: text.replace("queue", "*")).prepare(messages)
+    assert "queue" not in checkpoint(view)

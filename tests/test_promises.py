@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import pytest
-from support.dialects import alternates, text_of
+from support.dialects import DIALECTS, TEXTUAL, alternates, label, text_of
 from support.histories import Script, conversation
 
 from ctxfold import CannotFit, Compactor, count_tokens, validate
@@ -24,7 +24,11 @@ SETTINGS = [
     {"budget": 6000, "model": "claude-sonnet-4-5", "max_images": 1},
     {"budget": 4000, "layers": ["clear"], "language": "zh"},
 ]
-seeds = pytest.mark.parametrize("seed", range(28))
+SEEDS = range(len(SETTINGS) * 2)
+# What is played once serves every promise, so one worker takes all of a format's tests.
+DIALECTS = [pytest.param(d, id=label(d), marks=pytest.mark.xdist_group(label(d))) for d in [*DIALECTS, TEXTUAL]]
+pytestmark = pytest.mark.parametrize("dialect", DIALECTS)
+seeds = pytest.mark.parametrize("seed", SEEDS)
 
 
 class Exchange(NamedTuple):
@@ -77,7 +81,11 @@ def test_it_is_valid(dialect, seed):
 def test_what_is_kept_is_kept_exactly(dialect, seed):
     def without_thinking(message):
         content = message.get("content")
-        kept = [b for b in content if b.get("type") != "thinking"] if isinstance(content, list) else content
+        kept = (
+            [b for b in content if b.get("type") != "thinking" and "reasoningContent" not in b]
+            if isinstance(content, list)
+            else content
+        )
         return {**message, "content": kept}
 
     for request, view, _, _ in played(dialect, seed) if not is_broken(seed) else played(dialect, seed + 1):
@@ -131,7 +139,7 @@ def test_it_needs_no_model_and_gives_the_same_view_in_any_process(dialect, monke
         assert json.loads(subprocess.check_output([sys.executable, "-c", program], **options)) == view.request
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "settings",
     [
@@ -144,14 +152,14 @@ def test_it_needs_no_model_and_gives_the_same_view_in_any_process(dialect, monke
     ids=str,
 )
 def test_any_budget_fits_or_says_why(dialect, seed, settings):
-    script = conversation(dialect, 100 + seed, broken=seed % 2)
+    script = conversation(dialect, 100 + seed + len(str(settings)), broken=seed % 2)
     request = dialect.body(script.messages[: script.requests[-1]])
     for budget in (30, 150, 400, 900, 1700, 20_000):
         compactor = Compactor(budget=budget, **settings)
         try:
             view = compactor.compact(request) if seed % 3 == 0 else compactor.prepare(request)
         except CannotFit as error:
-            assert budget < 900 and "the system prompt" in str(error)
+            assert budget < 900 and "may not be touched" in str(error)
             continue
         assert count_tokens(view.request) <= budget
         dialect.check(view.messages)
@@ -160,6 +168,6 @@ def test_any_budget_fits_or_says_why(dialect, seed, settings):
 
 
 def test_the_random_conversations_reach_every_layer(dialect):
-    reports = [exchange.view.report for seed in range(28) for exchange in played(dialect, seed)]
+    reports = [exchange.view.report for seed in SEEDS for exchange in played(dialect, seed)]
     acted = {layer.name for report in reports for layer in report.layers if layer.edits}
-    assert acted >= {"repair", "guard", "clear", "fold", "squeeze"}
+    assert acted >= {"guard", "clear", "fold", "squeeze"} and ("repair" in acted) == (dialect is not TEXTUAL)

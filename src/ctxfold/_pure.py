@@ -44,19 +44,24 @@ def should_compact(
     """Whether these messages, as they are, pass the gates that start a compaction."""
     config, request = configure(config, settings), open_request(messages, format, system, tools)
     count = counter(config.counter)
-    given = Reader(count).read(request)
-    return decide(Draft(given.history, (), terms_for(config, request, count, given.original))).due
+    given = Reader(count, config.tool_output).read(request)
+    return (
+        not request.off_limits
+        and decide(Draft(given.history, (), terms_for(config, request, count, given.original))).due
+    )
 
 
 def validate(messages: Any, *, format: str | None = None) -> list[Problem]:
     """List the broken pairs of calls and results. Calls at the very end are pending, not broken."""
     request = open_request(messages, format)
-    return list(problems(Reader(len).read(request).history.steps, len(request.prompt)))
+    return [] if request.off_limits else list(problems(Reader(len).read(request).history.steps, len(request.prompt)))
 
 
 def repair(messages: Any, *, format: str | None = None) -> Any:
     """Return the messages, in the shape given, with every problem that `validate` lists put right."""
     request = open_request(messages, format)
+    if request.off_limits:
+        return messages
     given = Reader(len).read(request)
     mends = tuple(Mend(at=step.start, end=step.end) for step in given.history.steps if step.broken)
     writer = Writer(request.format, given.history, mends, given.original)

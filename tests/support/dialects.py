@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import struct
 
 
@@ -124,8 +125,243 @@ class Anthropic:
         return [message["role"] for message in messages]
 
 
-CHAT, ANTHROPIC = Chat(), Anthropic()
-DIALECTS = [CHAT, ANTHROPIC]
+class Responses:
+    name, key = "openai-responses", "input"
+
+    def body(self, messages, system="Be careful."):
+        tools = [{"type": "function", "name": "bash", "parameters": {"type": "object"}, "strict": False}]
+        added = {"type": "additional_tools", "role": "developer", "tools": tools}
+        return {"input": [added, {"role": "developer", "content": system}, *messages], "store": False}
+
+    def blocks(self, text, image):
+        picture = {"type": "input_image", "detail": "auto", "image_url": f"data:image/png;base64,{image}"}
+        return [{"type": "input_text", "text": text}, *[picture] * bool(image)]
+
+    def user(self, text, image=None):
+        return {"type": "message", "role": "user", "content": self.blocks(text, image)}
+
+    def reply(self, text="", calls=(), thinking=None):
+        items = [{"type": "message", "role": "assistant", "content": text}] if text else []
+        for id, name, arguments in calls:
+            kind, key = ("custom_tool_call", "input") if name == "Write" else ("function_call", "arguments")
+            items.append({"type": kind, "call_id": id, "name": name, key: json.dumps(arguments)})
+        # The id says how many items depend on it.
+        reasoning = {"type": "reasoning", "id": f"rs_{len(items)}", "summary": [], "encrypted_content": thinking}
+        return [reasoning, *({**item, "needs": reasoning["id"]} for item in items)] if thinking else items
+
+    def results(self, results):
+        return [
+            {
+                "type": "custom_tool_call_output" if name == "Write" else "function_call_output",
+                "call_id": id,
+                "output": self.blocks(text, image) if image else text,
+            }
+            for id, name, text, image in results
+        ]
+
+    def check(self, items):
+        assert next(item for item in items if item.get("role") not in ("developer", "system")).get("role") == "user"
+        owed, dependants = [], 0
+        for item in items:
+            kind = item.get("type", "message")
+            assert ("needs" in item) == (dependants > 0), "reasoning and what follows it were parted"
+            dependants = int(item["id"][3:]) if kind == "reasoning" else dependants - ("needs" in item)
+            if kind.endswith("_call"):
+                owed.append((f"{kind}_output", item["call_id"]))
+            elif kind.endswith("_output"):
+                owed.remove((kind, item["call_id"]))
+            assert not owed or item.get("role") != "user", "a call without its result"
+        assert not owed and not dependants
+
+    def voices(self, items):
+        return []
+
+
+class Gemini:
+    name, key = "gemini", "contents"
+
+    def __init__(self, snake_case=False):
+        self.spelt = (lambda key: re.sub("[A-Z]", lambda m: "_" + m[0].lower(), key)) if snake_case else str
+        self.call, self.response = self.spelt("functionCall"), self.spelt("functionResponse")
+        self.label, self.has_ids = "gemini-snake" if snake_case else "gemini", not snake_case
+
+    def body(self, messages, system="Be careful."):
+        return {"contents": list(messages), self.spelt("systemInstruction"): {"parts": [{"text": system}]}}
+
+    def media(self, image):
+        return [{self.spelt("inlineData"): {self.spelt("mimeType"): "image/png", "data": image}}] if image else []
+
+    def user(self, text, image=None):
+        return {"role": "user", "parts": [{"text": text}, *self.media(image)]}
+
+    def reply(self, text="", calls=(), thinking=None):
+        parts = [{"text": thinking, "thought": True}] * bool(thinking) + [{"text": text}] * bool(text)
+        for number, (id, name, arguments) in enumerate(calls):
+            signature = {self.spelt("thoughtSignature"): "c2lnbmVk"} if number == 0 else {}
+            parts.append(
+                {self.call: {**({"id": id} if self.has_ids else {}), "name": name, "args": arguments}, **signature}
+            )
+        return [{"role": "model", "parts": parts}]
+
+    def results(self, results):
+        parts = []
+        for id, name, text, image in results:
+            optional = {"id": self.has_ids and id, "parts": self.media(image)}
+            parts.append(
+                {self.response: {"name": name, "response": {"result": text}} | {k: v for k, v in optional.items() if v}}
+            )
+        return [{"role": "user", "parts": parts}] if parts else []
+
+    def check(self, contents):
+        assert contents[0]["role"] == "user"
+        owed = []
+        for content in contents:
+            assert content["parts"] and content["role"] in ("user", "model")
+            responses = [part[self.response] for part in content["parts"] if self.response in part]
+            assert sorted((r.get("id"), r["name"]) for r in responses) == sorted(owed), "calls and responses differ"
+            assert len(responses) in (0, len(content["parts"])), "a response turn holds something else"
+            assert all(isinstance(response["response"], dict) for response in responses)
+            calls = [part for part in content["parts"] if self.call in part]
+            assert all(self.spelt("thoughtSignature") in part for part in calls[:1])
+            owed = [(part[self.call].get("id"), part[self.call]["name"]) for part in calls]
+        assert not owed
+
+    def voices(self, contents):
+        return [content["role"].replace("model", "assistant") for content in contents]
+
+
+class Bedrock:
+    name, key = "bedrock", "messages"
+
+    def body(self, messages, system="Be careful."):
+        tools = [{"toolSpec": {"name": "bash", "inputSchema": {"json": {"type": "object"}}}}]
+        return {"modelId": "", "system": [{"text": system}], "messages": list(messages), "toolConfig": {"tools": tools}}
+
+    def blocks(self, text, image):
+        return [{"text": text}, *[{"image": {"format": "png", "source": {"bytes": image}}}] * bool(image)]
+
+    def user(self, text, image=None):
+        return {"role": "user", "content": self.blocks(text, image)}
+
+    def reply(self, text="", calls=(), thinking=None):
+        blocks = [{"reasoningContent": {"reasoningText": {"text": thinking, "signature": "sig"}}}] * bool(thinking)
+        blocks += [{"text": text}] * bool(text)
+        blocks += [{"toolUse": {"toolUseId": id, "name": name, "input": arguments}} for id, name, arguments in calls]
+        return [{"role": "assistant", "content": blocks}]
+
+    def results(self, results):
+        blocks = [{"toolResult": {"toolUseId": id, "content": self.blocks(*rest)}} for id, _, *rest in results]
+        return [{"role": "user", "content": blocks}] if blocks else []
+
+    def check(self, messages):
+        assert messages[0]["role"] == "user"
+        owed = []
+        for message in messages:
+            blocks = message["content"]
+            assert blocks and all(len(block) == 1 and block.get("text", "-").strip() for block in blocks)
+            results = [block["toolResult"] for block in blocks if "toolResult" in block]
+            assert sorted(result["toolUseId"] for result in results) == sorted(owed), "calls and results differ"
+            assert all(isinstance(result["content"], list) for result in results)
+            owed = [block["toolUse"]["toolUseId"] for block in blocks if "toolUse" in block]
+        assert not owed
+
+    def voices(self, messages):
+        return [message["role"] for message in messages]
+
+
+class Disguised(Chat):
+    """A format that is Chat Completions under other names."""
+
+    def body(self, messages, system="Be careful."):
+        return {"messages": list(messages)}
+
+    def check(self, messages):
+        super().check(list(map(self.as_chat, messages)))
+
+    def voices(self, messages):
+        return []
+
+
+class LangChain(Disguised):
+    name = "langchain"
+
+    def user(self, text, image=None):
+        return {"type": "human", "content": super().user(text, image)["content"], "id": None}
+
+    def reply(self, text="", calls=(), thinking=None):
+        calls = [{"id": id, "name": name, "args": arguments, "type": "tool_call"} for id, name, arguments in calls]
+        return [
+            {"type": "ai", "content": text, "tool_calls": calls, "additional_kwargs": {"reasoning_content": thinking}}
+        ]
+
+    def results(self, results):
+        return [{"type": "tool", "tool_call_id": id, "name": name, "content": text} for id, name, text, _ in results]
+
+    def as_chat(self, message):
+        role = {"human": "user", "ai": "assistant"}.get(message["type"], message["type"])
+        calls = [
+            {"id": c["id"], "function": {"arguments": json.dumps(c["args"])}} for c in message.get("tool_calls", ())
+        ]
+        return {**message, "role": role, "tool_calls": calls}
+
+
+class Pi(Disguised):
+    name = "pi-messages"
+
+    def blocks(self, text, image):
+        return [
+            {"type": "text", "text": text},
+            *[{"type": "image", "data": image, "mimeType": "image/png"}] * bool(image),
+        ]
+
+    def user(self, text, image=None):
+        return {"role": "user", "content": self.blocks(text, image)}
+
+    def reply(self, text="", calls=(), thinking=None):
+        blocks = [{"type": "thinking", "thinking": thinking, "thinkingSignature": "sig"}] * bool(thinking)
+        blocks += [{"type": "text", "text": text}] * bool(text)
+        blocks += [
+            {"type": "toolCall", "id": id, "name": name, "arguments": arguments} for id, name, arguments in calls
+        ]
+        return [{"role": "assistant", "content": blocks, "api": "anthropic-messages"}]
+
+    def results(self, results):
+        return [
+            {"role": "toolResult", "toolCallId": id, "toolName": name, "content": self.blocks(*rest), "isError": False}
+            for id, name, *rest in results
+        ]
+
+    def as_chat(self, message):
+        assert isinstance(message["content"], list)
+        if message["role"] == "toolResult":
+            return {"role": "tool", "tool_call_id": message["toolCallId"], "content": ""}
+        calls = [
+            {"id": b["id"], "function": {"arguments": "{}"}} for b in message["content"] if b["type"] == "toolCall"
+        ]
+        return {**message, "tool_calls": calls}
+
+
+class Textual(Chat):
+    """An agent without native calls: its action is a fenced block, and the result comes back as a user message."""
+
+    label = "textual"
+
+    def reply(self, text="", calls=(), thinking=None):
+        actions = [f"```bash\n{name} {json.dumps(arguments)}\n```" for _, name, arguments in calls]
+        return [{"role": "assistant", "content": "\n".join([text, *actions])}]
+
+    def results(self, results):
+        output = "\n".join(text for _, _, text, _ in results)
+        return [self.user(f"<returncode>0</returncode>\n<output>\n{output}\n</output>")] if results else []
+
+
+CHAT, ANTHROPIC, RESPONSES, GEMINI, BEDROCK, PI = Chat(), Anthropic(), Responses(), Gemini(), Bedrock(), Pi()
+TEXTUAL = Textual()
+DIALECTS = [CHAT, ANTHROPIC, RESPONSES, GEMINI, Gemini(snake_case=True), BEDROCK, LangChain(), PI]
+
+
+def label(dialect):
+    return getattr(dialect, "label", dialect.name)
 
 
 def alternates(roles):

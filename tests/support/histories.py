@@ -4,7 +4,7 @@ import json
 import random
 from itertools import count
 
-from .dialects import CHAT, png
+from .dialects import CHAT, TEXTUAL, png
 
 WORDS = ["ledger", "queue", "retry", "parse", "socket", "buffer", "index", "value", "the", "of", "to", "when", "is"]
 
@@ -113,7 +113,7 @@ def damage(rng, script, calls):
         script.messages += dialect.results(results[1:])
         script.user(f"Stop at {len(script.messages)}.")
         return
-    if fault == "late":
+    if fault == "late" and dialect is not TEXTUAL:  # It would look like the user pasting some output.
         script.messages.append(dialect.user("Hurry up."))
     results += [("stranger0", "bash", output(rng), None)] * (fault == "orphan")
     for group in [[result] for result in results] if fault == "split" else [results]:

@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
     for sub in (look, search):
         sub.add_argument("--json", action="store_true", help="Print JSON.")
 
+    look.add_argument("--whole", action="store_true", help="All that a log records, not just its live history.")
     compact.add_argument("--force", action="store_true", help="Compact even if it fits.")
     compact.add_argument("--focus", metavar="TEXT", help="Favour what matches this. Implies --force.")
     recall.add_argument("ref", metavar="REF")

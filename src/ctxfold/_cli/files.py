@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from .._compactor import Compactor
+from .._formats.request import open_request
 from .._pure import count_tokens, should_compact, validate
 from .setup import check_output, config_from, opened, write_output
 from .terminal import tell
@@ -14,18 +15,20 @@ def compact(arguments: Namespace) -> None:
     compactor = Compactor(config)
     check_output(arguments)
     with opened(arguments) as log:
-        options = {"format": log.format, "scope": arguments.scope, "conversation": arguments.conversation}
-        if arguments.force or arguments.focus:
-            view = compactor.compact(log.request, focus=arguments.focus, **options)
-        elif should_compact(log.request, config, format=log.format):
-            view = compactor.prepare(log.request, **options)
-        else:
+        options = {**log.options, "scope": arguments.scope, "conversation": arguments.conversation}
+        forced = arguments.force or arguments.focus
+        if not forced and not should_compact(log.request, config, **log.options):
             write_output(arguments, log.source.text)
-            tokens = count_tokens(log.request, config, format=log.format)
-            tell(f"{tokens:,} tokens: it fits, so it is unchanged (--force compacts it anyway)")
+            tokens = count_tokens(log.request, config, **log.options)
+            reason = open_request(log.request, log.format).off_limits or "it fits (--force compacts it anyway)"
+            tell(f"{tokens:,} tokens, unchanged: {reason}")
             log.warnings += (f"{problem} (--force repairs it)" for problem in validate(log.request, format=log.format))
             return
-        write_output(arguments, log.compacted(view))
+        if forced or log.needs_checkpoint:
+            view = compactor.compact(log.request, focus=arguments.focus, **options)
+        else:
+            view = compactor.prepare(log.request, **options)
+        write_output(arguments, log.source.text if view.request == log.request else log.compacted(view))
         tell(f"{view.report}\noriginals are in {config.store}")
 
 

@@ -28,7 +28,8 @@ def inspect(arguments: Namespace) -> None:
     """Show where the tokens are, and what is wrong with the history."""
     config = config_from(arguments)
     with opened(arguments) as log:
-        figures = _figures(open_request(log.request, log.format), config)
+        request = open_request(log.recorded if arguments.whole else log.request, **log.options)
+        figures = {"log": log.name, **_figures(request, config)}
     if arguments.json:
         show(json.dumps(figures, ensure_ascii=False, indent=2) + "\n")
     else:
@@ -37,14 +38,14 @@ def inspect(arguments: Namespace) -> None:
 
 def _figures(request: Request, config: Config) -> Json:
     count, factor, offset = counter(config.counter), factor_for(config, request), len(request.prompt)
-    history = Reader(count).read(request).history
+    history = Reader(count, config.tool_output).read(request).history
     calls = {
         spot[:2]: action for step in history.steps for action in actions(step, config) for spot in action.pair if spot
     }
 
     roles: Counter[str] = Counter()
     for name, size in request.fixed_sizes(count).items():
-        roles["system" if name == "system" else "tool definitions"] += size.tokens
+        roles[name] += size.tokens
     tools: Counter[str] = Counter()
     items = []
     for message in history.messages:
@@ -91,9 +92,10 @@ def _draw(figures: Json) -> None:
     def line(*pieces: str | tuple[str, str]) -> None:
         console.print(Text.assemble(*pieces), no_wrap=True, overflow="crop")
 
+    kind = "" if figures["log"] == "json" else f" in a {figures['log']} log"
     of_budget = f" ({total / figures['budget']:.0%} of {figures['budget']:,})" if figures["budget"] else ""
     counts = ", ".join(some(figures[f"{noun}s"], noun) for noun in ("message", "turn", "call"))
-    line((f"{figures['tokens']:,} tokens", "bold"), f"{of_budget}: {counts}; {figures['format']}")
+    line((f"{figures['tokens']:,} tokens", "bold"), f"{of_budget}: {counts}; {figures['format']}{kind}")
     for title, rows in (("By role", figures["by_role"]), ("By tool, with results", figures["by_tool"])):
         if rows:
             line((f"\n{title}", "bold"))

@@ -2,10 +2,9 @@
 
 import gzip
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,14 +31,14 @@ def opened(arguments: Namespace) -> Iterator[Log]:
     name = "standard input" if piped else arguments.file
     try:
         try:
-            with nullcontext(sys.stdin.buffer) if piped else open(name, "rb") as stream:
+            with open(0 if piped else name, "rb", closefd=not piped) as stream:
                 log = open_log(stream, arguments.format)
         except OSError as error:
             raise InvalidInput(error.strerror) from None
         yield log
     except InvalidInput as error:
         raise InvalidInput(f"{name}: {error}") from None
-    for warning in log.warnings:
+    for warning in dict.fromkeys(log.warnings):
         tell(f"warning: {name}: {warning}")
 
 
@@ -50,7 +49,7 @@ def check_output(arguments: Namespace) -> None:
     output = Path(arguments.output)
     if output.is_dir() or not output.parent.is_dir():
         raise InvalidInput(f"{output}: {'is a folder' if output.is_dir() else 'its folder does not exist'}")
-    source = sys.stdin.fileno() if arguments.file == "-" else arguments.file
+    source = 0 if arguments.file == "-" else arguments.file
     if output.is_file() and os.path.exists(source) and os.path.samestat(output.stat(), os.stat(source)):
         raise InvalidInput(f"{output}: is the input, which is never overwritten; name another file")
 

@@ -61,7 +61,7 @@ function = _instance(Callable, "a function")
 
 def path(value: Any) -> Any:
     """A folder's path."""
-    if not isinstance(value, (str, os.PathLike)) or not os.fspath(value) or "://" in os.fspath(value):
+    if not isinstance(value, (str, os.PathLike)) or re.search("^$|://|\0", str(value)):
         raise InvalidInput(f"expected a folder's path, not {value!r:.40}")
     return value
 

@@ -60,6 +60,9 @@ class Config:
     tool_kinds: Mapping[str, str] = _setting(
         {}, checks.table(TOOL_KINDS), "What your tools do, by name: read, write, run, search, plan or other."
     )
+    tool_output: Callable[[Json], bool] | None = _setting(
+        None, checks.function, "True for user messages that hold a tool's output, beyond the usual wrappers."
+    )
     stale_thinking: str = _setting(
         "drop", checks.one_of(("drop", "keep")), "Whether signed thinking that follows an edit is left out."
     )
@@ -127,9 +130,17 @@ def policy(config: Config) -> str:
         value = getattr(config, setting.name)
         if setting.metadata["shapes_view"] and value not in (setting.default, {}):
             if not isinstance(value, (str, int, float, tuple, Mapping)):  # Its repr would differ between processes.
-                value = getattr(value, "__qualname__", type(value).__qualname__)
+                value = _identity(value)
             described.append(f"{setting.name}={sorted(value.items()) if isinstance(value, Mapping) else value!r}")
     return f"{POLICY_VERSION}-{digest(*described)[:8]}"
+
+
+def _identity(function: object) -> str:
+    code = getattr(function, "__code__", None)
+    body = (
+        (code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, (str, int, float))]) if code else ""
+    )
+    return f"{getattr(function, '__qualname__', type(function).__qualname__)}{body}"
 
 
 def budget(config: Config, model: str | None = None, output: int | None = None) -> int:

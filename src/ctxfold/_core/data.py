@@ -1,6 +1,7 @@
 """JSON values: copying, encoding and hashing them."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
@@ -15,14 +16,30 @@ REF_LENGTH = 12
 # Clients move these from request to request, so they are no part of what a message says.
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
-dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True).encode
-readable = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_BYTES = "\0bytes"  # boto3 takes media as bytes. No JSON in the wild has this key.
+
+
+def _bytes_as_json(value: bytes) -> Json:
+    return {_BYTES: b64encode(value).decode()}
+
+
+dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=_bytes_as_json).encode
+_canonical = json.JSONEncoder(
+    separators=(",", ":"), check_circular=False, default=_bytes_as_json, sort_keys=True
+).encode
+readable = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
+
+
+def loads(data: bytes) -> Any:
+    """The inverse of `dumps`."""
+    if b"\\u0000bytes" not in data:
+        return json.loads(data)
+    return json.loads(data, object_hook=lambda held: b64decode(held[_BYTES]) if held.keys() == {_BYTES} else held)
 
 
 def plain(value: Any, depth: int = 0) -> Any:
     """Copy a value as plain JSON data. Strings are shared, so the copy is cheap."""
-    if value is None or isinstance(value, (str, int, float)):
+    if value is None or isinstance(value, (str, int, float, bytes)):
         return value
     if depth > MAX_DEPTH:
         raise InvalidInput(f"nested more than {MAX_DEPTH} levels deep")
@@ -33,7 +50,8 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, (list, tuple)):
         return [plain(item, depth + 1) for item in value]
     if hasattr(value, "model_dump"):  # The providers' SDKs all return pydantic models.
-        return value.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_unset=True)
+        unsent = getattr(value, "__api_exclude__", None)
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=unsent, warnings=False)
     raise InvalidInput(f"a {type(value).__name__} is not JSON data")
 
 
@@ -47,7 +65,7 @@ def value_at(value: Any, path: Path) -> Any:
 def parse(text: str | bytes) -> Any:
     """The value of a text that may hold JSON, or None."""
     try:
-        return json.loads(text)
+        return loads(text) if isinstance(text, bytes) else json.loads(text)
     except (ValueError, RecursionError):
         return None
 
@@ -59,15 +77,21 @@ def digest(*texts: str) -> str:
 
 def fingerprint(message: Json) -> tuple[str, int]:
     """A message's hash, whatever its cache markers, and its size on the wire."""
-    text = _canonical(_unmarked(message))
+    text = _canonical(unmarked(message, unwrap=True))
     return digest(text), len(text)
 
 
-def _unmarked(holder: Json) -> Json:
+def unmarked(holder: Json, unwrap: bool = False) -> Json:
+    """A message without cache markers. To mark a string, a client wraps it in a block, which `unwrap` undoes."""
     bare = {key: value for key, value in holder.items() if key not in CACHE_MARKERS}
     if isinstance(content := bare.get("content"), list):
-        blocks = [_unmarked(block) if isinstance(block, dict) else block for block in content]
-        # To mark a string, a client first wraps it in a block.
-        only = blocks[0] if len(blocks) == 1 and isinstance(blocks[0], dict) else {}
+        blocks = [unmarked(block, unwrap) if isinstance(block, dict) else block for block in content]
+        blocks = [block for block in blocks if not (isinstance(block, dict) and block.keys() == {"cachePoint"})]
+        only = blocks[0] if unwrap and len(blocks) == 1 and isinstance(blocks[0], dict) else {}
         bare["content"] = only["text"] if only.keys() == {"type", "text"} else blocks
     return bare
+
+
+def well_formed(text: str) -> str:
+    """Lone surrogates as the escapes that they were before some JSON was parsed. Providers refuse the real ones."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from .data import REF_LENGTH, Json, Path, digest
 
+Source = Literal["typed", "standing", "injected", "earlier"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -38,6 +39,12 @@ class Part:
     failed: bool = False
     signed: bool = False
     """Valid only while everything before it is unchanged."""
+    rigid: bool = False
+    """No text can stand in for it. It stays whole until its step is folded."""
+    loose: bool = False
+    """A result that is the text of a user message, as agents without native calls have them."""
+    source: Source = "typed"
+    """For text in a user message, who wrote it as far as the format can tell."""
     extra_tokens: int = 0
     """The cost of what is not text: media and encrypted content."""
     extra_bytes: int = 0
@@ -75,6 +82,9 @@ class Message:
     """The provider ignores all that comes before it."""
     marked: bool = False
     """It has a part that ctxfold wrote."""
+
+    as_output: "Message | None" = None
+    """The same message read as a tool's output, which it is if it answers an action written out in a reply."""
 
     def ref(self, index: int) -> str:
         """The ref under which a part's text is stored."""

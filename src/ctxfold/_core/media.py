@@ -2,7 +2,7 @@
 
 import re
 import struct
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from math import ceil
 
 from .data import Json, Path
@@ -15,11 +15,12 @@ _HEADER = 1 << 18  # A photograph's metadata can come before its size.
 
 
 def part(path: Path, sort: str, data: object) -> Part:
-    """The part for some media. `data` is base64 or a data URL; anything else means that it is held elsewhere."""
+    """The part for some media. `data` is bytes, base64 or a data URL; anything else means that it is held elsewhere."""
+    data = b64encode(data).decode() if isinstance(data, bytes) else data
     inline = data if isinstance(data, str) and not re.match(r"\w+://", data) else ""
     if sort == "image":
         tokens = _image_tokens(_decode(inline[:_HEADER]))
-    elif sort == "audio":
+    elif sort in ("audio", "video"):
         tokens = max(_LEAST_TOKENS, len(inline) // 160) if inline else _UNSEEN_FILE  # 32 a second at 32 kbit/s.
     else:
         tokens = _file_tokens(_decode(inline))
@@ -42,7 +43,7 @@ def in_block(block: Json, path: Path) -> Part | None:
 def _decode(inline: str) -> bytes:
     try:
         encoded = inline[inline.find(",", 0, 200) + 1 :]
-        return b64decode(encoded[: len(encoded) // 4 * 4])
+        return b64decode(encoded[: len(encoded) // 4 * 4], "-_")
     except ValueError:
         return b""
 

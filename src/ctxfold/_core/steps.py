@@ -3,13 +3,15 @@
 Call ids repeat in real histories, so a result is only ever matched within the newest reply, and in order.
 """
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from .data import digest
-from .history import History, Kind, Message, Pair, Spot, Step
+from .history import History, Kind, Message, Pair, Part, Spot, Step
+from .speakers import ACTION
 
 EMPTY = History((), (), (digest(),))
 
@@ -25,11 +27,14 @@ class Grammar(NamedTuple):
 
 def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY) -> History:
     """Make a history, reusing the work done for one that begins the same way."""
-    same = 0
+    messages, same = list(messages), 0
     for new, old in zip(messages, like.messages, strict=False):
         if new.digest != old.digest:
             break
         same += 1
+    for at, message in enumerate(messages):
+        if message.as_output and at and _asks_for_output(messages[at - 1]):
+            messages[at] = message.as_output
     chain = list(like.chain[: same + 1])
     for message in messages[same:]:
         chain.append(digest(chain[-1], message.digest))
@@ -43,6 +48,12 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY) 
             break
     steps += _steps(messages, start, grammar)
     return History(messages, steps, chain)
+
+
+def _asks_for_output(message: Message) -> bool:
+    if message.role != "assistant":
+        return any(part.loose for part in message.parts)
+    return any(part.kind is Kind.TEXT and ACTION.search(part.text) for part in message.parts)
 
 
 def _steps(messages: Sequence[Message], start: int, grammar: Grammar) -> Iterator[Step]:
@@ -73,7 +84,7 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, at_least: i
 
     end = max(start + 1, replied, at_least)
     results: dict[int, Spot] = {}
-    orphans = []
+    orphans, loose = [], []
     interrupted = disordered = False
     for at in range(replied, len(messages)):
         if messages[at].role == "assistant" or (at > end and len(results) == len(calls)):
@@ -81,13 +92,37 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, at_least: i
         for slot, part in enumerate(messages[at].parts):
             if part.kind is not Kind.RESULT:
                 interrupted = True
-            elif owed[part.id]:
-                results[owed[part.id].popleft()] = Spot(at, slot, part)
+            elif part.loose:
+                interrupted = True
+                loose.append(Spot(at, slot, part))
+                end += at == end
+            elif waiting := owed[part.id] or _namesake(part, calls, owed):
+                results[waiting.popleft()] = Spot(at, slot, part)
                 disordered |= interrupted or at > end or (grammar.gathered_results and at > replied)
                 end = max(end, at + 1)
             else:
                 orphans.append(Spot(at, slot, part))
                 end += at == end
     pairs = tuple(Pair(call, results.get(number)) for number, call in enumerate(calls))
+    if loose and replied > start:
+        action = _written_action(messages, replied - 1)
+        pairs += tuple(Pair(action, result) for result in loose if result.at < end)
     step = Step(start, end, pairs, tuple(orphan for orphan in orphans if orphan.at < end), disordered)
     return replace(step, pending=True) if calls and replied == len(messages) else step
+
+
+def _namesake(result: Part, calls: list[Spot], owed: dict[str, deque[int]]) -> deque[int] | None:
+    """Where ids are optional, a part without one has its name for an id, and pairs by that."""
+    if not result.name:
+        return None
+    ids = (call.id for _, _, call in calls if call.name == result.name and result.name in (call.id, result.id))
+    return next((owed[id] for id in ids if owed[id]), None)
+
+
+def _written_action(messages: Sequence[Message], at: int) -> Spot:
+    """The call that a reply spells out: its last fenced block, which is usually for a shell, or else its ending."""
+    text = "\n".join(part.text for part in messages[at].parts if part.kind is Kind.TEXT)
+    pieces = text.split("```")
+    language, _, code = pieces[-2].partition("\n") if len(pieces) > 2 else ("action", "", text[-200:])
+    name = "bash" if re.search("sh|^$", language) else language
+    return Spot(at, -1, Part(Kind.CALL, (), code.strip(), name=name))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._core.history import History
-from .._engine.draft import Calibration, Draft
+from .._engine.draft import Calibration, Draft, Terms
 from .._stores.base import Owner
 from .cache import Cache
 
@@ -37,15 +37,16 @@ class Anchors:
             self._reports.put((measured.owner, measured.model), (measured, reported))
         return trusted
 
-    def calibration(self, owner: Owner, model: str | None, history: History, fixed: int, factor: float) -> Calibration:
+    def calibration(self, owner: Owner, model: str | None, history: History, terms: Terms) -> Calibration:
         """A high report raises every later count. A low one is believed only for the very prefix that it measured."""
         if (anchor := self._reports.get((owner, model))) is None:
-            return Calibration(factor)
+            return terms.calibration
         measured, reported = anchor
         ratio = reported / max(1, measured.counted)
         if ratio >= 1:
             scale = min(ratio, _STEEPEST)
             return Calibration(scale, max(0, round(reported - scale * measured.counted)))
+        fixed = sum(size.tokens for size in terms.fixed.values())
         same = history.chain[measured.length : measured.length + 1] == [measured.link] and fixed == measured.fixed
         return Calibration(1.0, 0, (measured.counted - reported) * same, measured.length, measured.edits)
 

@@ -11,17 +11,19 @@ a  audit    A finished compaction.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
 
 from .._core import markers, steps
 from .._core.data import REF_LENGTH, Json, digest
-from .._core.edits import Edit, Edits, Fold, Mend, Replace, combine, decode, encode, shift
+from .._core.edits import Edits, Fold, Mend, Replace, combine, decode, encode, shift
 from .._core.errors import MissingRef
 from .._core.history import History, Message
 from .._core.report import Event
+from .._formats import named
 from .._formats.base import Format
+from .._formats.request import Request
 from .._formats.writer import Run
 from .._stores.base import Owner, Store
 from .reader import Given, Reader
@@ -29,10 +31,13 @@ from .transcript import transcript
 
 
 class Unfolded(NamedTuple):
-    """A history with the originals back in place, and the edits that had taken them out."""
+    """A request, its history with the originals back in place, and the edits that took them out."""
 
+    request: Request
     given: Given
     edits: Edits
+    runs: list[Run]
+    """The edited messages, as they were sent."""
     unresolved: list[str]
     """Refs of markers that had to stay."""
 
@@ -76,7 +81,7 @@ class Archive:
             for at, slot, _ in step.orphans:
                 originals[history.messages[at].ref(slot)] = partial(transcript, history, at, at + 1, slot)
         for origin, run in self._origins(format, history, runs):
-            records[origin] = partial(_origin_record, history, run)
+            records[origin] = partial(_origin_record, format, history, run)
 
         held = self._store.held(owner, [*originals, *records])
         self._store.put(
@@ -90,9 +95,10 @@ class Archive:
         winner = self._store.find(owner, [key]).get(key)
         return tuple(map(decode, winner["edits"])) if winner else edits
 
-    def unfold(self, scope: str, format: Format, given: Given) -> Unfolded:
-        """Undo whatever ctxfold did to these messages."""
-        view = given.history
+    def unfold(self, request: Request, scope: str) -> Unfolded:
+        """Read a request, and undo whatever ctxfold did to its messages."""
+        sent = self._reader.read(request, scope)
+        view, format = sent.history, request.format
         marked = {at: _text_key(message) for at, message in enumerate(view.messages) if message.marked}
         found = self._store.find(Owner(scope), [*marked.values(), *(f"v{link}" for link in view.chain[1:])])
         origins: dict[int, Json] = {}
@@ -102,30 +108,37 @@ class Archive:
             at -= origin["size"] if origin else 1
             origins |= {at: origin} if origin else {}
         if not origins:
-            return Unfolded(given, (), _refs(view.messages[at] for at in marked))
+            return Unfolded(request, sent, (), [], _refs(view.messages[at] for at in marked))
+        # A view can be plain text, which several formats share, while its originals are not.
+        if request.guessed and (others := {origin["format"] for origin in origins.values()} - {format.name}):
+            return self.unfold(replace(request, format=named(min(others)), guessed=False), scope)
 
         cache_key = scope, format.name, view.messages[0].digest
         known = self._reader.recalled(cache_key)
         messages: list[Message] = []
         originals: list[Json | None] = []
-        edits: list[Edit] = []
+        runs: list[Run] = []
         unresolved, at = [], 0
         while at < len(view.messages):
             origin = origins.get(at)
             # A checkpoint's edit counts from the start of the history, so one that was moved has to stay.
             restored = self._messages(scope, format, origin, known) if origin and not (origin["steps"] and at) else None
             if origin and restored is not None:
-                edits += (shift(decode(edit), len(messages)) for edit in origin["edits"])
+                edits = [shift(decode(edit), len(messages)) for edit in origin["edits"]]
+                shown = [sent.original(place) for place in range(at, at + origin["size"])]
+                runs.append(Run(len(messages), len(messages) + len(restored), shown, edits))
                 messages += restored
                 originals += [None] * len(restored)
                 at += origin["size"]
             else:
                 unresolved += _refs([view.messages[at]])
                 messages.append(view.messages[at])
-                originals.append(given.originals[at])
+                originals.append(sent.originals[at])
                 at += 1
         history = self._reader.assemble(cache_key, format, messages)
-        return Unfolded(Given(history, originals), combine((), edits), unresolved)
+        return Unfolded(
+            request, Given(history, originals), combine((), (e for run in runs for e in run.edits)), runs, unresolved
+        )
 
     def text(self, owner: Owner, ref: str) -> str:
         """An original. For a checkpoint, the steps of its own fold come first, and then those of each earlier one."""
@@ -182,9 +195,10 @@ def _steps_record(history: History, start: int, end: int) -> Json:
     return {"earlier": history.ref(start) if start else None, "messages": [m.raw for m in history.messages[start:end]]}
 
 
-def _origin_record(history: History, run: Run) -> Json:
+def _origin_record(format: Format, history: History, run: Run) -> Json:
     folded = next((edit.through for edit in run.edits if isinstance(edit, Fold)), 0)
     return {
+        "format": format.name,
         "size": len(run.messages),
         "steps": [history.ref(folded), folded] if folded else None,
         "messages": [message.raw for message in history.messages[max(folded, run.start) : run.end]],
@@ -198,4 +212,10 @@ def _text_key(message: Message) -> str:
 
 
 def _refs(messages: Iterable[Message]) -> list[str]:
-    return [marker.ref for message in messages for marker in markers.in_message(message) if marker.ref]
+    """The refs of what these messages lack. An orphan still shows its text."""
+    return [
+        marker.ref
+        for message in messages
+        for marker in markers.in_message(message)
+        if marker.ref and marker.what != "orphan"
+    ]

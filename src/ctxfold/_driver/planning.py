@@ -24,7 +24,6 @@ def terms_for(config: Config, request: Request, count: Count, original: Callable
         budget=settings.budget(config, request.model, request.output),
         fixed=request.fixed_sizes(count),
         count=count,
-        factor=factor,
         calibration=Calibration(factor),
         pinned=lambda at: pin is not None and bool(pin(original(at))),
         drops_thinking=config.stale_thinking == "drop"

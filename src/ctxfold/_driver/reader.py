@@ -1,12 +1,14 @@
 """Reading requests into histories. A request that adds a step costs that step, and a comparison of the rest."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._core import steps
 from .._core.counting import Count
-from .._core.data import Json
-from .._core.history import History, Message
+from .._core.data import Json, unmarked
+from .._core.history import History, Kind, Message
+from .._core.speakers import OUTPUT
 from .._formats.base import Format
 from .._formats.request import Request, as_message, at_message, read
 from .cache import Cache
@@ -26,12 +28,17 @@ class Given(NamedTuple):
         given = self.originals[at]
         return as_message(self.history.messages[at].raw) if given is None else given
 
+    def reusable(self, at: int) -> Json:
+        """The same for a view. A stored message's cache markers are old, and providers allow only a few."""
+        given = self.originals[at]
+        return unmarked(self.original(at)) if given is None else given
+
 
 class Reader:
     """Remembers recent histories by their first and last message."""
 
-    def __init__(self, count: Count) -> None:
-        self._count = count
+    def __init__(self, count: Count, is_output: Callable[[Json], bool] | None = None) -> None:
+        self._count, self._is_output = count, is_output
         self._histories: Cache[History] = Cache(_CAPACITY)
 
     def read(self, request: Request, scope: str = "") -> Given:
@@ -63,12 +70,20 @@ class Reader:
         originals: list[Any] = list(given)
         for at, new in fresh.items():
             if not isinstance(given[at], dict) or new.raw != given[at]:  # It held an SDK's objects.
-                originals[at] = None
+                originals[at] = as_message(new.raw)
         return Given(history, originals)
 
     def message(self, format: Format, raw: Json) -> Message:
         """Read one message, which the reader then owns."""
-        return read(format, raw, self._count)
+        message = read(format, raw, self._count)
+        if message.role != "user" or not message.parts or message.parts[0].kind is not Kind.TEXT:
+            return message
+        certain = self._is_output is not None and self._is_output(as_message(raw))
+        if not certain and not OUTPUT.match(message.parts[0].text):
+            return message
+        parts = tuple(replace(p, kind=Kind.RESULT, loose=True) if p.kind is Kind.TEXT else p for p in message.parts)
+        output = replace(message, role="tool", parts=parts)
+        return output if certain else replace(message, as_output=output)
 
     def recalled(self, key: Hashable) -> History:
         """The history last assembled under this key, or an empty one."""

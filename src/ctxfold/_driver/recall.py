@@ -8,6 +8,7 @@ from .._core.errors import InvalidInput
 from .._engine.clip import fit
 
 Lines = str | int | tuple[int, int] | None
+_WINDOW = 1500
 _AROUND = 150  # Characters on each side of a match in a long line.
 
 
@@ -55,9 +56,14 @@ def _matches(text: str, pattern: str, first: int) -> Iterator[str]:
     except (re.error, TypeError, OverflowError, RecursionError) as error:
         raise InvalidInput(f"pattern: {pattern!r:.60} is not a regular expression: {error}") from None
     for number, line in enumerate(text.split("\n"), first):
+        if len(line) <= 4 * _AROUND:
+            yield from [f"{number}: {line}"] if compiled.search(line) else ()
+            continue
         at = 0
-        while at <= len(line) and (match := compiled.search(line, at)):
-            short = len(line) <= 4 * _AROUND
-            start, end = (0, len(line)) if short else (max(0, match.start() - _AROUND), match.end() + _AROUND)
-            yield f"{number}: {'…' * bool(start)}{line[start:end]}{'…' * (end < len(line))}"
-            at = end if end < len(line) else len(line) + 1
+        while at < len(line):
+            # A pattern such as `.*x` takes quadratic time, so a long line is searched a window at a time.
+            if (match := compiled.search(line, at, at + _WINDOW)) is None:
+                at += _WINDOW - 2 * _AROUND
+                continue
+            start, at = max(0, match.start() - _AROUND), match.end() + _AROUND
+            yield f"{number}: {'…' * bool(start)}{line[start:at]}{'…' * (at < len(line))}"

@@ -31,15 +31,18 @@ def on_arrival(config: Config) -> list[Layer]:
 
 def at_trigger(config: Config) -> list[Layer]:
     """The layers that make up a compaction."""
-    return [*(_CHOSEN[name] for name in config.layers if name != "guard"), shed, squeeze]
+    return [*(_CHOSEN[name] for name in config.layers), shed, squeeze]
 
 
-def run(draft: Draft, layers: Iterable[Layer]) -> tuple[Draft, list[LayerReport]]:
-    """Apply each layer's proposal in turn."""
-    reports = []
+def run(draft: Draft, layers: Iterable[Layer], so_far: Iterable[LayerReport] = ()) -> tuple[Draft, list[LayerReport]]:
+    """Apply each layer's proposal in turn. A layer that runs again is reported again only if it acts."""
+    reports = list(so_far)
     for layer in layers:
         edits, reason = layer(draft)
-        before, draft = draft, draft.apply(edits, layer.__name__)
-        freed = before.tokens - draft.tokens
-        reports.append(LayerReport(name=layer.__name__, edits=len(edits), tokens_freed=freed, reason=reason))
+        before, draft, name = draft, draft.apply(edits, layer.__name__), layer.__name__
+        if edits or all(report.name != name for report in reports):
+            reports = [report for report in reports if report.name != name or report.edits]
+            reports.append(
+                LayerReport(name=name, edits=len(edits), tokens_freed=before.tokens - draft.tokens, reason=reason)
+            )
     return draft, reports

@@ -7,11 +7,11 @@ from typing import Any
 
 from .._core import markers
 from .._core.config import Config
-from .._core.data import Json, parse, readable
+from .._core.data import Json, parse, readable, well_formed
 from .._core.history import Pair, Step
 from .._core.redact import redact
 from . import tools
-from .clip import ERROR, excerpt, one_line
+from .clip import ERROR, Excerpts, one_line
 
 _PATH = ("file_path", "path", "filePath", "filename", "file", "target_file", "absolute_path", "notebook_path")
 _RANGE = ("offset", "start_line", "startLine", "view_range", "line_range", "limit", "end_line", "endLine")
@@ -52,8 +52,8 @@ def actions(step: Step, config: Config) -> list["Action"]:
 
 def safe(text: str, config: Config) -> str:
     """Text that may be copied into a checkpoint or a stub."""
-    text = redact(excerpt(text, _MOST) if len(text) > _MOST else text)
-    return config.redact(text) if config.redact else text
+    text = redact(Excerpts(text)(_MOST))
+    return well_formed(config.redact(text) if config.redact else text)
 
 
 class Action:
@@ -66,7 +66,9 @@ class Action:
         self.arguments: Json = arguments if isinstance(arguments, dict) else {"input": pair.call.part.text}
         self.kind = tools.kind_of(pair.call.part.name, config.tool_kinds)
         self.path = one_line(self.text(*_PATH) or "", 400) if self.kind in ("read", "write") else ""
-        self.range = " ".join(f"{key}={self.arguments[key]}" for key in _RANGE if self.arguments.get(key))
+        self.range = " ".join(
+            f"{key}={self.arguments[key]!a:.24}".replace("'", "") for key in _RANGE if self.arguments.get(key)
+        )
         if self.kind == "write" and self.arguments.get("command") == "view":
             self.kind = "read"
         elif self.kind == "run" and "*** Begin Patch" in self.command:

@@ -43,7 +43,12 @@ def shed(draft: Draft) -> Proposal:
         held = draft.size_of(spot)
         too_large = size + draft.fixed.bytes > share * config.max_bytes and held.bytes > len(spot.part.text) + 500
         needed = too_large or (images > share * config.max_images and held.images)
-        if needed and spot.part.kind in (Kind.RESULT, Kind.MEDIA) and (spot.part.extra_bytes or spot.part.images):
+        if (
+            needed
+            and not spot.part.rigid
+            and spot.part.kind in (Kind.RESULT, Kind.MEDIA)
+            and (spot.part.extra_bytes or spot.part.images)
+        ):
             edits.append(stub(draft, spot))
             size, images = size - held.bytes + 500, images - held.images
     return Proposal(edits, f"cleared {some(len(edits), 'attachment')}")
@@ -80,8 +85,8 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
     ranked += [(1, spot, None) for spot in draft.history.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
     for _, spot, cause in sorted(ranked, key=lambda item: (item[0], item[1][:2])):
         edit = draft.edit_of(spot)
-        stubbed = isinstance(edit, Replace) and not edit.keeps_media
-        if spot.at < end and not stubbed and draft.size_of(spot).tokens > _WORTHWHILE and not draft.protected(spot.at):
+        settled = spot.part.rigid or (isinstance(edit, Replace) and not edit.keeps_media)
+        if spot.at < end and not settled and draft.size_of(spot).tokens > _WORTHWHILE and not draft.protected(spot.at):
             yield spot, cause
 
 

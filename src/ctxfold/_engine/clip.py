@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from .._core import markers
 from .._core.counting import Count
-from .._core.data import parse, readable
+from .._core.data import parse, readable, well_formed
 from .._core.edits import Replace
 from .._core.history import Kind, Spot
 from .draft import Draft
@@ -17,7 +18,7 @@ ERROR = re.compile(
 )
 _JSON_LIMIT = 2_000_000  # Parsing takes ten times the text's memory, and so little of a larger one would show.
 _HEAD, _MIDDLE = 0.5, 0.2
-_LINE = 240
+_LINE, _MOST_KEPT = 240, 5000
 
 
 def clip_part(draft: Draft, spot: Spot, limit: int) -> Replace:
@@ -29,16 +30,19 @@ def clip_part(draft: Draft, spot: Spot, limit: int) -> Replace:
     clipped = ""
     if isinstance(value, (dict, list)):
         note = f"{marker} Long lists and strings are cut short.{hint}"
-        clipped = fit(lambda size: readable({"note": note, "result": _pruned(value, size)}), len(text), limit, count)
+        clipped = fit(
+            lambda size: well_formed(readable({"note": note, "result": _pruned(value, size)})), len(text), limit, count
+        )
     if not clipped or count(clipped) > limit:
         note = f"{marker} Too long to show whole ({text.count(chr(10)) + 1:,} lines).{hint}"
-        clipped = fit(lambda size: f"{note}\n{excerpt(text, size)}".rstrip(), len(text), limit, count)
+        excerpt = Excerpts(text)
+        clipped = fit(lambda size: f"{note}\n{excerpt(size)}".rstrip(), len(text), limit, count)
     return Replace(at=spot.at, slot=spot.slot, text=clipped, keeps_media=spot.part.kind is Kind.RESULT)
 
 
 def shorten(text: str, limit: int, count: Count, keep: re.Pattern[str] = ERROR) -> str:
     """The text, or an excerpt of it within `limit` tokens."""
-    return fit(lambda size: excerpt(text, size, keep), len(text), limit, count)
+    return fit(Excerpts(text, keep), len(text), limit, count)
 
 
 def fit(make: Callable[[int], str], most: int, limit: int, count: Count) -> str:
@@ -49,34 +53,51 @@ def fit(make: Callable[[int], str], most: int, limit: int, count: Count) -> str:
     return text
 
 
-def excerpt(text: str, size: int, keep: re.Pattern[str] = ERROR) -> str:
-    """About `size` characters: the head, the lines between that match `keep`, and the tail."""
-    if len(text) <= size or not size:
-        return text[:size]
-    spans = [(0, _line_end(text, int(size * _HEAD)))]
-    stop, spare = len(text) - int(size * (1 - _HEAD)), size * _MIDDLE
-    while (match := keep.search(text, spans[-1][1], stop)) is not None:
-        earliest = max(spans[-1][1], match.start() - _LINE // 2)
-        start = max(earliest, text.rfind("\n", earliest, match.start()) + 1)
-        end = text.find("\n", start, start + _LINE) + 1 or start + _LINE
-        if (spare := spare - (end - start) - 30) < 0:
-            break
-        spans.append((start, end))
-    left = size - sum(end - start for start, end in spans)
-    start = max(spans[-1][1], len(text) - left)
-    spans.append((text.find("\n", start - 1, start + left // 3) + 1 or start, len(text)))
+class Excerpts:
+    """Called with a size in characters, gives the head, the lines between that match `keep`, and the tail."""
 
-    pieces, shown, line = [], 0, 1
-    for start, end in spans:
-        if start > shown:
-            lines = text.count("\n", shown, start)
-            whole = text[shown - 1] == text[start - 1] == "\n"
-            gap = f"lines {line}-{line + lines - 1}" if whole else f"{start - shown:,} characters"
-            pieces.append(f"[… {gap} left out …]\n" if whole else f"\n[… {gap} left out …]\n")
-            line += lines
-        pieces.append(text[start:end])
-        shown, line = end, line + text.count("\n", start, end)
-    return "".join(pieces)
+    def __init__(self, text: str, keep: re.Pattern[str] = ERROR) -> None:
+        self._text, self._keep = text, keep
+
+    def __call__(self, size: int) -> str:
+        text = self._text
+        if len(text) <= size or not size:
+            return text[:size]
+        pieces, shown, line = [], 0, 1
+        for start, end in self._spans(size):
+            if start > shown:
+                lines = text.count("\n", shown, start)
+                whole = text[shown - 1] == text[start - 1] == "\n"
+                gap = f"lines {line}-{line + lines - 1}" if whole else f"{start - shown:,} characters"
+                pieces.append(f"[… {gap} left out …]\n" if whole else f"\n[… {gap} left out …]\n")
+                line += lines
+            pieces.append(text[start:end])
+            shown, line = end, line + text.count("\n", start, end)
+        return "".join(pieces)
+
+    def _spans(self, size: int) -> list[tuple[int, int]]:
+        text = self._text
+        spans = [(0, _line_end(text, int(size * _HEAD)))]
+        stop, spare = len(text) - int(size * (1 - _HEAD)), size * _MIDDLE
+        for start, end in self._kept:
+            if spans[-1][1] <= start < stop:
+                if (spare := spare - (end - start) - 30) < 0:
+                    break
+                spans.append((start, end))
+        left = size - sum(end - start for start, end in spans)
+        start = max(spans[-1][1], len(text) - left)
+        return [*spans, (text.find("\n", start - 1, start + left // 3) + 1 or start, len(text))]
+
+    @cached_property
+    def _kept(self) -> list[tuple[int, int]]:
+        """Found once, however many sizes are tried."""
+        text, spans, end = self._text, list[tuple[int, int]](), 0
+        while len(spans) < _MOST_KEPT and (match := self._keep.search(text, end)):
+            earliest = max(end, match.start() - _LINE // 2)
+            start = max(earliest, text.rfind("\n", earliest, match.start()) + 1)
+            end = text.find("\n", start, start + _LINE) + 1 or start + _LINE
+            spans.append((start, end))
+        return spans
 
 
 def one_line(text: str, size: int) -> str:
@@ -92,7 +113,7 @@ def _line_end(text: str, at: int) -> int:
 def _pruned(value: Any, size: int, depth: int = 0) -> Any:
     """A JSON value of about `size` characters, with its first items whole rather than all of them in shreds."""
     if isinstance(value, str):
-        return excerpt(value, max(size, 60))
+        return Excerpts(value)(max(size, 60))
     if not isinstance(value, (dict, list)) or len(readable(value)) <= size:
         return value
     if depth > 8:

@@ -46,8 +46,6 @@ class Terms:
     fixed: Mapping[str, Size]
     """The system prompt and the tool definitions."""
     count: Count
-    factor: float = 1.0
-    """The model family's, which unlike the calibration is the same on every request."""
     calibration: Calibration = Calibration()
     pinned: Callable[[int], bool] = lambda at: False
     drops_thinking: bool = True
@@ -136,8 +134,11 @@ class Draft:
         mended = {edit.at for edit in self.edits if isinstance(edit, Mend)}
         for step in (step for step in self.steps if step.start in mended) if mended else ():
             notes = [markers.no_result(call.part.id) for call, result in step.pairs if result is None]
-            notes += [markers.orphaned(messages[at].ref(slot), "") for at, slot, _ in step.orphans]
-            sizes[step.start - start] = total([sizes[step.start - start], *map(self._note_size, notes)])
+            # An orphan is counted again with its label, since texts can come to more together than apart.
+            texts = [(spot, getattr(self.edit_of(spot), "text", spot.part.text)) for spot in step.orphans]
+            notes += [markers.orphaned(messages[at].ref(slot), text) for (at, slot, _), text in texts]
+            twice = Size(-sum(self.terms.count(text) for _, text in texts), -sum(len(text) for _, text in texts))
+            sizes[step.start - start] = total([sizes[step.start - start], twice, *map(self._note_size, notes)])
         return sizes
 
     @cached_property

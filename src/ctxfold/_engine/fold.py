@@ -98,8 +98,12 @@ def _kept(draft: Draft, end: int) -> tuple[int, ...]:
             continue
         # One that is more than text may add or remove tools.
         needed = policy == "keep" or any(part.kind is not Kind.TEXT for part in message.parts)
-        if needed or (policy != "drop" and message.digest not in seen and message.size.tokens <= spare):
+        # The provider's own compaction covers its earlier ones.
+        sort = "compaction" if any(part.name == "compaction" for part in message.parts) else message.digest
+        if sort in seen and (sort == "compaction" or not needed):
+            continue
+        if needed or (policy != "drop" and message.size.tokens <= spare):
             kept.append(at)
-            seen.add(message.digest)
+            seen.add(sort)
             spare -= message.size.tokens
     return tuple(reversed(kept))

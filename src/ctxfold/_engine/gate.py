@@ -3,7 +3,7 @@ the cooldown, then the thresholds."""
 
 from typing import NamedTuple
 
-from .._core.history import History, Kind
+from .._core.history import History
 from .._core.speakers import typed
 from .draft import Draft
 
@@ -50,5 +50,5 @@ def turn_starts(history: History, start: int) -> list[int]:
     return [
         at
         for at, message in enumerate(history.messages[start:], start)
-        if message.role == "user" and any(part.kind is Kind.TEXT and typed(part.text) for part in message.parts)
+        if message.role == "user" and any(map(typed, message.parts))
     ]

@@ -9,18 +9,19 @@ _LEAST = 200  # Below this a clipped result would be all marker.
 
 
 def guard(draft: Draft) -> Proposal:
-    """Clip each result whose text is above `max_result`."""
-    terms = draft.terms
-    # Calibration is left out: a limit that moved would clip results that earlier views have shown.
-    setting, whole = terms.config.max_result, terms.budget / terms.factor - draft.fixed.tokens
-    limit = max(_LEAST, int(setting * whole if isinstance(setting, float) else setting / terms.factor))
+    """Clip each result whose text is above `max_result`. One that the model has answered waits for a compaction."""
+    messages, first = draft.history.messages, draft.reset or draft.start
+    if not draft.due:
+        first = next((at for at in reversed(range(first, len(messages))) if messages[at].role == "assistant"), first)
+    setting = draft.terms.config.max_result
+    limit = max(_LEAST, int(setting * draft.room) if isinstance(setting, float) else draft.amount(setting))
     edits = [
         clip_part(draft, spot, limit)
-        for at, size in enumerate(draft.sizes, draft.start)
-        if size.tokens > limit and at >= (draft.reset or 0) and not draft.protected(at)
+        for at in range(first, len(messages))
+        if messages[at].size.tokens > limit and not draft.protected(at)
         for spot in draft.history.spots(at, at + 1)
         if spot.part.kind is Kind.RESULT
-        and not draft.edit_of(spot)
+        and not (spot.part.rigid or draft.edit_of(spot))
         and draft.size_of(spot).tokens - spot.part.extra_tokens > limit
     ]
     return Proposal(

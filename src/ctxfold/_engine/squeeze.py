@@ -18,6 +18,7 @@ from .fold import checkpoint
 from .tail import cuts
 
 _AIM = 0.9  # Of the room, so that a short next step does not need another compaction.
+_FIXED = {"system": "the system prompt", "tools": "the tool definitions"}
 _MARKER = 60  # Tokens. A clipped text is at least about this long.
 
 
@@ -84,9 +85,11 @@ def _clips(draft: Draft, start: int, aim: int, precious: bool) -> list[Edit]:
 
 def _may_clip(draft: Draft, spot: Spot, precious: bool) -> bool:
     role, kind = draft.history.messages[spot.at].role, spot.part.kind
+    if spot.part.rigid:
+        return False
     if precious:
         return kind in (Kind.RESULT, Kind.MEDIA, Kind.TEXT) and role != "system"
-    injected = kind is Kind.TEXT and role == "user" and not typed(spot.part.text)
+    injected = kind is Kind.TEXT and role == "user" and not typed(spot.part)
     return (kind is Kind.RESULT or injected) and not draft.protected(spot.at)
 
 
@@ -98,8 +101,7 @@ def _explain(draft: Draft) -> str:
             f"cannot fit max_bytes={config.max_bytes:,} and max_images={config.max_images}: the system prompt, "
             f"the tool definitions and the newest step come to {size:,} bytes and {images} images"
         )
-    names = {"system": "the system prompt", "tools": "the tool definitions"}
-    shares = {names.get(name, repr(name)): size.tokens for name, size in terms.fixed.items()}
+    shares = {_FIXED[name]: size.tokens for name, size in terms.fixed.items()}
     if draft.room > 0:
         shares["the smallest form of the conversation, with its newest step,"] = draft.used
     needs = [f"{name} {ceil(tokens * terms.calibration.scale):,}" for name, tokens in shares.items() if tokens]

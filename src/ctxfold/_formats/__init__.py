@@ -1,15 +1,23 @@
 """The wire formats. Only this package knows what a message looks like."""
 
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 
 from .._core.data import Json
 from .._core.errors import unknown
-from .anthropic import Anthropic
 from .base import Format
-from .openai_chat import OpenAIChat
 
-# Plain text reads the same in several formats, so the first with the right list key is the default.
-FORMATS: dict[str, Format] = {format.name: format for format in (OpenAIChat(), Anthropic())}
+# Each has a FORMAT. Plain text reads the same in several, so the first with the right list key is the default.
+_MODULES = (
+    "openai_chat",
+    "anthropic",
+    "openai_responses",
+    "gemini",
+    "bedrock",
+    "langchain",
+    "pi",
+)
+FORMATS: dict[str, Format] = {f.name: f for f in (import_module(f".{name}", __name__).FORMAT for name in _MODULES)}
 
 
 def named(name: str) -> Format:
@@ -19,10 +27,12 @@ def named(name: str) -> Format:
     return FORMATS[name]
 
 
-def recognise(messages: Iterable[Json], body: Json, candidates: Sequence[Format]) -> Format:
+def recognise(messages: Iterable[Json], body: Json, candidates: Sequence[Format]) -> Format | None:
     """The format that claims the earliest message, or failing that the body."""
+    if len(candidates) == 1:
+        return candidates[0]
     for raw in messages:
         for format in candidates:
             if format.claims(raw):
                 return format
-    return next((format for format in candidates if format.claims_body(body)), candidates[0])
+    return next((format for format in candidates if format.claims_body(body)), None)

@@ -25,8 +25,13 @@ class Format(ABC):
     grammar: ClassVar[Grammar]
     list_key: ClassVar[str] = "messages"
     content_key: ClassVar[str] = "content"
-    fixed_keys: ClassVar[tuple[str, ...]]
+    role_key: ClassVar[str] = "role"
+    user_role: ClassVar[str] = "user"
+    fixed_keys: ClassVar[tuple[str, ...]] = ("system", "tools")
     """Fields of a request body that the model reads, beside the messages."""
+    model_key: ClassVar[str] = "model"
+    output_paths: ClassVar[tuple[tuple[str, ...], ...]] = (("max_completion_tokens",), ("max_tokens",))
+    """Where a body may cap the output."""
     system_may_lead: ClassVar[bool] = True
     """Whether a system message may come before the first user message."""
 
@@ -42,6 +47,18 @@ class Format(ABC):
         """Whether this request's other fields could only be in this format."""
         return False
 
+    def fixed(self, body: Json) -> Json:
+        """The fields that the model reads, beside the messages."""
+        return {key: body[key] for key in self.fixed_keys if body.get(key)}
+
+    def listed(self, messages: Any) -> Any:
+        """The messages as a list, where the API also takes shorter forms."""
+        return messages
+
+    def off_limits(self, body: Json, messages: Sequence[Any]) -> str | None:
+        """Why this request must pass through untouched, if it must."""
+        return None
+
     def checks_thinking_itself(self, body: Json) -> bool:
         """Whether the request asks the server to drop stale thinking."""
         return False
@@ -55,8 +72,8 @@ class Format(ABC):
         """Read one block of content."""
 
     @abstractmethod
-    def answer(self, call: Part, error: str) -> Json:
-        """A message that holds only a failed result for this call."""
+    def answer(self, call: Part, original: Json, error: str) -> Json:
+        """A message that holds only a failed result for this call, whose original is given too."""
 
     def say(self, role: Role, text: str) -> Json:
         """A message that holds only text."""
@@ -72,13 +89,21 @@ class Format(ABC):
             return {**self.text_block(text), **cache_markers([value])}
         if not isinstance(value, list):
             return text
-        media = [b for b in value if keeps_media and isinstance(b, dict) and self.read_block(b, ()).kind is Kind.MEDIA]
+        media = self.media_in(value if keeps_media else None)
         markers = cache_markers([block for block in value if block not in media])
         return [{**self.text_block(text), **markers}, *media] if media or markers else text
 
+    def media_in(self, content: object) -> list[Json]:
+        """The blocks of some content that are media."""
+        blocks = content if isinstance(content, list) else ()
+        return [block for block in blocks if isinstance(block, dict) and self.read_block(block, ()).kind is Kind.MEDIA]
+
     def join(self, first: Json, second: Json) -> list[Json]:
-        """Two neighbouring messages, as one if they have the same role."""
-        if first.get("role") != second.get("role") or first.get("role") not in ("user", "system"):
+        """Two neighbouring messages, as one if the provider wants that."""
+        role = first.get(self.role_key)
+        if role != second.get(self.role_key) or not (
+            role == self.user_role or (role == "system" and not self.system_may_lead)
+        ):
             return [first, second]
         contents = [message.get(self.content_key) or [] for message in (first, second)]
         if all(isinstance(content, str) for content in contents):
@@ -138,6 +163,20 @@ def opaque(block: Json, path: Path, kind: Kind = Kind.OTHER) -> Part:
     return Part(kind, path, text, extra_tokens=hidden // 4, extra_bytes=hidden)
 
 
+def thinking(path: Path, text: object, signature: object) -> Part:
+    """Signed reasoning. The signature holds all of it, and the text may be a summary or nothing."""
+    shown, hidden = str(text or ""), len(signature) if isinstance(signature, (str, bytes)) else 0
+    unseen = max(0, hidden - len(shown)) // 4
+    return Part(Kind.THINKING, path, shown, signed=bool(hidden), extra_tokens=unseen, extra_bytes=hidden)
+
+
+def objects(holder: Json, key: str) -> list[Json]:
+    """A field that must be a list of objects, if it is there."""
+    if not isinstance(items := holder.get(key) or [], list) or not all(isinstance(item, dict) for item in items):
+        raise InvalidInput(f"{key!r} must be a list of objects")
+    return items
+
+
 def string(holder: Json, key: str) -> str:
     """A field that must be text."""
     if not isinstance(value := holder.get(key), str):
@@ -150,9 +189,9 @@ def nested(holder: Json, key: str) -> Json:
     return value if isinstance(value := holder.get(key), dict) else {}
 
 
-def role_of(raw: Json, roles: dict[str, Role]) -> Role:
+def role_of(raw: Json, roles: dict[str, Role], key: str = "role") -> Role:
     """The neutral name of a message's role."""
-    if (role := string(raw, "role")) not in roles:
+    if (role := string(raw, key)) not in roles:
         raise InvalidInput(f"unknown role {role!r:.40}; expected one of {', '.join(roles)}")
     return roles[role]
 

@@ -2,10 +2,9 @@
 
 from .._core import media
 from .._core.data import Json, Path, readable
-from .._core.errors import InvalidInput
 from .._core.history import Kind, Part, Role
 from .._core.steps import Grammar
-from .base import Format, Reading, block_types, nested, opaque, role_of, string
+from .base import Format, Reading, block_types, nested, objects, opaque, role_of, string
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -25,11 +24,12 @@ class OpenAIChat(Format):
 
     name = "openai-chat"
     grammar = Grammar(long_replies=False, gathered_results=False)
-    fixed_keys = ("tools", "functions", "response_format")
+    fixed_keys = ("system", "tools", "functions", "response_format")
 
     def claims(self, raw: Json) -> bool:
         calls = raw.get("tool_calls") or raw.get("function_call")
-        return bool(raw.get("role") in ("tool", "function") or calls or block_types(raw) & _MEDIA.keys())
+        own = raw.get("role") in ("tool", "function") or calls or block_types(raw) & _MEDIA.keys()
+        return bool(own) and "role" in raw and "parts" not in raw
 
     def read(self, raw: Json) -> Reading:
         role = role_of(raw, _ROLES)
@@ -42,10 +42,7 @@ class OpenAIChat(Format):
             parts.append(opaque({"reasoning_details": raw["reasoning_details"]}, ("reasoning_details",), Kind.THINKING))
         parts += self.read_content(raw.get("content"), ("content",))
         parts += [Part(Kind.OTHER, (key,), raw[key]) for key in ("name", "refusal") if isinstance(raw.get(key), str)]
-        calls = raw.get("tool_calls") or []
-        if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
-            raise InvalidInput("'tool_calls' must be a list of objects")
-        for index, call in enumerate(calls):
+        for index, call in enumerate(objects(raw, "tool_calls")):
             parts.append(
                 _call(nested(call, "function") or nested(call, "custom"), ("tool_calls", index), string(call, "id"))
             )
@@ -62,7 +59,7 @@ class OpenAIChat(Format):
             return media.part(path, sort, nested(block, kind).get(key, block.get(kind)))
         return media.in_block(block, path) or opaque(block, path)
 
-    def answer(self, call: Part, error: str) -> Json:
+    def answer(self, call: Part, original: Json, error: str) -> Json:
         if call.path == ("function_call",):
             return {"role": "function", "name": call.name, "content": error}
         return {"role": "tool", "tool_call_id": call.id, "content": error}
@@ -79,3 +76,6 @@ def _answered(raw: Json) -> str:
         return _LEGACY + string(raw, "name")
     several = raw.get("tool_call_ids")  # SWE-agent's spelling.
     return str(several[0]) if isinstance(several, list) and several else string(raw, "tool_call_id")
+
+
+FORMAT = OpenAIChat()

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 from .._core import markers
 from .._core.counting import MESSAGE_TOKENS, Count, measure
-from .._core.data import CACHE_MARKERS, Json, dumps, fingerprint, plain, readable
+from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Message, Size, total
 from . import FORMATS, named, recognise
 from .base import Format
 
-_OUTPUT_KEYS = ("max_completion_tokens", "max_tokens")
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
 
 
@@ -29,31 +29,46 @@ class Request:
     """The rest, as given."""
     fixed: Json
     """What else the model reads, by name: tool definitions, and a system prompt that is not a message."""
+    guessed: bool = False
+    """Nothing in it is particular to its format."""
 
     @property
     def model(self) -> str | None:
         """The model that the body names."""
-        return model if isinstance(model := (self.body or {}).get("model"), str) else None
+        return model if isinstance(model := (self.body or {}).get(self.format.model_key), str) else None
 
     @property
     def output(self) -> int | None:
         """The most output that the body asks for."""
-        return next((v for key in _OUTPUT_KEYS if isinstance(v := (self.body or {}).get(key), int) and v > 0), None)
+        for path in self.format.output_paths:
+            value: Any = self.body
+            for key in path:
+                value = value.get(key) if isinstance(value, dict) else getattr(value, key, None)
+            if isinstance(value, int) and value > 0:
+                return value
+        return None
+
+    @property
+    def off_limits(self) -> str | None:
+        """Why it must pass through untouched, if it must."""
+        return self.format.off_limits(self.body or {}, self.messages)
 
     def fixed_sizes(self, count: Count) -> dict[str, Size]:
-        """The size of each thing that no layer may touch."""
-        sizes = {}
+        """The sizes of the system prompt and of the tool definitions, which no layer may touch."""
+        sizes = {"system": [read(self.format, plain(raw), count).size for raw in self.prompt], "tools": []}
         for name, value in self.fixed.items():
-            text = "\n".join(_texts(value))
-            sizes[name] = Size(count(text) + MESSAGE_TOKENS, len(dumps(value)))
-        prompt = [read(self.format, raw, count).size for raw in self.prompt]
-        sizes["system"] = total([sizes.get("system", Size()), *prompt])
-        return sizes
+            size = Size(count("\n".join(_texts(value))) + MESSAGE_TOKENS, len(readable(value).encode(errors="replace")))
+            sizes["system" if name.startswith(("system", "instructions")) else "tools"].append(size)
+        return {name: total(parts) for name, parts in sizes.items()}
 
     def rebuilt(self, messages: Sequence[Json]) -> tuple[list[Json], Any]:
         """The whole message list with this history in it, and the request in the shape that came in."""
         whole = [*self.prompt, *messages]
-        return whole, whole if self.body is None else {**self.body, self.format.list_key: whole}
+        if self.body is None:
+            return whole, whole
+        given = self.body[self.format.list_key]
+        unchanged = isinstance(given, str) and whole == list(self.messages)
+        return whole, {**self.body, self.format.list_key: given if unchanged else whole}
 
 
 def open_request(given: Any, format: str | None = None, system: Any = None, tools: Any = None) -> Request:
@@ -66,20 +81,20 @@ def open_request(given: Any, format: str | None = None, system: Any = None, tool
             raise InvalidInput(f"not a conversation: the request has no {' or '.join(map(repr, keys))} field")
         body, messages = dict(given), given[key]
         candidates = [candidate for candidate in candidates if candidate.list_key == key]
-    if not isinstance(messages, (list, tuple)):
+    claimed = recognise(_objects(messages if isinstance(messages, (list, tuple)) else ()), body or {}, candidates)
+    chosen = claimed or candidates[0]
+    if not isinstance(messages := chosen.listed(messages), (list, tuple)):
         raise InvalidInput(f"not a conversation: expected a list of messages, not {messages!r:.40}")
-    chosen = recognise(_objects(messages), body or {}, candidates)
 
     prompt = []
     for index, raw in enumerate(messages):
         with at_message(index):
-            reading = chosen.read(as_message(raw))
+            reading = chosen.read(copy := as_message(raw))
         if reading.role != "system" or any(map(markers.opening, reading.parts)):
             break
-        prompt.append(raw if raw == (copy := plain(raw)) else copy)
-    fixed = {key: value for key in ("system", *chosen.fixed_keys) if (value := (body or {}).get(key))}
-    fixed |= {key: value for key, value in (("system", system), ("tools", tools)) if value}
-    return Request(chosen, body, prompt, messages[len(prompt) :], plain(fixed))
+        prompt.append(raw if isinstance(raw, dict) and raw == copy else copy)
+    fixed = chosen.fixed(body or {}) | {key: value for key, value in (("system", system), ("tools", tools)) if value}
+    return Request(chosen, body, prompt, messages[len(prompt) :], fixed, guessed=claimed is None)
 
 
 def as_message(given: Any) -> Json:
@@ -93,9 +108,11 @@ def read(format: Format, raw: Json, count: Count) -> Message:
     """Read and measure a message."""
     identity, length = fingerprint(raw)
     role, parts, attached = format.read(raw)
+    kinds = {part.kind for part in parts if part.text or part.kind is not Kind.OTHER}
+    role = "tool" if role == "user" and kinds == {Kind.RESULT} else role
     sizes = tuple(measure(part, count) for part in parts)
     size = Size(MESSAGE_TOKENS + sum(s.tokens for s in sizes), length + _SLACK, sum(s.images for s in sizes))
-    resets, marked = any(part.kind is Kind.SUMMARY for part in parts), any(map(markers.opening, parts))
+    resets, marked = Kind.SUMMARY in kinds, any(map(markers.opening, parts))
     return Message(raw, role, tuple(parts), sizes, size, identity, attached, resets, marked)
 
 
@@ -109,17 +126,20 @@ def at_message(index: int) -> Iterator[None]:
 
 
 def _objects(messages: Sequence[Any]) -> Iterator[Json]:
-    """The messages as dicts, copying only those that hold an SDK's objects where a format would look."""
+    """The messages that are objects, as dicts. Only those with an SDK's objects where a format looks are copied."""
     for index, raw in enumerate(messages):
         content = raw.get("content") if isinstance(raw, dict) else [raw]
         if isinstance(content, list) and not all(isinstance(block, dict) for block in content):
             with at_message(index):
-                raw = as_message(raw)
-        yield raw
+                raw = plain(raw)
+        if isinstance(raw, dict):
+            yield raw
 
 
 def _texts(value: Any) -> Iterator[str]:
-    for item in value if isinstance(value, list) else [value]:
+    """What the model reads of a system prompt or of tools. Some SDKs take functions, which count by their docs."""
+    for item in value if isinstance(value, (list, tuple)) else [value]:
+        item = plain(item) if not callable(item) else f"{signature(item)} {item.__doc__}"
         if isinstance(item, dict):
             item = item.get("text") or readable({k: v for k, v in item.items() if k not in CACHE_MARKERS})
         yield str(item)

@@ -15,7 +15,8 @@ def prompt_tokens(usage: object) -> int | None:
         return figures
     if isinstance(figures, dict):
         # With server tools the top level adds up several readings of the prompt.
-        rounds = [r for r in figures.get("iterations") or () if isinstance(r, dict) and r.get("type") == "message"]
+        rounds = figures["iterations"] if isinstance(figures.get("iterations"), list) else []
+        rounds = [r for r in rounds if isinstance(r, dict) and r.get("type") == "message"]
         figures = rounds[-1] if rounds else figures
         for key in _TOTALS:
             if isinstance(tokens := figures.get(key), int):

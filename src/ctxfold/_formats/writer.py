@@ -74,7 +74,8 @@ class Writer:
         rest = []
         for call, result in () if step.pending else step.pairs:
             if result is None:
-                rest.append(self.format.answer(call.part, markers.no_result(call.part.id)))
+                original = value_at(messages[call.at].raw, call.part.path)
+                rest.append(self.format.answer(call.part, original, markers.no_result(call.part.id)))
             else:
                 others = [slot for slot in range(len(messages[result.at].parts)) if slot != result.slot]
                 rest.append(self._message(result.at, without=others))
@@ -90,10 +91,12 @@ class Writer:
     def _fold(self, fold: Fold) -> Run:
         following = self._run(fold.end) if fold.through > fold.end else Run(fold.end, fold.end, [])
         notes = [(role, self.format.say(role, text)) for role, text in fold.notes]
-        late = [note for role, note in notes if role == "system" and not self.format.system_may_lead]
-        early = [note for _, note in notes if note not in late]
-        # A system message in mid-conversation must follow the user's message and precede a reply.
-        messages = self._joined([*early, *following.messages, *late, *map(self.original, fold.kept)])
+        kept = [self.original(at) for at in fold.kept]
+        if self.format.system_may_lead:
+            messages = self._joined([*(note for _, note in notes), *kept, *following.messages])
+        else:  # A system message must then follow the user's message, and precede a reply.
+            early, late = ([note for role, note in notes if (role == "system") == is_late] for is_late in (False, True))
+            messages = self._joined([*early, *following.messages, *late, *kept])
         return Run(fold.at, following.end, messages)
 
     def _joined(self, messages: list[Json]) -> list[Json]:

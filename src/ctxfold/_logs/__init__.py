@@ -2,11 +2,26 @@
 
 from typing import BinaryIO
 
+from .._core.errors import unknown
+from .._formats import FORMATS
 from .base import Log as Log
+from .claude_code import ClaudeCode
+from .codex import Codex
+from .pi import Pi
 from .plain import Plain
+from .rollout import Rollout
 from .source import read
+
+LOGS: dict[str, type[Log]] = {log.name: log for log in (Pi, Codex, ClaudeCode, Rollout)}
 
 
 def open_log(stream: BinaryIO, format: str | None = None) -> Log:
-    """Read a file."""
-    return Plain(read(stream), format)
+    """Read a file. `format` names a kind of log, or the wire format of plain messages."""
+    if format is not None and format not in LOGS and format not in FORMATS:
+        raise unknown("format", format, [*FORMATS, *LOGS])
+    source = read(stream)
+    if format in LOGS:
+        return LOGS[format](source)
+    # A wire format's name does not hide a log that holds messages in that format.
+    log = next((log(source) for log in LOGS.values() if log.claims(source)), None)
+    return log if log and format in (None, log.format) else Plain(source, format)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from .._core.data import Json
 from .._core.report import View
 from .source import Source
 
@@ -12,6 +13,8 @@ class Log(ABC):
     """A file that holds a conversation."""
 
     name: ClassVar[str]
+    needs_checkpoint: ClassVar[bool] = False
+    """Its agent records a compaction by a summary, so stubs alone will not do."""
 
     def __init__(self, source: Source, format: str | None = None) -> None:
         self.source = source
@@ -28,6 +31,16 @@ class Log(ABC):
     @abstractmethod
     def request(self) -> Any:
         """The live history, as a message list or a request body."""
+
+    @property
+    def options(self) -> Json:
+        """The keywords that go with `request`: its format, and any system prompt and tools that stand apart."""
+        return {"format": self.format}
+
+    @property
+    def recorded(self) -> Any:
+        """Like `request`, with all that was ever said and none of the agent's own compactions."""
+        return self.request
 
     @abstractmethod
     def compacted(self, view: View) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from .._core.data import Path, value_at
+from .._core.data import Json, Path, value_at
 from .._core.errors import InvalidInput
 from .._core.report import View
 from .._formats import FORMATS
 from .base import Log
-from .source import Source, dump_lines
+from .source import Source
 
 _DEEPEST = 6
 
@@ -27,6 +27,12 @@ class Plain(Log):
     def request(self) -> Any:
         return self.source.values if self._path is None else value_at(self.source.values[0], self._path)
 
+    @property
+    def options(self) -> Json:
+        path = self._path if isinstance(self.request, list) else None
+        holder = value_at(self.source.values[0], path[:-1]) if path and isinstance(path[-1], str) else {}
+        return {**super().options, **{key: holder[key] for key in ("system", "tools") if key in holder}}
+
     def compacted(self, view: View) -> str:
         return self._with(view.request)
 
@@ -36,12 +42,14 @@ class Plain(Log):
     @cached_property
     def _path(self) -> Path | None:
         """Where the request is in the file's one value. None if the values are the messages."""
-        if self.source.flaw:
-            raise InvalidInput(self.source.flaw)
+        if self.source.flaws:
+            raise InvalidInput(self.source.flaws[0].cause)
         first, *rest = self.source.values
-        if _is_message(first):
+        if _is_message(first) and (rest or first.keys() & {"content", "parts"}):
             return None
         if not (lists := dict(_message_lists(first, ()))):
+            if _is_message(first):
+                return None
             raise InvalidInput("not a conversation: found no list of messages with a 'role'")
         paths = sorted(lists, key=lambda path: (sum(isinstance(key, int) for key in path), -lists[path]))
         path = paths[0]
@@ -53,7 +61,7 @@ class Plain(Log):
 
     def _with(self, request: Any) -> str:
         if self._path is None:
-            return dump_lines(request)
+            return "".join(self.source.lines(request))
         return self.source.dump(_replaced(self.source.values[0], self._path, request))
 
 

@@ -5,15 +5,24 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from .._core.data import MAX_DEPTH
 from .._core.errors import InvalidInput
 
 MAX_BYTES = 200_000_000
+_MOST_FLAWS = 20
 _BLANK = re.compile(r"[ \t\r\n\ufeff]*")  # Joining files leaves byte-order marks between them.
+
+
+class Flaw(NamedTuple):
+    """A line that does not parse, and how many values came before it."""
+
+    cause: str
+    text: str
+    after: int
 
 
 @dataclass(frozen=True)
@@ -22,20 +31,20 @@ class Source:
 
     text: str
     values: list[Any] = field(default_factory=list)
-    flaw: str = ""
-    """What is wrong with the rest of the text, if it does not all parse."""
-    torn: bool = False
-    """The flaw is in the last line, as when a writer was stopped."""
+    flaws: list[Flaw] = field(default_factory=list)
+    spans: dict[int, slice] = field(default_factory=dict)
+    """Where each value is in the text, by the value's `id`."""
+
+    def lines(self, values: Iterable[Any]) -> Iterator[str]:
+        """JSON Lines. A value that was a line of this file is that very line."""
+        for value in values:
+            line = self.text[self.spans[id(value)]] if id(value) in self.spans else "\n"
+            yield (json.dumps(value, ensure_ascii=False, separators=(",", ":")) if "\n" in line else line) + "\n"
 
     def dump(self, value: Any) -> str:
         """One value, indented as this file is."""
         indent = re.match(r"\s*[\[{]\r?\n([ \t]+)", self.text)
         return json.dumps(value, ensure_ascii=False, indent=indent[1] if indent else None) + "\n"
-
-
-def dump_lines(values: Iterable[Any]) -> str:
-    """JSON Lines."""
-    return "".join(json.dumps(value, ensure_ascii=False, separators=(",", ":")) + "\n" for value in values)
 
 
 def read(stream: BinaryIO) -> Source:
@@ -58,20 +67,27 @@ def read(stream: BinaryIO) -> Source:
 
 
 def _parse(text: str) -> Source:
-    decode, values, at = json.JSONDecoder().raw_decode, list[Any](), 0
+    decode, source, at = json.JSONDecoder().raw_decode, Source(text), 0
     while (blank := _BLANK.match(text, at)) and (at := blank.end()) < len(text):
         try:
-            value, at = decode(text, at)
+            value, end = decode(text, at)
         except RecursionError:
             raise InvalidInput(f"nested more than {MAX_DEPTH} levels deep") from None
         except json.JSONDecodeError as error:
-            unfinished = error.pos >= len(text.rstrip()) - 1 or error.msg.startswith("Unterminated")
+            end = text.find("\n", at) % (len(text) + 1)
+            unfinished = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
             cause = "cut off" if unfinished and text[at] in "[{" else "not JSON"
-            flaw = f"{cause} at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at').lower()}"
-            return Source(text, values, flaw, torn="\n" not in text[at:].rstrip())
+            cause += f" at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at').lower()}"
+            source.flaws.append(Flaw(cause, text[at:end], len(source.values)))
+            # Only a file of lines can be picked up again at the next one.
+            if not source.values or len(source.flaws) > _MOST_FLAWS:
+                raise InvalidInput(source.flaws[0].cause) from None
         except ValueError:
             raise InvalidInput(f"line {text.count(chr(10), 0, at) + 1}: a number has too many digits") from None
-        values.append(value)
-    if not values:
+        else:
+            source.values.append(value)
+            source.spans[id(value)] = slice(at, end)
+        at = end
+    if not source.values:
         raise InvalidInput("it is empty")
-    return Source(text, values)
+    return source

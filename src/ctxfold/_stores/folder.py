@@ -43,7 +43,7 @@ class FolderStore:
     """See `Store`. Nothing is created until the first write."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._root = Path(path).expanduser().absolute()
+        self._root = Path(os.path.expanduser(path)).absolute()
         self._folders = self._root / "conversations"
         self._lock, self._search_lock = threading.RLock(), threading.RLock()
         self._index = Index(self._root / "index.sqlite", _SCHEMA, self._reconcile)

@@ -1,6 +1,5 @@
 """A store that lasts as long as its compactor. It grows until `gc`, since no store evicts silently."""
 
-import json
 import threading
 import time
 import weakref
@@ -8,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
-from .._core.data import Json, dumps
+from .._core.data import Json, dumps, loads
 from .._core.report import Hit
 from .base import Owner
 
@@ -24,8 +23,8 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        # By scope, key and conversation. Records are text, so that no caller can reach into them.
-        self._records: Tables[str] = {}
+        # By scope, key and conversation. Records are encoded, so that no caller can reach into them.
+        self._records: Tables[bytes] = {}
         self._originals: Tables[bytes] = {}
         self._used: dict[Owner, float] = {}
         self._index: sqlite3.Connection | None = None
@@ -38,7 +37,7 @@ class MemoryStore:
                 copies = self._originals.setdefault(scope, {}).setdefault(ref, {})
                 copies.setdefault(conversation, text.encode(errors="surrogatepass"))
             for key, data in records.items():
-                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(conversation, dumps(data))
+                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(conversation, dumps(data).encode())
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
         with self._lock:
@@ -53,14 +52,12 @@ class MemoryStore:
             for key, holder in islice(((key, holder) for key, holder in holders if holder is not None), limit):
                 self._used[Owner(owner.scope, holder)] = time.time()
                 found[key] = table[key][holder]
-        return {key: json.loads(text) for key, text in found.items()}
+        return {key: loads(text) for key, text in found.items()}
 
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
         with self._lock:
             copies = [copies for key, copies in self._records.get(owner.scope, {}).items() if key.startswith(prefix)]
-            return [
-                json.loads(text) for c in copies for holder, text in c.items() if owner.conversation in (None, holder)
-            ]
+            return [loads(text) for c in copies for holder, text in c.items() if owner.conversation in (None, holder)]
 
     def original(self, owner: Owner, ref: str) -> str | None:
         with self._lock:

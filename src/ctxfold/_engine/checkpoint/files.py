@@ -11,9 +11,10 @@ from ..actions import Action
 
 _OLD = ("old_string", "oldText", "old_str", "oldString", "old_text", "search", "old")
 _NEW = ("new_string", "newText", "new_str", "newString", "new_text", "replace", "new", "insert_text", "new_source")
-_NUMBER = re.compile(r"^ *(\d+)(?:→|\t|\| ?|$)", re.MULTILINE)
-_NOTICE = re.compile(r"\n+(?:\.\.\. \(|\[)(?:\d+ more lines|Showing lines|Truncated|File truncated).*\Z")
+_NUMBER = re.compile(r"^ *(\d{1,9})(?:→|\t|\| ?|$)", re.MULTILINE)
+_NOTICE = re.compile(r"\n\n?(?:\.\.\. \(|\[)(?:\d+ more lines|Showing lines|Truncated|File truncated).*\Z")
 _ELISION = re.compile(r".*(?:…\d+ (?:tokens|chars) truncated…|\[… .* left out …\]|<response clipped>).*")
+_MOST_PIECES = 60
 GAP = "⋮"
 
 
@@ -58,6 +59,7 @@ class File:
             else:
                 piece = Piece(event, time, 1, whole=True) if isinstance(event, str) else _read(event, time)
                 pieces = [piece] if piece.whole else [*pieces, piece]
+            del pieces[:-_MOST_PIECES]
         return pieces
 
 
@@ -131,7 +133,7 @@ def _patch(patch: str) -> Iterator[tuple[str, Change | str | None]]:
 
 def _read(action: Action, time: int) -> Piece:
     text, notices = _NOTICE.subn("", action.output)
-    start = re.search(r"^(?:offset=|start_?[lL]ine=|\w+_range=\[)?(\d+)", action.range)
+    start = re.search(r"^(?:offset=|start_?[lL]ine=|\w+_range=\[)?(\d{1,9})", action.range)
     line = int(start[1]) if start else 0 if action.range and "=" not in action.range else 1
     if (
         (first := _NUMBER.match(text))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from ..._core.history import Kind
-from ..._core.speakers import Source
+from ..._core.history import Kind, Source
 from ..actions import Action, actions, safe
 from ..clip import fair_share, one_line, shorten
 from ..draft import Draft

@@ -27,7 +27,7 @@ def said(history: History, step: Step) -> list[tuple[int, Passage]]:
         step.memo["said"] = found = []
         for at, _, part in history.spots(step.start, step.end):
             if part.kind is Kind.TEXT and history.messages[at].role == "user":
-                found += [(at, passage) for passage in passages(part.text)]
+                found += [(at, passage) for passage in passages(part)]
             elif part.kind is Kind.SUMMARY or (part.kind is Kind.TEXT and _is_checkpoint(markers.opening(part))):
                 found.append((at, Passage("earlier", part.text)))
     known: list[tuple[int, Passage]] = step.memo["said"]

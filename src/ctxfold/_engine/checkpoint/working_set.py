@@ -147,7 +147,7 @@ def _render(source: _Source, blocks: list[_Block], wording: Wording) -> str:
         place = block.piece, block.first + len(block.lines)
     if not (piece.whole and place and place[1] > piece.text.count("\n")):
         lines.append(GAP)
-    text = re.sub(f"(?:\\n+{GAP}(?=\\n|$))+\\n*", f"\n{GAP}\n", "\n" + "\n".join(lines)).strip("\n")
+    text = re.sub(f"(?:\\n{{1,9}}{GAP}(?=\\n|$))+\\n*", f"\n{GAP}\n", "\n" + "\n".join(lines)).strip("\n")
     notes = ["excerpts" if GAP in text else "whole", *["stale"] * source.stale, *["incomplete"] * (REDACTED in text)]
     if notes[0] == "whole" and len(notes) > 1:
         del notes[0]

@@ -1,0 +1,74 @@
+"""Bedrock Converse."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._core import media
+from .._core.data import Json, Path, readable
+from .._core.history import Kind, Part, Role
+from .._core.steps import Grammar
+from .base import Format, Reading, nested, opaque, role_of, string, thinking
+
+_ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
+_MEDIA = ("image", "document", "video", "audio")
+_BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "cachePoint", "guardContent", *_MEDIA}
+
+
+class Bedrock(Format):
+    """Laid out like Anthropic's, but a block is named by its one key, and content is always a list."""
+
+    name = "bedrock"
+    grammar = Grammar(long_replies=True, gathered_results=True)
+    fixed_keys = ("system", "toolConfig")
+    model_key, output_paths = "modelId", (("inferenceConfig", "maxTokens"),)
+    system_may_lead = False
+
+    def claims(self, raw: Json) -> bool:
+        blocks = raw["content"] if isinstance(raw.get("content"), list) else ()
+        return any(isinstance(block, dict) and len(block) == 1 and block.keys() <= _BLOCKS for block in blocks)
+
+    def read(self, raw: Json) -> Reading:
+        return Reading(role_of(raw, _ROLES), list(self.read_content(raw.get("content"), ("content",))))
+
+    def read_block(self, block: Json, path: Path) -> Part:
+        kind = next(iter(block), "")
+        value = nested(block, kind)
+        if kind == "text":
+            return Part(Kind.TEXT, path, string(block, "text"))
+        if kind == "json":
+            return Part(Kind.TEXT, path, readable(block["json"]))
+        if kind == "toolUse" and value.get("type") != "server_tool_use":
+            return Part(
+                Kind.CALL, path, readable(value.get("input")), string(value, "toolUseId"), string(value, "name")
+            )
+        if kind == "toolResult" and not value.get("type"):
+            return self.read_result(
+                value.get("content"), path, string(value, "toolUseId"), value.get("status") == "error"
+            )
+        if kind == "reasoningContent":
+            text = nested(value, "reasoningText")
+            return thinking(path, text.get("text"), text.get("signature") or value.get("redactedContent"))
+        if kind in _MEDIA and not (source := nested(value, "source")).keys() & {"text", "content"}:
+            return media.part(path, kind, source.get("bytes"))
+        if kind in _MEDIA:
+            return replace(opaque(block, path, Kind.MEDIA), name=kind)
+        return Part(Kind.OTHER, path) if kind == "cachePoint" else opaque(block, path)
+
+    def answer(self, call: Part, original: Json, error: str) -> Json:
+        # Only some models take a `status`.
+        return {"role": "user", "content": [{"toolResult": {"toolUseId": call.id, "content": [{"text": error}]}}]}
+
+    def say(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": [self.text_block(text)]}
+
+    def text_block(self, text: str, role: Role = "user") -> Json:
+        return {"text": text}
+
+    def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
+        if part.kind is not Kind.RESULT or part.loose:
+            return self.text_block(text)
+        content = [self.text_block(text), *self.media_in(value["toolResult"].get("content") if keeps_media else None)]
+        return {"toolResult": {**value["toolResult"], "content": content}}
+
+
+FORMAT = Bedrock()

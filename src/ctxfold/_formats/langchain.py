@@ -1,0 +1,55 @@
+"""LangChain's messages, as they are dumped to JSON."""
+
+from .._core.data import Json, Path, readable
+from .._core.errors import InvalidInput
+from .._core.history import Kind, Part, Role
+from .._core.steps import Grammar
+from . import anthropic, openai_chat
+from .base import Format, Reading, nested, objects, role_of, string
+
+_ROLES: dict[str, Role] = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
+
+
+class LangChain(Format):
+    """Laid out like Chat Completions. Content holds the blocks of whichever provider is in use."""
+
+    name = "langchain"
+    grammar = Grammar(long_replies=False, gathered_results=False)
+    role_key, user_role = "type", "human"
+
+    def claims(self, raw: Json) -> bool:
+        return "role" not in raw and self.is_message(raw)
+
+    def is_message(self, raw: Json) -> bool:
+        return str(raw.get("type")) in _ROLES and "content" in raw
+
+    def read(self, raw: Json) -> Reading:
+        role = role_of(raw, _ROLES, "type")
+        if "content" not in raw:
+            raise InvalidInput("'content' is missing")
+        if role == "tool":
+            id, failed = string(raw, "tool_call_id"), raw.get("status") == "error"
+            return Reading(role, [self.read_result(raw["content"], ("content",), id, failed)])
+        parts = list(self.read_content(raw["content"], ("content",)))
+        if isinstance(reasoning := nested(raw, "additional_kwargs").get("reasoning_content"), str):
+            parts.append(Part(Kind.THINKING, ("additional_kwargs", "reasoning_content"), reasoning))
+        for key in ("tool_calls", "invalid_tool_calls"):
+            for index, call in enumerate(objects(raw, key)):
+                id, name = str(call.get("id") or ""), str(call.get("name") or "")
+                parts.append(Part(Kind.CALL, (key, index), readable(call.get("args")), id, name))
+        return Reading(role, parts)
+
+    def read_block(self, block: Json, path: Path) -> Part:
+        if block.get("type") in ("tool_use", "tool_call", "function_call"):  # These repeat `tool_calls`.
+            return Part(Kind.OTHER, path)
+        is_anthropic = block.get("type") in ("thinking", "redacted_thinking") or "source" in block
+        return (anthropic.FORMAT if is_anthropic else openai_chat.FORMAT).read_block(block, path)
+
+    def answer(self, call: Part, original: Json, error: str) -> Json:
+        return {"type": "tool", "tool_call_id": call.id, "name": call.name, "content": error, "status": "error"}
+
+    def say(self, role: Role, text: str) -> Json:
+        return {"type": next(name for name in _ROLES if _ROLES[name] == role), "content": text}
+
+
+FORMAT = LangChain()

@@ -1,0 +1,75 @@
+"""The messages that pi and OpenClaw keep, before they are put in a provider's format."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._core import media
+from .._core.data import Json, Path, readable
+from .._core.history import Kind, Part, Role
+from .._core.steps import Grammar
+from .base import Format, Reading, block_types, opaque, role_of, string, thinking
+
+_SUMMARIES = ("compactionSummary", "branchSummary")
+_INJECTED = ("bashExecution", "custom", "hookMessage")
+_ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant", "toolResult": "tool"}
+_ROLES |= dict.fromkeys((*_SUMMARIES, *_INJECTED), "user")
+
+
+class Pi(Format):
+    """Calls are blocks of the reply, and each result is a message of its own."""
+
+    name = "pi-messages"
+    grammar = Grammar(long_replies=False, gathered_results=False)
+    fixed_keys = ("systemPrompt", "tools")
+
+    def claims(self, raw: Json) -> bool:
+        return raw.get("role") in ("toolResult", *_SUMMARIES, *_INJECTED) or "toolCall" in block_types(raw)
+
+    def read(self, raw: Json) -> Reading:
+        role, kind = role_of(raw, _ROLES), raw["role"]
+        if kind == "toolResult":
+            id, failed = string(raw, "toolCallId"), bool(raw.get("isError"))
+            return Reading(role, [self.read_result(raw.get("content"), ("content",), id, failed)])
+        if kind in _SUMMARIES:
+            return Reading(role, [Part(Kind.TEXT, ("summary",), string(raw, "summary"), source="earlier")])
+        if kind == "bashExecution":
+            output = Part(Kind.TEXT, ("output",), str(raw.get("output") or ""), source="injected")
+            return Reading(role, [Part(Kind.OTHER, ("command",), string(raw, "command")), output])
+        parts = list(self.read_content(raw.get("content"), ("content",)))
+        if role == "system":
+            parts.append(opaque({key: value for key, value in raw.items() if key != "content"}, ("sections",)))
+        # For other providers the signature is a reasoning item, which the calls after it need.
+        binds = any(name in str(raw.get("api")) for name in ("anthropic", "bedrock"))
+        parts = [
+            replace(p, signed=p.signed and binds, source="injected" if kind in _INJECTED else "typed") for p in parts
+        ]
+        return Reading(role, parts)
+
+    def read_block(self, block: Json, path: Path) -> Part:
+        match block.get("type"):
+            case "text":
+                return Part(Kind.TEXT, path, string(block, "text"))
+            case "toolCall":
+                return Part(
+                    Kind.CALL, path, readable(block.get("arguments")), string(block, "id"), string(block, "name")
+                )
+            case "thinking":
+                return thinking(path, block.get("thinking"), block.get("thinkingSignature"))
+        return media.in_block(block, path) or opaque(block, path)
+
+    def answer(self, call: Part, original: Json, error: str) -> Json:
+        content = [self.text_block(error)]
+        return {"role": "toolResult", "toolCallId": call.id, "toolName": call.name, "content": content, "isError": True}
+
+    def say(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": [self.text_block(text)]}
+
+    def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
+        new = super().rewrite(value, part, text, keeps_media)
+        return [self.text_block(text)] if isinstance(value, list) and new == text else new
+
+    def join(self, first: Json, second: Json) -> list[Json]:
+        return [first, second]  # pi does that for the providers that need it.
+
+
+FORMAT = Pi()

@@ -1,0 +1,136 @@
+"""What the agents' own logs have in common.
+
+A compacted log is the old one with rows added, as the agent itself would add them. Each added row has a `ctxfold`
+field, so restoring is a matter of taking those rows out again, whatever the agent has written since.
+"""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, ClassVar
+
+from .._core import markers
+from .._core.data import Json
+from .._core.errors import InvalidInput
+from .._core.report import View, some
+from .._formats import named
+from .base import Log
+from .source import Source
+
+OURS = "ctxfold"
+VERSION = 1
+
+
+class AgentLog(Log):
+    """A file of rows, some of which hold messages."""
+
+    wire_format: ClassVar[str]
+    row_types: ClassVar[frozenset[str]]
+    links: ClassVar[tuple[str, str] | None] = None
+    """The fields for a row's id and its parent's, if the rows form a tree."""
+    needs_checkpoint = True
+
+    def __init__(self, source: Source, format: str | None = None) -> None:
+        super().__init__(source, self.wire_format)
+        self.rows = rows_of(source)
+        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in source.flaws[:5])
+        strange = Counter(str(row.get("type")) for row in self.rows if str(row.get("type")) not in self.row_types)
+        self.warnings += (f"{some(n, 'row')} of unknown type {kind!r:.40}, kept as is" for kind, n in strange.items())
+
+    @abstractmethod
+    def messages(self, whole: bool) -> Any:
+        """The live history, or the whole recorded one, as a message list or a request body."""
+
+    @abstractmethod
+    def recording(self, view: View) -> list[Json]:
+        """The rows that record a compaction."""
+
+    def relinked(self, rows: list[Json]) -> list[Json]:
+        """The rows that remain once ours are out, with whatever referred to ours put right."""
+        return rows
+
+    @cached_property
+    def request(self) -> Any:
+        request = self.messages(whole=False)
+        if not (request[named(self.wire_format).list_key] if isinstance(request, dict) else request):
+            raise InvalidInput(f"not a conversation: found no messages, reading it as a {self.name} log")
+        return request
+
+    @cached_property
+    def recorded(self) -> Any:
+        ours = any(OURS in row for row in self.rows)
+        return (type(self)(Source("", self._theirs())) if ours else self).messages(whole=True)
+
+    def compacted(self, view: View) -> str:
+        added = [{**row, OURS: {"version": VERSION, **row.get(OURS, {})}} for row in self.recording(view)]
+        if self.source.flaws:  # An agent may choke on these, and they are still the user's data.
+            added[0][OURS]["skipped"] = [[flaw.after, flaw.text] for flaw in self.source.flaws]
+        return "".join(self.source.lines([*self.rows, *added]))
+
+    def restored(self, restore: Callable[[Any], Any]) -> str:
+        lines = list(self.source.lines(self._theirs()))
+        skipped = [pair for row in self.rows for pair in _note(row).get("skipped", ())]
+        skipped += ([flaw.after, flaw.text] for flaw in self.source.flaws)
+        for after, text in reversed(skipped):
+            lines.insert(after, text + "\n" * (after < len(lines)))
+        return "".join(lines)
+
+    def ancestry(self, leaf: int, parent_of: Callable[[Json], Any]) -> list[Json]:
+        """The rows from the root to a leaf. Where a parent is missing, the row before it in the file stands in."""
+        id_key = self.links[0] if self.links else ""
+        places = {row[id_key]: at for at, row in enumerate(self.rows) if isinstance(row.get(id_key), str)}
+        path: dict[int, Json] = {}
+        at: int | None = leaf
+        while at is not None and at not in path:
+            path[at] = self.rows[at]
+            if not (parent := parent_of(self.rows[at])):
+                break
+            if str(parent) in places:
+                at = places[str(parent)]
+            else:
+                self.warnings.append(f"row {at + 1} names a parent that is missing; going on from the row before it")
+                at = next((n for n in reversed(range(at)) if self.is_link(self.rows[n])), None)
+        return list(reversed(path.values()))
+
+    def is_link(self, row: Json) -> bool:
+        """Whether a row can be the parent of the next."""
+        return self.links is not None and self.links[1] in row
+
+    def checkpoint_in(self, message: Json) -> str | None:
+        """The text of the checkpoint or boundary marker that opens a message."""
+        parts = named(self.wire_format).read(message).parts
+        marker = markers.opening(parts[0]) if parts else None
+        return parts[0].text if marker and marker.what in ("checkpoint", "snipped") else None
+
+    def _theirs(self) -> list[Json]:
+        if any(_note(row).get("version", VERSION) != VERSION for row in self.rows):
+            raise InvalidInput("it was compacted by a later release; upgrade ctxfold to restore it")
+        return self.relinked([row for row in self.rows if OURS not in row])
+
+    def moved(self, rows: Sequence[Json], keys: Sequence[str]) -> Iterator[Json]:
+        """The rows, with each of these fields that names a row of ours naming the row that ours came after."""
+        id_key = self.links[0] if self.links else ""
+        before: dict[str, Any] = {}
+        for row in (row for row in self.rows if OURS in row):
+            parent = next((row[key] for key in keys if row.get(key)), None)
+            before[str(row.get(id_key))] = before.get(str(parent), parent)
+        for row in rows:
+            changes = {key: before[row[key]] for key in keys if isinstance(row.get(key), str) and row[key] in before}
+            yield {**row, **changes} if changes else row
+
+
+def rows_of(source: Source) -> list[Json]:
+    """A log's rows, also if they were saved as one JSON list."""
+    values = source.values[0] if len(source.values) == 1 and isinstance(source.values[0], list) else source.values
+    return [value for value in values if isinstance(value, dict)]
+
+
+def now() -> str:
+    """The time, as all these agents write it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _note(row: Json) -> Json:
+    return note if isinstance(note := row.get(OURS), dict) else {}

@@ -1,0 +1,146 @@
+"""Claude Code's logs: a tree of rows, in which one reply spans several."""
+
+from collections.abc import Iterator
+from typing import Any
+from uuid import uuid4
+
+from .._core.data import Json
+from .._core.report import View
+from .._formats.base import nested
+from .agent import AgentLog, now, rows_of
+from .source import Source
+
+_SHARED = ("userType", "entrypoint", "cwd", "sessionId", "version", "gitBranch", "slug")
+
+
+class ClaudeCode(AgentLog):
+    """A compaction is a boundary row that starts a new root, and then a summary."""
+
+    name = "claude-code"
+    wire_format = "anthropic"
+    links = ("uuid", "parentUuid")
+    row_types = frozenset(
+        (
+            *("user", "assistant", "system", "summary", "progress", "attachment", "file-history-snapshot"),
+            *(
+                "queue-operation",
+                "last-prompt",
+                "mode",
+                "permission-mode",
+                "ai-title",
+                "custom-title",
+                "pr-link",
+                "tag",
+            ),
+        )
+    )
+
+    @classmethod
+    def claims(cls, source: Source) -> bool:
+        return any("uuid" in row and "parentUuid" in row for row in rows_of(source))
+
+    def is_link(self, row: Json) -> bool:
+        return super().is_link(row) and not row.get("isSidechain")
+
+    def messages(self, whole: bool) -> list[Json]:
+        messages: list[Json] = []
+        replies: dict[str, Json] = {}
+        results: dict[str, Json] = {}  # For each call, the message that gathers its reply's results.
+        for row in self._conversation(whole):
+            content = row["attachment"]["prompt"] if row["type"] == "attachment" else row["message"].get("content")
+            if not content or row.get("isApiErrorMessage") or (whole and row.get("isCompactSummary")):
+                continue
+            if row["type"] == "assistant":
+                id = str(row["message"].get("id") or row.get("uuid"))
+                if id not in replies:
+                    messages += [{"role": "assistant", "content": []}, {"role": "user", "content": []}]
+                    replies[id] = messages[-2]
+                    results[id] = messages[-1]
+                replies[id]["content"] += [{"type": "text", "text": content}] if isinstance(content, str) else content
+                results |= dict.fromkeys(_ids(row, "tool_use", "id"), results[id])
+            elif gathering := next(
+                (results[id] for id in _ids(row, "tool_result", "tool_use_id") if id in results), None
+            ):
+                gathering["content"] = sorted(
+                    [*gathering["content"], *content], key=lambda block: not _is(block, "tool_result")
+                )
+            else:
+                messages.append({"role": "user", "content": content, **({"isMeta": True} if row.get("isMeta") else {})})
+        return [message for message in messages if message["content"]]
+
+    def recording(self, view: View) -> list[Json]:
+        last = self.rows[self._leaf()]
+        models = (nested(row, "message").get("model") for row in reversed(self.rows) if row.get("type") == "assistant")
+        model = next((model for model in models if model != "<synthetic>"), None)
+        rows: list[Json] = []
+
+        def add(kind: str, **fields: Any) -> None:
+            shared = {key: last[key] for key in _SHARED if key in last}
+            link = {"parentUuid": rows[-1]["uuid"] if rows else None, "isSidechain": bool(last.get("isSidechain"))}
+            rows.append({**link, **shared, "type": kind, **fields, "uuid": str(uuid4()), "timestamp": now()})
+
+        metadata = {"trigger": "manual", "preTokens": view.report.tokens_before}
+        boundary = {
+            "subtype": "compact_boundary",
+            "content": "Conversation compacted",
+            "level": "info",
+            "isMeta": False,
+        }
+        add("system", logicalParentUuid=last.get("uuid"), compactMetadata=metadata, **boundary)
+        for message in view.messages:
+            body = {"role": message["role"], "content": message["content"]}
+            if message["role"] == "assistant":
+                # The old usage would describe the old history, and set off the agent's own compaction.
+                stop = "tool_use" if any(_is(block, "tool_use") for block in body["content"]) else "end_turn"
+                usage = {"input_tokens": 0, "output_tokens": 0}
+                id = f"msg_{uuid4().hex}"
+                add(
+                    "assistant",
+                    message={"id": id, "type": "message", "model": model, **body, "stop_reason": stop, "usage": usage},
+                )
+            elif message is view.messages[0] and self.checkpoint_in(message):
+                add("user", message=body, isVisibleInTranscriptOnly=True, isCompactSummary=True)
+            else:
+                add("user", message=body, **({"isMeta": True} if message.get("isMeta") else {}))
+        return rows
+
+    def relinked(self, rows: list[Json]) -> list[Json]:
+        return list(self.moved(rows, ("parentUuid", "logicalParentUuid", "leafUuid")))
+
+    def _leaf(self) -> int:
+        spoken = [at for at, row in enumerate(self.rows) if _speaks(row)]
+        main = [at for at in spoken if not self.rows[at].get("isSidechain")]
+        return (main or spoken or [-1])[-1]  # A subagent's own log is all sidechain.
+
+    def _conversation(self, whole: bool) -> Iterator[Json]:
+        """The rows on the way to the newest leaf, and those that parallel calls left on side branches."""
+        if (leaf := self._leaf()) < 0:
+            return
+        path = self.ancestry(leaf, lambda row: row.get("parentUuid") or (whole and row.get("logicalParentUuid")))
+        on_path = {id(row) for row in path}
+        replies = {str(nested(row, "message").get("id")) for row in path if row.get("type") == "assistant"} - {"None"}
+        answered = {call for row in path for call in _ids(row, "tool_result", "tool_use_id")}
+        owed: set[str] = set()
+        seen = {str(row.get("uuid")) for row in path}
+        for row in filter(_speaks, self.rows):
+            answers = set(_ids(row, "tool_result", "tool_use_id"))
+            aside = str(nested(row, "message").get("id")) in replies or bool(answers & owed)
+            if id(row) in on_path or (aside and str(row.get("uuid")) not in seen):
+                owed = (owed - answers) | (set(_ids(row, "tool_use", "id")) - answered)
+                seen.add(str(row.get("uuid")))
+                yield row
+
+
+def _speaks(row: Json) -> bool:
+    if row.get("type") == "attachment":  # What the user typed while the agent was busy.
+        return nested(row, "attachment").get("type") == "queued_command" and "prompt" in row["attachment"]
+    return row.get("type") in ("user", "assistant") and isinstance(nested(row, "message").get("content"), (str, list))
+
+
+def _is(block: object, kind: str) -> bool:
+    return isinstance(block, dict) and block.get("type") == kind
+
+
+def _ids(row: Json, kind: str, key: str) -> list[str]:
+    content = nested(row, "message").get("content")
+    return [str(block.get(key)) for block in content if _is(block, kind)] if isinstance(content, list) else []

@@ -1,0 +1,82 @@
+"""Codex's logs: a row for each Responses item, among many others."""
+
+from typing import Any
+
+from .._core.data import Json
+from .._core.report import View
+from .._core.speakers import typed
+from .._formats import named
+from .._formats.base import nested
+from .agent import AgentLog, now, rows_of
+from .source import Source
+
+
+class Codex(AgentLog):
+    """A compaction is one row that holds the whole new history."""
+
+    name = "codex"
+    wire_format = "openai-responses"
+    row_types = frozenset(
+        ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state", "token_usage_record")
+    )
+
+    @classmethod
+    def claims(cls, source: Source) -> bool:
+        return any(row.get("type") in ("session_meta", "response_item") and "payload" in row for row in rows_of(source))
+
+    def messages(self, whole: bool) -> Json:
+        items: list[Any] = []
+        instructions = None
+        for row in self.rows:
+            kind, payload = row.get("type"), nested(row, "payload")
+            if kind == "session_meta":
+                instructions = instructions or nested(payload, "base_instructions").get("text")
+            elif kind == "response_item" and payload.get("type") != "ghost_snapshot":
+                items.append(payload)
+            elif kind == "compacted" and not whole:
+                # Early releases recorded only the summary, and kept the user's messages beside it.
+                summary = named(self.wire_format).say("user", str(payload.get("message")))
+                history = payload.get("replacement_history")
+                items = list(history) if isinstance(history, list) else [*filter(self._is_turn, items), summary]
+            elif payload.get("type") == "thread_rolled_back" and isinstance(undone := payload.get("num_turns"), int):
+                turns = [at for at, item in enumerate(items) if self._is_turn(item)]
+                items = items[: turns[-undone:][0]] if turns and undone > 0 else items
+        return {"instructions": instructions, "input": items}
+
+    def recording(self, view: View) -> list[Json]:
+        history = [self._as_item(message) for message in view.messages]
+        rows = [{"type": "compacted", "payload": {"message": "", "replacement_history": history}}]
+        # Codex decides from the last count whether to compact, and that one describes the old history.
+        counts = (nested(row, "payload") for row in reversed(self.rows) if row.get("type") == "event_msg")
+        if last := next(
+            (payload for payload in counts if payload.get("type") == "token_count" and payload.get("info")), None
+        ):
+            info = nested(last, "info")
+            usage = dict.fromkeys(nested(info, "last_token_usage"), 0) | {"total_tokens": view.report.tokens_after}
+            rows.append({"type": "event_msg", "payload": {**last, "info": {**info, "last_token_usage": usage}}})
+        first = next((row["ordinal"] + 1 for row in reversed(self.rows) if isinstance(row.get("ordinal"), int)), None)
+        return [
+            {"timestamp": now(), **({} if first is None else {"ordinal": first + n}), **row}
+            for n, row in enumerate(rows)
+        ]
+
+    def relinked(self, rows: list[Json]) -> list[Json]:
+        kept, gone, relinked = {id(row) for row in rows}, 0, []
+        for row in self.rows:
+            if id(row) not in kept:
+                gone += 1
+            else:
+                relinked.append({**row, "ordinal": row["ordinal"] - gone} if gone and "ordinal" in row else row)
+        return relinked
+
+    def _is_turn(self, item: Any) -> bool:
+        if not isinstance(item, dict) or item.get("role") != "user":
+            return False
+        return any(map(typed, named(self.wire_format).read(item).parts))
+
+    def _as_item(self, message: Json) -> Json:
+        """Codex reads only the long form of a message."""
+        if not isinstance(message.get("content"), str):
+            return message
+        kind = "output_text" if message.get("role") == "assistant" else "input_text"
+        return {"type": "message", **message, "content": [{"type": kind, "text": message["content"]}]}

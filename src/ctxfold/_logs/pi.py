@@ -1,0 +1,144 @@
+"""The logs of pi and OpenClaw. Version 1 is a list of rows, and versions 2 and 3 are a tree."""
+
+import time
+from collections.abc import Iterator
+from secrets import token_hex
+from typing import Any
+
+from .._core import markers
+from .._core.data import Json
+from .._core.report import View
+from .._formats import named
+from .._formats.base import nested
+from .agent import OURS, AgentLog, now, rows_of
+from .source import Source
+
+_COSTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+_NO_USAGE = {**_COSTS, "totalTokens": 0, "cost": {**_COSTS, "total": 0}}
+_NO_CHECKPOINT = f"{markers.mark('note')} Some long tool results below have been shortened."
+
+
+class Pi(AgentLog):
+    """A compaction is a row with a summary, which names the first earlier row that is kept."""
+
+    name = "pi"
+    wire_format = "pi-messages"
+    links = ("id", "parentId")
+    row_types = frozenset(
+        (
+            *("session", "message", "compaction", "branch_summary", "custom", "custom_message", "context_edit"),
+            *("model_change", "thinking_level_change", "label", "session_info", "usage"),
+        )
+    )
+
+    @classmethod
+    def claims(cls, source: Source) -> bool:
+        return any(row.get("type") == "session" for row in rows_of(source)[:1])
+
+    def messages(self, whole: bool) -> list[Json]:
+        return [message for _, message in self._spoken(whole)]
+
+    def recording(self, view: View) -> list[Json]:
+        live = list(self._spoken(whole=False))
+        system = [message for message in view.messages if message["role"] == "system"]
+        others = [message for message in view.messages if message["role"] != "system"]
+        summary = self.checkpoint_in(others[0]) if others else None
+        tail = others[summary is not None :]
+
+        compaction: Json = {"type": "compaction", "summary": summary or _NO_CHECKPOINT}
+        compaction |= {"tokensBefore": view.report.tokens_before, "fromHook": True}
+        compaction |= {"systemMessage": system[0]} if system else {}
+        # A tail that no edit has touched can stay where it is. Otherwise it is written again.
+        ending = [(row, message) for row, message in live if message["role"] != "system"][-len(tail) :]
+        in_place = bool(tail) and [message for _, message in ending] == tail and ending[0][0]["type"] != "compaction"
+        rows = [compaction, *({"type": "message", "message": _stamped(m)} for m in system[1:] + tail * (not in_place))]
+
+        parent = self._path()[-1].get("id")
+        for row in rows:
+            row["timestamp"] = now()
+            if self._is_tree:
+                row |= {"id": token_hex(4), "parentId": parent}
+                parent = row["id"]
+        first = ending[0][0] if in_place else compaction
+        if self._is_tree:
+            compaction["firstKeptEntryId"] = first["id"]
+        else:
+            compaction["firstKeptEntryIndex"] = next(
+                at for at, row in enumerate([*self.rows, compaction]) if row is first
+            )
+        return rows
+
+    def relinked(self, rows: list[Json]) -> list[Json]:
+        if self._is_tree:
+            return list(self.moved(rows, ("parentId", "firstKeptEntryId")))
+        key = "firstKeptEntryIndex"
+        return [
+            {**row, key: row[key] - sum(OURS in other for other in self.rows[: row[key]])}
+            if isinstance(row.get(key), int)
+            else row
+            for row in rows
+        ]
+
+    @property
+    def _is_tree(self) -> bool:
+        return any("parentId" in row for row in self.rows[:3])
+
+    def _path(self) -> list[Json]:
+        if not self._is_tree:
+            return self.rows
+        leaf = max(at for at, row in enumerate(self.rows) if self.is_link(row))
+        return self.ancestry(leaf, lambda row: row.get("parentId"))
+
+    def _context(self, whole: bool) -> list[Json]:
+        """The rows that pi would build its context from."""
+        path = self._path()
+        last = max((at for at, row in enumerate(path) if row.get("type") == "compaction"), default=None)
+        if last is None or whole:
+            return [row for row in path if row.get("type") != "compaction"]
+        kept = path[last].get("firstKeptEntryId")
+        first = next((at for at, row in enumerate(path) if kept and row.get("id") == kept), None)
+        first = path[last].get("firstKeptEntryIndex") if first is None else first
+        before = path[first if isinstance(first, int) else last : last]
+        before = [
+            row for row in before if row.get("type") != "compaction" and nested(row, "message").get("role") != "system"
+        ]
+        return [path[last], *before, *path[last + 1 :]]
+
+    def _spoken(self, whole: bool) -> Iterator[tuple[Json, Json]]:
+        rows = self._context(whole)
+        edits = {str(row.get("targetId")): row.get("replacement") for row in rows if row.get("type") == "context_edit"}
+        unsent: set[str] = set()
+        for row in rows:
+            for message in self._messages_in(row):
+                if not whole and str(row.get("id")) in edits:
+                    if (replacement := edits[str(row["id"])]) is None:
+                        continue
+                    message["content"] = replacement.get("content") if isinstance(replacement, dict) else replacement
+                # pi does not send a reply that was cut short, so a result added for its calls would be an orphan.
+                if message.get("stopReason") in ("aborted", "error"):
+                    blocks = message["content"] if isinstance(message.get("content"), list) else ()
+                    unsent = {str(block.get("id")) for block in blocks if isinstance(block, dict)}
+                elif not message.get("excludeFromContext") and str(message.get("toolCallId", "")) not in unsent:
+                    unsent = unsent if message.get("role") == "toolResult" else set()
+                    yield row, message
+
+    def _messages_in(self, row: Json) -> Iterator[Json]:
+        kind, summary = row.get("type"), str(row.get("summary") or "")
+        if kind == "message" and (message := nested(row, "message")):
+            yield {key: value for key, value in message.items() if key not in ("usage", "timestamp")}
+        elif kind == "custom_message":
+            yield {"role": "custom", "customType": row.get("customType"), "content": row.get("content")}
+        elif kind == "branch_summary":
+            yield {"role": "branchSummary", "summary": summary}
+        elif kind == "compaction":
+            yield from [dict(system)] if (system := nested(row, "systemMessage")) else ()
+            if OURS not in row:
+                yield {"role": "compactionSummary", "summary": summary}
+            elif summary != _NO_CHECKPOINT:
+                yield named(self.wire_format).say("user", summary)
+
+
+def _stamped(message: Json) -> dict[str, Any]:
+    """Old usage would describe the old history, and set off the agent's own compaction."""
+    usage = {"usage": _NO_USAGE} if message["role"] == "assistant" else {}
+    return {**message, **usage, "timestamp": int(time.time() * 1000)}
