@@ -27,7 +27,7 @@ def views(dialect, broken=True, terse=False):
     for seed, settings in enumerate([{"budget": 3000}, {"budget": 6000, "layers": ["clear"]}, {"budget": 9000}] * 2):
         script, compactor = conversation(dialect, seed + 20, broken and seed > 2), Compactor(**settings)
         for message in (message for message in script.messages if terse and message.get("tool_calls")):
-            message["content"] = None
+            message |= {"content": None, "reasoning_content": None}
         for length in script.requests[::3]:
             request = dialect.body(without_test_fields(script.messages[:length]))
             # The generator's lone surrogates are for other tests. These validators refuse them anywhere.
@@ -91,7 +91,7 @@ def test_views_pass_mistrals_validator(version):
             return False
         return True
 
-    for request, view in views(CHAT, broken=False, terse=version == "v7"):  # It takes text or calls, not both.
+    for request, view in views(CHAT, broken=False, terse=version == "v7"):  # It takes nothing beside calls.
         if accepts(request["messages"]):
             assert accepts(view.messages)
             compacted += view.report.compacted
