@@ -4,11 +4,13 @@ A compacted log is the old one with rows added, as the agent itself would add th
 field, so restoring is a matter of taking those rows out again, whatever the agent has written since.
 """
 
+import json
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, ClassVar
 
 from .._core import markers
@@ -17,7 +19,7 @@ from .._core.errors import InvalidInput
 from .._core.report import View, some
 from .._formats import named
 from .base import Log
-from .source import Source
+from .source import Flaw, Source
 
 OURS = "ctxfold"
 VERSION = 1
@@ -35,7 +37,8 @@ class AgentLog(Log):
     def __init__(self, source: Source, format: str | None = None) -> None:
         super().__init__(source, self.wire_format)
         self.rows = rows_of(source)
-        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in source.flaws[:5])
+        self.flaws = _flaws_of(source)
+        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in self.flaws[:5])
         strange = Counter(str(row.get("type")) for row in self.rows if str(row.get("type")) not in self.row_types)
         self.warnings += (f"{some(n, 'row')} of unknown type {kind!r:.40}, kept as is" for kind, n in strange.items())
 
@@ -65,15 +68,15 @@ class AgentLog(Log):
 
     def compacted(self, view: View) -> str:
         added = [{**row, OURS: {"version": VERSION, **row.get(OURS, {})}} for row in self.recording(view)]
-        if self.source.flaws:  # An agent may choke on these, and they are still the user's data.
-            added[0][OURS]["skipped"] = [[flaw.after, flaw.text] for flaw in self.source.flaws]
+        if self.flaws:  # An agent may choke on these, and they are still the user's data.
+            added[0][OURS]["skipped"] = [[flaw.after, flaw.text] for flaw in self.flaws]
         return "".join(self.source.lines([*self.rows, *added]))
 
     def restored(self, restore: Callable[[Any], Any]) -> str:
         lines = list(self.source.lines(self._theirs()))
-        skipped = [pair for row in self.rows for pair in _note(row).get("skipped", ())]
-        skipped += ([flaw.after, flaw.text] for flaw in self.source.flaws)
-        for after, text in reversed(skipped):
+        skipped = [pair for row in self.rows for pair in _skipped(row)]
+        skipped += ((flaw.after, flaw.text) for flaw in self.flaws)
+        for after, text in reversed(sorted(skipped, key=lambda pair: pair[0])):
             lines.insert(after, text + "\n" * (after < len(lines)))
         return "".join(lines)
 
@@ -105,8 +108,7 @@ class AgentLog(Log):
         return parts[0].text if marker and marker.what in ("checkpoint", "snipped") else None
 
     def _theirs(self) -> list[Json]:
-        if any(_note(row).get("version", VERSION) != VERSION for row in self.rows):
-            raise InvalidInput("it was compacted by a later release; upgrade ctxfold to restore it")
+        check_version(self.rows)
         return self.relinked([row for row in self.rows if OURS not in row])
 
     def moved(self, rows: Sequence[Json], keys: Sequence[str]) -> Iterator[Json]:
@@ -123,8 +125,13 @@ class AgentLog(Log):
 
 def rows_of(source: Source) -> list[Json]:
     """A log's rows, also if they were saved as one JSON list."""
-    values = source.values[0] if len(source.values) == 1 and isinstance(source.values[0], list) else source.values
-    return [value for value in values if isinstance(value, dict)]
+    return [value for value in _values_of(source) if isinstance(value, dict)]
+
+
+def check_version(rows: Sequence[Json]) -> None:
+    """Refuse to undo what a later release recorded."""
+    if any(_note(row).get("version", VERSION) != VERSION for row in rows):
+        raise InvalidInput("it was compacted by a later release; upgrade ctxfold to restore it")
 
 
 def now() -> str:
@@ -134,3 +141,27 @@ def now() -> str:
 
 def _note(row: Json) -> Json:
     return note if isinstance(note := row.get(OURS), dict) else {}
+
+
+def _skipped(row: Json) -> list[tuple[int, str]]:
+    try:
+        return [(int(after), str(text)) for after, text in _note(row).get("skipped", ())]
+    except (TypeError, ValueError):
+        raise InvalidInput(f"a row's {OURS!r} field is damaged") from None
+
+
+def _values_of(source: Source) -> list[Any]:
+    return source.values[0] if len(source.values) == 1 and isinstance(source.values[0], list) else source.values
+
+
+def _flaws_of(source: Source) -> list[Flaw]:
+    """The lines that are not rows, each placed by the number of the agent's own rows before it."""
+    values = _values_of(source)
+    strays = (
+        Flaw(f"not an object (row {at + 1})", json.dumps(value, ensure_ascii=False), at)
+        for at, value in enumerate(values)
+        if not isinstance(value, dict)
+    )
+    theirs = [0, *accumulate(isinstance(value, dict) and OURS not in value for value in values)]
+    flaws = sorted([*source.flaws, *strays], key=lambda flaw: flaw.after)
+    return [flaw._replace(after=theirs[min(flaw.after, len(values))]) for flaw in flaws]

@@ -20,19 +20,8 @@ class ClaudeCode(AgentLog):
     wire_format = "anthropic"
     links = ("uuid", "parentUuid")
     row_types = frozenset(
-        (
-            *("user", "assistant", "system", "summary", "progress", "attachment", "file-history-snapshot"),
-            *(
-                "queue-operation",
-                "last-prompt",
-                "mode",
-                "permission-mode",
-                "ai-title",
-                "custom-title",
-                "pr-link",
-                "tag",
-            ),
-        )
+        {"user", "assistant", "system", "summary", "progress", "attachment", "file-history-snapshot", "tag"}
+        | {"queue-operation", "last-prompt", "mode", "permission-mode", "ai-title", "custom-title", "pr-link"}
     )
 
     @classmethod

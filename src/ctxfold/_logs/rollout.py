@@ -9,7 +9,7 @@ from .._core.errors import InvalidInput
 from .._core.report import View
 from .._formats import named
 from .._formats.base import nested
-from .agent import OURS, VERSION
+from .agent import OURS, VERSION, check_version
 from .base import Log
 from .source import Source
 
@@ -49,6 +49,7 @@ class Rollout(Log):
     def restored(self, restore: Callable[[Any], Any]) -> str:
         if OURS not in self._file:
             return self.source.text
+        check_version([self._file])
         items, length = restore(self.request)["input"], nested(self._file, OURS).get("input_items")
         if not isinstance(length, int):
             return self._with(_FORMAT.read(items[0]).parts[0].text, items[1:], {})

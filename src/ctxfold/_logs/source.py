@@ -1,5 +1,6 @@
 """From a file's bytes to JSON values, and back."""
 
+import codecs
 import gzip
 import io
 import json
@@ -58,11 +59,10 @@ def read(stream: BinaryIO) -> Source:
     if len(data) > MAX_BYTES:
         raise InvalidInput(f"larger than the limit of {MAX_BYTES // 1_000_000} MB")
     try:
-        text = data.decode(json.detect_encoding(data), "surrogatepass")
+        # Incremental, because a log can be cut off inside a character.
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))("surrogatepass").decode(data)
     except UnicodeDecodeError as error:
-        if error.end < len(error.object):
-            raise InvalidInput(f"not {error.encoding} text at byte {error.start:,}; save it as UTF-8") from None
-        text = data.decode(json.detect_encoding(data), "replace")  # Cut off inside a character: parsing will say so.
+        raise InvalidInput(f"not {error.encoding} text at byte {error.start:,}; save it as UTF-8") from None
     return _parse(text)
 
 

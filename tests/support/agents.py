@@ -1,0 +1,113 @@
+"""Real coding agents, run against a local server with a fresh home, a dummy key and nothing else in their environment.
+
+They come from the folder in TEST_REAL_PARTS, which `.ci/real-parts` fills.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+import pytest
+
+from .upstream import Call
+
+_PARTS = os.environ.get("TEST_REAL_PARTS") and Path(os.environ["TEST_REAL_PARTS"]).absolute()
+
+
+def real_part(path: str) -> Path:
+    """A file among the real parts. The test is skipped if none were asked for, and fails if this one is missing."""
+    if not _PARTS:
+        pytest.skip("no real agents: run .ci/real-parts, or set TEST_REAL_PARTS to the folder that it fills")
+    assert (_PARTS / path).exists(), f"{_PARTS / path} is missing: run .ci/real-parts"
+    return _PARTS / path
+
+
+class Agent(ABC):
+    """An agent whose home and working folder are under `folder`, and whose model is at `url`, without `/v1`."""
+
+    command: ClassVar[str]
+
+    def __init__(self, folder: Path, url: str, format: str = "openai-responses") -> None:
+        self.program = real_part(f"node_modules/.bin/{self.command}")
+        self.url, self.format = url, format
+        self.home, self.work = folder / "home", folder / "work"
+        self.home.mkdir(parents=True)
+        self.work.mkdir()
+
+    @abstractmethod
+    def run(self, task: str, resume: bool = False) -> str:
+        """Do a task, in a new session or the last one, and return what the agent printed."""
+
+    @abstractmethod
+    def shell(self, command: str) -> Call:
+        """The call that makes this agent run a shell command."""
+
+    @property
+    def log(self) -> Path:
+        """The log of its one session."""
+        [log] = self.home.glob("**/sessions/**/*.jsonl")
+        return log
+
+    def _configure(self, path: str, text: str) -> None:
+        (self.home / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.home / path).write_text(text, encoding="utf-8")
+
+    def _start(self, *arguments: str, **variables: str) -> str:
+        node = shutil.which("node", path=self.program.parents[2] / "node" / "bin") or shutil.which("node")
+        assert node, "Node is missing: run .ci/real-parts"
+        done = subprocess.run(
+            [self.program, *arguments],
+            env={"HOME": str(self.home), "PATH": f"{Path(node).parent}{os.pathsep}{os.defpath}", **variables},
+            cwd=self.work,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=180,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+class Pi(Agent):
+    """It speaks any of the three formats."""
+
+    command = "pi"
+
+    def run(self, task: str, resume: bool = False) -> str:
+        api = {"openai-chat": "openai-completions", "anthropic": "anthropic-messages"}.get(self.format, self.format)
+        url = self.url if self.format == "anthropic" else f"{self.url}/v1"
+        provider = {"baseUrl": url, "api": api, "apiKey": "dummy", "models": [{"id": "m"}]}
+        self._configure(".pi/agent/models.json", json.dumps({"providers": {"p": provider}}))
+        arguments = ("--provider", "p", "--model", "m", *["-c"] * resume, "-p", task)
+        return self._start(*arguments, PI_OFFLINE="1", PI_TELEMETRY="0")
+
+    def shell(self, command: str) -> Call:
+        return Call("bash", {"command": command})
+
+
+class Codex(Agent):
+    """It speaks only Responses."""
+
+    command = "codex"
+
+    def run(self, task: str, resume: bool = False) -> str:
+        self._configure(".codex/config.toml", _CODEX_CONFIG.format(url=self.url))
+        arguments = ("exec", "--skip-git-repo-check", *["resume", "--last"] * resume, task)
+        return self._start(*arguments, OPENAI_API_KEY="dummy")
+
+    def shell(self, command: str) -> Call:
+        return Call("exec_command", {"cmd": command, "login": False})
+
+
+_CODEX_CONFIG = """
+model = "m"
+model_provider = "p"
+model_providers.p = {{ name = "p", base_url = "{url}/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }}
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+"""

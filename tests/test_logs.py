@@ -1,0 +1,396 @@
+"""Agents' logs and other wrappers, through the command."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.dialects import ANTHROPIC, PI, RESPONSES, LangChain, text_of
+from support.histories import lines
+
+from ctxfold._logs import open_log
+
+FIXTURES = Path(__file__).parent / "fixtures" / "log-1"
+TIME = "2026-01-02T03:04:05.000Z"
+TASK = "Fix the café queue. Never edit orders.csv."
+
+
+class Writer:
+    """Adds rows to a log as its agent would."""
+
+    def __init__(self, rows=None):
+        self.rows = self.header() if rows is None else rows
+
+    def header(self):
+        return []
+
+    def user(self, text):
+        self.message(self.dialect.user(text))
+
+    def work(self, label, steps=6):
+        for n in range(steps):
+            id = f"{label}{n}"
+            reply = self.dialect.reply(f"Reading {id}.", [(id, "bash", {"command": f"cat {id}.log"})])
+            for message in [*reply, *self.dialect.results([(id, "bash", lines(25, id), None)])]:
+                self.message(message)
+        for message in self.dialect.reply(f"Finished {label}."):
+            self.message(message)
+
+    def save(self, name="log.jsonl"):
+        Path(name).write_bytes(b"".join(line(row) for row in self.rows))
+        return Path(name)
+
+
+class ClaudeLog(Writer):
+    name, dialect = "claude-code", ANTHROPIC
+
+    def add(self, type, **fields):
+        parent = next((row["uuid"] for row in reversed(self.rows) if "uuid" in row), None)
+        shared = {"isSidechain": False, "sessionId": "s", "timestamp": TIME}
+        self.rows.append({"type": type, "uuid": f"u{self.next_id()}", "parentUuid": parent, **shared, **fields})
+        return self.rows[-1]["uuid"]
+
+    def next_id(self):
+        return sum("ctxfold" not in row for row in self.rows)
+
+    def message(self, message):
+        if message["role"] == "user":
+            return self.add("user", message=message)
+        id = f"msg{self.next_id()}"
+        return [self.add("assistant", message={**message, "id": id, "content": [b]}) for b in message["content"]]
+
+    def compact(self, summary):
+        self.add("system", subtype="compact_boundary", parentUuid=None, logicalParentUuid=self.rows[-1]["uuid"])
+        self.add("user", message={"role": "user", "content": summary}, isCompactSummary=True)
+
+
+class CodexLog(Writer):
+    name, dialect = "codex", RESPONSES
+
+    def header(self):
+        meta = {"base_instructions": {"text": "Be careful."}}
+        return [{"timestamp": TIME, "ordinal": 0, "type": "session_meta", "payload": meta}]
+
+    def add(self, type, payload=None):
+        self.rows.append({"timestamp": TIME, "ordinal": self.rows[-1]["ordinal"] + 1, "type": type, "payload": payload})
+
+    def message(self, message):
+        self.add("response_item", message)
+
+    def compact(self, summary):
+        self.add("compacted", {"message": "", "replacement_history": [self.dialect.user(summary)]})
+
+
+class PiLog(Writer):
+    name, dialect, version = "pi", PI, 3
+
+    def header(self):
+        return [{"type": "session", "id": "s", **({"version": self.version} if self.version > 1 else {})}]
+
+    def add(self, type, **fields):
+        id = f"p{sum('ctxfold' not in row for row in self.rows)}"
+        links = {"id": id, "parentId": self.rows[-1]["id"] if self.rows[1:] else None} if self.version > 1 else {}
+        self.rows.append({"type": type, **links, "timestamp": TIME, **fields})
+        return id
+
+    def message(self, message):
+        return self.add("message", message=message)
+
+    def compact(self, summary):
+        kept = {"firstKeptEntryId": self.rows[-1]["id"]} if self.version > 1 else {}
+        self.add("compaction", summary=summary, **kept or {"firstKeptEntryIndex": len(self.rows) - 1})
+
+
+class PiLog2(PiLog):
+    version = 2
+
+
+class PiLog1(PiLog):
+    version = 1
+
+
+@pytest.fixture(params=[ClaudeLog, CodexLog, PiLog1, PiLog2, PiLog])
+def log(request):
+    return started(request.param)
+
+
+def started(kind):
+    log = kind()
+    log.user(TASK)
+    log.work("first")
+    return log
+
+
+def rollout(input=None):
+    items = [row["payload"] for row in started(CodexLog).rows[1:]]
+    request = {"model": "m", "input": input or items[:1]}
+    return {"responses_create_params": request, "response": {"output": items[1:]}, "reward": 1.0}
+
+
+def langchain():
+    dialect, messages = LangChain(), []
+    writer = Writer([])
+    writer.dialect, writer.message = dialect, messages.append
+    writer.user(TASK)
+    writer.work("first")
+    return {"values": {"title": "Queue", "messages": messages}, "next": []}
+
+
+def line(row):
+    return json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+
+
+def rows_in(file):
+    return [json.loads(text) for text in Path(file).read_bytes().splitlines()]
+
+
+def live(file, whole=False):
+    with Path(file).open("rb") as stream:
+        log = open_log(stream)
+    request = log.recorded if whole else log.request
+    return request["input"] if isinstance(request, dict) else request
+
+
+@pytest.fixture
+def ok(run):
+    """Run a command that must succeed, and return its standard output and standard error."""
+
+    def ok(*arguments):
+        status, out, err = run(*arguments)
+        assert status == 0, err
+        return out, err
+
+    return ok
+
+
+@pytest.fixture
+def figures(ok):
+    return lambda *arguments: json.loads(ok("inspect", "--json", *arguments)[0])
+
+
+def test_a_log_is_recognised(log, figures):
+    seen = figures(log.save())
+    assert (seen["log"], seen["format"]) == (log.name, log.dialect.name)
+    assert (seen["turns"], seen["calls"], seen["problems"]) == (1, 6, [])
+
+
+def test_the_live_history_starts_at_the_agents_own_compaction(log, figures):
+    log.compact("What came before.")
+    log.user("Carry on.")
+    log.work("second", 2)
+    file = log.save()
+    assert (figures(file)["calls"], figures(file, "--whole")["calls"]) == (2, 8)
+    assert "What came before." in text_of(live(file)[0]) and TASK not in text_of(live(file))
+    assert "What came before." not in text_of(live(file, whole=True)) and TASK in text_of(live(file, whole=True))
+
+
+def test_compacting_only_adds_rows_and_restoring_takes_them_out(log, ok, figures):
+    file = log.save()
+    original = file.read_bytes()
+    assert "warning" not in ok("compact", file, "--budget", 2000, "-o", "small")[1]
+    assert file.read_bytes() == original and Path("small").read_bytes().startswith(original)
+    assert {row["ctxfold"]["version"] for row in rows_in("small")[len(log.rows) :]} == {1}
+
+    assert figures("small")["tokens"] <= 2000 < figures(file)["tokens"]
+    assert " checkpoint ref=" in text_of(live("small")[0]) and TASK in text_of(live("small"))
+    log.dialect.check(live("small"))
+    assert live("small", whole=True) == live(file)
+    assert ok("restore", "small")[0].encode() == original
+
+
+def test_a_log_that_fits_is_left_alone(log, ok):
+    file = log.save()
+    assert ok("compact", file, "--budget", "32k")[0].encode() == file.read_bytes()
+
+
+def test_restoring_keeps_what_the_agent_added_between_and_after_compactions(log, ok):
+    resumed = type(log)(list(log.rows))
+    for label in ("second", "third"):
+        ok("compact", resumed.save(), "--budget", 2000, "-o", "small")
+        resumed = type(log)(rows_in("small"))
+        for writer in (log, resumed):
+            writer.user(f"Now the {label} part.")
+            writer.work(label)
+    for writer in (log, resumed):
+        writer.compact("The agent's own summary.")
+    assert ok("restore", resumed.save())[0].encode() == log.save("expected").read_bytes()
+
+
+def test_compacting_twice_leaves_one_checkpoint(log, ok, figures):
+    ok("compact", log.save(), "--budget", 2500, "-o", "once")
+    ok("compact", "once", "--budget", 900, "--force", "-o", "twice")
+    assert len(rows_in("twice")) > len(rows_in("once")) and figures("twice")["tokens"] <= 900
+    assert text_of(live("twice")).count(" checkpoint ref=") == 1 and TASK in text_of(live("twice"))
+    assert ok("restore", "twice")[0].encode() == log.save().read_bytes()
+
+
+@pytest.mark.parametrize("torn", [b'{"type":"mess', b'{"type":', b"\0\0\0\0"])
+def test_a_torn_last_line_is_a_warning_and_is_restored(log, ok, torn):
+    file = log.save()
+    file.write_bytes(file.read_bytes() + torn)
+    assert f"at line {len(log.rows) + 1}" in ok("compact", file, "--budget", 2000, "-o", "small")[1]
+    assert "ctxfold" in rows_in("small")[-1]
+    assert ok("restore", "small")[0].encode() == file.read_bytes()
+
+
+def test_a_line_torn_inside_a_character_is_a_warning(log, ok):
+    file = log.save()
+    file.write_bytes(file.read_bytes() + '{"text":"é'.encode()[:-1])
+    assert "skipped a line that is cut off" in ok("inspect", file)[1]
+
+
+def test_lines_that_are_not_rows_go_back_to_their_places(log, ok):
+    ok("compact", log.save(), "--budget", 2000, "-o", "once")
+    resumed = type(log)(rows_in("once"))
+    for writer, name in ((log, "expected"), (resumed, "damaged")):
+        writer.user("Carry on.")
+        writer.work("second")
+        texts = [line(row) for row in writer.rows]
+        Path(name).write_bytes(b"".join([*texts[:2], b"null\n", *texts[2:-2], b"oops\n", b"7\n", *texts[-2:]]))
+    assert "not an object" in ok("compact", "damaged", "--budget", 2000, "-o", "twice")[1]
+    assert ok("restore", "twice")[0] == ok("restore", "damaged")[0] == Path("expected").read_text(encoding="utf-8")
+
+
+def test_an_unknown_row_is_a_warning_and_is_kept(log, ok):
+    log.add("weather")
+    log.user("Carry on.")
+    assert "1 row of unknown type 'weather'" in ok("compact", log.save(), "--budget", 2000, "-o", "small")[1]
+    assert rows_in("small")[: len(log.rows)] == log.rows
+
+
+@pytest.mark.parametrize("kind", [ClaudeLog, PiLog])
+def test_a_missing_parent_is_a_warning(kind, ok):
+    log = started(kind)
+    expected = live(log.save())
+    log.rows[5]["parentUuid" if kind is ClaudeLog else "parentId"] = "gone"
+    assert "row 6 names a parent that is missing" in ok("inspect", log.save())[1]
+    assert live(log.save()) == expected
+
+
+@pytest.mark.parametrize(("kind", "id", "parent"), [(ClaudeLog, "uuid", "parentUuid"), (PiLog, "id", "parentId")])
+def test_an_abandoned_branch_is_left_out(kind, id, parent):
+    log = started(kind)
+    fork = log.rows[-1][id]
+    log.user("A wrong turn.")
+    log.user("The right turn.")
+    log.rows[-1][parent] = fork
+    assert "wrong turn" not in text_of(live(log.save())) and "right turn" in text_of(live(log.save()))
+
+
+def test_claude_codes_parallel_results_are_found_on_side_branches():
+    log = ClaudeLog()
+    log.user(TASK)
+    [reply] = ANTHROPIC.reply("", [("a", "bash", {}), ("b", "bash", {})])
+    for id, parent in zip("ab", log.message(reply), strict=True):
+        log.add("user", message=ANTHROPIC.results([(id, "bash", "ok", None)])[0], parentUuid=parent)
+    log.add("user", message=ANTHROPIC.user("For a subagent."), isSidechain=True)
+    _, calls, results = live(log.save())
+    assert calls == reply and [block["tool_use_id"] for block in results["content"]] == ["a", "b"]
+
+
+def test_codex_leaves_out_turns_that_were_rolled_back():
+    log = started(CodexLog)
+    expected = live(log.save())
+    log.user("A wrong turn.")
+    log.work("second", 1)
+    log.add("event_msg", {"type": "thread_rolled_back", "num_turns": 1})
+    assert live(log.save()) == expected
+
+
+def test_codex_rows_continue_the_ordinals_and_correct_the_count(ok):
+    log = started(CodexLog)
+    log.add("event_msg", {"type": "token_count", "info": {"last_token_usage": {"total_tokens": 250_000}}})
+    ok("compact", log.save(), "--budget", 2000, "-o", "small")
+    rows = rows_in("small")
+    assert [row["ordinal"] for row in rows] == list(range(len(log.rows) + 2))
+    assert 0 < rows[-1]["payload"]["info"]["last_token_usage"]["total_tokens"] <= 2000
+
+
+def test_pi_leaves_out_replies_that_were_aborted():
+    log = started(PiLog)
+    expected = live(log.save())
+    log.message({**PI.reply("", [("cut", "bash", {})])[0], "stopReason": "aborted"})
+    assert live(log.save()) == expected
+
+
+@pytest.mark.parametrize(
+    ("document", "kind"),
+    [(rollout(), "rollout"), (rollout(TASK), "rollout"), (langchain(), "json")],
+    ids=["rollout", "rollout-of-a-string", "langchain"],
+)
+def test_wrappers_compact_twice_and_restore(document, kind, ok, figures):
+    Path("file.json").write_text(json.dumps(document))
+    assert (figures("file.json")["log"], figures("file.json")["calls"]) == (kind, 6)
+    ok("compact", "file.json", "--budget", 2000, "-o", "once")
+    ok("compact", "once", "--budget", 900, "--force", "-o", "twice")
+    assert figures("twice")["tokens"] <= 900 and figures("twice")["problems"] == []
+    assert json.loads(ok("restore", "twice")[0]) == document
+
+
+def test_format_overrides_recognition(run, figures):
+    log = started(PiLog)
+    del log.rows[0]
+    assert figures(log.save(), "--format", "pi")["calls"] == 6
+    for name, cause in (("codex", "reading it as a codex log"), ("rollout", "expected one"), ("codx", "mean 'codex'")):
+        status, _, err = run("inspect", log.save(), "--format", name)
+        assert status == 2 and cause in err
+
+
+def test_a_wire_format_does_not_hide_a_log(log, figures):
+    assert figures(log.save(), "--format", log.dialect.name) == figures(log.save())
+
+
+SAVED = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "blank-lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
+    "indented": lambda text: "\n".join(json.dumps(json.loads(row), indent=2) for row in text.splitlines()).encode(),
+    "one-list": lambda text: f"[{','.join(text.splitlines())}]".encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_logs_as_people_save_them(log, ok, form):
+    clean = log.save()
+    Path("LOG.JSONL.TXT").write_bytes(SAVED[form](clean.read_text(encoding="utf-8")))
+    assert ok("inspect", "LOG.JSONL.TXT") == ok("inspect", clean)
+    ok("compact", "LOG.JSONL.TXT", "--budget", 2000, "-o", "small")
+    assert ok("restore", "small")[0].encode() == clean.read_bytes()
+
+
+def test_another_encoding_is_named(log, run):
+    file = log.save()
+    file.write_bytes(file.read_text(encoding="utf-8").encode("cp1252"))
+    status, _, err = run("inspect", file)
+    assert status == 2 and "save it as UTF-8" in err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("size", ['"32k"', '"32K"', '"32,000"', "32_000"])
+def test_settings_as_people_save_them(figures, encoding, size):
+    Path("ctxfold.toml").write_bytes(f"# Café\r\n\r\n  budget = {size}\r\n".encode(encoding))
+    assert figures(started(PiLog).save())["budget"] == 32_000
+
+
+@pytest.mark.parametrize(("note", "cause"), [({"version": 2}, "upgrade ctxfold"), ({"skipped": [1]}, "is damaged")])
+def test_a_note_that_cannot_be_read_stops_a_restore(run, note, cause):
+    log = started(PiLog)
+    log.add("compaction", summary="Later.", ctxfold=note)
+    status, _, err = run("restore", log.save())
+    assert status == 2 and cause in err
+
+
+def test_a_rollout_from_a_later_release_is_not_restored(run):
+    Path("file.json").write_text(json.dumps({**rollout(), "ctxfold": {"version": 2}}))
+    status, _, err = run("restore", "file.json")
+    assert status == 2 and "upgrade ctxfold" in err
+
+
+@pytest.mark.parametrize("name", ["claude-code.jsonl", "codex.jsonl", "pi-1.jsonl", "pi-3.jsonl", "rollout.json"])
+def test_version_1_files_restore(ok, name):
+    shutil.copytree(FIXTURES / "store", "old-store")
+    assert " checkpoint ref=" in text_of(live(FIXTURES / "compacted" / name)[0])
+    ok("restore", FIXTURES / "compacted" / name, "--store", "old-store", "-o", "back")
+    assert Path("back").read_bytes().splitlines() == (FIXTURES / "original" / name).read_bytes().splitlines()
