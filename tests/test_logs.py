@@ -314,6 +314,55 @@ def test_pi_leaves_out_replies_that_were_aborted():
     assert live(log.save()) == expected
 
 
+def test_pi_keeps_what_follows_a_call_that_was_aborted_before_it_had_an_id():
+    log, expected = started(PiLog), started(PiLog)
+    log.message({**PI.reply("", [("", "bash", {})])[0], "stopReason": "aborted"})
+    for writer in (log, expected):
+        writer.user("Carry on.")
+        writer.work("second", 1)
+    assert live(log.save()) == live(expected.save())
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_pi_can_reach_the_tail_without_crossing_a_missing_parent(ok, broken):
+    log = started(PiLog)
+    log.user("Carry on.")
+    log.message(PI.reply("Nearly there.")[0])
+    if broken:
+        log.rows[-1]["parentId"] = "gone"
+    ok("compact", log.save(), "--budget", 2000, "--tail", 100, "-o", "small")
+    rows = rows_in("small")
+    by_id, path = {row["id"]: row for row in rows}, [rows[-1]]
+    while path[-1]["parentId"] in by_id:
+        path.append(by_id[path[-1]["parentId"]])
+    assert rows[len(log.rows)]["firstKeptEntryId"] in {row["id"] for row in path}
+    assert (len(rows) > len(log.rows) + 1) == broken
+    assert "Nearly there." in text_of(live("small")[-1]) and "Carry on." in text_of(live("small")[-2])
+
+
+@pytest.mark.parametrize("role", ["system", "assistant"])
+def test_a_logs_checkpoint_is_a_user_message_whatever_the_setting(log, ok, role):
+    _, err = ok("compact", log.save(), "--budget", 2000, "--checkpoint-role", role, "-o", "small")
+    assert "checkpoint_role is ignored" in err
+    ok("compact", log.save(), "--budget", 2000, "-o", "expected")
+    assert live("small") == live("expected")
+
+
+def test_a_codex_row_without_an_ordinal_is_restored_as_it_is(ok):
+    ok("compact", started(CodexLog).save(), "--budget", 2000, "-o", "small")
+    row = {"type": "event_msg", "ordinal": None, "payload": {}}
+    assert ok("restore", CodexLog([*rows_in("small"), row]).save())[0].encode().endswith(line(row))
+
+
+def test_a_result_whose_call_is_on_the_server_is_no_problem(ok):
+    body = {"previous_response_id": "resp_1", "input": RESPONSES.results([("a", "bash", "ok", None)])}
+    Path("file.json").write_text(json.dumps(body))
+    out, err = ok("inspect", "file.json", "--json")
+    assert json.loads(out)["problems"] == [] and "the history is on the server" in err
+    out, err = ok("compact", "file.json", "--budget", 2000, "--force")
+    assert json.loads(out) == body and "the history is on the server" in err and "originals" not in err
+
+
 @pytest.mark.parametrize(
     ("document", "kind"),
     [(rollout(), "rollout"), (rollout(TASK), "rollout"), (langchain(), "json")],
@@ -372,6 +421,24 @@ def test_another_encoding_is_named(log, run):
 def test_settings_as_people_save_them(figures, encoding, size):
     Path("ctxfold.toml").write_bytes(f"# Café\r\n\r\n  budget = {size}\r\n".encode(encoding))
     assert figures(started(PiLog).save())["budget"] == 32_000
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"budget = 32k", "put the value in quotes: budget = '32k'"),
+        (b"# Ours\r\nbudget = 32,000  # tokens\r\n", "put the value in quotes: budget = '32,000'"),
+        (b"model = gpt-5\n", "put the value in quotes: model = 'gpt-5'"),
+        (b"budget = 32.000\n", "budget: expected a whole number such as 32000 or 32k, not '32.000'"),
+        (b'store = "C:\\Users\\me"\n', "put a path with backslashes in single quotes"),
+        (b"budget: 32000\n", "in 'budget: 32000'"),
+        (b"# Caf\xe9\n", "save it as UTF-8"),
+    ],
+)
+def test_a_settings_file_that_cannot_be_read_says_what_to_change(run, data, cause):
+    Path("ctxfold.toml").write_bytes(data)
+    status, _, err = run("inspect", started(PiLog).save())
+    assert status == 2 and err.startswith("ctxfold: ctxfold.toml: ") and cause in err
 
 
 @pytest.mark.parametrize(("note", "cause"), [({"version": 2}, "upgrade ctxfold"), ({"skipped": [1]}, "is damaged")])

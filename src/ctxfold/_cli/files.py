@@ -1,6 +1,7 @@
 """The commands that rewrite a file."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from .._compactor import Compactor
 from .._formats.request import open_request
@@ -12,9 +13,11 @@ from .terminal import tell
 def compact(arguments: Namespace) -> None:
     """Make a conversation fit a budget, storing whatever is removed."""
     config = config_from(arguments)
-    compactor = Compactor(config)
     check_output(arguments)
     with opened(arguments) as log:
+        if log.needs_checkpoint and config.checkpoint_role != "user":
+            log.warnings.append(f"checkpoint_role is ignored: in a {log.name} log the checkpoint is a user message")
+            config = replace(config, checkpoint_role="user")
         options = {**log.options, "scope": arguments.scope, "conversation": arguments.conversation}
         forced = arguments.force or arguments.focus
         if not forced and not should_compact(log.request, config, **log.options):
@@ -24,12 +27,14 @@ def compact(arguments: Namespace) -> None:
             tell(f"{tokens:,} tokens, unchanged: {reason}")
             log.warnings += (f"{problem} (--force repairs it)" for problem in validate(log.request, format=log.format))
             return
+        compactor = Compactor(config)
         if forced or log.needs_checkpoint:
             view = compactor.compact(log.request, focus=arguments.focus, **options)
         else:
             view = compactor.prepare(log.request, **options)
-        write_output(arguments, log.source.text if view.request == log.request else log.compacted(view))
-        tell(f"{view.report}\noriginals are in {config.store}")
+        changed = view.request != log.request
+        write_output(arguments, log.compacted(view) if changed else log.source.text)
+        tell(f"{view.report}\noriginals are in {config.store}" if changed else view.report)
 
 
 def restore(arguments: Namespace) -> None:

@@ -30,6 +30,8 @@ def inspect(arguments: Namespace) -> None:
     with opened(arguments) as log:
         request = open_request(log.recorded if arguments.whole else log.request, **log.options)
         figures = {"log": log.name, **_figures(request, config)}
+        if request.off_limits:
+            log.warnings.append(f"pairs are not checked, and compact leaves it as it is: {request.off_limits}")
     if arguments.json:
         show(json.dumps(figures, ensure_ascii=False, indent=2) + "\n")
     else:
@@ -78,7 +80,8 @@ def _figures(request: Request, config: Config) -> Json:
             }
             for tokens, at, role, part, action in sorted(items, key=lambda item: -item[0])[:_ROWS]
         ],
-        "problems": [asdict(problem) for problem in problems(history.steps, offset)],
+        # The other half of a pair may be on the server.
+        "problems": [] if request.off_limits else [asdict(problem) for problem in problems(history.steps, offset)],
     }
 
 

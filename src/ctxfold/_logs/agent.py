@@ -76,7 +76,8 @@ class AgentLog(Log):
         lines = list(self.source.lines(self._theirs()))
         skipped = [pair for row in self.rows for pair in _skipped(row)]
         skipped += ((flaw.after, flaw.text) for flaw in self.flaws)
-        for after, text in reversed(sorted(skipped, key=lambda pair: pair[0])):
+        skipped.sort(key=lambda pair: pair[0])
+        for after, text in reversed(skipped):  # Not a descending sort, which would swap lines that share a place.
             lines.insert(after, text + "\n" * (after < len(lines)))
         return "".join(lines)
 

@@ -66,7 +66,8 @@ class Codex(AgentLog):
             if id(row) not in kept:
                 gone += 1
             else:
-                relinked.append({**row, "ordinal": row["ordinal"] - gone} if gone and "ordinal" in row else row)
+                moves = gone and isinstance(row.get("ordinal"), int)
+                relinked.append({**row, "ordinal": row["ordinal"] - gone} if moves else row)
         return relinked
 
     def _is_turn(self, item: Any) -> bool:

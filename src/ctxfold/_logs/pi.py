@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import dropwhile, pairwise
 from secrets import token_hex
 from typing import Any
 
@@ -50,7 +51,7 @@ class Pi(AgentLog):
         compaction |= {"systemMessage": system[0]} if system else {}
         # A tail that no edit has touched can stay where it is. Otherwise it is written again.
         ending = [(row, message) for row, message in live if message["role"] != "system"][-len(tail) :]
-        in_place = bool(tail) and [message for _, message in ending] == tail and ending[0][0]["type"] != "compaction"
+        in_place = bool(tail) and [message for _, message in ending] == tail and self._can_keep(ending[0][0])
         rows = [compaction, *({"type": "message", "message": _stamped(m)} for m in system[1:] + tail * (not in_place))]
 
         parent = self._path()[-1].get("id")
@@ -89,6 +90,12 @@ class Pi(AgentLog):
         leaf = max(at for at, row in enumerate(self.rows) if self.is_link(row))
         return self.ancestry(leaf, lambda row: row.get("parentId"))
 
+    def _can_keep(self, first: Json) -> bool:
+        """Whether a compaction can name this row as its first. pi does not look beyond a missing parent."""
+        kept = dropwhile(lambda row: row is not first, self._path())
+        linked = not self._is_tree or all(row.get("parentId") == parent.get("id") for parent, row in pairwise(kept))
+        return linked and first["type"] != "compaction"
+
     def _context(self, whole: bool) -> list[Json]:
         """The rows that pi would build its context from."""
         path = self._path()
@@ -118,8 +125,11 @@ class Pi(AgentLog):
                 if message.get("stopReason") in ("aborted", "error"):
                     blocks = message["content"] if isinstance(message.get("content"), list) else ()
                     unsent = {str(block.get("id")) for block in blocks if isinstance(block, dict)}
-                elif not message.get("excludeFromContext") and str(message.get("toolCallId", "")) not in unsent:
-                    unsent = unsent if message.get("role") == "toolResult" else set()
+                elif message.get("role") == "toolResult":
+                    if str(message.get("toolCallId")) not in unsent:
+                        yield row, message
+                elif not message.get("excludeFromContext"):
+                    unsent = set()
                     yield row, message
 
     def _messages_in(self, row: Json) -> Iterator[Json]:
