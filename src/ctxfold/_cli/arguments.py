@@ -9,7 +9,7 @@ from .. import __version__
 from .._core import checks
 from .._core.config import Config
 from .._core.errors import InvalidInput, unknown
-from . import files, inspect, store
+from . import files, inspect, replay, store
 
 _TYPABLE = [setting for setting in fields(Config) if setting.metadata["check"] is not checks.function]
 _COUNTING = ("budget", "window", "model", "reserve", "counter")
@@ -44,6 +44,7 @@ def parser() -> argparse.ArgumentParser:
     compact = command(files.compact, [setting.name for setting in _TYPABLE])
     restore = command(files.restore, ["store"])
     look = command(inspect.inspect, _COUNTING)
+    again = command(replay.replay, _COUNTING)
     recall, search, gc = (command(run, ["store"]) for run in (store.recall, store.search, store.gc))
 
     for sub in (compact, restore, look):
@@ -55,12 +56,18 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--scope", default="", help="Whose data it is. Nothing crosses scopes.")
     for sub in (compact, recall, search):
         sub.add_argument("--conversation", metavar="ID", help="The conversation's id.")
-    for sub in (look, search):
+    for sub in (look, again, search):
         sub.add_argument("--json", action="store_true", help="Print JSON.")
 
     look.add_argument("--whole", action="store_true", help="All that a log records, not just its live history.")
     compact.add_argument("--force", action="store_true", help="Compact even if it fits.")
     compact.add_argument("--focus", metavar="TEXT", help="Favour what matches this. Implies --force.")
+    again.add_argument("files", metavar="FILE", nargs="+", help="Transcripts, or folders of them.")
+    again.add_argument("--format", metavar="NAME", help="The files' format, in place of recognising it.")
+    again.add_argument(
+        "--strategy", metavar="A,B", action="append", help="Names or config files (default: all that are built in)."
+    )
+    again.add_argument("--html", metavar="OUT", help="Also write a page with charts and each compaction.")
     recall.add_argument("ref", metavar="REF")
     recall.add_argument("--lines", metavar="A-B", help="Only these lines.")
     recall.add_argument("--pattern", metavar="REGEX", help="Only the lines that match.")

@@ -1,0 +1,134 @@
+"""The command that compares strategies on a user's own transcripts."""
+
+import json
+import os
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from .._core.config import Config
+from .._core.data import Json
+from .._core.errors import InvalidInput
+from .._core.report import some
+from .._logs import Log
+from .._replay import Run, Strategy, Transcript, choose, play, summary
+from .._replay.figures import COLUMNS
+from .._replay.page import page
+from .setup import check_output, config_from, opened, write_output
+from .terminal import harmless, show, tell
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+Reading = Callable[[str, Log, Config], Transcript]
+
+
+def replay(arguments: Namespace) -> None:
+    """Compare strategies on your own transcripts, request by request."""
+    config = config_from(arguments)
+    names = arguments.strategy and [name.strip() for given in arguments.strategy for name in given.split(",")]
+    strategies = choose(names and list(filter(None, names)), config)
+    files = find(arguments.files)
+    if arguments.html == "-" and arguments.json:
+        raise InvalidInput("--json and --html - would both write to standard output")
+    for file in files:
+        check_output(Namespace(file=file, output=arguments.html))
+    played = compare(files, strategies, config, format=arguments.format, detailed=bool(arguments.html))
+    if arguments.json:
+        show(json.dumps(summary(played), ensure_ascii=False, indent=2) + "\n")
+    elif arguments.html != "-":
+        draw(summary(played))
+    if arguments.html:
+        write_output(Namespace(output=arguments.html), harmless(page(played)))
+
+
+def find(paths: Sequence[str]) -> dict[str, bool]:
+    """The files to play, and for each whether it was named or only found in a folder."""
+    files: dict[str, bool] = {}
+    for path in paths:
+        if path == "-" or not os.path.isdir(path):
+            if path != "-" and not os.path.exists(path):  # Say so now, not after playing all the others.
+                raise InvalidInput(f"{path}: No such file or directory")
+            files[path] = True
+            continue
+        inside = sorted(Path(path).rglob("*"))
+        found = [str(file) for file in inside if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+        if not (found := list(filter(os.path.isfile, found))):
+            raise InvalidInput(f"{path}: the folder has no .json or .jsonl file")
+        files |= {file: False for file in found if file not in files}
+    return files
+
+
+def compare(
+    files: dict[str, bool],
+    strategies: Sequence[Strategy],
+    config: Config,
+    *,
+    format: str | None = None,
+    detailed: bool = False,
+    reading: Reading = Transcript.of,
+) -> list[list[Run]]:
+    """Play each file through each strategy, with a progress bar if standard error is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console, played = Console(stderr=True), []
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("", total=len(files))
+        for number, transcript in _transcripts(files, config, format, reading):
+            progress.update(task, completed=number, description=harmless(Path(transcript.name).name))
+            share = 1 / (len(strategies) * len(transcript.replies))
+
+            def advance(share: float = share) -> None:
+                progress.advance(task, share)
+
+            played.append([play(transcript, strategy, detailed=detailed, advance=advance) for strategy in strategies])
+    return played
+
+
+def draw(figures: Json) -> None:
+    """Print a row for each figure, and a column for each strategy that the terminal has room for."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console, transcripts, strategies = Console(), figures["transcripts"], figures["strategies"]
+    budgets = " to ".join(dict.fromkeys(f"{pick(t['budget'] for t in transcripts):,}" for pick in (min, max)))
+    title = f"{some(figures['requests'], 'request')} from {some(len(transcripts), 'transcript')}, budget {budgets}"
+    console.print(Text(title, "bold"))
+    names, at_once = list(strategies), max(1, (console.width - 20) // 15)
+    for start in range(0, len(names), at_once):
+        table, shown = Table("", box=box.SIMPLE_HEAD, pad_edge=False), names[start : start + at_once]
+        for name in shown:
+            table.add_column(Text(harmless(name)), justify="right", overflow="fold")
+        for column in COLUMNS:
+            alarming = column.key in ("invalid", "oversized")
+            cells = [
+                Text(column.show(strategies[n]), "red" if alarming and strategies[n][column.key] else "") for n in shown
+            ]
+            table.add_row(column.title, *cells)
+        console.print(table)
+    console.print(Text("The bill is input at cache prices, where no compaction is 1.", "dim"))
+
+
+def _transcripts(
+    files: dict[str, bool], config: Config, format: str | None, reading: Reading
+) -> Iterator[tuple[int, Transcript]]:
+    """One at a time, with its place among the files. Folders hold other JSON too, which is skipped."""
+    skipped: list[InvalidInput] = []
+    any_read = False
+    for number, (file, named) in enumerate(files.items()):
+        try:
+            with opened(Namespace(file=file, format=format)) as log:
+                transcript = reading(file, log, config)
+        except InvalidInput as error:
+            if named:
+                raise
+            skipped.append(error)
+        else:
+            any_read = True
+            yield number, transcript
+    if not any_read:  # The cause is then likely to be the same for all, such as a missing budget.
+        raise InvalidInput(f"no file could be replayed; {skipped[0]}")
+    for reason in skipped:
+        tell(f"warning: skipped {reason}")

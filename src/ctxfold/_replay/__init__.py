@@ -1,0 +1,12 @@
+"""Playing transcripts request by request through strategies, and scoring what each would have sent.
+
+The scoring judges the engine, so it imports nothing from it.
+"""
+
+from .figures import summary as summary
+from .play import Run as Run
+from .play import play as play
+from .strategies import Prepare as Prepare
+from .strategies import Strategy as Strategy
+from .strategies import choose as choose
+from .transcript import Transcript as Transcript

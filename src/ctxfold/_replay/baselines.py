@@ -1,0 +1,70 @@
+"""The simple ways to shorten a history, which any strategy should beat."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._core.counting import MESSAGE_TOKENS
+from .._core.data import Json
+from .._core.edits import Fold, Replace
+from .._core.history import Kind, Spot
+from .._formats.writer import Writer
+from .transcript import Transcript
+
+Prepare = Callable[[Any], Any]
+
+_DROPPED, _MASKED = "[Earlier messages were dropped.]", "[Old result left out.]"
+_KEPT_SHARE = 0.5  # Dropping one step at a time would break the cache on every request.
+_KEPT_RESULTS = 10
+
+
+def none(transcript: Transcript) -> Prepare:
+    """Send everything."""
+    return lambda request: request
+
+
+def recency(transcript: Transcript) -> Prepare:
+    """When the view is over the budget, keep only the newest steps that fill half of the room."""
+    reader, start = transcript.reader(), 0
+    fixed = transcript.fixed + transcript.count(_DROPPED) + 2 * MESSAGE_TOKENS
+
+    def prepare(given: Any) -> Any:
+        nonlocal start
+        request = transcript.open(given)
+        read = reader.read(request)
+        messages, steps = read.history.messages, [step for step in read.history.steps if step.start >= start]
+        used = sum(message.size.tokens for message in messages[start:])
+        if transcript.tokens(used + (fixed if start else transcript.fixed)) > transcript.budget:
+            most = _KEPT_SHARE * (transcript.budget - transcript.tokens(fixed))
+            while len(steps) > 1 and (transcript.tokens(used) > most or messages[steps[0].start].attached):
+                step = steps.pop(0)
+                used -= sum(message.size.tokens for message in messages[step.start : step.end])
+            start = steps[0].start
+        if not start:
+            return given
+        through = start if messages[start].role == "assistant" else steps[0].end
+        fold = Fold(at=0, end=start, through=through, notes=(("user", _DROPPED),))
+        runs = Writer(request.format, read.history, (fold,), read.original).runs()
+        return request.rebuilt([message for run in runs for message in run.messages])[1]
+
+    return prepare
+
+
+def masking(transcript: Transcript) -> Prepare:
+    """Replace every result but the newest ten with a few words, whatever the size."""
+    reader = transcript.reader()
+    view: list[Json] = []
+    results: list[Spot] = []
+
+    def prepare(given: Any) -> Any:
+        request = transcript.open(given)
+        history = reader.read(request).history
+        results.extend(spot for spot in history.spots(len(view)) if spot.part.kind is Kind.RESULT)
+        view.extend(request.messages[len(view) :])
+        old = results[:-_KEPT_RESULTS]
+        del results[:-_KEPT_RESULTS]
+        edits = tuple(Replace(at=at, slot=slot, text=_MASKED) for at, slot, part in old if not part.rigid)
+        runs = Writer(request.format, history, edits, view.__getitem__).runs()
+        view[:] = [message for run in runs for message in run.messages]
+        return request.rebuilt(view)[1]
+
+    return prepare

@@ -1,0 +1,48 @@
+"""The strategies that can be compared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from .._compactor import Compactor
+from .._core.config import Config
+from .._core.errors import InvalidInput, unknown
+from . import baselines
+from .baselines import Prepare as Prepare
+from .transcript import Transcript
+
+
+class Strategy(NamedTuple):
+    """`start` begins a conversation. What it returns is given each request in turn, and returns the one to send."""
+
+    name: str
+    start: Callable[[Transcript], Prepare]
+
+
+def choose(names: Sequence[str] | None, config: Config) -> list[Strategy]:
+    """The strategies with these names or config files, or else all that are built in."""
+    configs = {"default": config}
+    known = {name: compacting(name, settings) for name, settings in configs.items()}
+    known |= {f.__name__: Strategy(f.__name__, f) for f in (baselines.none, baselines.recency, baselines.masking)}
+    if names is None:
+        return list(known.values())
+    if not names:
+        raise InvalidInput(f"no strategy named; choose from {', '.join(known)}, or give a config file")
+    for name in (name for name in names if name not in known):
+        if not name.endswith(".toml") and not Path(name).is_file():
+            raise unknown("strategy", name, known)
+        known[name] = compacting(name, Config.load(name))
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def compacting(name: str, config: Config) -> Strategy:
+    """ctxfold with these settings, but with the budget and the counter that all strategies share, and no folder."""
+
+    def start(transcript: Transcript) -> Prepare:
+        shared = transcript.config
+        sized = replace(config, budget=transcript.budget, window=None, model=shared.model, counter=shared.counter)
+        compactor = Compactor(sized, store=None)
+        return lambda request: compactor.prepare(request, **transcript.options).request
+
+    return Strategy(name, start)
