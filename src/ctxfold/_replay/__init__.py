@@ -1,6 +1,6 @@
 """Playing transcripts request by request through strategies, and scoring what each would have sent.
 
-The scoring judges the engine, so it imports nothing from it.
+The scoring judges the engine, so it has its own idea of a name and of a quoted line.
 """
 
 from .figures import summary as summary

@@ -6,6 +6,7 @@ from hashlib import sha256
 from importlib.resources import files
 from math import floor, log10
 
+from .._core.data import Json
 from .._core.report import some
 from .figures import COLUMNS, summary
 from .play import Run
@@ -40,18 +41,27 @@ def page(played: Sequence[Sequence[Run]]) -> str:
     """The page for the runs of each transcript."""
     from jinja2 import Environment, StrictUndefined
 
-    here = files(__package__)
+    here, figures = files(__package__), summary(played)
     style = here.joinpath("page.css").read_text(encoding="utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     return environment.from_string(here.joinpath("page.html").read_text(encoding="utf-8")).render(
         style=style,
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
-        summary=summary(played),
+        summary=figures,
+        bars=_bars(list(figures["strategies"].values())),
         played=played,
         columns={column.key: column for column in COLUMNS},
         Chart=Chart,
         some=some,
     )
+
+
+def _bars(strategies: Sequence[Json]) -> dict[str, float]:
+    """The figures that get a bar, and what fills it. The misses share a scale, so that a small one looks small."""
+    misses = ("name_miss", "line_miss", "recent_miss")
+    worst = max(0.1, *(figures[key] or 0 for figures in strategies for key in misses))
+    dearest = max(1, *(figures["bill"] for figures in strategies))
+    return {"bill": dearest, **dict.fromkeys(misses, worst), "user_kept": 1}
 
 
 def _ticks(most: float, about: int) -> range:

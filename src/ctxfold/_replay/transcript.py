@@ -11,7 +11,7 @@ from .._core.counting import counter, remembering
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.history import total
-from .._driver.planning import factor_for
+from .._driver.planning import factor_for, fixed_for
 from .._driver.reader import Reader
 from .._formats.base import nested
 from .._formats.request import Request, open_request
@@ -64,7 +64,7 @@ class Transcript:
 
     def fixed_in(self, request: Request) -> int:
         """The count of the system prompt and the tool definitions."""
-        return total(list(request.fixed_sizes(self.count).values())).tokens
+        return total(list(fixed_for(self.config, request, self.count).values())).tokens
 
     def tokens(self, counted: int) -> int:
         """A count, in the model's tokens."""

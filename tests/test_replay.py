@@ -1,0 +1,297 @@
+"""Replay: its scoring, on histories whose misses are known; the command; and the page, in a real browser."""
+
+import gzip
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.dialects import ANTHROPIC, CHAT, TEXTUAL
+from support.histories import Script, conversation, lines
+
+from ctxfold import Config, count_tokens
+from ctxfold._replay import Strategy, Transcript, choose, play
+from ctxfold._replay.figures import figures
+from ctxfold._replay.sight import Sight
+
+EXAMPLE = Path(__file__).parent.parent / "examples" / "session.json"
+LINE = "total = round(price * quantity)"
+
+
+def transcript(script, **settings):
+    return Transcript("test", script.dialect.body(script.messages), {}, Config(**{"budget": 4000, **settings}))
+
+
+def scored(script, change, **settings):
+    """The figures of a strategy that changes the message list, with its system prompt."""
+    strategy = Strategy("test", lambda _: lambda request: {**request, "messages": change(request["messages"])})
+    return figures([play(transcript(script, **settings), strategy)])
+
+
+def built_in(played):
+    return {strategy.name: figures([play(played, strategy)]) for strategy in choose(None, played.config)}
+
+
+def blanking(text):
+    return lambda messages: [
+        {**message, "content": "gone"} if text in (message["content"] or "") else message for message in messages
+    ]
+
+
+def save(value, name="chat.json"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(json.dumps(value))
+    return name
+
+
+def chat(dialect=CHAT):
+    return Script(dialect).user("Check each job, and never restart one.").work(30).say("All are well.")
+
+
+def test_built_in_strategies_in_every_format(dialect):
+    played = transcript(chat(dialect))
+    found = built_in(played)
+    assert len(played.replies) == 31
+    assert all(figures["invalid"] == 0 for figures in found.values())
+    assert found["none"]["bill"] == pytest.approx(1) and found["none"]["oversized"] > 0
+    assert found["none"]["cache_breaks"] == found["none"]["recent_miss"] == 0
+    assert found["none"]["peak_tokens"] == count_tokens(dialect.body(chat(dialect).messages[:-1]))
+    assert found["default"]["oversized"] == found["recency"]["oversized"] == 0
+    assert found["default"]["user_kept"] == found["masking"]["user_kept"] == 1 > found["recency"]["user_kept"]
+    assert 0 < found["recency"]["cache_breaks"] < 10 and found["masking"]["cache_breaks"] == 20
+
+
+def test_results_in_user_messages_are_not_turns():
+    found = built_in(transcript(chat(TEXTUAL)))
+    assert found["none"]["needed"]["turns"] == 31 and found["masking"]["cache_breaks"] == 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_strategy_is_blamed_for_a_broken_history(dialect, seed):
+    found = built_in(transcript(conversation(dialect, seed, broken=True), budget=6000))
+    assert [figures["invalid"] for figures in found.values()] == [0] * len(found)
+    assert found["default"]["oversized"] == 0 and found["none"]["user_kept"] == 1
+    assert not (found["none"]["name_miss"] or found["none"]["line_miss"] or found["none"]["recent_miss"])
+
+
+def test_a_name_is_missed_only_if_it_came_earlier_and_is_out_of_view():
+    script = Script().user("Look around.").call("bash", {"command": "ls"}, "src/billing.py and something")
+    script.call("bash", {"command": "echo something > brand_new.txt"}, "ok")  # Prose, and a name that is new.
+    script.call("read", {"path": "src/billing.py"}, "ok").call("read", {"path": "brand_new.txt"}, "ok")
+    found = scored(script, blanking("billing"))
+    assert found["needed"]["names"] == 2 and found["name_miss"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"old_string": f"    {LINE}\n}}", "new_string": "x"},
+        {"edits": [{"oldText": LINE, "newText": "x"}]},
+        {"input": f"*** Begin Patch\n*** Update File: a\n@@\n-    {LINE}\n+x\n*** End Patch"},
+        {"diff": f"<<<<<<< SEARCH\n{LINE}\n=======\nx\n>>>>>>> REPLACE"},
+    ],
+)
+def test_quoted_lines(arguments):
+    script = Script().user("Fix it.").call("read", {}, f"  12→    {LINE}\n  13→}}")
+    script.call("edit", {"old_string": "a line that was never seen", "new_string": LINE[:-1]}, "no match")
+    script.call("edit", arguments, "ok")
+    assert scored(script, list)["line_miss"] == 0
+    found = scored(script, blanking(LINE))
+    assert found["needed"]["lines"] == 1 and found["line_miss"] == 1
+
+
+def test_a_step_is_recent_for_three_requests_unless_it_is_huge():
+    script = Script().user("Go.").call("bash", {}, "small").call("bash", {}, lines(500, "huge")).work(7, 1).say("Done.")
+    assert scored(script, blanking("small"))["recent_miss"] == 3 / 10
+    assert scored(script, blanking("huge"))["recent_miss"] == 0
+
+
+def test_turns_are_what_the_user_typed():
+    command = "<command-name>/review</command-name>\n<command-args>the parser</command-args>"
+    script = Script().user("yes").call("bash", {}, "yes").user("<system-reminder>Hm.</system-reminder>").say("So.")
+    script.user("x" * 3000).say("Long.").user(command).say("Done.")
+    assert scored(script, list)["user_kept"] == 1
+    found = scored(script, lambda messages: [messages[0], CHAT.user("-"), *messages[2:]])
+    assert found["needed"]["turns"] == 5 and found["user_kept"] == 1 / 5
+
+
+@pytest.mark.parametrize(
+    ("change", "invalid"),
+    [
+        (lambda messages: [m for m in messages if m["role"] != "tool"], 2),
+        (lambda messages: [m for m in messages if m["role"] != "assistant"], 2),
+        (lambda messages: [m for m in messages if m["role"] != "user"], 3),
+        (lambda messages: messages[1:], 3),
+        (lambda messages: [*messages, *CHAT.reply("Well")], 3),
+        (lambda messages: [m.update(content="changed") or m if m["role"] == "tool" else m for m in messages], 2),
+    ],
+)
+def test_invalid_views(change, invalid):
+    assert scored(Script().user("Go.").work(2).say("Done."), change)["invalid"] == invalid
+
+
+def test_the_bill_charges_for_what_follows_the_first_change():
+    script = Script().user("Go.").work(2).say("Done.")
+    messages = CHAT.body(script.messages)["messages"]
+    first, second, _, opening = (count_tokens(CHAT.body(script.messages[:n]), counter=len) for n in (1, 3, 5, 2))
+    change = blanking(messages[3]["content"])
+    last = count_tokens({**CHAT.body([]), "messages": change(messages[:6])}, counter=len)
+    found = scored(script, lambda m: change(m) if len(m) == 6 else m, counter=len, model="claude-sonnet-4-5")
+    cached, written = first + opening, second + last - opening
+    plain = 0.1 * (first + second) + 1.25 * count_tokens(CHAT.body(script.messages[:5]), counter=len)
+    assert (found["cache_breaks"], found["total_tokens"]) == (1, first + second + last)
+    assert found["bill"] == pytest.approx((0.1 * cached + 1.25 * written) / plain)
+    assert found["dollars"] == pytest.approx((0.30 * cached + 3.75 * written) / 1e6)
+
+
+def test_sight_agrees_with_searching_afresh():
+    rng, sight, view = random.Random(0), Sight(str), []
+    for _ in range(500):
+        same = rng.choice([len(view), rng.randint(0, len(view))])
+        view[same:] = rng.choices("abcdefghij", k=rng.randint(0, 3))
+        sight.turn_to(view, same)
+        assert all((letter in sight) == (letter in view) for letter in rng.sample("abcdefghij", 4))
+
+
+def test_the_table(run):
+    status, out, err = run("replay", EXAMPLE, "--budget", "5k")
+    assert (status, err) == (0, "") and "41 requests from 1 transcript, budget 5,000" in out
+    assert all(word in out for word in ("default", "masking", "Names missed", "Cache breaks", "100.0%"))
+    assert not os.listdir()  # Nothing is stored.
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_progress_bar_and_the_output_stays_clean():
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "ctxfold", "replay", str(EXAMPLE), "--budget", "5k", "--json"]
+    with open(ours, "rb", 0) as terminal, open(theirs, "wb") as stderr:
+        out = subprocess.check_output(command, stderr=stderr, env={"TERM": "xterm"}, timeout=120)
+        assert b"%" in terminal.read(65536) and json.loads(out)["requests"] == 41
+
+
+def test_a_config_file_is_a_strategy_under_the_shared_budget(run):
+    Path("snip.toml").write_text('layers = ["guard", "snip"]\nwindow = 1000000')
+    found = json.loads(run("replay", EXAMPLE, "--budget", "5k", "--json", "--strategy", "snip.toml, default")[1])
+    snip, default = found["strategies"].values()
+    assert list(found["strategies"]) == ["snip.toml", "default"]
+    assert snip["oversized"] == 0 and snip["total_tokens"] != default["total_tokens"]
+
+
+def test_a_request_that_cannot_fit_is_oversized(run):
+    file = save(CHAT.body(chat().messages, system=lines(400)))
+    status, out, _ = run("replay", file, "--budget", "1000", "--json", "--strategy", "default")
+    assert status == 0 and json.loads(out)["strategies"]["default"]["oversized"] == 31
+
+
+def test_folders_logs_and_the_models_that_they_name(run):
+    rows = [
+        {"type": m["role"], "uuid": str(n), "parentUuid": str(n - 1) if n else None, "message": m}
+        for n, m in enumerate(chat(ANTHROPIC).messages)
+    ]
+    rows[1]["message"]["model"] = "claude-sonnet-4-5"
+    save({"not": "a conversation"}, "logs/other.json")
+    Path("logs/a.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, rows)).encode()))
+    status, out, err = run("replay", "logs", "--json")
+    (log,) = json.loads(out)["transcripts"]
+    assert status == 0 and err.startswith(f"warning: skipped {Path('logs/other.json')}: not a conversation")
+    assert log["model"] == "claude-sonnet-4-5" and log["budget"] > 100_000 and log["strategies"]["none"]["dollars"] > 0
+
+    found = json.loads(run("replay", "logs", save(chat().messages), "--budget", "4k", "--json")[1])
+    assert found["requests"] == 62 and found["strategies"]["none"]["dollars"] is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("chat.json", "chat.json: no budget"),
+        (".", "no file could be replayed; chat.json: no budget"),
+        ("chat.json missing.json --budget 4k", "missing.json: No such file"),
+        ("empty --budget 4k", "empty: the folder has no"),
+        ("silent.json --budget 4k", "silent.json: nothing to replay"),
+        ("chat.json --budget 4k --strategy recenzy", "did you mean 'recency'"),
+        ("chat.json --budget 4k --strategy ,", "no strategy named"),
+        ("chat.json --budget 4k --strategy mine.toml", "mine.toml: No such file"),
+        ("chat.json --budget 4k --html chat.json", "is the input"),
+        ("chat.json --budget 4k --html nowhere/page.html", "its folder does not exist"),
+        ("chat.json --budget 4k --json --html -", "both write to standard output"),
+    ],
+)
+def test_bad_input(run, arguments, cause):
+    save(chat().messages), save([CHAT.user("Hello?")], "silent.json"), os.mkdir("empty")
+    status, out, err = run("replay", *arguments.split())
+    assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = (os.environ.get("TEST_BROWSER", "chromium"), "chromium-browser", "google-chrome")
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("no browser: install chromium, or set TEST_BROWSER to one")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, run):
+    """Open the page of a replay. It must load nothing else, and the browser must have no complaint."""
+    page, requests, complaints = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+
+    def visit(*arguments):
+        assert run("replay", *arguments, "--html", "page.html")[0] == 0
+        page.goto(Path("page.html").resolve().as_uri())
+        assert requests == [page.url] and not complaints
+        return page
+
+    yield visit
+    page.close()
+
+
+@pytest.mark.xdist_group("browser")
+def test_the_page_shows_the_figures_the_sawtooth_and_each_compaction(visit, run):
+    found = json.loads(run("replay", EXAMPLE, "--budget", "5k", "--json")[1])["strategies"]
+    page = visit(EXAMPLE, "--budget", "5k")
+    for row, (name, expected) in zip(page.locator(".bars tr").all()[1:], found.items(), strict=True):
+        assert row.inner_text().split()[:3] == [name, f"{expected['bill']:.3f}", f"{expected['name_miss']:.1%}"]
+    line, budget = page.locator(".first polyline"), float(page.locator(".budget").get_attribute("y1"))
+    heights = line.evaluate("line => Array.from(line.points, point => point.y)")
+    assert len(heights) == 41 and min(heights) >= budget - 0.1
+    assert line.evaluate("line => getComputedStyle(line).fill") == "none"  # The policy lets the style sheet in.
+
+    assert page.locator(".first circle").count() == found["default"]["cache_breaks"]
+    assert page.locator(".came:visible").count() == 0
+    page.locator(".first circle").last.click()
+    assert "Never edit orders.csv." in page.locator(".came:visible").inner_text()
+    assert page.locator(".went:visible li").count() > 1
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+@pytest.mark.xdist_group("browser")
+def test_transcript_text_stays_text(visit):
+    markup = "</pre></code></title><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">"
+    script = Script().user(f"{markup} {{{{ 7 * 7 }}}} &amp; \ud83d \u202e\x00").call(markup, {markup: markup}, markup)
+    file = save({**CHAT.body(script.work(30).say("Done.").messages), "model": f"m{markup}"}, "a&amp;b'.json")
+    page = visit(file, "--budget", "4k")
+    assert page.title() == "ctxfold replay" and page.locator("script, img").count() == 0
+    assert f"{markup} {{{{ 7 * 7 }}}} &amp; \\ud83d \\u202e\\u0000" in "".join(page.locator("pre").all_text_contents())
+    assert markup in "".join(page.locator(".went code").all_text_contents())
+    assert file in (heading := page.locator(".transcript h2").inner_text()) and markup in heading
+    # Even markup that got in could do nothing.
+    page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
+    assert page.evaluate("window.ran") is None
+
+
+@pytest.mark.xdist_group("browser")
+def test_the_page_of_single_requests_with_nothing_to_measure(visit):
+    messages = Script().user("Hello.").say("Hello.").messages
+    page = visit(save(messages), save(messages, "again.json"), "--budget", "100k")
+    assert page.locator(".sawtooth").count() == 2 and page.locator(".compaction").count() == 0
+    assert page.locator(".bars tr").nth(1).inner_text().split()[:4] == ["default", "1.000", "-", "-"]
