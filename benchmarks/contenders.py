@@ -153,12 +153,13 @@ def from_pydantic(history: Sequence[Any]) -> Iterator[Json]:
 
 def _sizer(transcript: Transcript) -> Callable[[Sequence[Json]], int]:
     """Counts messages as replay does. Each is held, so that no other object can take its id."""
-    reader, known = transcript.reader(), {}
+    reader, known, request = transcript.reader(), {}, transcript.request
+    margin = transcript.fixed - sum(reader.message(request.format, raw).size.tokens for raw in request.prompt)
 
     def size(messages: Sequence[Json]) -> int:
         for raw in messages:
             if id(raw) not in known:
-                known[id(raw)] = reader.message(transcript.request.format, raw).size.tokens, raw
-        return transcript.tokens(sum(known[id(raw)][0] for raw in messages))
+                known[id(raw)] = reader.message(request.format, raw).size.tokens, raw
+        return transcript.tokens(margin + sum(known[id(raw)][0] for raw in messages))
 
     return size
