@@ -154,7 +154,7 @@ def test_inspect_shows_where_the_tokens_are_and_what_is_wrong(run):
     hostile = Script().call("\x1b]0;title\x07[red]x[/bold]", {}, "\x1b[2J" * 900).messages
     name = save(messages := [*MESSAGES, *hostile, {"role": "tool", "tool_call_id": "\x1b[2J", "content": ""}])
     figures = json.loads(run("inspect", name, "--json")[1])
-    assert figures["tokens"] == sum(figures["by_role"].values()) == count_tokens(messages)
+    assert figures["tokens"] == sum(figures["by_role"].values()) + count_tokens([]) == count_tokens(messages)
     assert (next(iter(figures["by_tool"])), figures["largest"][0]["index"]) == ("bash", 42)
     assert [(problem["kind"], problem["index"]) for problem in figures["problems"]] == [("orphan_result", 45)]
     out = run("inspect", name)[1]

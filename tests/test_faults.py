@@ -302,7 +302,7 @@ def test_an_image_costs_the_same_in_any_shape_and_by_its_dimensions():
     counts = {
         count_tokens([{"role": "user", "content": [block]}]) for block in [*shapes, ANTHROPIC.image(data), nested]
     }
-    assert counts == {50 * 25 + 4}
+    assert counts == {50 * 25 + 4 + count_tokens([])}
 
 
 # Damage and forgery.

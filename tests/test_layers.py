@@ -147,3 +147,36 @@ def test_every_layer_says_why_it_did_not_act():
     report = Compactor(budget=5000).prepare(turns(1).messages).report
     assert [layer.name for layer in report.layers] == ["repair", "guard", "clear", "fold", "shed", "squeeze"]
     assert all(layer.reason and not layer.edits for layer in report.layers)
+
+
+def compactions(script, **settings):
+    compactor = Compactor(**settings)
+    reports = [compactor.prepare(script.messages[:length]).report for length in script.requests]
+    return [report for report in reports if report.compacted], reports
+
+
+def test_timing_by_cost_waits_until_the_rent_equals_the_rewrite():
+    script = Script().user("Go.").work(60)
+    assert compactions(script, budget="1m", cost_target=4000)[0] == []
+    made, reports = compactions(script, budget="1m", cost_target=4000, timing="cost")
+    assert len(made) > 1 and all(report.tokens_after <= 4000 for report in made)
+    rents = [0.1 * max(0, report.tokens_after - 4003) for report in reports[: reports.index(made[0])]]
+    assert sum(rents[:-1]) < 1.15 * 4000 <= sum(rents)
+    dearer, _ = compactions(script, budget="1m", cost_target=4000, timing="cost", cache_read=0.5)
+    assert len(dearer) > len(made)
+
+
+@pytest.mark.parametrize(("idle", "compacted"), [(299, False), (301, True)])
+def test_timing_by_cost_compacts_once_the_cache_has_expired(monkeypatch, idle, compacted):
+    script, compactor = Script().user("Go.").work(16), Compactor(budget="1m", cost_target=4000, timing="cost")
+    monkeypatch.setattr("time.time", lambda: 1000.0)
+    assert not compactor.prepare(script.messages).report.compacted
+    monkeypatch.setattr("time.time", lambda: 1000.0 + idle)
+    assert compactor.prepare(script.work(1).messages).report.compacted == compacted
+
+
+def test_clear_leaves_file_text_to_a_fold_that_follows():
+    script = Script().user("Go.").call("Read", {"file_path": "a.py"}, lines(60, "code")).work(8)
+    view = Compactor(budget=count_tokens(script.messages) - 1).prepare(script.messages)
+    assert not view.report.messages_folded and " cleared ref=" in text_of(view.messages)
+    assert lines(60, "code") in text_of(view.messages)

@@ -7,7 +7,7 @@ from ._core.config import Config, configure
 from ._core.counting import counter
 from ._core.edits import Mend
 from ._core.report import Problem
-from ._driver.planning import factor_for, terms_for
+from ._driver.planning import factor_for, fixed_for, terms_for
 from ._driver.reader import Reader
 from ._engine.draft import Draft, Terms
 from ._engine.gate import decide
@@ -28,7 +28,7 @@ def count_tokens(
     """Count a message list or a request body as a compactor with these settings would."""
     config, request = configure(config, settings), open_request(messages, format, system, tools)
     count = counter(config.counter)
-    terms = Terms(config=config, budget=0, fixed=request.fixed_sizes(count), count=count)
+    terms = Terms(config=config, budget=0, fixed=fixed_for(config, request, count), count=count)
     return ceil(Draft(Reader(count).read(request).history, (), terms).tokens * factor_for(config, request))
 
 

@@ -11,7 +11,7 @@ from .._core.counting import MESSAGE_TOKENS, counter
 from .._core.data import Json
 from .._core.history import Kind
 from .._core.report import some
-from .._driver.planning import factor_for
+from .._driver.planning import factor_for, fixed_for
 from .._driver.reader import Reader
 from .._engine.actions import actions, safe
 from .._engine.clip import one_line
@@ -46,7 +46,7 @@ def _figures(request: Request, config: Config) -> Json:
     }
 
     roles: Counter[str] = Counter()
-    for name, size in request.fixed_sizes(count).items():
+    for name, size in fixed_for(config, request, count).items():
         roles[name] += size.tokens
     tools: Counter[str] = Counter()
     items = []
@@ -69,7 +69,7 @@ def _figures(request: Request, config: Config) -> Json:
         "calls": sum(len(step.pairs) for step in history.steps),
         "tokens": ceil(roles.total() * factor),
         "budget": budget(config, output=request.output) if config.budget or config.window or config.model else None,
-        "by_role": scaled(roles),
+        "by_role": scaled(roles - Counter(margin=roles["margin"])),
         "by_tool": scaled(tools),
         "largest": [
             {

@@ -45,6 +45,15 @@ def amount(value: Any) -> float:
     return tokens
 
 
+def ratio(value: Any) -> float:
+    """A number from 0 up, whole or not."""
+    if isinstance(value, str) and re.fullmatch(r"\d{0,9}\.?\d{1,9}", value.strip()):
+        return float(value)
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < float("inf"):
+        return value
+    raise InvalidInput(f"expected a number from 0 up, not {value!r:.40}")
+
+
 def _instance(kind: Any, description: str) -> Check:
     def check(value: Any) -> Any:
         if not isinstance(value, kind):

@@ -43,7 +43,12 @@ class Config:
     trigger_turns: int | None = _setting(None, checks.size, "Also start once the view has more turns than this.")
     min_messages: int = _setting(0, checks.number, "Do not start while the view has fewer messages than this.")
     cooldown_turns: int = _setting(0, checks.number, "Do not start again until the user has spoken this many times.")
-    target: float = _setting(0.55, checks.amount, "The size to get down to. A share is one of the trigger.")
+    target: float = _setting(0.54, checks.amount, "The size to get down to. A share is one of the trigger.")
+    timing: str = _setting("full", checks.one_of(("full", "cost")), "With cost, also start whenever that saves money.")
+    cost_target: int = _setting(40_000, checks.size, "The tokens that a compaction timed by cost gets down to.")
+    cache_read: float = _setting(0.1, checks.ratio, "The price of a cached token, against a plain one.")
+    cache_write: float = _setting(1.25, checks.ratio, "The price of a token that is added to the cache.")
+    cache_ttl: float = _setting(300, checks.ratio, "Seconds without a request after which the cache has expired.")
 
     layers: tuple[str, ...] = _setting(("guard", "clear", "fold"), checks.some_of(LAYERS), "The layers, in order.")
     max_result: float = _setting(0.3, checks.amount, "The guard clips a result that is larger than this.")

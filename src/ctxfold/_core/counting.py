@@ -23,7 +23,7 @@ def measure(part: Part, count: Count) -> Size:
     tokens = (count(part.text) if part.text else 0) + part.extra_tokens
     if part.kind is Kind.CALL:
         tokens += count(part.name) + CALL_TOKENS
-    return Size(tokens, len(encode_basestring_ascii(part.text)) + part.extra_bytes, part.images)
+    return Size(tokens, _bytes(part.text) + part.extra_bytes, part.images)
 
 
 def remembering(count: Count, most: int = 50_000) -> Count:
@@ -39,6 +39,9 @@ def remembering(count: Count, most: int = 50_000) -> Count:
         return tokens
 
     return remembered
+
+
+_bytes = remembering(lambda text: len(encode_basestring_ascii(text)))
 
 
 def counter(setting: object) -> Count:

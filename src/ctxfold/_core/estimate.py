@@ -8,6 +8,7 @@ Characters beyond ASCII are priced by script. `benchmarks/fit_estimate.py` fits 
 import unicodedata
 from binascii import unhexlify
 from functools import lru_cache
+from zlib import adler32
 
 from .prices import PAIRS, RUNS, UNIT
 
@@ -74,7 +75,9 @@ def estimate(text: str) -> int:
     total = 0.0
     for at in range(0, len(text), _BLOCK):
         pairs, shape, beyond = features(text[at : at + _BLOCK])
-        priced = sum(pairs.translate(PAIRS)) + sum(price * shape.count(run) for run, price in RUNS)
+        priced = _sum(pairs.translate(PAIRS))
+        for run, price in RUNS:
+            priced += price * shape.count(run)
         total += priced / UNIT + beyond
     return int(total) + 1 if text else 0
 
@@ -88,6 +91,14 @@ def features(text: str) -> tuple[bytes, bytes, float]:
     pairs = unhexlify(digits[: size - size % 2]) + unhexlify(digits[1 : size - (size - 1) % 2])
     beyond = "" if text.isascii() else data.translate(None, _ASCII).decode(errors="surrogatepass")
     return pairs, digits.translate(_SHAPE), sum(map(_price, beyond))
+
+
+def _sum(prices: bytes) -> int:
+    # The low half of this checksum is the sum of the bytes, and 500 prices cannot overflow it.
+    total = 0
+    for at in range(0, len(prices), 500):
+        total += adler32(prices[at : at + 500], 0) & 0xFFFF
+    return total
 
 
 @lru_cache(maxsize=16384)

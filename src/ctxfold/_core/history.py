@@ -1,6 +1,6 @@
 """A history, in terms that no wire format owns. Parts point at their originals and never replace them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, NamedTuple
@@ -58,10 +58,17 @@ class Size(NamedTuple):
     bytes: int = 0
     images: int = 0
 
+    def less(self, other: "Size") -> "Size":
+        """The difference."""
+        return Size(self.tokens - other.tokens, self.bytes - other.bytes, self.images - other.images)
 
-def total(sizes: Sequence[Size]) -> Size:
+
+def total(sizes: Iterable[Size]) -> Size:
     """The sum of some sizes."""
-    return Size(*map(sum, zip(*sizes, strict=True)))
+    tokens = bytes = images = 0
+    for more_tokens, more_bytes, more_images in sizes:
+        tokens, bytes, images = tokens + more_tokens, bytes + more_bytes, images + more_images
+    return Size(tokens, bytes, images)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,7 +89,8 @@ class Message:
     """The provider ignores all that comes before it."""
     marked: bool = False
     """It has a part that ctxfold wrote."""
-
+    typed: bool = False
+    """The user speaks in it."""
     as_output: "Message | None" = None
     """The same message read as a tool's output, which it is if it answers an action written out in a reply."""
 
@@ -119,14 +127,10 @@ class Step:
     """Its results are not where the provider wants them."""
     pending: bool = False
     """The history ends in its calls, which may yet be answered."""
+    broken: bool = False
+    """The provider would refuse it."""
     memo: dict[str, Any] = field(default_factory=dict)
     """What the ledger has extracted from it, since that never changes."""
-
-    @property
-    def broken(self) -> bool:
-        """Whether the provider would refuse it."""
-        unanswered = not self.pending and any(pair.result is None for pair in self.pairs)
-        return unanswered or self.disordered or bool(self.orphans)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -137,6 +141,12 @@ class History:
     steps: Sequence[Step]
     chain: Sequence[str]
     """`chain[n]` is a hash of the first n messages."""
+    totals: Sequence[Size] = (Size(),)
+    """`totals[n]` is the size of the first n messages."""
+    marked: Sequence[int] = ()
+    """The places of the messages that have a part that ctxfold wrote."""
+    reset: int = -1
+    """The place of the last message that `resets`."""
 
     def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:
         """Every part of a range of messages."""

@@ -4,22 +4,40 @@ import re
 
 REDACTED = "[redacted]"
 
-# Each pattern opens with a literal, which the regex engine finds quickly. Its group is the secret.
+# Each has some text that it cannot match without, which is far quicker to look for. Its group is the secret.
 _SHAPES = [
-    re.compile(pattern)
-    for pattern in (
-        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))",
-        r"(sk[-_](?<![\w-]sk.)(?:(?:live|test|ant|proj)[-_][\w-]{8,}|(?=[\w-]{0,99}\d)[\w-]{20,}|[A-Za-z]{20,}))",
-        r"(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,})",
-        r"(A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,})",
-        r"(xox[abeprs]-[\w-]{10,})",
-        r"(hf_[A-Za-z0-9]{30,})",
-        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})",
-        r"://[^\s:/@]{0,64}:([^\s/@${<]{1,128})@",
-        r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})",
+    (clue, re.compile(pattern))
+    for clue, pattern in (
+        (
+            "PRIVATE KEY",
+            r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))",
+        ),
+        (
+            "sk",
+            r"(sk[-_](?<![\w-]sk.)(?:(?:live|test|ant|proj)[-_][\w-]{8,}|(?=[\w-]{0,99}\d)[\w-]{20,}|[A-Za-z]{20,}))",
+        ),
+        ("gh", r"(gh[pousr]_[A-Za-z0-9]{20,})"),
+        ("github_pat_", r"(github_pat_\w{20,})"),
+        ("glpat-", r"(glpat-[\w-]{20,})"),
+        ("IA", r"(A[KS]IA[A-Z0-9]{16})"),
+        ("AIza", r"(AIza[\w-]{30,})"),
+        ("xox", r"(xox[abeprs]-[\w-]{10,})"),
+        ("hf_", r"(hf_[A-Za-z0-9]{30,})"),
+        (".eyJ", r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})"),
+        ("@", r"://[^\s:/@]{0,64}:([^\s/@${<]{1,128})@"),
+        ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
     )
 ]
-_NAME = re.compile(r"secret|passw(?:or)?d|token|_key|-key|apikey|credential")
+_NAMES = [
+    (clue, re.compile(pattern or clue))
+    for clue, pattern in (
+        ("secret", ""),
+        ("token", ""),
+        ("credential", ""),
+        ("passw", "passw(?:or)?d"),
+        ("key", "key(?:(?<=[_-]key)|(?<=apikey))"),
+    )
+]
 _VALUE = re.compile(
     r"""(\w{0,30}["']?\]? ?(?::=|=|:) ?)(?:(["'])([^\s"'$<{]{6,400}+)\2|([^\s"'$<{(\[,;&]{6,400}+)(?![(\[{]))"""
 )
@@ -28,9 +46,9 @@ _CODE = re.compile(r"[A-Za-z_.*&-]+|[A-Za-z_]\w*(?:\.\w+)+|[\d._]+|[/~.].*|https
 
 def redact(text: str) -> str:
     """Replace whatever looks like a key, a token or a password."""
-    spans = [match.span(1) for shape in _SHAPES for match in shape.finditer(text)]
+    spans = [match.span(1) for clue, shape in _SHAPES if clue in text for match in shape.finditer(text)]
     lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this moves nothing.
-    for name in _NAME.finditer(lowered):
+    for name in [match for clue, word in _NAMES if clue in lowered for match in word.finditer(lowered)]:
         if value := _VALUE.match(text, name.end()):
             group = 3 if value[2] else 4
             variable = (

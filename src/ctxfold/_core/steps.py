@@ -6,11 +6,10 @@ Call ids repeat in real histories, so a result is only ever matched within the n
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from .data import digest
-from .history import History, Kind, Message, Pair, Part, Spot, Step
+from .history import History, Kind, Message, Pair, Part, Spot, Step, total
 from .speakers import ACTION
 
 EMPTY = History((), (), (digest(),))
@@ -25,19 +24,24 @@ class Grammar(NamedTuple):
     """All of a reply's results are in one message."""
 
 
-def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY) -> History:
-    """Make a history, reusing the work done for one that begins the same way."""
-    messages, same = list(messages), 0
-    for new, old in zip(messages, like.messages, strict=False):
-        if new.digest != old.digest:
-            break
+def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, same: int = 0) -> History:
+    """Make a history, reusing the work done for one that begins the same way, as its first `same` are known to."""
+    messages, shared = list(messages), min(len(messages), len(like.messages))
+    changed = same  # From here on a message may be a new object, even if it says the same.
+    while same < shared and messages[same].digest == like.messages[same].digest:
         same += 1
-    for at, message in enumerate(messages):
+    for at, message in enumerate(messages[changed:], changed):
         if message.as_output and at and _asks_for_output(messages[at - 1]):
             messages[at] = message.as_output
-    chain = list(like.chain[: same + 1])
-    for message in messages[same:]:
+    chain, totals = [*like.chain], [*like.totals]
+    del chain[same + 1 :], totals[same + 1 :]
+    marked = [at for at in like.marked if at < same]
+    reset = like.reset if like.reset < same else max((at for at in range(same) if messages[at].resets), default=-1)
+    for at, message in enumerate(messages[same:], same):
+        reset = at if message.resets else reset
         chain.append(digest(chain[-1], message.digest))
+        totals.append(total([totals[-1], message.size]))
+        marked += [at] * message.marked
 
     # A reply can gain results until the next one begins, so the last shared reply is grouped afresh.
     steps, start = list(like.steps), 0
@@ -47,7 +51,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY) 
             start = step.start
             break
     steps += _steps(messages, start, grammar)
-    return History(messages, steps, chain)
+    return History(messages, steps, chain, totals, marked, reset)
 
 
 def _asks_for_output(message: Message) -> bool:
@@ -107,8 +111,9 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, at_least: i
     if loose and replied > start:
         action = _written_action(messages, replied - 1)
         pairs += tuple(Pair(action, result) for result in loose if result.at < end)
-    step = Step(start, end, pairs, tuple(orphan for orphan in orphans if orphan.at < end), disordered)
-    return replace(step, pending=True) if calls and replied == len(messages) else step
+    strays, pending = tuple(orphan for orphan in orphans if orphan.at < end), bool(calls) and replied == len(messages)
+    broken = disordered or bool(strays) or (len(results) < len(calls) and not pending)
+    return Step(start, end, pairs, strays, disordered, pending, broken)
 
 
 def _namesake(result: Part, calls: list[Spot], owed: dict[str, deque[int]]) -> deque[int] | None:

@@ -16,7 +16,7 @@ from functools import partial
 from typing import NamedTuple
 
 from .._core import markers, steps
-from .._core.data import REF_LENGTH, Json, digest
+from .._core.data import REF_LENGTH, Json, digest, dumps
 from .._core.edits import Edits, Fold, Mend, Replace, combine, decode, encode, shift
 from .._core.errors import MissingRef
 from .._core.history import History, Message
@@ -26,8 +26,11 @@ from .._formats.base import Format
 from .._formats.request import Request
 from .._formats.writer import Run
 from .._stores.base import Owner, Store
+from .cache import Cache
 from .reader import Given, Reader
 from .transcript import transcript
+
+_CAPACITY = 16_000_000  # Bytes of edits.
 
 
 class Unfolded(NamedTuple):
@@ -42,28 +45,47 @@ class Unfolded(NamedTuple):
     """Refs of markers that had to stay."""
 
 
+class _Latest(NamedTuple):
+    """The edits last found for a conversation, and the length of the prefix that they are stored under."""
+
+    length: int
+    key: str
+    edits: Edits
+
+
 class Archive:
     """The store, in the driver's terms."""
 
     def __init__(self, store: Store, reader: Reader, policy: str) -> None:
         self._store, self._reader, self._policy = store, reader, policy
+        self._latest: Cache[_Latest] = Cache(_CAPACITY)
+        self._unedited: Cache[bool] = Cache(10_000)
 
     def edits(self, owner: Owner, history: History) -> tuple[Edits, str]:
         """The edits for the longest known prefix, and the key under which the next ones belong."""
-        prefix = f"e{self._policy}-"
-        keys = [prefix + link for link in reversed(history.chain)]
-        edits: Edits = ()
-        next_key = keys[0]
-        while found := self._store.find(owner, keys, limit=1):
-            ((key, record),) = found.items()
-            edits, keys = tuple(map(decode, record["edits"])), [key + "+"]
-            next_key = keys[0] if key == next_key else next_key
-        return edits, next_key
+        prefix, chain = f"e{self._policy}-", history.chain
+        latest = self._latest.get(owner)
+        # A prefix that is shorter than one already found cannot win, unless that one has been collected.
+        likely = latest.length if latest and latest.length < len(chain) and chain[latest.length] in latest.key else 0
+        known = [latest.key, latest.key + "+"] if latest and likely else []
+        held = self._store.held(owner, [*known, *(prefix + link for link in chain[likely + bool(likely) :])])
+        if not (latest and held == {latest.key} and likely):
+            latest = self._longest(owner, [prefix + link for link in chain]) if held or likely else None
+        if latest is None:
+            return (), prefix + chain[-1]
+        return latest.edits, latest.key + "+" if latest.length == len(history.messages) else prefix + chain[-1]
 
     def commit(
-        self, owner: Owner, key: str, format: Format, history: History, edits: Edits, runs: Sequence[Run]
+        self,
+        owner: Owner,
+        key: str,
+        format: Format,
+        history: History,
+        edits: Edits,
+        runs: Sequence[Run],
+        event: Event | None,
     ) -> Edits:
-        """Store what the edits remove, and then the edits. Returns those that won the key."""
+        """Store what the edits remove, then the edits, then the audit record. Returns those that won the key."""
         originals: dict[str, Callable[[], str]] = {}
         records: dict[str, Callable[[], Json]] = {}
         for edit in edits:
@@ -90,6 +112,7 @@ class Archive:
             {
                 **{key: make() for key, make in records.items() if key not in held},
                 key: {"edits": list(map(encode, edits))},
+                **({f"a{key}": asdict(event)} if event else {}),
             },
         )
         winner = self._store.find(owner, [key]).get(key)
@@ -99,8 +122,12 @@ class Archive:
         """Read a request, and undo whatever ctxfold did to its messages."""
         sent = self._reader.read(request, scope)
         view, format = sent.history, request.format
-        marked = {at: _text_key(message) for at, message in enumerate(view.messages) if message.marked}
-        found = self._store.find(Owner(scope), [*marked.values(), *(f"v{link}" for link in view.chain[1:])])
+        marked = {at: _text_key(view.messages[at]) for at in view.marked}
+        # A prefix that was nobody's view when it first came is not asked about again.
+        known = next((n for n in range(len(view.messages), 0, -1) if self._unedited.get((scope, view.chain[n]))), 0)
+        found = self._store.find(Owner(scope), [*marked.values(), *(f"v{link}" for link in view.chain[known + 1 :])])
+        if not found and not marked:
+            self._unedited.put((scope, view.chain[-1]), True, replacing=(scope, view.chain[known]))
         origins: dict[int, Json] = {}
         at = len(view.messages) if found else 0
         while at > 0:  # Backwards, since a run is known by its last message.
@@ -114,7 +141,7 @@ class Archive:
             return self.unfold(replace(request, format=named(min(others)), guessed=False), scope)
 
         cache_key = scope, format.name, view.messages[0].digest
-        known = self._reader.recalled(cache_key)
+        recalled = self._reader.recalled(cache_key)
         messages: list[Message] = []
         originals: list[Json | None] = []
         runs: list[Run] = []
@@ -122,7 +149,9 @@ class Archive:
         while at < len(view.messages):
             origin = origins.get(at)
             # A checkpoint's edit counts from the start of the history, so one that was moved has to stay.
-            restored = self._messages(scope, format, origin, known) if origin and not (origin["steps"] and at) else None
+            restored = (
+                self._messages(scope, format, origin, recalled) if origin and not (origin["steps"] and at) else None
+            )
             if origin and restored is not None:
                 edits = [shift(decode(edit), len(messages)) for edit in origin["edits"]]
                 shown = [sent.original(place) for place in range(at, at + origin["size"])]
@@ -147,13 +176,18 @@ class Archive:
         earlier = [link for link, _ in self._folds(owner, ref)][1:]
         return "\n".join([text, *(self._store.original(owner, link) or "" for link in earlier)])
 
-    def note(self, owner: Owner, key: str, event: Event) -> None:
-        """Add to the audit record."""
-        self._store.put(owner, {}, {f"a{key}": asdict(event)})
-
     def audit(self, owner: Owner) -> list[Event]:
         """The finished compactions, oldest first."""
         return sorted((Event(**record) for record in self._store.starting(owner, "a")), key=lambda event: event.time)
+
+    def _longest(self, owner: Owner, keys: list[str]) -> _Latest | None:
+        latest, wanted = None, keys[::-1]
+        while found := self._store.find(owner, wanted, limit=1):
+            ((key, record),) = found.items()
+            latest = _Latest(keys.index(key.rstrip("+")), key, tuple(map(decode, record["edits"])))
+            self._latest.put(owner, latest, len(dumps(record)))
+            wanted = [key + "+"]
+        return latest
 
     def _origins(self, format: Format, history: History, runs: Sequence[Run]) -> Iterator[tuple[str, Run]]:
         link = steps.EMPTY.chain[0]
@@ -161,7 +195,7 @@ class Archive:
             read = (
                 [self._reader.message(format, raw) for raw in run.messages]
                 if run.edits
-                else [history.messages[run.start]]
+                else history.messages[run.start : run.end]
             )
             for message in read:
                 link = digest(link, message.digest)

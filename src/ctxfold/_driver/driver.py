@@ -10,7 +10,6 @@ from .._core.counting import counter, remembering
 from .._core.edits import Edits
 from .._core.history import History, Kind
 from .._core.report import Event, LayerReport, Report, View
-from .._core.speakers import typed
 from .._engine.draft import Draft
 from .._engine.gate import Verdict, decide
 from .._engine.repair import problems
@@ -20,6 +19,7 @@ from .._stores import open_store
 from .._stores.base import Owner
 from .anchors import Anchors, measured
 from .archive import Archive, Unfolded
+from .cache import Cache
 from .planning import terms_for
 from .reader import Reader
 
@@ -33,6 +33,7 @@ class Driver:
         self.store = open_store(config.store)
         self.archive = Archive(self.store, Reader(self.count, config.tool_output), self.policy)
         self.anchors = Anchors()
+        self._last_seen: Cache[float] = Cache(10_000)
 
     def view(self, request: Request, owner: Owner, focus: str | None) -> View:
         """The view of a request. A focus, even an empty one, asks for a compaction now."""
@@ -47,28 +48,32 @@ class Driver:
         waiting, layers = _engine.run(earlier, _engine.on_arrival(self.config))
         verdict = decide(waiting)
         if verdict.due:
-            self._announce("started", owner, verdict, waiting)
+            self._announce(self._event("started", owner, verdict, waiting))
         draft, layers = _engine.run(
-            waiting.begin() if verdict.due else waiting, _engine.at_trigger(self.config), layers
+            waiting.begin(verdict.aim) if verdict.due else waiting, _engine.at_trigger(self.config), layers
         )
 
         runs = _runs(unfolded, draft)
+        event = self._event("finished", owner, verdict, waiting, draft) if draft.edits != waiting.edits else None
         if draft.edits != earlier.edits:
-            winner = self.archive.commit(owner, key, unfolded.request.format, draft.history, draft.edits, runs)
+            winner = self.archive.commit(owner, key, unfolded.request.format, draft.history, draft.edits, runs, event)
             if winner != draft.edits:  # Another process got there first. Send what it sends.
                 return self.view(request, owner, focus)
-        if draft.edits != waiting.edits:
-            self._announce("finished", owner, verdict, waiting, draft, key)
+        if event:
+            self._announce(event)
         elif verdict.due or verdict.held:
             verdict = verdict if verdict.held else Verdict(False, f"{verdict.reason}, but nothing could be removed")
-            self._announce("skipped", owner, verdict, waiting, draft)
+            self._announce(self._event("skipped", owner, verdict, waiting, draft))
         return self._finish(unfolded, owner, sent, draft, runs, verdict, layers)
 
     def _as_sent(self, unfolded: Unfolded, owner: Owner, focus: str | None) -> Draft:
         request, history = unfolded.request, unfolded.given.history
         terms = terms_for(self.config, request, self.count, unfolded.given.original)
         calibration = self.anchors.calibration(owner, request.model, history, terms)
-        terms = replace(terms, calibration=calibration, forced=focus is not None, focus=focus or "")
+        now, before = time.time(), self._last_seen.get(owner)
+        self._last_seen.put(owner, now)
+        expired = before is not None and now - before > self.config.cache_ttl
+        terms = replace(terms, calibration=calibration, cache_expired=expired, forced=focus is not None, focus=focus or "")
         return Draft(history, unfolded.edits, terms)
 
     def _finish(
@@ -99,16 +104,19 @@ class Driver:
         )
         return View(messages=messages, request=whole, report=report, _measured=measured(owner, request.model, draft))
 
-    def _announce(
+    def _announce(self, event: Event) -> None:
+        if self.config.on_event:
+            self.config.on_event(event)
+
+    def _event(
         self,
         kind: Literal["started", "finished", "skipped"],
         owner: Owner,
         verdict: Verdict,
         before: Draft,
         after: Draft | None = None,
-        key: str = "",
-    ) -> None:
-        event = Event(
+    ) -> Event:
+        return Event(
             kind=kind,
             scope=owner.scope,
             conversation=owner.conversation or "",
@@ -120,10 +128,6 @@ class Driver:
             tokens_after=after.tokens if after else None,
             time=time.time(),
         )
-        if kind == "finished":
-            self.archive.note(owner, key, event)
-        if self.config.on_event:
-            self.config.on_event(event)
 
 
 def _runs(unfolded: Unfolded, draft: Draft) -> list[Run]:
@@ -136,7 +140,7 @@ def _runs(unfolded: Unfolded, draft: Draft) -> list[Run]:
 def _opening(history: History) -> str:
     """A conversation's id, from its messages up to the first that the user typed."""
     for at, message in enumerate(history.messages):
-        if message.role != "user" or any(part.kind is not Kind.TEXT or typed(part) for part in message.parts):
+        if message.role != "user" or message.typed or any(part.kind is not Kind.TEXT for part in message.parts):
             return history.ref(at + 1)
     return history.ref(len(history.messages))
 

@@ -7,13 +7,21 @@ from .._core import models
 from .._core.config import Config
 from .._core.counting import Count
 from .._core.data import Json
+from .._core.history import Size
 from .._engine.draft import Calibration, Terms
 from .._formats.request import Request
+
+_MARGIN = 3
 
 
 def factor_for(config: Config, request: Request) -> float:
     """The model family's factor. An exact counter needs none."""
     return 1.0 if config.counter else models.factor(config.model or request.model)
+
+
+def fixed_for(config: Config, request: Request, count: Count) -> dict[str, Size]:
+    """The sizes that no layer can change. On a very short request the estimate needs a margin of its own."""
+    return request.fixed_sizes(count) | ({} if config.counter else {"margin": Size(_MARGIN)})
 
 
 def terms_for(config: Config, request: Request, count: Count, original: Callable[[int], Json]) -> Terms:
@@ -22,7 +30,7 @@ def terms_for(config: Config, request: Request, count: Count, original: Callable
     return Terms(
         config=config,
         budget=settings.budget(config, request.model, request.output),
-        fixed=request.fixed_sizes(count),
+        fixed=fixed_for(config, request, count),
         count=count,
         calibration=Calibration(factor),
         pinned=lambda at: pin is not None and bool(pin(original(at))),

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from itertools import compress, count
+from operator import attrgetter, ne
 from typing import Any, NamedTuple
 
 from .._core import steps
@@ -13,6 +15,7 @@ from .._formats.base import Format
 from .._formats.request import Request, as_message, at_message, read
 from .cache import Cache
 
+_RAW = attrgetter("raw")
 _CAPACITY = 48_000_000  # Bytes of JSON.
 _OVERHEAD = 1500  # What a message's objects weigh beside its text.
 
@@ -35,7 +38,7 @@ class Given(NamedTuple):
 
 
 class Reader:
-    """Remembers recent histories by their first and last message."""
+    """Remembers recent histories by their length and their last message."""
 
     def __init__(self, count: Count, is_output: Callable[[Json], bool] | None = None) -> None:
         self._count, self._is_output = count, is_output
@@ -53,7 +56,7 @@ class Reader:
             return fresh[at]
 
         def key(length: int) -> Hashable:
-            return scope, format.name, message(0).digest, length, message(length - 1).digest
+            return scope, format.name, length, message(length - 1).digest
 
         known, replaced = steps.EMPTY, None
         for length in range(len(given), 0, -1):
@@ -61,11 +64,14 @@ class Reader:
                 known, replaced = earlier, key(length)
                 break
         # The cache holds private copies, so a message that the caller has changed in place compares unequal.
-        messages = [old if old.raw == given[at] else message(at) for at, old in enumerate(known.messages)]
+        messages = list(known.messages)
+        changed = list(compress(count(), map(ne, map(_RAW, messages), given)))
+        for at in changed:
+            messages[at] = message(at)
         messages += map(message, range(len(messages), len(given)))
-        history = steps.build(messages, format.grammar, known)
+        history = steps.build(messages, format.grammar, known, min(changed, default=len(known.messages)))
         if messages:
-            self._histories.put(key(len(messages)), history, _weight(messages), replaced)
+            self._histories.put(key(len(messages)), history, _weight(history), replaced)
 
         originals: list[Any] = list(given)
         for at, new in fresh.items():
@@ -82,7 +88,7 @@ class Reader:
         if not certain and not OUTPUT.match(message.parts[0].text):
             return message
         parts = tuple(replace(p, kind=Kind.RESULT, loose=True) if p.kind is Kind.TEXT else p for p in message.parts)
-        output = replace(message, role="tool", parts=parts)
+        output = replace(message, role="tool", parts=parts, typed=False)
         return output if certain else replace(message, as_output=output)
 
     def recalled(self, key: Hashable) -> History:
@@ -92,9 +98,9 @@ class Reader:
     def assemble(self, key: Hashable, format: Format, messages: Sequence[Message]) -> History:
         """A history of messages that have been read already."""
         history = steps.build(messages, format.grammar, self.recalled(key))
-        self._histories.put(key, history, _weight(messages))
+        self._histories.put(key, history, _weight(history))
         return history
 
 
-def _weight(messages: Sequence[Message]) -> int:
-    return sum(message.size.bytes for message in messages) + _OVERHEAD * len(messages)
+def _weight(history: History) -> int:
+    return history.totals[-1].bytes + _OVERHEAD * len(history.messages)

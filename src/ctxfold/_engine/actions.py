@@ -1,9 +1,9 @@
 """What a call did, as far as code can tell from its name, its arguments and its result."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from .._core import markers
 from .._core.config import Config
@@ -13,6 +13,7 @@ from .._core.redact import redact
 from . import tools
 from .clip import ERROR, Excerpts, one_line
 
+T = TypeVar("T")
 _PATH = ("file_path", "path", "filePath", "filename", "file", "target_file", "absolute_path", "notebook_path")
 _RANGE = ("offset", "start_line", "startLine", "view_range", "line_range", "limit", "end_line", "endLine")
 _CONTENT = ("content", "file_text", "contents", "text")
@@ -38,6 +39,7 @@ _PLACE = re.compile(r"\s*\S+\.\w+:\d+:")  # How compilers and linters open a com
 _PREAMBLE = re.compile(
     r"(?:Command: .*\n)?(?:(?:Chunk ID|Wall time|Process \w+|Exit code|Original token count|Total output)\b.*\n)+"
     r"Output:\n"
+    r"|<returncode>-?\d+</returncode>\n<output>\n"
     r"|(?:OBSERVATION:\n)?(?:Here's the result of running .*\n)?"
 )
 
@@ -52,7 +54,7 @@ def actions(step: Step, config: Config) -> list["Action"]:
 
 def safe(text: str, config: Config) -> str:
     """Text that may be copied into a checkpoint or a stub."""
-    text = redact(Excerpts(text)(_MOST))
+    text = redact(text if len(text) <= _MOST else Excerpts(text)(_MOST))
     return well_formed(config.redact(text) if config.redact else text)
 
 
@@ -61,6 +63,7 @@ class Action:
 
     def __init__(self, pair: Pair, config: Config) -> None:
         self.pair, self._config = pair, config
+        self._known: dict[object, Any] = {}
         self.name = one_line(pair.call.part.name, 60)
         arguments = parse(pair.call.part.text)
         self.arguments: Json = arguments if isinstance(arguments, dict) else {"input": pair.call.part.text}
@@ -77,6 +80,13 @@ class Action:
             self.kind, (self.path, self.range) = "read", printed
         if self.kind == "read" and not self.path:
             self.kind = "other"
+
+    def once(self, work: Callable[["Action"], T]) -> T:
+        """What a function makes of this action. Every later compaction would ask the same again."""
+        if work not in self._known:
+            self._known[work] = work(self)
+        known: T = self._known[work]
+        return known
 
     def text(self, *keys: str, within: Json | None = None) -> str | None:
         """The first of these arguments that is text."""
@@ -120,6 +130,7 @@ class Action:
             text = str(wrapped["output"])
         start = preamble.end() if (preamble := _PREAMBLE.match(text)) else 0
         text = text[start:].partition("\n<system-reminder>")[0]
+        text = text.rstrip().removesuffix("</output>") if preamble and "<output>" in preamble[0] else text
         return safe(text, self._config).replace("\r\n", "\n").strip("\n")
 
     @cached_property

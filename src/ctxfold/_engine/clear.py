@@ -13,6 +13,7 @@ from .draft import Draft, Proposal
 from .tail import tail_start
 
 _WORTHWHILE = 100  # Tokens. A stub takes about half of this.
+_SPENT, _OUTPUT, _RECORD, _FAILURE = range(4)  # The order in which results go.
 _SHED_TO = 0.6  # Of the limits, so that the next screenshot does not break the cache again.
 
 
@@ -66,7 +67,9 @@ def stub(draft: Draft, spot: Spot, action: Action | None = None) -> Replace:
 
 
 def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
-    """Duplicates and superseded reads, then other results and media, then file text, then failures."""
+    """Duplicates and superseded reads, then media and the output of commands, then files and records, then failures."""
+    # A checkpoint keeps the best of the last two, and a stub keeps none of them.
+    last = _OUTPUT if "fold" in draft.terms.config.layers else 2 * _FAILURE
     ranked: list[tuple[int, Spot, Action | None]] = []
     repeated: set[str] = set()
     renewed: set[tuple[str, str]] = set()
@@ -75,15 +78,16 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
             if spot := action.pair.result:
                 superseded = action.kind == "read" and bool(renewed & {(action.path, ""), (action.path, action.range)})
                 duplicate = spot.part.text in repeated and not spot.part.images
-                rank = 0 if superseded or duplicate else 3 if action.failed else 2 if action.kind == "read" else 1
-                ranked.append((rank + (rank and _in_focus(draft, spot)) * 3, spot, action))
+                rank = _FAILURE if action.failed else _RECORD if action.kind in ("read", "other") else _OUTPUT
+                rank = _SPENT if superseded or duplicate else rank + _FAILURE * _in_focus(draft, spot)
+                ranked.append((rank, spot, action))
                 if not draft.edit_of(spot):
                     repeated.add(spot.part.text)
                     if not action.failed and (action.kind == "read" or action.content is not None):
                         renewed.add((action.path, action.range))
-        ranked += [(1, orphan, None) for orphan in step.orphans]
-    ranked += [(1, spot, None) for spot in draft.history.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
-    for _, spot, cause in sorted(ranked, key=lambda item: (item[0], item[1][:2])):
+        ranked += [(_OUTPUT, orphan, None) for orphan in step.orphans]
+    ranked += [(_OUTPUT, spot, None) for spot in draft.history.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
+    for _, spot, cause in sorted((item for item in ranked if item[0] <= last), key=lambda item: (item[0], item[1][:2])):
         edit = draft.edit_of(spot)
         settled = spot.part.rigid or (isinstance(edit, Replace) and not edit.keeps_media)
         if spot.at < end and not settled and draft.size_of(spot).tokens > _WORTHWHILE and not draft.protected(spot.at):

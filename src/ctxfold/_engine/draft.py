@@ -16,6 +16,7 @@ from .._core.config import Config
 from .._core.counting import MESSAGE_TOKENS, Count, measure
 from .._core.edits import Edit, Edits, Fold, Mend, Omit, Replace, combine
 from .._core.history import History, Kind, Part, Size, Spot, Step, total
+from .._core.ranker import DEFAULT, Ranker
 
 
 class Proposal(NamedTuple):
@@ -47,8 +48,10 @@ class Terms:
     """The system prompt and the tool definitions."""
     count: Count
     calibration: Calibration = Calibration()
+    ranker: Ranker = DEFAULT
     pinned: Callable[[int], bool] = lambda at: False
     drops_thinking: bool = True
+    cache_expired: bool = False
     forced: bool = False
     focus: str = ""
 
@@ -64,10 +67,12 @@ class Draft:
     """Whether a compaction has started."""
     ceiling: int | None = None
     """The use when the compaction started, which bounds its aims: one that starts early must still shrink it."""
+    aim: int | None = None
+    """A target of its own, for a compaction that is not there to make room."""
 
-    def begin(self) -> "Draft":
+    def begin(self, aim: int | None = None) -> "Draft":
         """The draft with a compaction under way."""
-        return replace(self, due=True, ceiling=self.used)
+        return replace(self, due=True, ceiling=min(self.used, 2 * aim) if aim else self.used, aim=aim)
 
     def apply(self, edits: Sequence[Edit], layer: str = "") -> "Draft":
         """The draft with more edits, and without the signed thinking that they make stale."""
@@ -95,8 +100,7 @@ class Draft:
     @cached_property
     def reset(self) -> int | None:
         """The message before which the provider reads nothing, if it has compacted the view itself."""
-        messages = self.history.messages
-        return next((at for at in reversed(range(self.start, len(messages))) if messages[at].resets), None)
+        return self.history.reset if self.history.reset >= self.start else None
 
     @cached_property
     def steps(self) -> Sequence[Step]:
@@ -124,29 +128,14 @@ class Draft:
     # How large it is.
 
     @cached_property
-    def sizes(self) -> Sequence[Size]:
-        """The size in the view of each message from `start` on."""
-        messages, start = self.history.messages, self.start
-        sizes = [message.size for message in messages[start:]]
-        for at, slot in self._part_edits:
-            new, old = self.size_of(Spot(at, slot, messages[at].parts[slot])), messages[at].sizes[slot]
-            sizes[at - start] = total([sizes[at - start], new, Size(*(-number for number in old))])
-        mended = {edit.at for edit in self.edits if isinstance(edit, Mend)}
-        for step in (step for step in self.steps if step.start in mended) if mended else ():
-            notes = [markers.no_result(call.part.id) for call, result in step.pairs if result is None]
-            # An orphan is counted again with its label, since texts can come to more together than apart.
-            texts = [(spot, getattr(self.edit_of(spot), "text", spot.part.text)) for spot in step.orphans]
-            notes += [markers.orphaned(messages[at].ref(slot), text) for (at, slot, _), text in texts]
-            twice = Size(-sum(self.terms.count(text) for _, text in texts), -sum(len(text) for _, text in texts))
-            sizes[step.start - start] = total([sizes[step.start - start], twice, *map(self._note_size, notes)])
-        return sizes
-
-    @cached_property
     def size(self) -> Size:
         """The size of the view's history."""
-        messages = self.history.messages
-        folded = [self._note_size(text) for _, text in self.fold.notes] if self.fold else []
-        sizes = [*folded, *(messages[at].size for at in (self.fold.kept if self.fold else ())), *self.sizes]
+        messages, totals = self.history.messages, self.history.totals
+        sizes = [totals[-1].less(totals[self.start]), *self._changes.values()]
+        if self.fold:
+            sizes += [self._note_size(text) for _, text in self.fold.notes] + [
+                messages[at].size for at in self.fold.kept
+            ]
         return total(sizes) if self.reset is None else total(sizes)._replace(tokens=self.used_from(self.reset))
 
     @property
@@ -154,9 +143,10 @@ class Draft:
         """The tokens of the view's history."""
         return self.size.tokens
 
-    def used_from(self, at: int) -> int:
-        """The tokens of the messages from `at` on."""
-        return sum(size.tokens for size in self.sizes[at - self.start :])
+    def used_from(self, start: int) -> int:
+        """The tokens of the messages from `start` on, none of which may be folded."""
+        changed = sum(change.tokens for at, change in self._changes.items() if at >= start)
+        return self.history.totals[-1].tokens - self.history.totals[start].tokens + changed
 
     @cached_property
     def fixed(self) -> Size:
@@ -213,6 +203,8 @@ class Draft:
     @property
     def target(self) -> int:
         """The use that a compaction gets down to."""
+        if self.aim:
+            return self.aim
         setting = self.terms.config.target
         top = self.trigger if self.ceiling is None else min(self.trigger, self.ceiling)
         if isinstance(setting, float):
@@ -222,6 +214,23 @@ class Draft:
     @cached_property
     def _part_edits(self) -> Mapping[tuple[int, int], Replace | Omit]:
         return {(edit.at, edit.slot): edit for edit in self.edits if isinstance(edit, Replace | Omit)}
+
+    @cached_property
+    def _changes(self) -> Mapping[int, Size]:
+        """By how much edits short of a fold have changed each message."""
+        messages, changes = self.history.messages, dict[int, Size]()
+        for at, slot in self._part_edits:
+            new = self.size_of(Spot(at, slot, messages[at].parts[slot]))
+            changes[at] = total([changes.get(at, Size()), new]).less(messages[at].sizes[slot])
+        mended = {edit.at for edit in self.edits if isinstance(edit, Mend)}
+        for step in (step for step in self.steps if step.start in mended) if mended else ():
+            notes = [markers.no_result(call.part.id) for call, result in step.pairs if result is None]
+            # An orphan is counted again with its label, since texts can come to more together than apart.
+            texts = [(spot, getattr(self.edit_of(spot), "text", spot.part.text)) for spot in step.orphans]
+            notes += [markers.orphaned(messages[at].ref(slot), text) for (at, slot, _), text in texts]
+            twice = Size(sum(self.terms.count(text) for _, text in texts), sum(len(text) for _, text in texts))
+            changes[step.start] = total([changes.get(step.start, Size()), *map(self._note_size, notes)]).less(twice)
+        return changes
 
     def _note_size(self, text: str) -> Size:
         size = measure(Part(Kind.TEXT, (), text), self.terms.count)

@@ -1,10 +1,10 @@
 """Whether a compaction starts. From the strongest gate down: the budget, a manual request, the minimum length and
-the cooldown, then the thresholds."""
+the cooldown, then the thresholds and the cost."""
 
 from typing import NamedTuple
 
 from .._core.history import History
-from .._core.speakers import typed
+from .cost import pays
 from .draft import Draft
 
 _PROGRESS = 0.1  # Of the trigger. With less than this added, another compaction would only spoil the cache.
@@ -16,6 +16,7 @@ class Verdict(NamedTuple):
     due: bool
     reason: str
     held: bool = False
+    aim: int | None = None
 
 
 def decide(draft: Draft) -> Verdict:
@@ -28,27 +29,28 @@ def decide(draft: Draft) -> Verdict:
             return Verdict(False, "nothing new since the last compaction", held=True)
         return Verdict(True, "asked for")
 
+    last = max((edit.since for edit in draft.edits if edit.layer not in ("repair", "guard")), default=0)
+    aim = None
     if draft.tokens > draft.terms.budget - (draft.room - draft.trigger) * draft.terms.calibration.scale:
         cause = "over the trigger"
     elif config.trigger_turns and (turns := len(turn_starts(draft.history, draft.start))) > config.trigger_turns:
         cause = f"{turns} turns in view"
+    elif config.timing == "cost" and (saving := pays(draft, last)):
+        cause, aim = saving
     else:
         return Verdict(False, "under the trigger, with the edits made so far" if draft.edits else "under the trigger")
 
-    last = max((edit.since for edit in draft.edits if edit.layer not in ("repair", "guard")), default=0)
     if length - draft.start < config.min_messages:
         return Verdict(False, f"{cause}, but fewer than {config.min_messages} messages are in view", held=True)
     if last and config.cooldown_turns and len(turn_starts(draft.history, last)) < config.cooldown_turns:
         return Verdict(False, f"{cause}, but cooling down for {config.cooldown_turns} turns", held=True)
-    if last >= length or (last and cause == "over the trigger" and draft.used_from(last) < _PROGRESS * draft.trigger):
+    if last >= length or (
+        last and cause == "over the trigger" and draft.used_from(max(last, draft.start)) < _PROGRESS * draft.trigger
+    ):
         return Verdict(False, f"{cause}, but the last compaction could shrink it no further", held=True)
-    return Verdict(True, cause)
+    return Verdict(True, cause, aim=aim)
 
 
 def turn_starts(history: History, start: int) -> list[int]:
     """The messages from `start` on in which the user speaks."""
-    return [
-        at
-        for at, message in enumerate(history.messages[start:], start)
-        if message.role == "user" and any(map(typed, message.parts))
-    ]
+    return [at for at, message in enumerate(history.messages[start:], start) if message.typed]

@@ -101,7 +101,7 @@ def _explain(draft: Draft) -> str:
             f"cannot fit max_bytes={config.max_bytes:,} and max_images={config.max_images}: the system prompt, "
             f"the tool definitions and the newest step come to {size:,} bytes and {images} images"
         )
-    shares = {_FIXED[name]: size.tokens for name, size in terms.fixed.items()}
+    shares = {label: terms.fixed[name].tokens for name, label in _FIXED.items()}
     if draft.room > 0:
         shares["the smallest form of the conversation, with its newest step,"] = draft.used
     needs = [f"{name} {ceil(tokens * terms.calibration.scale):,}" for name, tokens in shares.items() if tokens]

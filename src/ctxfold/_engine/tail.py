@@ -1,12 +1,10 @@
 """Where a history can be cut, and which recent steps a compaction leaves alone."""
 
-from itertools import accumulate
-
 from .draft import Draft
 from .gate import turn_starts
 
 _RECENT_STEPS = 3  # An agent leans on what it has just seen, so these may stretch the tail.
-_STRETCH = 3.0
+_STRETCH = 2.0
 _MOST = 0.7  # Of the room. A longer tail would leave the checkpoint nothing, and the next compaction too close.
 
 
@@ -25,11 +23,10 @@ def tail_start(draft: Draft, amount: int | None = None) -> int:
     if config.tail_turns:
         wanted = min(wanted, [0, *turn_starts(draft.history, draft.start)][-config.tail_turns :][0])
 
-    used = list(accumulate(size.tokens for size in reversed(draft.sizes)))
     *earlier, start = cuts(draft) or [len(messages)]
     replies = sum(message.role == "assistant" for message in messages[start:])
     for at in reversed(earlier):
-        size = used[len(messages) - 1 - at]
+        size = draft.used_from(at)
         stretched = replies < _RECENT_STEPS and size <= _STRETCH * draft.amount(config.tail)
         if size > _MOST * draft.room or not (size <= amount or start > wanted or stretched):
             break

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from functools import lru_cache
 
 _BUILT_IN = {
     "read": "read readfile view viewfile openfile cat getfilecontents readtextfile",
@@ -32,8 +33,17 @@ _REWRITES_ALL = re.compile(
 
 def kind_of(name: str, extra: Mapping[str, str]) -> str:
     """One of `TOOL_KINDS`. A server's prefix, letter case and separators do not matter."""
-    bare = re.split(r"__|[.:/]", name)[-1]
-    return extra.get(name) or extra.get(bare) or _KINDS.get(re.sub(r"[_-]", "", bare.lower()), "other")
+    return (
+        extra.get(name)
+        or extra.get(bare(name))
+        or _KINDS.get(bare(name).lower().replace("_", "").replace("-", ""), "other")
+    )
+
+
+@lru_cache(maxsize=256)
+def bare(name: str) -> str:
+    """A tool's name without its server's prefix."""
+    return re.split(r"__|[.:/]", name)[-1]
 
 
 def without_cd(command: str) -> str:

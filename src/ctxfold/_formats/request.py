@@ -10,7 +10,8 @@ from .._core import markers
 from .._core.counting import MESSAGE_TOKENS, Count, measure
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
 from .._core.errors import InvalidInput
-from .._core.history import Kind, Message, Size, total
+from .._core.history import Kind, Message, Part, Size, total
+from .._core.speakers import typed
 from . import FORMATS, named, recognise
 from .base import Format
 
@@ -25,6 +26,7 @@ class Request:
     body: Json | None
     prompt: list[Json]
     """The system messages that open the list."""
+    prompt_parts: list[Sequence[Part]]
     messages: Sequence[Any]
     """The rest, as given."""
     fixed: Json
@@ -55,7 +57,9 @@ class Request:
 
     def fixed_sizes(self, count: Count) -> dict[str, Size]:
         """The sizes of the system prompt and of the tool definitions, which no layer may touch."""
-        sizes = {"system": [read(self.format, plain(raw), count).size for raw in self.prompt], "tools": []}
+        sizes: dict[str, list[Size]] = {"system": [], "tools": []}
+        for parts in self.prompt_parts:
+            sizes["system"] += [Size(MESSAGE_TOKENS, 2 * _SLACK), *(measure(part, count) for part in parts)]
         for name, value in self.fixed.items():
             size = Size(count("\n".join(_texts(value))) + MESSAGE_TOKENS, len(readable(value).encode(errors="replace")))
             sizes["system" if name.startswith(("system", "instructions")) else "tools"].append(size)
@@ -86,15 +90,16 @@ def open_request(given: Any, format: str | None = None, system: Any = None, tool
     if not isinstance(messages := chosen.listed(messages), (list, tuple)):
         raise InvalidInput(f"not a conversation: expected a list of messages, not {messages!r:.40}")
 
-    prompt = []
+    prompt, parts = [], []
     for index, raw in enumerate(messages):
         with at_message(index):
             reading = chosen.read(copy := as_message(raw))
         if reading.role != "system" or any(map(markers.opening, reading.parts)):
             break
         prompt.append(raw if isinstance(raw, dict) and raw == copy else copy)
+        parts.append(reading.parts)
     fixed = chosen.fixed(body or {}) | {key: value for key, value in (("system", system), ("tools", tools)) if value}
-    return Request(chosen, body, prompt, messages[len(prompt) :], fixed, guessed=claimed is None)
+    return Request(chosen, body, prompt, parts, messages[len(prompt) :], fixed, guessed=claimed is None)
 
 
 def as_message(given: Any) -> Json:
@@ -113,7 +118,8 @@ def read(format: Format, raw: Json, count: Count) -> Message:
     sizes = tuple(measure(part, count) for part in parts)
     size = Size(MESSAGE_TOKENS + sum(s.tokens for s in sizes), length + _SLACK, sum(s.images for s in sizes))
     resets, marked = Kind.SUMMARY in kinds, any(map(markers.opening, parts))
-    return Message(raw, role, tuple(parts), sizes, size, identity, attached, resets, marked)
+    speaks = role == "user" and any(map(typed, parts))
+    return Message(raw, role, tuple(parts), sizes, size, identity, attached, resets, marked, speaks)
 
 
 @contextmanager

@@ -33,13 +33,19 @@ class Writer:
 
     def runs(self) -> Iterator[Run]:
         """The view, in order."""
-        at = 0
-        while at < len(self.history.messages):
-            run = self._run(at)
-            if at in self.edits:
-                run = run._replace(edits=[edit for place in range(at, run.end) for edit in self.edits.get(place, ())])
-            yield run
-            at = run.end
+        at, length = 0, len(self.history.messages)
+        for edited in [*sorted(self.edits), length]:
+            if at < edited:
+                yield Run(at, edited, list(map(self.original, range(at, edited))))
+                at = edited
+            if at == edited < length:
+                run = self._run(at)
+                yield run._replace(
+                    edits=[e for place, edits in self.edits.items() if at <= place < run.end for e in edits]
+                    if run.end > at + 1
+                    else self.edits[at]
+                )
+                at = run.end
 
     def _run(self, at: int) -> Run:
         if at not in self.edits:

@@ -26,10 +26,10 @@ class Store(Protocol):
         """Add the originals, and then the records in order. Where a ref or key is taken, the earlier value stays."""
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
-        """Which of these refs and keys are taken."""
+        """Which of these refs and keys are taken. Finding one counts as a use of its conversation."""
 
     def find(self, owner: Owner, keys: Sequence[str], limit: int | None = None) -> dict[str, Json]:
-        """The records under these keys, in their order. Finding one counts as a use of its conversation."""
+        """The records under these keys, in their order. That is a use too."""
 
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
         """The records whose keys start this way."""

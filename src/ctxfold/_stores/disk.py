@@ -62,9 +62,12 @@ class Index:
     def _connection(self) -> sqlite3.Connection:
         # A connection outlives neither its file nor a fork. Closing any handle on the file would drop SQLite's
         # locks, so it is only created here, never opened again.
-        if not self._path.exists():
+        try:
+            identity = os.getpid(), os.stat(self._path).st_ino
+        except FileNotFoundError:
             self._path.touch(0o600)
-        identity = os.getpid(), self._path.stat().st_ino
+            identity = os.getpid(), os.stat(self._path).st_ino
+            self._identity = None
         if self._db is None or identity != self._identity:
             if self._db and self._identity and self._identity[0] == identity[0]:
                 self._db.close()

@@ -80,14 +80,14 @@ class FolderStore:
         self._use(write, None)
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
-        return {key for (key,) in self._select(f"lines.key {_WANTED}", owner, keys=dumps(keys))}
+        rows = self._select(f"lines.key, folder {_WANTED}", owner, keys=dumps(keys))
+        self._touch({folder for _, folder in rows})
+        return {key for key, _ in rows}
 
     def find(self, owner: Owner, keys: Sequence[str], limit: int | None = None) -> dict[str, Json]:
         query = f"lines.key, folder, start, size {_WANTED} AND NOT is_original LIMIT :limit"
         places = {key: place for key, *place in self._select(query, owner, keys=dumps(keys), limit=limit or -1)}
-        for folder in {place[0] for place in places.values()}:
-            with suppress(OSError):  # The log's time is the conversation's last use.
-                os.utime(self._folders / folder / _LOG)
+        self._touch({place[0] for place in places.values()})
         return {key: data for key, place in places.items() if (data := self._record(*place)) is not None}
 
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
@@ -132,6 +132,11 @@ class FolderStore:
 
         with self._search_lock:
             return self._use(collect, 0)
+
+    def _touch(self, folders: set[str]) -> None:
+        for folder in folders:
+            with suppress(OSError):  # The log's time is the conversation's last use.
+                os.utime(f"{self._folders}/{folder}/{_LOG}")
 
     def _use(self, work: Callable[[sqlite3.Connection], T], otherwise: T) -> T:
         try:

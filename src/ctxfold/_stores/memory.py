@@ -42,7 +42,9 @@ class MemoryStore:
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
         with self._lock:
             tables = self._records.get(owner.scope, {}), self._originals.get(owner.scope, {})
-            return {key for key in keys for table in tables if _holder(owner, table.get(key, {})) is not None}
+            holders = [(key, _holder(owner, table[key])) for table in tables for key in keys if key in table]
+            self._used |= {Owner(owner.scope, holder): time.time() for _, holder in holders if holder is not None}
+            return {key for key, holder in holders if holder is not None}
 
     def find(self, owner: Owner, keys: Sequence[str], limit: int | None = None) -> dict[str, Json]:
         found = {}

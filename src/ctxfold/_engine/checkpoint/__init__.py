@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..._core.history import Kind
 from ..draft import Draft
 from .ledger import Ledger
-from .names import Names
+from .names import names
 from .requests import requests
 from .turns import Turn, turns
 from .wording import Wording
@@ -79,12 +79,10 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
     if left > 6 * _HEADING:
         tail = "\n".join(_tail_texts(draft, ledger.end))
         for_names = min(int(_NAMES * left), int(_MOST_NAMES * draft.room))
-        working = working_set(
-            draft, ledger.known_files, ledger.timeline, wording, left - for_names - 3 * _HEADING, tail
-        )
+        working = working_set(ledger, left - for_names - 3 * _HEADING, tail)
         left -= count(working)
         for_names = min(left, int(_MOST_NAMES * draft.room)) - _HEADING
-        named = Names(draft).section(draft, wording, for_names, "\n".join([requested, *short, working, tail]))
+        named = names(ledger, for_names, "\n".join([requested, *short, working, tail]))
         left -= count(named)
     if left > allowance // 10 > 0:
         whole = count(requested) + left - _HEADING

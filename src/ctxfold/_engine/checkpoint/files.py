@@ -11,7 +11,7 @@ from ..actions import Action
 
 _OLD = ("old_string", "oldText", "old_str", "oldString", "old_text", "search", "old")
 _NEW = ("new_string", "newText", "new_str", "newString", "new_text", "replace", "new", "insert_text", "new_source")
-_NUMBER = re.compile(r"^ *(\d{1,9})(?:→|\t|\| ?|$)", re.MULTILINE)
+_NUMBER = re.compile(r"\n *+(\d{1,9}+)(?:→|\t|\| ?|$)", re.MULTILINE)
 _NOTICE = re.compile(r"\n\n?(?:\.\.\. \(|\[)(?:\d+ more lines|Showing lines|Truncated|File truncated).*\Z")
 _ELISION = re.compile(r".*(?:…\d+ (?:tokens|chars) truncated…|\[… .* left out …\]|<response clipped>).*")
 _MOST_PIECES = 60
@@ -57,7 +57,7 @@ class File:
             if isinstance(event, Change):
                 _apply(pieces, event, time)
             else:
-                piece = Piece(event, time, 1, whole=True) if isinstance(event, str) else _read(event, time)
+                piece = Piece(event, time, 1, whole=True) if isinstance(event, str) else _seen(event, time)
                 pieces = [piece] if piece.whole else [*pieces, piece]
             del pieces[:-_MOST_PIECES]
         return pieces
@@ -69,7 +69,7 @@ def files(timeline: list[tuple[int, Action]]) -> list[File]:
 
     def touch(path: str, time: int) -> File:
         path = path.removeprefix("./")
-        namesakes = known.setdefault(re.split(r"[/\\]", path)[-1], [])
+        namesakes = known.setdefault(path.rpartition("/")[2].rpartition("\\")[2], [])
         same = [f for f in namesakes if f.path == path] or [
             f for f in namesakes if f.path.endswith("/" + path) or path.endswith("/" + f.path)
         ]
@@ -81,9 +81,9 @@ def files(timeline: list[tuple[int, Action]]) -> list[File]:
     rewritten = -1
     for time, action in timeline:
         if action.kind == "run":
-            named = tools.may_rewrite(action.command)
+            named = action.once(_rewritten)
             rewritten = time if named is None else rewritten
-            for name in re.findall(r"[\w.-]+", named or ""):
+            for name in named or ():
                 for file in known.get(name, ()):
                     file.stale = True
         elif action.failed or action.pair.result is None:
@@ -94,7 +94,7 @@ def files(timeline: list[tuple[int, Action]]) -> list[File]:
                 file.events, file.stale = [], False
             file.events.append((time, action))
         elif action.kind == "write":
-            for path, event in _writes(action):
+            for path, event in action.once(_written):
                 file = touch(path, time)
                 file.state = "deleted" if event is None else "changed"
                 file.stale &= isinstance(event, Change)
@@ -103,6 +103,20 @@ def files(timeline: list[tuple[int, Action]]) -> list[File]:
     for file in found:
         file.stale |= file.time < rewritten
     return found
+
+
+def _rewritten(action: Action) -> list[str] | None:
+    named = tools.may_rewrite(action.command)
+    return None if named is None else re.findall(r"[\w.-]+", named)
+
+
+def _written(action: Action) -> list[tuple[str, Change | str | None]]:
+    return list(_writes(action))
+
+
+def _seen(action: Action, time: int) -> Piece:
+    piece = action.once(_read)
+    return Piece(piece.text, time, piece.line, piece.whole)
 
 
 def _writes(action: Action) -> Iterator[tuple[str, Change | str | None]]:
@@ -131,20 +145,18 @@ def _patch(patch: str) -> Iterator[tuple[str, Change | str | None]]:
             yield path.strip(), None
 
 
-def _read(action: Action, time: int) -> Piece:
-    text, notices = _NOTICE.subn("", action.output)
+def _read(action: Action) -> Piece:
+    notice = _NOTICE.search(action.output, max(0, len(action.output) - 400))
+    text = action.output[: notice.start()] if notice else action.output
     start = re.search(r"^(?:offset=|start_?[lL]ine=|\w+_range=\[)?(\d{1,9})", action.range)
     line = int(start[1]) if start else 0 if action.range and "=" not in action.range else 1
-    if (
-        (first := _NUMBER.match(text))
-        and (second := _NUMBER.search(text, first.end() + 1))
-        and int(second[1]) == int(first[1]) + 1
-    ):
-        line, text = int(first[1]), _NUMBER.sub("", text)
+    first, second = _NUMBER.match("\n" + text[:40]), _NUMBER.search(text)
+    if first and second and int(second[1]) == int(first[1]) + 1:
+        line, text = int(first[1]), _NUMBER.sub("\n", "\n" + text)[1:]
     elided = "…" in text or "<response clipped>" in text
     text = "\n".join(GAP if _ELISION.match(row[:400]) else row for row in text.split("\n")) if elided else text
-    whole = not (action.range or notices or GAP in text) and len(text) > 0 and text.count("\n") < 1999
-    return Piece(text, time, line, whole)
+    whole = not (action.range or notice or GAP in text) and len(text) > 0 and text.count("\n") < 1999
+    return Piece(text, 0, line, whole)
 
 
 def _apply(pieces: list[Piece], change: Change, time: int) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import log
+from typing import NamedTuple
 
 from ..._core.history import Kind, Source
 from ..actions import Action, actions, safe
@@ -12,6 +14,15 @@ from .plan import plan
 from .requests import RULE
 from .turns import reply_text, said
 from .wording import Wording, affordable, quote, section
+
+_STEPS = 8  # About this many steps all count as just now.
+
+
+class Age(NamedTuple):
+    """How long ago a step was. Both figures are logarithms, since old things do come back."""
+
+    steps: float
+    turns: float
 
 
 class Ledger:
@@ -32,6 +43,16 @@ class Ledger:
     def known_files(self) -> list[File]:
         """The files read or changed, the most recent first."""
         return files(self.timeline)
+
+    @cached_property
+    def ages(self) -> list[Age]:
+        """The age of each step of the history."""
+        ages, turns = [], 0
+        for steps, step in enumerate(reversed(self.history.steps)):
+            ages.append(Age(log(1 + steps / _STEPS), log(1 + turns)))
+            for _, passage in said(self.history, step):
+                turns += passage.source == "typed"
+        return ages[::-1]
 
     def pinned(self, limit: int) -> str:
         """Protected messages, apart from the user's typed words, which are among the requests."""

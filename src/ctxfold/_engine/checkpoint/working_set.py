@@ -2,153 +2,89 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from ..._core.redact import REDACTED
 from ..._core.words import relevance
-from ..actions import Action
-from ..draft import Draft
-from .files import GAP, Change, File, Piece
+from .blocks import SIGNIFICANT, Source, Span, spans
+from .files import GAP, File
+from .ledger import Ledger
 from .wording import Wording, quote, section
 
-_BLOCK_LINES, _BLOCK_CHARACTERS = 10, 700
-_SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
-_HALF_LIFE = 10  # Steps.
-_CANDIDATES = 30  # Characters to consider for each token of the limit.
-_WEIGHTS = {"search": 0.5, "run": 0.35, "other": 0.8}  # Against 1 for a file's text.
-_EDITED = 1.5
-_BROAD = 150
+_NUMBERED = re.compile(r"\n *\d+[→\t]")
+_GAPS = re.compile(f"(?:\\n{{1,9}}{GAP}(?=\\n|$))+\\n*")
+_LONGEST = 3000
+_MISSES = 8  # Blocks that did not fit, after which the rest are not tried.
+
+Chosen = dict[tuple[int, int], tuple[str, bool]]
+"""By piece and place in it: a block, and whether it ends the piece."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Source:
-    """A file, or the output of one call."""
-
-    title: str
-    pieces: Sequence[Piece]
-    weight: float
-    time: int
-    edited: dict[str, int]
-    """When the agent last wrote each line."""
-    stale: bool = False
-
-
-class _Block(NamedTuple):
-    score: float
-    source: _Source
-    piece: int
-    first: int
-    lines: list[str]
-
-
-def working_set(
-    draft: Draft,
-    files: Sequence[File],
-    timeline: Sequence[tuple[int, Action]],
-    wording: Wording,
-    limit: int,
-    shown: str,
-) -> str:
+def working_set(ledger: Ledger, limit: int, shown: str) -> str:
     """The best blocks that `shown` lacks, within `limit` tokens."""
-    count, now = draft.terms.count, len(draft.history.steps)
-    blocks, unread = list[_Block](), _CANDIDATES * limit
-    for source in _sources(draft, files, timeline, wording):
-        blocks += _blocks(source, now, draft.terms.focus)
-        if (unread := unread - sum(len(piece.text) for piece in source.pieces)) < 0 and not draft.terms.focus:
-            break
-
-    visible = {re.sub(r"^ *\d+[→\t]", "", line).strip() for line in shown.split("\n")}
-    seen: defaultdict[_Source, set[str]] = defaultdict(set)
-    chosen: defaultdict[_Source, list[_Block]] = defaultdict(list)
+    count, wording = ledger.count, ledger.wording
+    visible = _significant(_NUMBERED.sub("\n", "\n" + shown))
+    seen: defaultdict[Source, set[str]] = defaultdict(set)
     everywhere: set[str] = set()
-    for block in sorted(blocks, key=lambda block: -block.score):
-        if limit < 20:
-            break
-        source = block.source
-        known = seen[source] if source.weight == 1 else everywhere
-        lines = [text for line in block.lines if len(text := line.strip()) > _SIGNIFICANT]
-        new = [line for line in lines if line not in known and line not in visible]
-        follows = any(b.piece == block.piece and b.first + len(b.lines) == block.first for b in chosen.get(source, ()))
-        if not new and (lines or not (follows or len(block.lines) > source.pieces[block.piece].text.count("\n"))):
+    chosen: dict[Source, Chosen] = {}
+    misses = 0
+    for (source, piece, _, blocks, _), at in _ranked(ledger, limit):
+        block = blocks[at] if len(blocks[at]) <= _LONGEST else f"{blocks[at][:_LONGEST]} {GAP}\n"
+        lines = _significant(block)
+        # A file keeps lines that another has too, since an edit must quote its own file.
+        new = lines - visible - (seen[source] if isinstance(source.item, File) else everywhere)
+        follows = (piece, at - 1) in chosen.get(source, ())
+        if not new and (lines or not (follows or len(blocks) == 1)):
             continue
-        cost = (
-            count("\n".join(block.lines))
-            + (0 if follows else 3)
-            + (0 if source in chosen else count(source.title) + 14)
-        )
+        cost = count(block) + (0 if follows else 2) + (0 if source in chosen else count(_title(source, wording)) + 14)
         if cost <= limit:
             limit -= cost
-            chosen[source].append(block)
-            seen[source].update(lines)
-            everywhere.update(lines)
+            chosen.setdefault(source, {})[piece, at] = block, at == len(blocks) - 1
+            seen[source] |= lines
+            everywhere |= lines
+        elif (misses := misses + 1) > _MISSES:
+            break
     ordered = sorted(chosen, key=lambda source: source.time)
     return section(wording["working_set"], (_render(source, chosen[source], wording) for source in ordered))
 
 
-def _sources(
-    draft: Draft, files: Sequence[File], timeline: Sequence[tuple[int, Action]], wording: Wording
-) -> Iterator[_Source]:
-    """Newest first. Of calls that were repeated, only the last counts."""
-    latest = {action.pair.call.part.text: (time, action) for time, action in timeline if action.kind in _WEIGHTS}
-    items: list[tuple[int, File | Action]] = [*((file.time, file) for file in files), *latest.values()]
-    for time, item in sorted(items, key=lambda pair: -pair[0]):
-        if isinstance(item, File):
-            changes = ((when, event) for when, event in item.events if isinstance(event, Change))
-            edited = {line.strip(): when for when, change in changes for line in change.new.split("\n")}
-            yield _Source(item.path, item.pieces, 1, time, edited, item.stale)
-        elif len(item.output) > 40 and not (item.pair.result and draft.protected(item.pair.result.at)):
-            title = wording["output"].format(call=item.brief)
-            yield _Source(title, [Piece(item.output, time, whole=True)], _WEIGHTS[item.kind], time, {})
+def _ranked(ledger: Ledger, limit: int) -> Iterator[tuple[Span, int]]:
+    """Best first. Blocks that are rated alike stay in their order, so that what is kept of them is unbroken."""
+    ranker, focus = ledger.draft.terms.ranker, ledger.draft.terms.focus
+    rated: list[tuple[float, Span, list[int]]] = []
+    for span in spans(ledger, limit):
+        odds = ranker.odds(span.features)
+        better = {at: ranker.odds(features) for at, features in span.extras.items()}
+        if focus:
+            odds *= 1 + 10 * relevance(focus, _title(span.source, ledger.wording))
+            for at, block in enumerate(span.blocks):
+                if share := relevance(focus, block):
+                    better[at] = better.get(at, 1) * (1 + 1000 * share**2)
+        rated += [(odds * better[at], span, [at]) for at in sorted(better)]
+        rated.append((odds, span, [at for at in range(len(span.blocks)) if at not in better]))
+    rated.sort(key=lambda entry: -entry[0])
+    return ((span, at) for _, span, places in rated for at in places)
 
 
-def _blocks(source: _Source, now: int, focus: str) -> Iterator[_Block]:
-    def fresh(time: int) -> float:
-        return _HALF_LIFE / (_HALF_LIFE + now - time)
-
-    for number, piece in enumerate(source.pieces):
-        lines = piece.text.split("\n")
-        # Someone who asks for a few lines wants those lines. A whole file is mostly background.
-        narrow = (_BROAD / (_BROAD + len(lines))) ** 0.5
-        base = source.weight * narrow * (fresh(piece.time) + fresh(source.time)) / 2
-        for first, block in _split(lines):
-            edits = [source.edited.get(text, -1) for line in block if len(text := line.strip()) > _SIGNIFICANT]
-            score = base * (1 - 1e-4 * first) + (_EDITED * fresh(max(edits)) if max(edits, default=-1) >= 0 else 0)
-            if focus:
-                score += 2 * relevance(focus, "\n".join(block)) + relevance(focus, source.title)
-            yield _Block(score, source, number, first, block)
+def _significant(text: str) -> set[str]:
+    return {line for line in map(str.strip, text.split("\n")) if len(line) > SIGNIFICANT}
 
 
-def _split(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """Runs of lines that end at a blank one where they can."""
-    first = size = 0
-    for end, line in enumerate(lines, 1):
-        size += len(line)
-        length = end - first
-        if (
-            end == len(lines)
-            or size > _BLOCK_CHARACTERS
-            or length >= (_BLOCK_LINES if line.strip() else _BLOCK_LINES // 2)
-        ):
-            yield first, [row if len(row) <= 3000 else f"{row[:3000]} {GAP}" for row in lines[first:end]]
-            first, size = end, 0
+def _title(source: Source, wording: Wording) -> str:
+    return source.item.path if isinstance(source.item, File) else wording["output"].format(call=source.item.brief)
 
 
-def _render(source: _Source, blocks: list[_Block], wording: Wording) -> str:
-    lines: list[str] = []
-    place = None
-    for block in sorted(blocks, key=lambda b: (source.pieces[b.piece].line or 1e9, b.piece, b.first)):
-        piece = source.pieces[block.piece]
-        at_top = not lines and not block.first and (piece.line == 1 or piece.whole)
-        if (block.piece, block.first) != place and not at_top:
-            lines.append(GAP)
-        lines += block.lines
-        place = block.piece, block.first + len(block.lines)
-    if not (piece.whole and place and place[1] > piece.text.count("\n")):
-        lines.append(GAP)
-    text = re.sub(f"(?:\\n{{1,9}}{GAP}(?=\\n|$))+\\n*", f"\n{GAP}\n", "\n" + "\n".join(lines)).strip("\n")
-    notes = ["excerpts" if GAP in text else "whole", *["stale"] * source.stale, *["incomplete"] * (REDACTED in text)]
+def _render(source: Source, chosen: Chosen, wording: Wording) -> str:
+    parts, expected = ["\n"], None
+    for number, at in sorted(chosen, key=lambda place: (source.pieces[place[0]].line or 1e9, place)):
+        piece, (block, is_last) = source.pieces[number], chosen[number, at]
+        at_top = expected is None and not at and (piece.line == 1 or piece.whole)
+        parts.append(block if (number, at) == expected or at_top else f"{GAP}\n{block}")
+        expected = number, at + 1
+    text = "".join(parts) + ("" if piece.whole and is_last else GAP)
+    text = _GAPS.sub(f"\n{GAP}\n", text).strip("\n")
+    stale = isinstance(source.item, File) and source.item.stale
+    notes = ["excerpts" if GAP in text else "whole", *["stale"] * stale, *["incomplete"] * (REDACTED in text)]
     if notes[0] == "whole" and len(notes) > 1:
         del notes[0]
-    return f"### {source.title} ({'; '.join(wording[note] for note in notes)}){quote(text)}"
+    return f"### {_title(source, wording)} ({'; '.join(wording[note] for note in notes)}){quote(text)}"

@@ -1,0 +1,83 @@
+"""The candidates for the working set: blocks of file text and of other output, with what is known about each."""
+
+import re
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from math import log
+from typing import NamedTuple
+
+from ..._core.ranker import Features
+from ..actions import Action
+from .files import Change, File, Piece
+from .ledger import Ledger
+
+SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
+# Up to ten lines, ending early at a blank one or after a long one.
+_BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.*\n")
+_CANDIDATES = 15  # Characters to consider for each token of the limit.
+_OUTPUTS = ("search", "run", "other")
+_CHANGES = 40  # The newest of a file's, whose blocks are looked for.
+_EDITED = {"block.edited": 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file, or the output of one call."""
+
+    item: File | Action
+    pieces: Sequence[Piece]
+    time: int
+
+
+class Span(NamedTuple):
+    """The blocks of one piece."""
+
+    source: Source
+    piece: int
+    features: Features
+    blocks: list[str]
+    extras: Mapping[int, Features]
+    """More features, for some of the blocks."""
+
+
+def spans(ledger: Ledger, limit: int) -> Iterator[Span]:
+    """The newest sources' blocks, several times as many as `limit` tokens would hold."""
+    ages, unread = ledger.ages, _CANDIDATES * limit
+    for source in _sources(ledger):
+        item, changes = source.item, list[str]()
+        shared = {"block": 1, "block.turns": ages[source.time].turns}
+        if isinstance(item, File):
+            changes = [event.new for _, event in item.events if isinstance(event, Change) and event.new]
+            shared |= {"block.file": 1, "block.changes": log(1 + len(changes)), "block.stale": item.stale}
+        else:
+            shared[f"block.{item.kind}"] = 1
+        for number, piece in enumerate(source.pieces):
+            blocks = _BLOCK.findall(piece.text + "\n")
+            features = {**shared, "block.age": ages[piece.time].steps, "block.size": log(len(blocks))}
+            edited = dict.fromkeys(_holding(changes[-_CHANGES:], piece.text, blocks), _EDITED)
+            yield Span(source, number, features, blocks, edited)
+            unread -= len(piece.text)
+        if unread < 0 and not ledger.draft.terms.focus:
+            break
+
+
+def _holding(passages: list[str], text: str, blocks: list[str]) -> Iterator[int]:
+    """The places of the blocks of a text that hold some of these passages."""
+    ends = list(accumulate(map(len, blocks))) if passages else []
+    for passage in passages:
+        if (start := text.find(passage)) >= 0:
+            yield from range(bisect(ends, start), bisect(ends, start + len(passage) - 1) + 1)
+
+
+def _sources(ledger: Ledger) -> Iterator[Source]:
+    """Newest first. Of calls that were repeated, only the last counts."""
+    outputs = ((time, action) for time, action in ledger.timeline if action.kind in _OUTPUTS)
+    latest = {action.pair.call.part.text: (time, action) for time, action in outputs}
+    items: list[tuple[int, File | Action]] = [*((file.time, file) for file in ledger.known_files), *latest.values()]
+    for time, item in sorted(items, key=lambda pair: -pair[0]):
+        if isinstance(item, File):
+            yield Source(item, item.pieces, time)
+        elif len(item.output) > 40 and not (item.pair.result and ledger.draft.protected(item.pair.result.at)):
+            yield Source(item, [Piece(item.output, time, whole=True)], time)
