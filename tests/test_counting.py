@@ -48,7 +48,7 @@ SAMPLES = {
 
 
 def tokens(content, **settings):
-    return count_tokens([{"role": "user", "content": content}], **settings) - 4
+    return count_tokens([{"role": "user", "content": content}], **settings) - 4 - count_tokens([], **settings)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

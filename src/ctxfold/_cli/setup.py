@@ -5,12 +5,11 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from platformdirs import user_data_path
 
-from .._core.config import Config
+from .._core.config import Config, configure
 from .._core.errors import InvalidInput
 from .._logs import Log, open_log
 from .._stores.disk import write_whole
@@ -21,7 +20,7 @@ def config_from(arguments: Namespace) -> Config:
     """The settings from the file, the environment and the flags. The store is a folder in any case."""
     flags = {name: value for name in arguments.settings if (value := getattr(arguments, name)) is not None}
     config = Config.load(arguments.config, **flags)
-    return config if config.store else replace(config, store=user_data_path("ctxfold", appauthor=False))
+    return config if config.store else configure(config, {"store": user_data_path("ctxfold", appauthor=False)})
 
 
 @contextmanager

@@ -54,6 +54,14 @@ def ratio(value: Any) -> float:
     raise InvalidInput(f"expected a number from 0 up, not {value!r:.40}")
 
 
+def switch(value: Any) -> bool:
+    """True or false, yes or no, on or off."""
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise InvalidInput(f"expected true or false, not {value!r:.40}")
+    return word in ("true", "yes", "on", "1")
+
+
 def _instance(kind: Any, description: str) -> Check:
     def check(value: Any) -> Any:
         if not isinstance(value, kind):
@@ -66,12 +74,24 @@ def _instance(kind: Any, description: str) -> Check:
 anything = _instance(object, "a value")
 text = _instance(str, "text")
 function = _instance(Callable, "a function")
+provider = _instance((str, Callable), "a function or PROVIDER:MODEL")
+
+
+def patterns(value: Any) -> tuple[str, ...]:
+    """Regular expressions: a list, or just one."""
+    listed = tuple(map(text, [value] if isinstance(value, str) else _items(value)))
+    for pattern in listed:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise InvalidInput(f"{pattern!r:.40} is not a regular expression: {error}") from None
+    return listed
 
 
 def path(value: Any) -> Any:
-    """A folder's path."""
+    """A file's path, or a folder's."""
     if not isinstance(value, (str, os.PathLike)) or re.search("^$|://|\0", str(value)):
-        raise InvalidInput(f"expected a folder's path, not {value!r:.40}")
+        raise InvalidInput(f"expected a path, not {value!r:.40}")
     return value
 
 

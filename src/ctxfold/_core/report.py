@@ -35,6 +35,19 @@ class LayerReport:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class SummaryReport:
+    """What came of asking for a summary."""
+
+    source: Literal["summarizer", "fallback", "ledger"]
+    """Who wrote the one in use. With "ledger" there is none."""
+    calls: int
+    problems: tuple[str, ...] = ()
+    """What went wrong on the way, in order."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Report:
     """How a view came from its history."""
 
@@ -57,10 +70,17 @@ class Report:
     """Recalls the folded messages, if there are any."""
     policy: str
     """A hash of the settings that shape a view."""
+    summary: SummaryReport | None = None
+    """If a summary was asked for on this request."""
 
     def __str__(self) -> str:
         lines = [f"{self.tokens_before:,} -> {self.tokens_after:,} tokens of {self.budget:,}: {self.reason}"]
         lines += [f"  {layer.name:8}{layer.reason}" for layer in self.layers if layer.edits]
+        if self.summary:
+            outcome = "none" if self.summary.source == "ledger" else f"by the {self.summary.source}"
+            lines.append(
+                "; ".join([f"  summary {outcome}, after {some(self.summary.calls, 'call')}", *self.summary.problems])
+            )
         return "\n".join(lines + [f"  repaired {problem}" for problem in self.repairs])
 
 
