@@ -3,6 +3,7 @@
 from ._compactor import Compactor
 from ._core.config import Config
 from ._core.errors import CannotFit, CtxfoldError, InvalidInput, MissingRef, StoreError
+from ._core.overflow import ErrorClass, classify_error
 from ._core.report import Event, Hit, LayerReport, Problem, Report, View
 from ._pure import count_tokens, repair, should_compact, validate
 
@@ -13,6 +14,7 @@ __all__ = [
     "Compactor",
     "Config",
     "CtxfoldError",
+    "ErrorClass",
     "Event",
     "Hit",
     "InvalidInput",
@@ -22,6 +24,7 @@ __all__ = [
     "Report",
     "StoreError",
     "View",
+    "classify_error",
     "count_tokens",
     "repair",
     "should_compact",
