@@ -1,18 +1,20 @@
 """`Compactor`, the public face of the driver."""
 
 import time
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from ._core import checks
 from ._core.config import Config, budget, configure
 from ._core.errors import InvalidInput, MissingRef
+from ._core.overflow import classify_error
 from ._core.report import Event, Hit, View
-from ._driver.driver import Driver
+from ._driver.driver import Ask, Driver
+from ._driver.loop import in_thread
 from ._driver.recall import Lines, select
+from ._driver.recovery import Attempts
 from ._formats.request import open_request
-from ._formats.usage import prompt_tokens
+from ._formats.usage import prompt_tokens, usage_in
 from ._stores.base import Owner
 
 T = TypeVar("T")
@@ -50,7 +52,7 @@ class Compactor:
 
         `system` and `tools` are counted, and not returned. Raises `CannotFit` if nothing can make it fit.
         """
-        return self._driver.view(open_request(messages, format, system, tools), _owner(scope, conversation), None)
+        return self._driver.view(open_request(messages, format, system, tools), _owner(scope, conversation), Ask())
 
     def compact(
         self,
@@ -65,8 +67,24 @@ class Compactor:
     ) -> View:
         """Like `prepare`, but compact now, whatever the size. What matches `focus` is likelier to stay."""
         return self._driver.view(
-            open_request(messages, format, system, tools), _owner(scope, conversation), checks.text(focus or "")
+            open_request(messages, format, system, tools), _owner(scope, conversation), Ask(checks.text(focus or ""))
         )
+
+    def call(self, send: Callable[[Any], T], request: Any, **options: Any) -> T:
+        """Prepare a request, `send` it and return the reply. If the provider refuses it as too long, try smaller.
+
+        It takes the keywords of `prepare`. Any other error, and the last refusal, are raised as they came.
+        """
+        attempts = self._attempts(request, **options)
+        while True:
+            try:
+                reply = send(attempts.view.request)
+            except Exception as error:
+                if not attempts.retry(classify_error(error, patterns=self.config.overflow_patterns)):
+                    raise
+            else:
+                attempts.succeeded(usage_in(reply))
+                return reply
 
     def observe(self, view: View, usage: Any) -> bool:
         """Anchor the count on the usage that the provider reported for a view. Returns whether it was plausible."""
@@ -133,23 +151,48 @@ class Compactor:
 
     async def aprepare(self, messages: Any, **options: Any) -> View:
         """`prepare`, without blocking the event loop."""
-        return await _in_thread(self.prepare, messages, **options)
+        return await in_thread(self.prepare, messages, **options)
 
     async def acompact(self, messages: Any, **options: Any) -> View:
         """`compact`, without blocking the event loop."""
-        return await _in_thread(self.compact, messages, **options)
+        return await in_thread(self.compact, messages, **options)
+
+    async def acall(self, send: Callable[[Any], Awaitable[T]], request: Any, **options: Any) -> T:
+        """`call`, with a `send` that is awaited."""
+        attempts = await in_thread(self._attempts, request, **options)
+        while True:
+            try:
+                reply = await send(attempts.view.request)
+            except Exception as error:
+                if not await in_thread(attempts.retry, classify_error(error, patterns=self.config.overflow_patterns)):
+                    raise
+            else:
+                attempts.succeeded(usage_in(reply))
+                return reply
 
     async def arestore(self, messages: Any, **options: Any) -> Any:
         """`restore`, without blocking the event loop."""
-        return await _in_thread(self.restore, messages, **options)
+        return await in_thread(self.restore, messages, **options)
 
     async def arecall(self, ref: str, **options: Any) -> str:
         """`recall`, without blocking the event loop."""
-        return await _in_thread(self.recall, ref, **options)
+        return await in_thread(self.recall, ref, **options)
 
     async def asearch(self, query: str, **options: Any) -> list[Hit]:
         """`search`, without blocking the event loop."""
-        return await _in_thread(self.search, query, **options)
+        return await in_thread(self.search, query, **options)
+
+    def _attempts(
+        self,
+        request: Any,
+        *,
+        system: Any = None,
+        tools: Any = None,
+        format: str | None = None,
+        scope: str = "",
+        conversation: str | None = None,
+    ) -> Attempts:
+        return Attempts(self._driver, open_request(request, format, system, tools), _owner(scope, conversation), Ask())
 
 
 def _owner(scope: str, conversation: str | None = None) -> Owner:
@@ -157,9 +200,3 @@ def _owner(scope: str, conversation: str | None = None) -> Owner:
         if not isinstance(value, str) or not value.isprintable() or (name == "conversation" and not value):
             raise InvalidInput(f"{name}: expected printable text, not {value!r:.40}")
     return Owner(scope, conversation)
-
-
-async def _in_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    import asyncio  # It is slow to import, and whoever awaits this has it already.
-
-    return await asyncio.to_thread(function, *arguments, **options)

@@ -16,6 +16,8 @@ class _Edit:
     since: int = 0
     """How long the history was when it was made."""
     layer: str = ""
+    due: bool = False
+    """Whether the gates had started a compaction."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,6 +55,9 @@ class Fold(_Edit):
     kept: tuple[int, ...] = ()
     """Messages among the steps that stay as they are."""
     focus: str = ""
+    summary: str = ""
+    summarized: int = 0
+    """How many messages the summary covers."""
 
 
 Edit = Replace | Omit | Mend | Fold

@@ -54,6 +54,8 @@ class Report:
     format: str
     conversation: str
     budget: int
+    trigger: int
+    """The size of view above which a compaction starts."""
     tokens_before: int
     """The size of the request as it was given."""
     tokens_after: int

@@ -22,6 +22,7 @@ class Measured(NamedTuple):
     edits: int
     fixed: int
     counted: int
+    bytes: int
 
 
 class Anchors:
@@ -54,6 +55,5 @@ class Anchors:
 def measured(owner: Owner, model: str | None, draft: Draft) -> Measured:
     """What `observe` will need to know about a view."""
     history, fixed = draft.history, draft.fixed.tokens
-    return Measured(
-        owner, model, history.chain[-1], len(history.messages), hash(draft.edits), fixed, fixed + draft.used
-    )
+    place = history.chain[-1], len(history.messages), hash(draft.edits)
+    return Measured(owner, model, *place, fixed, fixed + draft.used, draft.fixed.bytes + draft.size.bytes)

@@ -1,16 +1,18 @@
 """The one way through: from a request, by way of the store and the engine, to a view."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _engine
 from .._core.config import Config, policy
 from .._core.counting import counter, remembering
 from .._core.edits import Edits
 from .._core.history import History, Kind
-from .._core.report import Event, LayerReport, Report, View
+from .._core.report import LayerReport, Report, SummaryReport, View
 from .._engine.draft import Draft
+from .._engine.fold import summary_ahead, summary_wanted
 from .._engine.gate import Verdict, decide
 from .._engine.repair import problems
 from .._formats.request import Request
@@ -20,8 +22,30 @@ from .._stores.base import Owner
 from .anchors import Anchors, measured
 from .archive import Archive, Unfolded
 from .cache import Cache
+from .events import announce, event
+from .limits import Limits
 from .planning import terms_for
 from .reader import Reader
+
+if TYPE_CHECKING:
+    from .summaries import Summaries
+
+
+class Ask(NamedTuple):
+    """What goes with one request."""
+
+    focus: str | None = None
+    """Even an empty one asks for a compaction now."""
+    config: Config | None = None
+    """Tighter limits than the compactor's own."""
+    refused_thinking: bool = False
+
+
+class _Outcome(NamedTuple):
+    draft: Draft
+    verdict: Verdict
+    layers: list[LayerReport]
+    summary: SummaryReport | None = None
 
 
 class Driver:
@@ -32,66 +56,92 @@ class Driver:
         self.count = remembering(counter(config.counter))
         self.store = open_store(config.store)
         self.archive = Archive(self.store, Reader(self.count, config.tool_output), self.policy)
-        self.anchors = Anchors()
+        self.anchors, self.limits = Anchors(), Limits()
         self._last_seen: Cache[float] = Cache(10_000)
+        self._summaries: Summaries | None = None
+        if config.summarizer:
+            from . import summaries
 
-    def view(self, request: Request, owner: Owner, focus: str | None) -> View:
-        """The view of a request. A focus, even an empty one, asks for a compaction now."""
+            self._summaries = summaries.Summaries(config, self.store)
+
+    def view(self, request: Request, owner: Owner, ask: Ask) -> View:
+        """The view of a request."""
         unfolded = self.archive.unfold(request, owner.scope)
         owner = owner._replace(conversation=owner.conversation or _opening(unfolded.given.history))
-        sent = self._as_sent(unfolded, owner, focus)
+        sent = self._as_sent(unfolded, owner, ask)
         if reason := request.off_limits:
-            return self._finish(unfolded, owner, sent, sent, _runs(unfolded, sent), Verdict(False, reason), [])
+            return self._finish(
+                unfolded, owner, sent, _runs(unfolded, sent), _Outcome(sent, Verdict(False, reason), [])
+            )
 
         stored, key = self.archive.edits(owner, sent.history)
         earlier = replace(sent, edits=max(stored, sent.edits, key=_recency))
         waiting, layers = _engine.run(earlier, _engine.on_arrival(self.config))
-        verdict = decide(waiting)
-        if verdict.due:
-            self._announce(self._event("started", owner, verdict, waiting))
-        draft, layers = _engine.run(
-            waiting.begin(verdict.aim) if verdict.due else waiting, _engine.at_trigger(self.config), layers
-        )
+        outcome = self._compact(unfolded, owner, waiting, layers)
+        draft, verdict = outcome.draft, outcome.verdict
 
-        runs = _runs(unfolded, draft)
-        event = self._event("finished", owner, verdict, waiting, draft) if draft.edits != waiting.edits else None
+        runs, changed = _runs(unfolded, draft), draft.edits != waiting.edits
+        finished = event("finished", owner, self.policy, verdict.reason, waiting, draft) if changed else None
         if draft.edits != earlier.edits:
-            winner = self.archive.commit(owner, key, unfolded.request.format, draft.history, draft.edits, runs, event)
+            winner = self.archive.commit(
+                owner, key, unfolded.request.format, draft.history, draft.edits, runs, finished
+            )
             if winner != draft.edits:  # Another process got there first. Send what it sends.
-                return self.view(request, owner, focus)
-        if event:
-            self._announce(event)
+                return self.view(request, owner, ask)
+        if finished:
+            announce(self.config, finished)
         elif verdict.due or verdict.held:
             verdict = verdict if verdict.held else Verdict(False, f"{verdict.reason}, but nothing could be removed")
-            self._announce(self._event("skipped", owner, verdict, waiting, draft))
-        return self._finish(unfolded, owner, sent, draft, runs, verdict, layers)
+            announce(self.config, event("skipped", owner, self.policy, verdict.reason, waiting, draft))
+        if self._summaries and (ahead := summary_ahead(draft)):
+            self._summaries.start(owner, draft, *ahead, _prefix(unfolded.request, runs, ahead[0]))
+        return self._finish(unfolded, owner, sent, runs, outcome._replace(verdict=verdict))
 
-    def _as_sent(self, unfolded: Unfolded, owner: Owner, focus: str | None) -> Draft:
+    def _as_sent(self, unfolded: Unfolded, owner: Owner, ask: Ask) -> Draft:
         request, history = unfolded.request, unfolded.given.history
-        terms = terms_for(self.config, request, self.count, unfolded.given.original)
-        calibration = self.anchors.calibration(owner, request.model, history, terms)
+        config = self.limits.applied(ask.config or self.config, owner, request)
+        terms = terms_for(config, request, self.count, unfolded.given.original)
         now, before = time.time(), self._last_seen.get(owner)
         self._last_seen.put(owner, now)
-        expired = before is not None and now - before > self.config.cache_ttl
-        terms = replace(terms, calibration=calibration, cache_expired=expired, forced=focus is not None, focus=focus or "")
+        terms = replace(
+            terms,
+            calibration=self.anchors.calibration(owner, request.model, history, terms),
+            cache_expired=before is not None and now - before > config.cache_ttl,
+            folder=self.store.folder(owner) if config.stub_paths else None,
+            refused_thinking=ask.refused_thinking,
+            forced=ask.focus is not None,
+            focus=ask.focus or "",
+        )
         return Draft(history, unfolded.edits, terms)
 
-    def _finish(
-        self,
-        unfolded: Unfolded,
-        owner: Owner,
-        sent: Draft,
-        draft: Draft,
-        runs: list[Run],
-        verdict: Verdict,
-        layers: list[LayerReport],
-    ) -> View:
-        request = unfolded.request
+    def _compact(self, unfolded: Unfolded, owner: Owner, waiting: Draft, layers: list[LayerReport]) -> _Outcome:
+        """Let layers act on their own conditions, and then, if the gates say so, run a whole compaction."""
+        early, layers = _engine.run(waiting, _engine.before_trigger(self.config), layers)
+        verdict, acted = decide(early), early.edits != waiting.edits
+        if acted and not verdict.due:
+            verdict = Verdict(True, next(layer.reason for layer in reversed(layers) if layer.edits))
+        elif verdict.due:
+            early = early.begin(verdict.aim)
+        if verdict.due:
+            announce(self.config, event("started", owner, self.policy, verdict.reason, waiting))
+        draft, reports = _engine.run(early, _engine.at_trigger(self.config, early.due), layers)
+        if not (self._summaries and (wanted := summary_wanted(early, draft))):
+            return _Outcome(draft, verdict, reports)
+        prefix = _prefix(unfolded.request, _runs(unfolded, waiting), wanted[0])
+        text, end, report = self._summaries.get(owner, early, *wanted, prefix)
+        if text:
+            early = replace(early, terms=replace(early.terms, summary=(text, end)))
+            draft, reports = _engine.run(early, _engine.at_trigger(self.config, True), layers)
+        return _Outcome(draft, verdict, reports, report)
+
+    def _finish(self, unfolded: Unfolded, owner: Owner, sent: Draft, runs: list[Run], outcome: _Outcome) -> View:
+        request, (draft, verdict, layers, summary) = unfolded.request, outcome
         messages, whole = request.rebuilt([message for run in runs for message in run.messages])
         report = Report(
             format=request.format.name,
             conversation=owner.conversation or "",
             budget=draft.terms.budget,
+            trigger=draft.trigger_tokens,
             tokens_before=sent.tokens,
             tokens_after=draft.tokens,
             compacted=verdict.due,
@@ -101,33 +151,20 @@ class Driver:
             messages_folded=draft.start,
             ref=draft.history.ref(draft.fold.through) if draft.fold else None,
             policy=self.policy,
+            summary=summary,
         )
         return View(messages=messages, request=whole, report=report, _measured=measured(owner, request.model, draft))
 
-    def _announce(self, event: Event) -> None:
-        if self.config.on_event:
-            self.config.on_event(event)
 
-    def _event(
-        self,
-        kind: Literal["started", "finished", "skipped"],
-        owner: Owner,
-        verdict: Verdict,
-        before: Draft,
-        after: Draft | None = None,
-    ) -> Event:
-        return Event(
-            kind=kind,
-            scope=owner.scope,
-            conversation=owner.conversation or "",
-            reason=verdict.reason,
-            trigger="manual" if before.terms.forced else "auto",
-            actor=self.config.actor,
-            policy=self.policy,
-            tokens_before=before.tokens,
-            tokens_after=after.tokens if after else None,
-            time=time.time(),
-        )
+def _prefix(request: Request, runs: list[Run], end: int) -> Callable[[str], Any]:
+    """Makes a request of the view up to `end`, which the provider has cached, and one more user message."""
+
+    def with_instruction(text: str) -> Any:
+        shown = (run.messages if run.edits else run.messages[: end - run.start] for run in runs if run.start < end)
+        *messages, last = (message for some in shown for message in some)
+        return request.rebuilt([*messages, *request.format.join(last, request.format.say("user", text))])[1]
+
+    return with_instruction
 
 
 def _runs(unfolded: Unfolded, draft: Draft) -> list[Run]:

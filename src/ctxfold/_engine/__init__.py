@@ -5,7 +5,7 @@ It obeys four rules.
 1. It does no I/O and knows no wire format.
 2. A layer is a pure function from a draft to a proposal. It checks its own condition, and says why it did or did
    not act. Only `run` applies what it proposes.
-3. Short of a compaction, no layer touches a message that an earlier view has shown.
+3. Only a compaction touches a message that an earlier view has shown, be it one layer's own or that of the gates.
 4. The budget wins. Whatever the settings held back, the final squeeze makes the view fit or raises `CannotFit`.
 """
 
@@ -29,20 +29,25 @@ def on_arrival(config: Config) -> list[Layer]:
     return [repair, *(guard for name in config.layers if name == "guard")]
 
 
-def at_trigger(config: Config) -> list[Layer]:
+def before_trigger(config: Config) -> list[Layer]:
+    """The layers that may have a condition of their own. What they free also counts first."""
+    return [_CHOSEN[name] for name in config.layers if name != "guard"]
+
+
+def at_trigger(config: Config, due: bool) -> list[Layer]:
     """The layers that make up a compaction."""
-    return [*(_CHOSEN[name] for name in config.layers), shed, squeeze]
+    return [*(_CHOSEN[name] for name in config.layers if due), shed, squeeze]
 
 
 def run(draft: Draft, layers: Iterable[Layer], so_far: Iterable[LayerReport] = ()) -> tuple[Draft, list[LayerReport]]:
-    """Apply each layer's proposal in turn. A layer that runs again is reported again only if it acts."""
-    reports = list(so_far)
+    """Apply each layer's proposal in turn. A layer that runs twice has one report."""
+    reports = {report.name: report for report in so_far}
     for layer in layers:
         edits, reason = layer(draft)
         before, draft, name = draft, draft.apply(edits, layer.__name__), layer.__name__
-        if edits or all(report.name != name for report in reports):
-            reports = [report for report in reports if report.name != name or report.edits]
-            reports.append(
-                LayerReport(name=name, edits=len(edits), tokens_freed=before.tokens - draft.tokens, reason=reason)
-            )
-    return draft, reports
+        freed, made = before.tokens - draft.tokens if edits else 0, len(edits)
+        if (first := reports.get(name)) and first.edits:
+            freed, made = freed + first.tokens_freed, made + first.edits
+            reason = f"{first.reason}, then {reason}" if edits else first.reason
+        reports[name] = LayerReport(name=name, edits=made, tokens_freed=freed, reason=reason)
+    return draft, list(reports.values())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .._core import markers
+from .._core.data import readable, well_formed
 from .._core.edits import Replace
 from .._core.history import Kind, Spot
 from .._core.report import some
@@ -14,13 +15,14 @@ from .tail import tail_start
 
 _WORTHWHILE = 100  # Tokens. A stub takes about half of this.
 _SPENT, _OUTPUT, _RECORD, _FAILURE = range(4)  # The order in which results go.
+_BATCH = 0.2  # Of its own trigger: the least that is worth a break of the cache.
 _SHED_TO = 0.6  # Of the limits, so that the next screenshot does not break the cache again.
 
 
 def clear(draft: Draft) -> Proposal:
     """Stub what lies before the tail, least missed first, until the view is down to the target."""
     if not draft.due:
-        return Proposal((), "no compaction is due")
+        return _early(draft)
     excess, edits = draft.used - draft.target, []
     for spot, action in _candidates(draft, tail_start(draft)) if excess > 0 else ():
         edit = stub(draft, spot, action)
@@ -31,6 +33,34 @@ def clear(draft: Draft) -> Proposal:
     return Proposal(
         edits, f"cleared {some(len(edits), 'old result')}" if edits else "nothing needs clearing before the tail"
     )
+
+
+def _early(draft: Draft) -> Proposal:
+    """Above a threshold of its own, or when the cache has expired, stub the chosen kinds from the oldest on."""
+    config = draft.terms.config
+    if config.clear_trigger is None:
+        return Proposal((), "no compaction is due")
+    threshold = draft.amount(config.clear_trigger)
+    if draft.used <= threshold and not draft.terms.cache_expired:
+        return Proposal((), "under its own trigger")
+    edits: list[Replace] = []
+    freed, end = 0, tail_start(draft)
+    for action in (action for step in draft.steps if step.end <= end for action in actions(step, config)):
+        if draft.used - freed <= draft.amount(config.clear_target):
+            break
+        spot, call = action.pair.result, action.pair.call
+        if spot and ("failure" if action.failed else action.kind) in config.clear_kinds and _open(draft, spot):
+            edits.append(stub(draft, spot, action))
+        elif (
+            config.clear_arguments and action.kind == "write" and action.path and call.slot >= 0 and _open(draft, call)
+        ):
+            edits.append(_without_arguments(draft, spot := call, action))
+        else:
+            continue
+        freed += draft.size_of(spot).tokens - draft.terms.count(edits[-1].text)
+    if freed < _BATCH * threshold:
+        return Proposal((), "too little to clear for a break of the cache")
+    return Proposal(edits, f"cleared {some(len(edits), 'old result')}")
 
 
 def shed(draft: Draft) -> Proposal:
@@ -62,8 +92,23 @@ def stub(draft: Draft, spot: Spot, action: Action | None = None) -> Replace:
     outcome = f"failed with {one_line(action.error, 160)!r}, " if action and action.failed else "ok, " if action else ""
     images = f"{part.images} images, " if part.kind is Kind.RESULT and part.images else ""
     text = f"{markers.mark('cleared', message.ref(spot.slot), part.id)} {what}: {outcome}{images}"
-    text += f"{message.sizes[spot.slot].tokens:,} tokens removed. {draft.terms.config.recall_hint or ''}"
+    text += f"{message.sizes[spot.slot].tokens:,} tokens removed. {draft.hint(message.ref(spot.slot))}"
     return Replace(at=spot.at, slot=spot.slot, text=text.rstrip())
+
+
+def _without_arguments(draft: Draft, call: Spot, action: Action) -> Replace:
+    """The edit that leaves a write its path and its other short arguments."""
+    ref = draft.history.messages[call.at].ref(call.slot)
+    note = f"{markers.mark('cleared', ref, call.part.id)} Long arguments removed. {draft.hint(ref)}".rstrip()
+    short = {key: value for key, value in action.arguments.items() if key != "note" and len(readable(value)) <= 200}
+    return Replace(at=call.at, slot=call.slot, text=well_formed(readable({"note": note, **short})))
+
+
+def _open(draft: Draft, spot: Spot) -> bool:
+    """Whether a part may be cleared, and is worth it."""
+    edit = draft.edit_of(spot)
+    settled = spot.part.rigid or (isinstance(edit, Replace) and not edit.keeps_media)
+    return not settled and draft.size_of(spot).tokens > _WORTHWHILE and not draft.protected(spot.at)
 
 
 def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
@@ -88,9 +133,7 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
         ranked += [(_OUTPUT, orphan, None) for orphan in step.orphans]
     ranked += [(_OUTPUT, spot, None) for spot in draft.history.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
     for _, spot, cause in sorted((item for item in ranked if item[0] <= last), key=lambda item: (item[0], item[1][:2])):
-        edit = draft.edit_of(spot)
-        settled = spot.part.rigid or (isinstance(edit, Replace) and not edit.keeps_media)
-        if spot.at < end and not settled and draft.size_of(spot).tokens > _WORTHWHILE and not draft.protected(spot.at):
+        if spot.at < end and _open(draft, spot):
             yield spot, cause
 
 

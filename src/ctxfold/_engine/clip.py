@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -24,8 +24,8 @@ _LINE, _MOST_KEPT = 240, 5000
 def clip_part(draft: Draft, spot: Spot, limit: int) -> Replace:
     """The edit that gets a part's text within `limit` tokens, or as close as its marker allows."""
     text, count = spot.part.text, draft.terms.count
-    marker = markers.mark("clipped", draft.history.messages[spot.at].ref(spot.slot), spot.part.id)
-    hint = f" {draft.terms.config.recall_hint}" if draft.terms.config.recall_hint else ""
+    ref = draft.history.messages[spot.at].ref(spot.slot)
+    marker, hint = markers.mark("clipped", ref, spot.part.id), f" {draft.hint(ref)}".rstrip()
     value = parse(text) if spot.part.kind is Kind.RESULT and len(text) < _JSON_LIMIT else None
     clipped = ""
     if isinstance(value, (dict, list)):
@@ -35,7 +35,7 @@ def clip_part(draft: Draft, spot: Spot, limit: int) -> Replace:
         )
     if not clipped or count(clipped) > limit:
         note = f"{marker} Too long to show whole ({text.count(chr(10)) + 1:,} lines).{hint}"
-        excerpt = Excerpts(text)
+        excerpt = partial(_head, text) if draft.terms.config.clip == "head" else Excerpts(text)
         clipped = fit(lambda size: f"{note}\n{excerpt(size)}".rstrip(), len(text), limit, count)
     return Replace(at=spot.at, slot=spot.slot, text=clipped, keeps_media=spot.part.kind is Kind.RESULT)
 
@@ -106,8 +106,12 @@ def one_line(text: str, size: int) -> str:
     return line if len(line) <= size and len(text) <= size * 4 else line[:size] + "…"
 
 
+def _head(text: str, size: int) -> str:
+    return text if len(text) <= size else text[: _line_end(text, size)].removesuffix("\n") + "\n[… the rest left out …]"
+
+
 def _line_end(text: str, at: int) -> int:
-    return text.rfind("\n", at * 2 // 3, at) + 1 or at
+    return text.rfind("\n", at * 7 // 10, at) + 1 or at
 
 
 def _pruned(value: Any, size: int, depth: int = 0) -> Any:

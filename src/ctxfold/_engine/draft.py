@@ -4,6 +4,7 @@ There are two units. `tokens` is what the provider is expected to report. Everyt
 `room`, `target`, the sizes) is in the counter's own units, and leaves out what no layer may touch.
 """
 
+import os
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -52,6 +53,11 @@ class Terms:
     pinned: Callable[[int], bool] = lambda at: False
     drops_thinking: bool = True
     cache_expired: bool = False
+    folder: str | None = None
+    """Where the agent can read originals back."""
+    summary: tuple[str, int] | None = None
+    """A model's summary, and how many messages it covers."""
+    refused_thinking: bool = False
     forced: bool = False
     focus: str = ""
 
@@ -82,7 +88,7 @@ class Draft:
             first = min(edit.end if isinstance(edit, Fold) else edit.at + 1 for edit in edits)
             stale = [spot for spot in self.history.spots(first) if spot.part.signed and not self.edit_of(spot)]
             edits = [*edits, *(Omit(at=at, slot=slot) for at, slot, _ in stale)]
-        stamped = (replace(edit, since=len(self.history.messages), layer=layer) for edit in edits)
+        stamped = (replace(edit, since=len(self.history.messages), layer=layer, due=self.due) for edit in edits)
         return replace(self, edits=combine(self.edits, stamped))
 
     # What is in view.
@@ -107,6 +113,11 @@ class Draft:
         """The steps that are not folded."""
         return self.history.steps[bisect_left(self.history.steps, self.start, key=lambda step: step.start) :]
 
+    @property
+    def summary(self) -> tuple[str, int]:
+        """The newest summary, and how many messages it covers. One that a model fails to renew stays."""
+        return self.terms.summary or ((self.fold.summary, self.fold.summarized) if self.fold else ("", 0))
+
     def edit_of(self, spot: Spot) -> Replace | Omit | None:
         """What has been done to a part."""
         return self._part_edits.get(spot[:2])
@@ -124,6 +135,11 @@ class Draft:
     def protected(self, at: int) -> bool:
         """Whether the user wants this message kept word for word."""
         return self.terms.config.roles.get(self.history.messages[at].role) == "keep" or self.terms.pinned(at)
+
+    def hint(self, ref: str) -> str:
+        """Tells the agent how to get an original back, if it has a way."""
+        path = self.terms.folder and f"Full text: {os.path.join(self.terms.folder, ref)}.txt"
+        return self.terms.config.recall_hint or path or ""
 
     # How large it is.
 
@@ -198,7 +214,13 @@ class Draft:
         """The use above which a compaction starts. One that the fixed part alone exceeds could only thrash."""
         setting = self.terms.config.trigger
         trigger = int(setting * self.room) if isinstance(setting, float) else self.within(setting)
-        return trigger if 0 < trigger < self.room else self.room
+        headroom = min(int(self.terms.config.headroom / self.terms.calibration.scale), max(0, self.room) // 5)
+        return trigger if 0 < trigger < self.room - headroom else self.room - headroom
+
+    @property
+    def trigger_tokens(self) -> int:
+        """The same, as the size of the whole view."""
+        return int(self.terms.budget - (self.room - self.trigger) * self.terms.calibration.scale)
 
     @property
     def target(self) -> int:

@@ -11,10 +11,11 @@ from .checkpoint import write
 from .checkpoint.wording import wording_for
 from .draft import Draft, Proposal
 from .gate import turn_starts
-from .tail import tail_start
+from .tail import cuts, tail_start
 
 _HEADROOM = 0.85  # Of the room. A long tail leaves the checkpoint only what is below this.
 _FRAME = 250  # Tokens for what a checkpoint says around its sections.
+_AHEAD = 0.85  # Of the trigger: where a summary starts in the background.
 _KEPT = 0.1  # Of the room, for system messages in mid-conversation.
 
 
@@ -37,16 +38,56 @@ def fold(draft: Draft) -> Proposal:
 
 
 def snip(draft: Draft) -> Proposal:
-    """Drop the oldest steps, keeping as many as the target allows and the request being worked on."""
-    if not draft.due:
+    """Drop the oldest steps: those past a limit on the history, or if none is set, those past the target."""
+    config = draft.terms.config
+    if config.history_turns or config.history_messages:
+        end = _past_limit(draft)
+    elif not draft.due:
         return Proposal((), "no compaction is due")
-    end = tail_start(draft, draft.target if draft.used > draft.target else None)
-    if end <= draft.start or (draft.used <= draft.target and not _called_for(draft)):
+    else:
+        end = tail_start(draft, draft.target) if draft.used > draft.target else _called_for(draft) and tail_start(draft)
+    if end <= draft.start:
         return Proposal((), "no steps need to go")
+    if "fold" in config.layers and draft.fold and draft.fold.layer != "snip":  # A marker must not replace a checkpoint.
+        edit = checkpoint(draft, end, draft.used - draft.used_from(draft.start), _most(draft, end))
+        return Proposal([edit] * _gains(draft, edit), f"folded the oldest {some(end, 'message')}")
     edit = checkpoint(draft, end, 0, _most(draft, end), "snipped")
     if not _gains(draft, edit):
         return Proposal((), "a marker would be no smaller than the steps")
     return Proposal([edit], f"dropped the oldest {some(end, 'message')}")
+
+
+def summary_wanted(before: Draft, after: Draft) -> tuple[int, int] | None:
+    """How many messages a model should summarize for the fold between two drafts, and in how many tokens."""
+    fold = after.fold
+    if fold is None or fold is before.fold or fold.layer == "snip":
+        return None
+    return fold.end, _summary_limit(before)
+
+
+def summary_ahead(draft: Draft) -> tuple[int, int] | None:
+    """The same for a fold that is not far off."""
+    config = draft.terms.config
+    if not config.background or draft.due or "fold" not in config.layers or draft.used < _AHEAD * draft.trigger:
+        return None
+    end = (cuts(draft) or [0])[-1]
+    return (end, _summary_limit(draft)) if end > draft.start else None
+
+
+def _summary_limit(draft: Draft) -> int:
+    return min(draft.amount(draft.terms.config.summary_share), draft.target // 2)
+
+
+def _past_limit(draft: Draft) -> int:
+    """Where the history would begin under its limits, once it is half as long again. So it advances in batches."""
+    config, starts = draft.terms.config, [0]
+    for limit, places in (
+        (config.history_turns, turn_starts(draft.history, draft.start)),
+        (config.history_messages, range(draft.start, len(draft.history.messages))),
+    ):
+        if limit and len(places) > limit * 1.5:
+            starts += [at for at in cuts(draft) if at <= places[-limit]]
+    return max(starts)
 
 
 def checkpoint(draft: Draft, end: int, allowance: int, most: int, what: markers.What = "checkpoint") -> Fold:
@@ -66,7 +107,17 @@ def checkpoint(draft: Draft, end: int, allowance: int, most: int, what: markers.
     overhead += sum(history.messages[at].size.tokens for at in kept)
     text = write(draft, end, allowance - overhead, most - overhead, wording, bare=what == "snipped")
     notes = (*before, (role, markers.enclose(what, ref, text)), *after)
-    return Fold(at=0, end=end, through=through, notes=notes, kept=kept, focus=draft.terms.focus)
+    summary, covered = draft.summary
+    return Fold(
+        at=0,
+        end=end,
+        through=through,
+        notes=notes,
+        kept=kept,
+        focus=draft.terms.focus,
+        summary=summary,
+        summarized=covered,
+    )
 
 
 def _most(draft: Draft, end: int) -> int:

@@ -29,9 +29,9 @@ def decide(draft: Draft) -> Verdict:
             return Verdict(False, "nothing new since the last compaction", held=True)
         return Verdict(True, "asked for")
 
-    last = max((edit.since for edit in draft.edits if edit.layer not in ("repair", "guard")), default=0)
+    last = max((edit.since for edit in draft.edits if edit.due), default=0)
     aim = None
-    if draft.tokens > draft.terms.budget - (draft.room - draft.trigger) * draft.terms.calibration.scale:
+    if draft.tokens > draft.trigger_tokens:
         cause = "over the trigger"
     elif config.trigger_turns and (turns := len(turn_starts(draft.history, draft.start))) > config.trigger_turns:
         cause = f"{turns} turns in view"

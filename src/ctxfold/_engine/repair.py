@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from .._core.edits import Mend
+from .._core.edits import Edit, Mend, Omit
 from .._core.history import Step
 from .._core.report import Problem, some
 from .draft import Draft, Proposal
@@ -13,7 +13,11 @@ def repair(draft: Draft) -> Proposal:
     # A step that has grown since, because a late result came after all, is mended anew.
     mended = {edit.at: edit.end for edit in draft.edits if isinstance(edit, Mend)}
     steps = (step for step in draft.steps if mended.get(step.start, 0 if step.broken else step.end) != step.end)
-    edits = [Mend(at=step.start, end=step.end) for step in steps]
+    edits: list[Edit] = [Mend(at=step.start, end=step.end) for step in steps]
+    if draft.terms.refused_thinking:
+        signed = (spot for spot in draft.history.spots(draft.start) if spot.part.signed and not draft.edit_of(spot))
+        if omitted := [Omit(at=at, slot=slot) for at, slot, _ in signed]:
+            return Proposal(edits + omitted, "left out the thinking that the provider refused")
     return Proposal(edits, f"mended {some(len(edits), 'broken step')}" if edits else "no newly broken pairs")
 
 

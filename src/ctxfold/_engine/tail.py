@@ -20,6 +20,8 @@ def tail_start(draft: Draft, amount: int | None = None) -> int:
     config, messages = draft.terms.config, draft.history.messages
     amount = draft.amount(config.tail) if amount is None else amount
     wanted = len(messages) - config.tail_messages
+    if draft.terms.summary:  # What came after it is in no summary.
+        wanted = min(wanted, draft.terms.summary[1])
     if config.tail_turns:
         wanted = min(wanted, [0, *turn_starts(draft.history, draft.start)][-config.tail_turns :][0])
 

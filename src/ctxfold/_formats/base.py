@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from .._core.data import CACHE_MARKERS, Json, Path, readable
+from .._core.data import CACHE_MARKERS, Json, Path, parse, readable
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Part, Role
 from .._core.steps import Grammar
@@ -92,6 +92,13 @@ class Format(ABC):
         media = self.media_in(value if keeps_media else None)
         markers = cache_markers([block for block in value if block not in media])
         return [{**self.text_block(text), **markers}, *media] if media or markers else text
+
+    def with_arguments(self, call: Json, text: str) -> Json:
+        """A call with other arguments, given as JSON. They are in it or one level down, as text or as an object."""
+        for key in ("arguments", "input", "args"):
+            if key in call:
+                return {**call, key: text if isinstance(call[key], str) else parse(text)}
+        return {key: self.with_arguments(item, text) if isinstance(item, dict) else item for key, item in call.items()}
 
     def media_in(self, content: object) -> list[Json]:
         """The blocks of some content that are media."""

@@ -1,11 +1,23 @@
 """Reading the size of a prompt from a provider's usage figures."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+
 from .._core.data import plain
 from .._core.errors import InvalidInput
 
 # OpenAI's and Gemini's totals include cached tokens. Anthropic's and Bedrock's leave them out.
 _TOTALS = ("prompt_tokens", "promptTokenCount", "prompt_token_count", "input_tokens", "inputTokens")
 _APART = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+
+
+def usage_in(reply: object) -> int | None:
+    """The tokens that the provider read, from its whole reply. A stream has none yet."""
+    for key in ("usage", "usage_metadata", "usageMetadata"):
+        if usage := reply.get(key) if isinstance(reply, Mapping) else getattr(reply, key, None):
+            with suppress(InvalidInput):
+                return prompt_tokens(usage)
+    return None
 
 
 def prompt_tokens(usage: object) -> int | None:

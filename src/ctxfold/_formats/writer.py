@@ -64,7 +64,11 @@ class Writer:
         for edit in self.edits.get(at, ()):
             if isinstance(edit, Replace):
                 part = parts[edit.slot]
-                changes[part.path] = self.format.rewrite(value_at(raw, part.path), part, edit.text, edit.keeps_media)
+                value = value_at(raw, part.path)
+                if part.kind is Kind.CALL:
+                    changes[part.path] = self.format.with_arguments(value, edit.text)
+                else:
+                    changes[part.path] = self.format.rewrite(value, part, edit.text, edit.keeps_media)
             elif isinstance(edit, Omit):
                 changes[parts[edit.slot].path] = _GONE
         changes |= {parts[slot].path: _GONE for slot in without}

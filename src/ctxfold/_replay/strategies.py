@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._compactor import Compactor
-from .._core.config import Config
+from .._core.config import Config, configure
 from .._core.errors import InvalidInput, unknown
+from .._core.presets import PRESETS
 from . import baselines
 from .baselines import Prepare as Prepare
 from .transcript import Transcript
@@ -22,7 +23,7 @@ class Strategy(NamedTuple):
 
 def choose(names: Sequence[str] | None, config: Config) -> list[Strategy]:
     """The strategies with these names or config files, or else all that are built in."""
-    configs = {"default": config}
+    configs = {"default": config} | {name: configure(config, {"preset": name}) for name in PRESETS}
     known = {name: compacting(name, settings) for name, settings in configs.items()}
     known |= {f.__name__: Strategy(f.__name__, f) for f in (baselines.none, baselines.recency, baselines.masking)}
     if names is None:

@@ -37,6 +37,9 @@ class Store(Protocol):
     def original(self, owner: Owner, ref: str) -> str | None:
         """The text under a ref."""
 
+    def folder(self, owner: Owner) -> str | None:
+        """Where a conversation's originals are files named `REF.txt`, if they are."""
+
     def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
         """The best matches among the originals."""
 

@@ -106,6 +106,9 @@ class FolderStore:
                     raise self._failure(f"{ref}.txt is damaged") from error
         return None
 
+    def folder(self, owner: Owner) -> str:
+        return str(self._folder(owner))
+
     def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
         def load(conversation: str, ref: str) -> str | None:
             return self.original(Owner(owner.scope, conversation), ref)

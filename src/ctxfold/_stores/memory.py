@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
-from .._core.data import Json, dumps, loads
+from .._core.data import Json, plain
 from .._core.report import Hit
 from .base import Owner
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import sqlite3
 
 T = TypeVar("T")
+_WRAPPING = 4  # Levels that a record may add around a message.
 Tables = dict[str, dict[str, dict[str, T]]]
 
 
@@ -23,9 +24,9 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        # By scope, key and conversation. Records are encoded, so that no caller can reach into them.
-        self._records: Tables[bytes] = {}
-        self._originals: Tables[bytes] = {}
+        # By scope, key and conversation. Records are copies, which share their strings with the history.
+        self._records: Tables[Json] = {}
+        self._originals: Tables[str] = {}
         self._used: dict[Owner, float] = {}
         self._index: sqlite3.Connection | None = None
 
@@ -35,9 +36,11 @@ class MemoryStore:
             self._used[owner] = time.time()
             for ref, text in originals.items():
                 copies = self._originals.setdefault(scope, {}).setdefault(ref, {})
-                copies.setdefault(conversation, text.encode(errors="surrogatepass"))
+                copies.setdefault(conversation, text)
             for key, data in records.items():
-                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(conversation, dumps(data).encode())
+                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(
+                    conversation, plain(data, -_WRAPPING)
+                )
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
         with self._lock:
@@ -54,17 +57,25 @@ class MemoryStore:
             for key, holder in islice(((key, holder) for key, holder in holders if holder is not None), limit):
                 self._used[Owner(owner.scope, holder)] = time.time()
                 found[key] = table[key][holder]
-        return {key: loads(text) for key, text in found.items()}
+        return {key: plain(data, -_WRAPPING) for key, data in found.items()}
 
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
         with self._lock:
             copies = [copies for key, copies in self._records.get(owner.scope, {}).items() if key.startswith(prefix)]
-            return [loads(text) for c in copies for holder, text in c.items() if owner.conversation in (None, holder)]
+            return [
+                plain(data, -_WRAPPING)
+                for c in copies
+                for holder, data in c.items()
+                if owner.conversation in (None, holder)
+            ]
 
     def original(self, owner: Owner, ref: str) -> str | None:
         with self._lock:
             holder = _holder(owner, copies := self._originals.get(owner.scope, {}).get(ref, {}))
-            return None if holder is None else copies[holder].decode(errors="surrogatepass")
+            return None if holder is None else copies[holder]
+
+    def folder(self, owner: Owner) -> None:
+        return None
 
     def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
         import sqlite3

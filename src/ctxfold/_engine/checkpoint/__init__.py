@@ -36,7 +36,8 @@ def write(draft: Draft, end: int, allowance: int, most: int, wording: Wording, b
         asked = [turn for turn in asked if turn.status == "in_progress" or draft.protected(turn.at)]
     mid_turn = bool(asked) and asked[-1].status == "in_progress"
     go_on = config.continuation or wording["mid_turn" if mid_turn else "new_turn"]
-    opening, closing = wording["intro"], f"{config.recall_hint or wording['stored']}\n{go_on}"
+    stored = wording["stored_in"].format(folder=draft.terms.folder) if draft.terms.folder else wording["stored"]
+    opening, closing = wording["intro"], f"{config.recall_hint or stored}\n{go_on}"
     if bare or most < _FULL_FRAME:
         opening, closing = wording["bare"], config.continuation or ""
 
@@ -62,6 +63,7 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
 
     short = []
     for make, part in (
+        (ledger.summary, 1),
         (ledger.earlier, _EARLIER),
         (ledger.standing, _STANDING),
         (ledger.plan, _PLAN),
@@ -73,7 +75,7 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
         limit = min(left - 2 * _HEADING, max(int(part * allowance), min(150, left // 4)))
         short.append(make(limit) if limit > 0 else "")
         left -= count(short[-1])
-    earlier, standing, *facts = short
+    summary, earlier, standing, *facts = short
 
     working = named = ""
     if left > 6 * _HEADING:
@@ -88,7 +90,7 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
         whole = count(requested) + left - _HEADING
         words = count(requests(draft, asked, wording, max(share, whole - conclusions), whole, 0))
         requested = requests(draft, asked, wording, max(share, whole - conclusions), whole, whole - words)
-    return [earlier, standing, pinned, requested, *facts, working, named]
+    return [earlier, standing, pinned, requested, summary, *facts, working, named]
 
 
 def _as_folded(draft: Draft, turn: Turn, end: int) -> Turn:

@@ -8,8 +8,9 @@ from itertools import accumulate
 from math import log
 from typing import NamedTuple
 
+from ..._core.config import Config
 from ..._core.ranker import Features
-from ..actions import Action
+from ..actions import Action, safe
 from .files import Change, File, Piece
 from .ledger import Ledger
 
@@ -17,6 +18,7 @@ SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
 # Up to ten lines, ending early at a blank one or after a long one.
 _BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.*\n")
 _CANDIDATES = 15  # Characters to consider for each token of the limit.
+_READ_AGAIN = 5
 _OUTPUTS = ("search", "run", "other")
 _CHANGES = 40  # The newest of a file's, whose blocks are looked for.
 _EDITED = {"block.edited": 1}
@@ -29,6 +31,8 @@ class Source:
     item: File | Action
     pieces: Sequence[Piece]
     time: int
+    state: str = ""
+    """Stale, fresh, or neither."""
 
 
 class Span(NamedTuple):
@@ -50,7 +54,7 @@ def spans(ledger: Ledger, limit: int) -> Iterator[Span]:
         shared = {"block": 1, "block.turns": ages[source.time].turns}
         if isinstance(item, File):
             changes = [event.new for _, event in item.events if isinstance(event, Change) and event.new]
-            shared |= {"block.file": 1, "block.changes": log(1 + len(changes)), "block.stale": item.stale}
+            shared |= {"block.file": 1, "block.changes": log(1 + len(changes)), "block.stale": source.state == "stale"}
         else:
             shared[f"block.{item.kind}"] = 1
         for number, piece in enumerate(source.pieces):
@@ -59,7 +63,7 @@ def spans(ledger: Ledger, limit: int) -> Iterator[Span]:
             edited = dict.fromkeys(_holding(changes[-_CHANGES:], piece.text, blocks), _EDITED)
             yield Span(source, number, features, blocks, edited)
             unread -= len(piece.text)
-        if unread < 0 and not ledger.draft.terms.focus:
+        if unread < 0 and not ledger.draft.terms.focus and ledger.config.recent_files is None:
             break
 
 
@@ -75,9 +79,22 @@ def _sources(ledger: Ledger) -> Iterator[Source]:
     """Newest first. Of calls that were repeated, only the last counts."""
     outputs = ((time, action) for time, action in ledger.timeline if action.kind in _OUTPUTS)
     latest = {action.pair.call.part.text: (time, action) for time, action in outputs}
-    items: list[tuple[int, File | Action]] = [*((file.time, file) for file in ledger.known_files), *latest.values()]
+    most, files = ledger.config.recent_files, [file for file in ledger.known_files if file.state != "deleted"]
+    items: list[tuple[int, File | Action]] = [(file.time, file) for file in files[:most]]
+    items += latest.values() if most is None else ()
     for time, item in sorted(items, key=lambda pair: -pair[0]):
         if isinstance(item, File):
-            yield Source(item, item.pieces, time)
+            text = _read_again(ledger.config, item.path) if item in files[: most or _READ_AGAIN] else None
+            if text is None:
+                yield Source(item, item.pieces, time, "stale" * item.stale)
+            else:
+                yield Source(item, [Piece(safe(text, ledger.config), time, 1, whole=True)], time, "fresh")
         elif len(item.output) > 40 and not (item.pair.result and ledger.draft.protected(item.pair.result.at)):
             yield Source(item, [Piece(item.output, time, whole=True)], time)
+
+
+def _read_again(config: Config, path: str) -> str | None:
+    try:
+        return config.read_file(path) if config.read_file else None
+    except (OSError, UnicodeError):
+        return None

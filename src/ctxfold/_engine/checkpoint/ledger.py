@@ -72,13 +72,21 @@ class Ledger:
         labelled = [(self.wording[f"pinned_{role}"], text) for role, text in quoted if text]
         return self._quoted("pinned", labelled, limit)
 
+    def summary(self, limit: int) -> str:
+        """A model's account of the steps."""
+        text, covered = self.draft.summary
+        label = self.wording["summary_all" if covered >= self.end else "summary_part"]
+        return self._quoted("summary", [(label, text)] if text else [], limit)
+
     def earlier(self, limit: int) -> str:
         """Summaries and checkpoints whose steps we do not have."""
         return self._quoted("earlier", [("-", text) for text in self._passages("earlier")], limit)
 
     def standing(self, limit: int) -> str:
         """The newest of each sort of standing text from the harness."""
-        newest = {text.lstrip()[:20]: safe(text, self.config) for text in self._passages("standing")}
+        newest = {
+            text.lstrip().partition("\n")[0][:200]: safe(text, self.config) for text in self._passages("standing")
+        }
         return self._quoted("standing", [("-", text) for text in newest.values()], limit)
 
     def plan(self, limit: int) -> str:

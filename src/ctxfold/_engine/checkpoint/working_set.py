@@ -1,7 +1,7 @@
 """The Working set section: the blocks of file text and of other output that the agent is likeliest to need."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..._core.redact import REDACTED
@@ -27,7 +27,7 @@ def working_set(ledger: Ledger, limit: int, shown: str) -> str:
     seen: defaultdict[Source, set[str]] = defaultdict(set)
     everywhere: set[str] = set()
     chosen: dict[Source, Chosen] = {}
-    misses = 0
+    misses, spent = 0, Counter[Source]()
     for (source, piece, _, blocks, _), at in _ranked(ledger, limit):
         block = blocks[at] if len(blocks[at]) <= _LONGEST else f"{blocks[at][:_LONGEST]} {GAP}\n"
         lines = _significant(block)
@@ -37,8 +37,10 @@ def working_set(ledger: Ledger, limit: int, shown: str) -> str:
         if not new and (lines or not (follows or len(blocks) == 1)):
             continue
         cost = count(block) + (0 if follows else 2) + (0 if source in chosen else count(_title(source, wording)) + 14)
+        if ledger.config.recent_files and spent[source] + cost > ledger.config.file_tokens:
+            continue
         if cost <= limit:
-            limit -= cost
+            limit, spent[source] = limit - cost, spent[source] + cost
             chosen.setdefault(source, {})[piece, at] = block, at == len(blocks) - 1
             seen[source] |= lines
             everywhere |= lines
@@ -83,8 +85,11 @@ def _render(source: Source, chosen: Chosen, wording: Wording) -> str:
         expected = number, at + 1
     text = "".join(parts) + ("" if piece.whole and is_last else GAP)
     text = _GAPS.sub(f"\n{GAP}\n", text).strip("\n")
-    stale = isinstance(source.item, File) and source.item.stale
-    notes = ["excerpts" if GAP in text else "whole", *["stale"] * stale, *["incomplete"] * (REDACTED in text)]
-    if notes[0] == "whole" and len(notes) > 1:
+    notes = [
+        "excerpts" if GAP in text else "whole",
+        *filter(None, [source.state]),
+        *["incomplete"] * (REDACTED in text),
+    ]
+    if notes[0] == "whole" and {"stale", "incomplete"} & {*notes}:
         del notes[0]
     return f"### {_title(source, wording)} ({'; '.join(wording[note] for note in notes)}){quote(text)}"
