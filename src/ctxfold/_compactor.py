@@ -1,6 +1,7 @@
 """`Compactor`, the public face of the driver."""
 
 import time
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
