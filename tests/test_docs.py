@@ -61,7 +61,9 @@ def test_every_setting_is_documented_with_its_default():
     assert rows.keys() == {setting.name for setting in fields(Config)}
     for setting in fields(Config):
         if isinstance(setting.default, (int, float)):
-            assert rows[setting.name].strip() == f"{setting.default:,}"
+            assert rows[setting.name].strip() == format(
+                setting.default, "" if isinstance(setting.default, bool) else ","
+            )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -38,7 +38,7 @@ def clear(draft: Draft) -> Proposal:
 def _early(draft: Draft) -> Proposal:
     """Above a threshold of its own, or when the cache has expired, stub the chosen kinds from the oldest on."""
     config = draft.terms.config
-    if config.clear_trigger is None:
+    if config.clear_trigger is None or draft.terms.forced:
         return Proposal((), "no compaction is due")
     threshold = draft.amount(config.clear_trigger)
     if draft.used <= threshold and not draft.terms.cache_expired:
@@ -123,7 +123,8 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
             if spot := action.pair.result:
                 superseded = action.kind == "read" and bool(renewed & {(action.path, ""), (action.path, action.range)})
                 duplicate = spot.part.text in repeated and not spot.part.images
-                rank = _FAILURE if action.failed else _RECORD if action.kind in ("read", "other") else _OUTPUT
+                record = action.kind in ("read", "other") and not spot.part.images
+                rank = _FAILURE if action.failed else _RECORD if record else _OUTPUT
                 rank = _SPENT if superseded or duplicate else rank + _FAILURE * _in_focus(draft, spot)
                 ranked.append((rank, spot, action))
                 if not draft.edit_of(spot):

@@ -24,7 +24,7 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        # By scope, key and conversation. Records are copies, which share their strings with the history.
+        # By scope, key and conversation. Records are handed out as copies, so that no caller can reach into them.
         self._records: Tables[Json] = {}
         self._originals: Tables[str] = {}
         self._used: dict[Owner, float] = {}

@@ -25,6 +25,7 @@ _ADDRESS = re.compile(r"https?://[^\s\"'`<>)\]\\]{4,200}")
 _EMAIL = re.compile(r"\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.-]{2,100}")
 _LONGEST = 200
 _READ_BACK = 40  # Characters of old output to read, for each token of room.
+_MOST_READ = 1_500_000
 _SIGHTINGS = 0.4  # How many of the likeliest sightings to add up, for each token of room.
 _COST = 12  # Characters that any name costs beside its own.
 
@@ -32,7 +33,7 @@ _COST = 12  # Characters that any name costs beside its own.
 class Mention(NamedTuple):
     """The names of one shape in one text."""
 
-    names: list[str]
+    names: tuple[str, ...]
     source: str
     features: Features
     odds: float
@@ -58,7 +59,7 @@ def names_in(text: str) -> dict[str, str]:
 def sightings(ledger: Ledger) -> Iterator[tuple[Mention, Features]]:
     """The mentions in recent steps, newest first, each with the features that change as it ages."""
     draft, messages = ledger.draft, ledger.history.messages
-    unread = _READ_BACK * draft.room
+    unread = min(_READ_BACK * draft.room, _MOST_READ)
     for age, step in zip(reversed(ledger.ages), reversed(ledger.history.steps), strict=True):
         aged = {"name.age": age.steps}
         for mention in _mentions(draft, step):
@@ -140,7 +141,7 @@ def _mentions(draft: Draft, step: Step) -> list[Mention]:
                 shapes[shape].append(name)
             for shape, found in shapes.items():
                 features = {"name": 1, f"name.{origin}": 1, f"name.{shape}": 1, "name.crowd": log(len(found))}
-                mentions.append(Mention(found, source, features, ranker.odds(features)))
+                mentions.append(Mention(tuple(found), source, features, ranker.odds(features)))
         step.memo["names"] = mentions
     known: list[Mention] = step.memo["names"]
     return known
