@@ -1,0 +1,44 @@
+"""Summarizers by name: `PROVIDER:MODEL`."""
+
+from collections.abc import Callable
+
+from .._core import checks
+from .._core.config import Config
+from .._core.errors import InvalidInput, unknown
+from .._core.summary import Summarizer
+
+Factory = Callable[[str, str | None], Summarizer]
+
+_BUILT_IN = ("openai", "anthropic")
+_registered: dict[str, Factory] = {}
+
+
+def register_summarizer(name: str, factory: Factory) -> None:
+    """Make `summarizer="NAME:MODEL"` mean `factory(model, url)`. The model may be empty, and the URL None."""
+    if not checks.text(name) or ":" in name:
+        raise InvalidInput(f"a summarizer's name must be text without a colon, not {name!r:.40}")
+    _registered[name] = checks.function(factory)
+
+
+def resolve(setting: str | Summarizer, config: Config) -> Summarizer:
+    """The function that a setting stands for."""
+    if not isinstance(setting, str):
+        return setting
+    name, _, model = setting.partition(":")
+    # One built-in provider's server must not be sent the other's key.
+    main = config.summarizer.partition(":")[0] if isinstance(config.summarizer, str) else ""
+    url = None if main in _BUILT_IN and name != main else config.summarizer_url
+    if name in _BUILT_IN and name not in _registered:
+        from .sdks import Anthropic, OpenAI
+
+        return (OpenAI if name == "openai" else Anthropic)(model, url, config.timeout)
+    from importlib.metadata import entry_points
+
+    installed = {point.name: point for point in entry_points(group="ctxfold.summarizers")}
+    if name not in _registered and name not in installed:
+        raise unknown("summarizer", name, [*_BUILT_IN, *_registered, *installed])
+    try:
+        summarizer: Summarizer = checks.function((_registered.get(name) or installed[name].load())(model, url))
+    except Exception as error:
+        raise InvalidInput(f"summarizer {setting!r} cannot be loaded: {error}") from error
+    return summarizer
