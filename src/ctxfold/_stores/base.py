@@ -43,5 +43,8 @@ class Store(Protocol):
     def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
         """The best matches among the originals."""
 
-    def gc(self, before: float) -> int:
-        """Remove the conversations, in every scope, that were last used before this time. Returns how many."""
+    def owners(self) -> list[Owner]:
+        """Every conversation in every scope, in no order."""
+
+    def gc(self, before: float, scopes: str = "") -> int:
+        """Remove the conversations last used before this time, in the scopes that start this way. Returns how many."""

@@ -120,11 +120,15 @@ class FolderStore:
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
 
-    def gc(self, before: float) -> int:
+    def owners(self) -> list[Owner]:
+        return [Owner(*row) for row in self._select("DISTINCT scope, conversation FROM lines", Owner(""))]
+
+    def gc(self, before: float, scopes: str = "") -> int:
         def collect(db: sqlite3.Connection) -> int:
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                old = [folder for folder in self._conversations() if _last_use(folder) < before]
+                spared = {self._folder(owner) for owner in self.owners() if not owner.scope.startswith(scopes)}
+                old = [folder for folder in self._conversations() if folder not in spared and _last_use(folder) < before]
                 for folder in old:
                     _forget(db, folder.name)
                     (folder / _LOG).unlink(missing_ok=True)  # First, so that no crash leaves records without originals.

@@ -98,9 +98,13 @@ class MemoryStore:
                 self._index, owner, held, lambda c, ref: self.original(Owner(owner.scope, c), ref), query, limit
             )
 
-    def gc(self, before: float) -> int:
+    def owners(self) -> list[Owner]:
         with self._lock:
-            old = {owner for owner, used in self._used.items() if used < before}
+            return list(self._used)
+
+    def gc(self, before: float, scopes: str = "") -> int:
+        with self._lock:
+            old = {owner for owner, used in self._used.items() if used < before and owner.scope.startswith(scopes)}
             if old:
                 self._records, self._originals = _without(self._records, old), _without(self._originals, old)
             self._used = {owner: used for owner, used in self._used.items() if owner not in old}
