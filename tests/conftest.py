@@ -48,3 +48,10 @@ def run(capfd):
         return main([str(argument) for argument in arguments]), *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def bare_environment(monkeypatch):
+    """An SDK finds none of the developer's keys, profiles or proxies."""
+    for name in [name for name in os.environ if not name.startswith(("CTXFOLD_", "PYTEST_"))]:
+        monkeypatch.delenv(name)
