@@ -51,6 +51,7 @@ def test_the_audit_catches_a_tiny_models_summary(url):
         summarizer_url=f"{url}/v1",
         summary_window=WINDOW,
         summary_template="five",
+        summary_share=150,
         summary_retries=1,
     )
     view = compactor.compact(messages)

@@ -476,7 +476,7 @@ def test_asking_on_the_cached_prefix(provider, dialect):
     [request] = upstream.requests
     dialect.check(request.messages)
     assert request.messages[:-1] == body[dialect.key][: len(request.messages) - 1] and len(request.messages) > 10
-    assert all(request.body[key] == body[key] for key in body.keys() - {dialect.key, "stream"})
+    assert all(request.body[key] == body[key] for key in body.keys() - {dialect.key, "stream", "max_tokens"})
     assert "stream" not in request.body
 
 
