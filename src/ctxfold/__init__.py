@@ -1,6 +1,7 @@
 """Keep an LLM agent's conversation inside the context window."""
 
 from ._compactor import Compactor
+from ._conversation import Conversation, Status
 from ._core.config import Config
 from ._core.errors import CannotFit, CtxfoldError, InvalidInput, MissingRef, StoreError
 from ._core.overflow import ErrorClass, classify_error
@@ -15,6 +16,7 @@ __all__ = [
     "CannotFit",
     "Compactor",
     "Config",
+    "Conversation",
     "CtxfoldError",
     "ErrorClass",
     "Event",
@@ -24,6 +26,7 @@ __all__ = [
     "MissingRef",
     "Problem",
     "Report",
+    "Status",
     "StoreError",
     "Summary",
     "SummaryReport",

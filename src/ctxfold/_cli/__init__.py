@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from .._core.data import MAX_DEPTH
@@ -17,7 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         arguments = parser().parse_args(argv)
-        arguments.run(arguments)
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = lambda message, *_, **__: tell(f"ctxfold: warning: {message}")
+            arguments.run(arguments)
     except BrokenPipeError:  # The reader has seen enough. Python would complain again when it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

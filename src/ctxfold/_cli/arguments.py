@@ -9,7 +9,7 @@ from .. import __version__
 from .._core import checks
 from .._core.config import Config
 from .._core.errors import InvalidInput, unknown
-from . import files, inspect, replay, store
+from . import files, inspect, replay, serve, store
 
 _TYPABLE = [setting for setting in fields(Config) if setting.metadata["check"] is not checks.function]
 _COUNTING = ("budget", "window", "model", "reserve", "counter")
@@ -35,7 +35,7 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         sub.set_defaults(run=run, settings=[setting.name for setting in _TYPABLE])
         group = sub.add_argument_group("settings (also read from ctxfold.toml and CTXFOLD_*)")
-        group.add_argument("--config", metavar="FILE", help="Read this file in place of ctxfold.toml.")
+        group.add_argument("--config", metavar="FILE", help="Read this, or an openclaw.json, in place of ctxfold.toml.")
         for setting in _TYPABLE:
             doc = setting.metadata["doc"] if setting.name in shown else argparse.SUPPRESS
             group.add_argument(_flag(setting.name), metavar="X", help=doc)
@@ -46,6 +46,8 @@ def parser() -> argparse.ArgumentParser:
     look = command(inspect.inspect, _COUNTING)
     again = command(replay.replay, _COUNTING)
     recall, search, gc = (command(run, ["store"]) for run in (store.recall, store.search, store.gc))
+    proxy = command(serve.serve, [setting.name for setting in _TYPABLE])
+    status = command(serve.status, ["store"])
 
     for sub in (compact, restore, look):
         sub.add_argument("file", metavar="FILE", help="JSON or JSON Lines, gzipped or not; - is standard input.")
@@ -56,7 +58,7 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--scope", default="", help="Whose data it is. Nothing crosses scopes.")
     for sub in (compact, recall, search):
         sub.add_argument("--conversation", metavar="ID", help="The conversation's id.")
-    for sub in (look, again, search):
+    for sub in (look, again, search, status):
         sub.add_argument("--json", action="store_true", help="Print JSON.")
 
     look.add_argument("--whole", action="store_true", help="All that a log records, not just its live history.")
@@ -76,7 +78,22 @@ def parser() -> argparse.ArgumentParser:
     search.add_argument("query", metavar="QUERY", nargs="+")
     search.add_argument("--limit", metavar="N", default=10, help="Most matches to show (default: 10).")
     gc.add_argument("--older-than", metavar="AGE", default="30d", help="Such as 12h, 30d or 2w (default: 30d).")
+    _proxy_flags(proxy)
     return top
+
+
+def _proxy_flags(proxy: argparse.ArgumentParser) -> None:
+    add = proxy.add_argument
+    add("--upstream", metavar="URL", required=True, help="The model's API.")
+    add("--host", metavar="ADDRESS", default="127.0.0.1", help="Listen here (default: 127.0.0.1).")
+    add("--port", metavar="N", default=8787, help="Listen on this port; 0 for any (default: 8787).")
+    add("--access-token", metavar="TOKEN", help="Needed beyond loopback. Better given as CTXFOLD_ACCESS_TOKEN.")
+    add("--allow-host", metavar="NAME", action="append", default=[], help="A name by which the proxy is reached.")
+    add("--allow-origin", metavar="URL", action="append", default=[], help="A web origin that may use it.")
+    add("--max-body", metavar="BYTES", default="64m", help="Refuse larger requests (default: 64m).")
+    add("--expire", metavar="AGE", default="30d", help="Remove conversations unused for this long (default: 30d).")
+    add("--drain", metavar="AGE", default="60s", help="On SIGTERM, wait this long for replies (default: 60s).")
+    add("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
 
 
 def _flag(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Settings from outside the program: `ctxfold.toml` and `CTXFOLD_*` variables."""
+"""Settings from outside the program: `ctxfold.toml` or `openclaw.json`, and `CTXFOLD_*` variables."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from . import openclaw
 from .errors import InvalidInput
 
 _PREFIX = "CTXFOLD_"
@@ -22,7 +23,8 @@ def gather(path: str | os.PathLike[str] | None, names: Sequence[str]) -> Iterato
     if path or file.exists():
         try:
             data = file.read_bytes()
-            settings = _parse(data.decode(json.detect_encoding(data)))
+            text = data.decode(json.detect_encoding(data))
+            settings = openclaw.settings(text, file) if file.suffix.lower() in openclaw.SUFFIXES else _parse(text)
         except OSError as error:
             raise InvalidInput(f"{file}: {error.strerror}") from None
         except UnicodeDecodeError as error:

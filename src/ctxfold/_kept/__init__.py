@@ -1,0 +1,1 @@
+"""What a `Conversation` keeps on disk: its transcript and its notes."""
