@@ -6,9 +6,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
 
+from .._core.checks import Check
 from .._core.config import Config, configure
 from .._core.errors import InvalidInput
 from .._logs import Log, open_log
@@ -21,6 +23,14 @@ def config_from(arguments: Namespace) -> Config:
     flags = {name: value for name in arguments.settings if (value := getattr(arguments, name)) is not None}
     config = Config.load(arguments.config, **flags)
     return config if config.store else configure(config, {"store": user_data_path("ctxfold", appauthor=False)})
+
+
+def checked(arguments: Namespace, flag: str, check: Check) -> Any:
+    """The value of a flag that is not a setting."""
+    try:
+        return check(getattr(arguments, flag.replace("-", "_")))
+    except InvalidInput as error:
+        raise InvalidInput(f"--{flag}: {error}") from None
 
 
 @contextmanager

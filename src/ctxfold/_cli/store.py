@@ -1,19 +1,16 @@
 """The commands that work on the store."""
 
 import json
-import re
 import sys
 from argparse import Namespace
 from dataclasses import asdict
 from datetime import timedelta
 
 from .._compactor import Compactor
-from .._core.errors import InvalidInput
+from .._core import checks
 from .._core.report import some
-from .setup import config_from
+from .setup import checked, config_from
 from .terminal import harmless, show, tell
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def recall(arguments: Namespace) -> None:
@@ -39,9 +36,7 @@ def search(arguments: Namespace) -> None:
 
 def gc(arguments: Namespace) -> None:
     """Remove the conversations that have not been used for some time."""
-    age = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])|0", arguments.older_than.strip().lower())
-    if age is None:
-        raise InvalidInput(f"--older-than: expected an age such as 12h, 30d or 2w, not {arguments.older_than!r}")
+    age = checked(arguments, "older-than", checks.duration)
     config = config_from(arguments)
-    removed = Compactor(config).gc(timedelta(seconds=float(age[1]) * _SECONDS[age[2]] if age[1] else 0))
+    removed = Compactor(config).gc(timedelta(seconds=age))
     tell(f"removed {some(removed, 'conversation')} from {config.store}")

@@ -10,6 +10,7 @@ from .errors import InvalidInput, unknown
 Check = Callable[[Any], Any]
 
 _NUMBER = re.compile(r"(\d{1,3}(?:[,_ ]\d{3}){1,4}|\d{1,15})|(\d{1,9}(?:\.\d{1,3})?) ?([km])", re.IGNORECASE)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SHARE = re.compile(r"(\d{1,3}(?:\.\d+)?) ?%|0?\.\d+|1\.0+")
 
 
@@ -52,6 +53,13 @@ def ratio(value: Any) -> float:
     if isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < float("inf"):
         return value
     raise InvalidInput(f"expected a number from 0 up, not {value!r:.40}")
+
+
+def duration(value: Any) -> float:
+    """Seconds, from an age such as `90s`, `12h` or `30d`."""
+    if not (match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])|0", str(value).strip().lower())):
+        raise InvalidInput(f"expected an age such as 12h, 30d or 2w, not {value!r:.40}")
+    return float(match[1]) * _SECONDS[match[2]] if match[1] else 0.0
 
 
 def switch(value: Any) -> bool:

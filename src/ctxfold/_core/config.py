@@ -15,7 +15,7 @@ POLICY_VERSION = 1  # Raise it when earlier edits should no longer be reused.
 LAYERS = ("guard", "clear", "snip", "fold")
 TOOL_KINDS = ("read", "write", "run", "search", "plan", "other")
 _RESULTS = (*TOOL_KINDS, "failure")
-_DEFAULT_RESERVE = 20_000
+DEFAULT_RESERVE = 20_000
 
 
 def _setting(default: Any, check: checks.Check, doc: str, *, shapes_view: bool = True) -> Any:
@@ -222,7 +222,7 @@ def budget(config: Config, model: str | None = None, output: int | None = None) 
         raise InvalidInput("no budget: set budget, window or model")
     reserve = config.reserve
     if reserve is None:
-        reserve = min(output, window // 2) if output else min(_DEFAULT_RESERVE, window // 4)
+        reserve = min(output, window // 2) if output else min(DEFAULT_RESERVE, window // 4)
     if reserve >= window:
         raise InvalidInput(f"reserve: {reserve:,} is too much for a window of {window:,}")
     return min(most, window - reserve)

@@ -13,7 +13,7 @@ from .._core.history import History, Kind
 from .._core.report import LayerReport, Report, SummaryReport, View
 from .._engine.draft import Draft
 from .._engine.fold import summary_ahead, summary_wanted
-from .._engine.gate import Verdict, decide
+from .._engine.gate import Verdict, commanded, decide
 from .._engine.repair import problems
 from .._formats.request import Request
 from .._formats.writer import Run, Writer
@@ -39,6 +39,8 @@ class Ask(NamedTuple):
     config: Config | None = None
     """Tighter limits than the compactor's own."""
     refused_thinking: bool = False
+    commands: bool = False
+    """Whether the user can ask for a compaction in a message."""
 
 
 class _Outcome(NamedTuple):
@@ -103,14 +105,15 @@ class Driver:
         terms = terms_for(config, request, self.count, unfolded.given.original)
         now, before = time.time(), self._last_seen.get(owner)
         self._last_seen.put(owner, now)
+        focus = commanded(history) if ask.commands else ask.focus
         terms = replace(
             terms,
             calibration=self.anchors.calibration(owner, request.model, history, terms),
             cache_expired=before is not None and now - before > config.cache_ttl,
             folder=self.store.folder(owner) if config.stub_paths else None,
             refused_thinking=ask.refused_thinking,
-            forced=ask.focus is not None,
-            focus=ask.focus or "",
+            forced=focus is not None,
+            focus=focus or "",
         )
         return Draft(history, unfolded.edits, terms)
 

@@ -1,9 +1,10 @@
 """Limits that providers' refusals have taught. They are held in memory, and only ever tighten the settings."""
 
 from collections.abc import Hashable
+from copy import copy
 from functools import lru_cache
 
-from .._core.config import Config, budget, configure
+from .._core.config import Config, budget
 from .._formats.request import Request
 from .._stores.base import Owner
 from .cache import Cache
@@ -45,6 +46,8 @@ def _sized(window: int, reserve: int | None) -> Config:
     return Config(window=window, reserve=reserve)
 
 
-def tightened(config: Config, **settings: float) -> Config:
+def tightened(config: Config, **settings: float | None) -> Config:
     """Settings for one request. The policy stays the compactor's, so its edits serve later requests too."""
-    return configure(config, settings)
+    changed = copy(config)  # Checking every setting again would take longer than most requests do.
+    vars(changed).update(settings)
+    return changed

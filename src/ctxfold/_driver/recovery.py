@@ -46,6 +46,13 @@ class Attempts:
         self.view, self._ask, self.retries = view, ask, self.retries + 1
         return True
 
+    def learn(self, error: ErrorClass) -> bool:
+        """Take in the figures of an overflow. Returns whether its count of the view was plausible."""
+        measured: Measured = self.view._measured
+        if error.limit:
+            self._driver.limits.learn_window(measured.owner, measured.model, error.limit)
+        return error.used is not None and self._driver.anchors.observe(measured, error.used)
+
     def succeeded(self, reported: int | None) -> None:
         """Learn from the request that got through."""
         measured: Measured = self.view._measured
@@ -55,7 +62,7 @@ class Attempts:
             self._driver.anchors.observe(measured, reported)
 
     def _after(self, error: ErrorClass, measured: Measured) -> Ask | None:
-        ask, report = self._ask._replace(focus=None), self.view.report
+        ask, report = self._ask._replace(focus=None, commands=False), self.view.report
         if error.kind == "thinking":
             return None if ask.refused_thinking else ask._replace(refused_thinking=True)
         settings: dict[str, Any] = {}
@@ -63,9 +70,7 @@ class Attempts:
             settings["max_bytes"] = self._tried["max_bytes"] = max(1, int(_SHRINK_BYTES * measured.bytes))
         elif error.overflow:
             # Once the provider's own count is the anchor, a stated window is all that later requests need.
-            counted = error.used is not None and self._driver.anchors.observe(measured, error.used)
-            if error.limit:
-                self._driver.limits.learn_window(measured.owner, measured.model, error.limit)
+            counted = self.learn(error)
             size = error.used if counted and error.used else report.tokens_after
             settings["budget"] = max(1, min(report.budget, int(_SHRINK[self.retries] * size)))
             if self.retries or not (counted and error.limit):

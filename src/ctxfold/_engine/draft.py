@@ -203,11 +203,14 @@ class Draft:
         room = self.room if self.ceiling is None else min(self.room, self.ceiling)
         return int(setting * room if isinstance(setting, float) else setting / self.terms.calibration.scale)
 
+    def of_room(self, setting: float) -> int:
+        """The same, however early the compaction."""
+        return int(setting * self.room) if isinstance(setting, float) else self.amount(setting)
+
     @property
     def user_share(self) -> int:
-        """What the user's words may take of a checkpoint, however early the compaction."""
-        setting = self.terms.config.user_share
-        return int(setting * self.room) if isinstance(setting, float) else self.amount(setting)
+        """What the user's words may take of a checkpoint."""
+        return self.of_room(self.terms.config.user_share)
 
     @property
     def trigger(self) -> int:

@@ -75,7 +75,7 @@ def summary_ahead(draft: Draft) -> tuple[int, int] | None:
 
 
 def _summary_limit(draft: Draft) -> int:
-    return min(draft.amount(draft.terms.config.summary_share), draft.target // 2)
+    return min(draft.of_room(draft.terms.config.summary_share), draft.target // 2)
 
 
 def _past_limit(draft: Draft) -> int:

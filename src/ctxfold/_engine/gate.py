@@ -1,12 +1,15 @@
 """Whether a compaction starts. From the strongest gate down: the budget, a manual request, the minimum length and
 the cooldown, then the thresholds and the cost."""
 
+import re
 from typing import NamedTuple
 
 from .._core.history import History
+from .._core.speakers import typed
 from .cost import pays
 from .draft import Draft
 
+_COMMAND = re.compile(r"(?:/|ctxfold: *)compact(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _PROGRESS = 0.1  # Of the trigger. With less than this added, another compaction would only spoil the cache.
 
 
@@ -49,6 +52,17 @@ def decide(draft: Draft) -> Verdict:
     ):
         return Verdict(False, f"{cause}, but the last compaction could shrink it no further", held=True)
     return Verdict(True, cause, aim=aim)
+
+
+def commanded(history: History) -> str | None:
+    """The focus of a request for a compaction that the user has typed, until the model has answered it."""
+    for message in reversed(history.messages):
+        if message.role == "assistant":
+            break
+        for part in message.parts if message.typed else ():
+            if command := _COMMAND.fullmatch(typed(part).strip()):
+                return command[1] or ""
+    return None
 
 
 def turn_starts(history: History, start: int) -> list[int]:

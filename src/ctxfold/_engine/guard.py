@@ -13,8 +13,7 @@ def guard(draft: Draft) -> Proposal:
     messages, first = draft.history.messages, draft.reset or draft.start
     if not draft.due:
         first = next((at for at in reversed(range(first, len(messages))) if messages[at].role == "assistant"), first)
-    setting = draft.terms.config.max_result
-    limit = max(_LEAST, int(setting * draft.room) if isinstance(setting, float) else draft.amount(setting))
+    limit = max(_LEAST, draft.of_room(draft.terms.config.max_result))
     edits = [
         clip_part(draft, spot, limit)
         for at in range(first, len(messages))

@@ -33,11 +33,17 @@ class Request:
     """What else the model reads, by name: tool definitions, and a system prompt that is not a message."""
     guessed: bool = False
     """Nothing in it is particular to its format."""
+    named_model: str | None = None
+    """A model that is named outside the body."""
 
     @property
     def model(self) -> str | None:
-        """The model that the body names."""
-        return model if isinstance(model := (self.body or {}).get(self.format.model_key), str) else None
+        """The model that it is for."""
+        return (
+            model
+            if isinstance(model := self.named_model or (self.body or {}).get(self.format.model_key), str)
+            else None
+        )
 
     @property
     def output(self) -> int | None:

@@ -1,0 +1,54 @@
+"""Who may use the proxy, and whose data a request is."""
+
+import re
+from collections.abc import Iterable
+from hmac import compare_digest
+from urllib.parse import parse_qsl, unquote
+
+from .._core.data import digest
+from .options import SCOPES, Options, is_address
+
+TOKEN_HEADER = "x-ctxfold-token"
+_TOKEN_PATH = re.compile(r"/token/([^/?]*)")
+_CREDENTIAL = re.compile(r"authorization|api[-_]?key|subscription-key|(?:auth|access|security)[-_]token|^key$", re.I)
+_HOST = re.compile(r"\[(.*)\](?::\d*)?|([^:]*)(?::\d*)?")
+
+Headers = Iterable[tuple[str, str]]
+
+
+class Refused(Exception):
+    """The proxy answers this request itself, with an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def admit(options: Options, target: str, host: str, origin: str | None, token: str | None) -> str:
+    """Check a request, and return its path and query without any access token."""
+    # A web page can reach loopback under its own site's name, or send a form there.
+    name = "".join(filter(None, match.groups())).lower() if (match := _HOST.fullmatch(host)) else ""
+    if not (is_address(name) or name in ("localhost", options.host, *options.allowed_hosts)):
+        raise Refused(403, "this Host is not allowed; see --allow-host")
+    if origin is not None and origin not in options.allowed_origins:
+        raise Refused(403, "this Origin is not allowed; see --allow-origin")
+    if options.access_token and target != "/healthz":
+        if in_path := _TOKEN_PATH.match(target):
+            token, target = in_path[1], target[in_path.end() :]
+        if not compare_digest((token or "").encode(errors="replace"), options.access_token.encode()):
+            raise Refused(401, f"the access token is missing or wrong; send it as {TOKEN_HEADER}, or use /token/TOKEN")
+    if not target.startswith("/") or ".." in re.split(r"[/\\]", unquote(target.partition("?")[0])):
+        raise Refused(400, "the path must stay under the upstream's")
+    return target
+
+
+def scope_of(headers: Headers, query: str) -> str:
+    """The scope of a request's credentials, wherever it has them."""
+    fields = [*headers, *parse_qsl(query)]
+    found = [value for name, value in fields if _CREDENTIAL.search(name)]
+    return scope_for(*found or [value for name, value in fields if name.lower() == "cookie"])
+
+
+def scope_for(*credentials: str) -> str:
+    """A scope that does not give its credentials away."""
+    return SCOPES + digest("scope", *sorted({re.sub(r"(?i)^bearer +", "", text.strip()) for text in credentials}))

@@ -1,0 +1,51 @@
+"""Bodies as they travel: perhaps compressed, and never trusted to be small."""
+
+import sys
+import zlib
+from typing import Protocol
+
+from aiohttp import web
+
+from .access import Refused
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+
+class Decompressor(Protocol):
+    """What zlib's and zstd's have in common."""
+
+    def decompress(self, data: bytes, /, max_length: int = ...) -> bytes: ...
+
+
+DAMAGED = (zlib.error, zstd.ZstdError, EOFError)
+
+
+def decompressor(encoding: str) -> Decompressor | None:
+    """For a Content-Encoding. Any other is left as it is, and will then not parse."""
+    if (encoding := encoding.strip().lower()) in ("gzip", "x-gzip", "deflate"):
+        return zlib.decompressobj(zlib.MAX_WBITS | 32)
+    return zstd.ZstdDecompressor() if encoding == "zstd" else None
+
+
+async def read(request: web.Request, most: int) -> bytes:
+    """A request's body as it was sent."""
+    if (request.content_length or 0) > most:
+        raise _too_large(most)
+    try:
+        return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise _too_large(most) from None
+
+
+def expanded(data: bytes, encoding: str, most: int) -> bytes:
+    """A body without its compression."""
+    if (decoder := decompressor(encoding)) and len(data := decoder.decompress(data, most + 1)) > most:
+        raise _too_large(most)
+    return data
+
+
+def _too_large(most: int) -> Refused:
+    return Refused(413, f"the request is larger than this proxy's limit of {most:,} bytes; see --max-body")

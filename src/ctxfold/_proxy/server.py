@@ -1,0 +1,154 @@
+"""The web server: its routes, its chores, and its start and end."""
+
+import asyncio
+import logging
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from .._core.config import Config, budget, configure
+from .._core.errors import InvalidInput, StoreError
+from .._driver.driver import Driver
+from . import bodies, tally
+from .access import TOKEN_HEADER, Refused, admit
+from .apis import openai_error, route_of
+from .exchange import Exchange, Parts
+from .options import SCOPES, Options
+from .summarizer import from_upstream
+from .upstream import Upstream, call_for, relay
+from .watch import Entry, Watch, log
+from .windows import Windows
+
+_THREADS = 32  # A request that waits for a summary holds one.
+_SAVE_EVERY, _EXPIRE_EVERY = 1, 3600  # Seconds.
+_TURN = 0.001  # Seconds for which a thread that compacts may keep the others waiting.
+
+
+def serve(config: Config, options: Options) -> None:
+    """Run until SIGTERM or SIGINT, and then finish the requests under way."""
+    if config.model:
+        budget(config)
+    driver = Driver(_with_summarizers(config, options))
+    sys.setswitchinterval(_TURN)
+    asyncio.run(_run(driver, options))
+
+
+def _with_summarizers(config: Config, options: Options) -> Config:
+    for name in ("summarizer", "fallback_summarizer"):
+        provider, _, model = str(getattr(config, name)).partition(":")
+        if options.shadow or provider == "upstream":  # In shadow mode a summary would be a cost for nothing.
+            config = configure(config, {name: None if options.shadow else from_upstream(model)})
+    return config
+
+
+async def _run(driver: Driver, options: Options) -> None:
+    loop, stop, upstream = asyncio.get_running_loop(), asyncio.Event(), Upstream(options)
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    parts = Parts(options, driver, upstream, Windows(upstream), Watch(), tally.Tally())
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        return await _handle(parts, request)
+
+    app = web.Application(client_max_size=options.max_body + 1)
+    app.router.add_route("*", r"/{path:[\s\S]*}", handle)
+    settings: dict[str, Any] = {"access_log": None, "auto_decompress": False, "logger": _quiet()}
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=options.drain, **settings)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, options.host, options.port, backlog=1024).start()
+        except OSError as error:
+            raise InvalidInput(f"cannot listen on {options.host}:{options.port}: {error.strerror}") from None
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        log(listening=f"http://{host}:{runner.addresses[0][1]}", upstream=options.upstream)
+        await _chores(parts, stop)
+    finally:
+        await runner.cleanup()
+        await upstream.close()
+        await _save(parts)
+
+
+async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
+    entry, headers, options = Entry(request.method), request.headers, parts.options
+    route = route_of(request.method, request.rel_url.raw_path)
+    try:
+        parts.watch.open.inc()
+        token, origin = headers.get(TOKEN_HEADER), headers.get("Origin")
+        target = admit(options, request.rel_url.raw_path_qs, headers.get("Host", ""), origin, token)
+        entry.path, entry.api = target.partition("?")[0][:200], route.api.format if route else "other"
+        if own := request.method in ("GET", "HEAD") and _own_route(parts, entry.path):
+            entry.outcome = "own"
+            return own
+        if "websocket" in headers.get("Upgrade", "").lower():
+            raise Refused(426, "WebSocket is not supported; use HTTP")
+        call = call_for(request, target, await bodies.read(request, options.max_body))
+        if route:
+            response = await Exchange(parts, route, call, entry).run(request)
+        else:
+            async with parts.upstream.send(call) as reply:
+                entry.status = reply.status
+                response = await relay(request, reply, b"", len)
+    except (Refused, aiohttp.ClientError) as error:
+        # A client error's own message can hold the URL, and the URL a key.
+        status, cause = (error.status, error) if isinstance(error, Refused) else (502, "the upstream did not answer")
+        entry.outcome = "refused" if status != 502 else type(error).__name__
+        body = (route.api.error if route else openai_error)(status, f"ctxfold: {cause}")
+        entry.status, response = status, web.json_response(body, status=status)
+    else:
+        entry.status = response.status
+    finally:
+        parts.watch.open.dec()
+        if entry.outcome != "own":
+            parts.watch.finish(entry)
+    return response
+
+
+def _own_route(parts: Parts, path: str) -> web.Response | None:
+    if path == "/metrics":
+        return web.Response(body=generate_latest(parts.watch.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+    return web.json_response({"status": "ok"}) if path == "/healthz" else None
+
+
+async def _chores(parts: Parts, stop: asyncio.Event) -> None:
+    """Save the tally and expire old conversations, until it is time to stop."""
+    expire, due = parts.options.expire, 0.0
+    while not stop.is_set():
+        if time.monotonic() >= due:
+            due = time.monotonic() + min(expire, _EXPIRE_EVERY)
+            try:
+                if removed := await asyncio.to_thread(parts.driver.store.gc, time.time() - expire, SCOPES):
+                    log(expired=removed)
+            except StoreError as error:
+                log(fault=str(error))
+        await _save(parts)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _SAVE_EVERY)
+
+
+async def _save(parts: Parts) -> None:
+    if taken := parts.tally.take():
+        try:
+            await asyncio.to_thread(tally.save, parts.driver.store, taken)
+        except StoreError as error:
+            log(fault=str(error))
+
+
+def _quiet() -> logging.Logger:
+    """aiohttp would log a malformed request with the very line, which may be a credential."""
+
+    def by_kind(record: logging.LogRecord) -> bool:
+        log(fault=type(record.exc_info[1]).__name__ if record.exc_info else "http")
+        return False
+
+    logger = logging.Logger("ctxfold.http", logging.WARNING)
+    logger.addFilter(by_kind)
+    return logger

@@ -1,0 +1,103 @@
+"""The one server that the proxy talks to, and passing its replies on."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from .access import TOKEN_HEADER
+from .options import Options
+
+Headers = list[tuple[str, str]]
+# These describe one connection, not the message.
+_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-connection"}
+_OURS = {"host", "content-length", "expect", "proxy-authorization", TOKEN_HEADER}
+_CONNECT = 30  # Seconds. A reply itself may take any time.
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request as it will go upstream, credentials and all."""
+
+    method: str
+    target: str = field(repr=False)
+    headers: Headers = field(repr=False)
+    data: bytes = field(repr=False)
+
+    def header(self, name: str) -> str:
+        """A header's value, or nothing."""
+        return next((value for key, value in self.headers if key.lower() == name), "")
+
+    def without(self, *names: str) -> Headers:
+        """The other headers."""
+        return [(key, value) for key, value in self.headers if key.lower() not in names]
+
+    def with_body(self, data: bytes) -> "Call":
+        """The same call with another body, not compressed."""
+        stale = ("content-encoding", "content-md5", "content-digest", "digest")
+        return Call(self.method, self.target, self.without(*stale), data)
+
+
+def call_for(request: web.Request, target: str, data: bytes) -> Call:
+    """The call that repeats a client's request."""
+    headers = [(key, value) for key, value in _end_to_end(request.headers) if key.lower() not in _OURS]
+    return Call(request.method, target, headers, data)
+
+
+class Upstream:
+    """It adds no header, keeps no cookie, follows no redirect and decompresses nothing."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # Many servers hang up after five seconds.
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        )
+
+    def send(self, call: Call) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """Leaving the context before the reply has ended closes the connection, which cancels the call."""
+        url = URL(self._options.url(call.target), encoded=True)
+        return self._session.request(
+            call.method, url, headers=call.headers, data=call.data or None, allow_redirects=False
+        )
+
+    async def close(self) -> None:
+        """Close all connections."""
+        await self._session.close()
+
+
+async def head_of(reply: aiohttp.ClientResponse, most: int) -> bytes:
+    """A reply's body, or at least its first `most` bytes."""
+    data = bytearray()
+    while len(data) < most and (chunk := await reply.content.readany()):
+        data += chunk
+    return bytes(data)
+
+
+async def relay(
+    request: web.Request, reply: aiohttp.ClientResponse, head: bytes, watch: Callable[[bytes], object]
+) -> web.StreamResponse:
+    """Pass a reply on as it arrives. `head` is what has been read of it already."""
+    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers))
+    await response.prepare(request)
+    try:
+        while chunk := head or await reply.content.readany():
+            watch(chunk)
+            await response.write(chunk)
+            head = b""
+    except (aiohttp.ClientError, ConnectionError):
+        # Ending the body properly would pass a broken reply off as a whole one.
+        if request.transport:
+            request.transport.close()
+    return response
+
+
+def _end_to_end(headers: Mapping[str, str]) -> Headers:
+    named = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
+    return [(key, value) for key, value in headers.items() if key.lower() not in _HOP and key.lower() not in named]

@@ -1,0 +1,65 @@
+"""From a request's bytes to those that go upstream, and to others if the upstream refuses them."""
+
+from dataclasses import replace
+
+from .._core.data import Json, dumps, parse
+from .._core.errors import InvalidInput
+from .._core.overflow import ErrorClass
+from .._core.report import View
+from .._driver.driver import Ask, Driver
+from .._driver.recovery import Attempts
+from .._formats.request import open_request
+from .._stores.base import Owner
+from .apis import Route
+from .upstream import Call
+from .windows import capped, known, sized
+
+_WRAPPER = "generateContentRequest"  # Gemini's count route can hold a whole request under this key.
+
+
+class Views:
+    """One request's views."""
+
+    def __init__(self, driver: Driver, route: Route, scope: str, call: Call, data: bytes) -> None:
+        if not isinstance(body := parse(data), dict):
+            raise InvalidInput("the body is not a JSON object")
+        self._driver, self._scope, self._original = driver, scope, call
+        self._outer = body if route.counts and _WRAPPER in body else None
+        self._body: Json = body[_WRAPPER] if self._outer else body
+        self.request = replace(open_request(self._body, route.api.format), named_model=route.model)
+        self.window, self._most = known(driver.config, self.request.model)
+
+    @property
+    def view(self) -> View:
+        """The view last made."""
+        return self._attempts.view
+
+    def first(self) -> Call:
+        """The call to make. If nothing has changed it is the original, byte for byte."""
+        stated = self._driver.limits.window(self._scope, self.request.model)
+        self.window = min(filter(None, (self.window, stated)), default=None)
+        config = sized(self._driver.config, self.window, self._most, self.request.output)
+        self._attempts = Attempts(self._driver, self.request, Owner(self._scope), Ask(config=config, commands=True))
+        return self._call()
+
+    def after(self, error: ErrorClass, refused: Call) -> Call | None:
+        """The call to make after a refusal, if there is a better one."""
+        if error.overflow and error.limit and error.limit < (self.window or error.limit + 1):
+            # A lower cap on output may be all that it takes.
+            self._attempts.learn(error)
+            if (call := self.first()).data != refused.data:
+                return call
+        return self._call() if self._attempts.retry(error) else None
+
+    def answered(self, reported: int | None, error: ErrorClass | None) -> None:
+        """Learn from a reply. After an overflow in mid-stream, the client's own retry gets a smaller view."""
+        if error is None or self._attempts.retry(error):
+            self._attempts.succeeded(None if error else reported)
+
+    def _call(self) -> Call:
+        body = self.view.request
+        if self.window and not self.request.off_limits:
+            body = capped(body, self.request, max(1, self.window - self.view.report.tokens_after))
+        if body == self._body:
+            return self._original
+        return self._original.with_body(dumps({**self._outer, _WRAPPER: body} if self._outer else body).encode())

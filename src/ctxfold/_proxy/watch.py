@@ -1,0 +1,58 @@
+"""Metrics, and the log. Neither holds content or credentials."""
+
+import json
+import sys
+import time
+from dataclasses import dataclass, field
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+
+@dataclass
+class Entry:
+    """One request, filled in as it goes."""
+
+    method: str
+    path: str = ""
+    api: str = "other"
+    status: int = 499  # The client went away.
+    outcome: str = "forwarded"
+    fault: str | None = None
+    """The kind of exception, since its message may quote the conversation."""
+    conversation: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    retries: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+
+class Watch:
+    """The proxy's metrics, in a registry of their own."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, description: str, *labels: str) -> Counter:
+            return Counter(name, description, labels, namespace="ctxfold", registry=registry)
+
+        self._requests = counter("requests", "Requests answered.", "api", "outcome", "status")
+        self._tokens = counter("tokens", "Input tokens, as given and in the view.", "stage")
+        self.compactions = counter("compactions", "Compactions, those in shadow mode too.")
+        self.retries = counter("retries", "Requests sent again after the upstream refused them.")
+        self.faults = counter("faults", "Faults of the proxy's own.")
+        self.open = Gauge("ctxfold_open_requests", "Requests under way.", registry=registry)
+        self.preparing = Histogram("ctxfold_prepare_seconds", "Time taken to make a view.", registry=registry)
+
+    def finish(self, entry: Entry) -> None:
+        """Count a request, and write its line."""
+        self._requests.labels(entry.api, entry.outcome, entry.status).inc()
+        self._tokens.labels("before").inc(entry.tokens_before or 0)
+        self._tokens.labels("after").inc(entry.tokens_after or 0)
+        shown = {key: value for key, value in vars(entry).items() if value and key != "started"}
+        log(**shown, ms=round(1000 * (time.monotonic() - entry.started)))
+
+
+def log(**fields: object) -> None:
+    """Write a line of JSON to standard error."""
+    sys.stderr.write(json.dumps({"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), **fields}) + "\n")

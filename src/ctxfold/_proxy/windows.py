@@ -1,0 +1,109 @@
+"""Finding a model's window, and sharing it between input and output."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+
+from .._core import models
+from .._core.config import DEFAULT_RESERVE, Config
+from .._core.data import Json, parse
+from .._core.errors import InvalidInput
+from .._driver.cache import Cache
+from .._driver.limits import tightened
+from .._formats.base import nested
+from .._formats.request import Request
+from .upstream import Call, Upstream, head_of
+
+_UNKNOWN = 10**9
+_ASK_AGAIN, _PATIENCE = 600, 5  # Seconds.
+_LONGEST_LIST = 8_000_000
+_KEYS = (
+    "n_ctx",
+    "max_model_len",
+    "context_length",
+    "context_window",
+    "max_context_length",
+    "max_input_tokens",
+    "inputTokenLimit",
+)
+_ROUTE = re.compile(
+    r"/(?:chat/completions|responses|messages|models/)(?!.*/(?:chat/completions|responses|messages|models/)).*"
+)
+_LEAST_THINKING = 1024
+
+
+class Windows:
+    """The windows in the upstream's own list of models."""
+
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+        self._lists: Cache[tuple[float, dict[str, int]]] = Cache(100_000)
+
+    async def listed(self, call: Call, scope: str, model: str | None) -> int | None:
+        """A model's window, asked for with the caller's own credential."""
+        asked, windows = self._lists.get(scope) or (-_ASK_AGAIN, {})
+        if time.monotonic() - asked >= _ASK_AGAIN:
+            windows = await self._fetch(call)
+            self._lists.put(scope, (time.monotonic(), windows), 1 + len(windows))
+        # A server of one model answers to any name.
+        return (windows.get(model or "") if len(windows) != 1 else max(windows.values())) or None
+
+    async def _fetch(self, call: Call) -> dict[str, int]:
+        path, mark, query = call.target.partition("?")
+        headers = call.without("accept", "accept-encoding", "content-encoding", "content-type")
+        query = "&".join(pair for pair in query.split("&") if not pair.startswith(("alt=", "beta=")))
+        listing = Call("GET", _ROUTE.sub("/models", path) + (query and mark + query), headers, b"")
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(_PATIENCE), self._upstream.send(listing) as reply:
+                return _windows(parse(await head_of(reply, _LONGEST_LIST)))
+        return {}
+
+
+def known(config: Config, model: str | None) -> tuple[int | None, int | None]:
+    """The window that the settings give or that the model is known to have, and the most of it that can be input."""
+    if config.window or config.budget:
+        return config.window or _UNKNOWN, config.budget or _UNKNOWN
+    with suppress(InvalidInput):
+        return models.limits(config.model or model or "")
+    return None, None
+
+
+def sized(config: Config, window: int | None, most: int | None, output: int | None) -> Config:
+    """The settings for one request. Without a window nothing is too long, until the upstream says otherwise."""
+    window = window or _UNKNOWN
+    reserve = (
+        min(output or DEFAULT_RESERVE, window // 4) if config.reserve is None else min(config.reserve, window // 2)
+    )
+    budget = config.budget or min(most or window, window - reserve)
+    return tightened(
+        config, budget=min(budget, window - reserve) if window < budget else budget, reserve=reserve, window=None
+    )
+
+
+def capped(body: Json, request: Request, left: int) -> Json:
+    """A body that asks for no more output than the window has left."""
+    if not request.output or request.output <= left:
+        return body
+    for *outer, key in request.format.output_paths:
+        if isinstance((nested(body, outer[0]) if outer else body).get(key), int):
+            body = {**body, outer[0]: {**body[outer[0]], key: left}} if outer else {**body, key: left}
+    # Anthropic wants the budget for thinking below the cap, and has a least one.
+    if isinstance(thinking := nested(body, "thinking").get("budget_tokens"), int) and thinking >= left:
+        lowered = {**body["thinking"], "budget_tokens": max(_LEAST_THINKING, left * 3 // 4)}
+        body = {**body, "thinking": lowered if left > _LEAST_THINKING else {"type": "disabled"}}
+    return body
+
+
+def _windows(listing: Any) -> dict[str, int]:
+    entries = (listing.get("data") or listing.get("models")) if isinstance(listing, dict) else listing
+    windows = {}
+    for entry in entries if isinstance(entries, list) else ():
+        if isinstance(entry, dict):
+            sizes = (holder.get(key) for key in _KEYS for holder in (nested(entry, "meta"), entry))
+            name = str(entry.get("id") or entry.get("name")).removeprefix("models/")
+            windows[name] = next((size for size in sizes if isinstance(size, int) and size > 0), 0)
+    return windows
