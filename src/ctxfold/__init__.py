@@ -7,7 +7,7 @@ from ._core.errors import CannotFit, CtxfoldError, InvalidInput, MissingRef, Sto
 from ._core.overflow import ErrorClass, classify_error
 from ._core.report import Event, Hit, LayerReport, Problem, Report, SummaryReport, View
 from ._core.summary import Summary, SummaryRequest
-from ._pure import count_tokens, repair, should_compact, validate
+from ._pure import count_tokens, repair, should_compact, tool_definitions, validate
 from ._summary.providers import register_summarizer
 
 __version__ = "0.1.0"
@@ -37,5 +37,6 @@ __all__ = [
     "register_summarizer",
     "repair",
     "should_compact",
+    "tool_definitions",
     "validate",
 ]

@@ -10,16 +10,16 @@ from ._core.config import Config, budget, configure
 from ._core.errors import InvalidInput, MissingRef
 from ._core.overflow import classify_error
 from ._core.report import Event, Hit, View
+from ._driver import tools as agent_tools
 from ._driver.driver import Ask, Driver
 from ._driver.loop import in_thread
-from ._driver.recall import Lines, select
+from ._driver.recall import Lines, limit_for, select
 from ._driver.recovery import Attempts
 from ._formats.request import open_request
 from ._formats.usage import prompt_tokens, usage_in
 from ._stores.base import Owner
 
 T = TypeVar("T")
-_RECALL_TOKENS, _RECALL_SHARE = 20_000, 0.2
 
 
 class Compactor:
@@ -122,23 +122,21 @@ class Compactor:
         It stops at `max_tokens` and says how to go on. That is 0 for no limit, and by default a fifth of the budget
         up to 20,000.
         """
-        text = self._driver.archive.text(
-            _owner(scope, conversation), checks.text(ref).strip().removeprefix("ref=").lower()
-        )
-        if max_tokens is None:
-            sized = self._driver.config.budget or self._driver.config.window or self._driver.config.model
-            max_tokens = (
-                min(_RECALL_TOKENS, max(100, int(_RECALL_SHARE * budget(self._driver.config))))
-                if sized
-                else _RECALL_TOKENS
-            )
-        return select(
-            text, lines, pattern, checks.number(offset), checks.number(max_tokens) or None, self._driver.count
-        )
+        text = self._driver.archive.text(_owner(scope, conversation), checks.text(ref))
+        limit = limit_for(self.config) if max_tokens is None else checks.number(max_tokens) or None
+        return select(text, lines, pattern, checks.number(offset), limit, self._driver.count)
 
     def search(self, query: str, *, limit: int = 10, scope: str = "", conversation: str | None = None) -> list[Hit]:
         """Find the places in stored originals that best match some words."""
         return self._driver.store.search(_owner(scope, conversation), checks.text(query), checks.size(limit))
+
+    def run_tool(self, view: View, name: str, arguments: Any) -> str:
+        """Answer a model's call to one of `tool_definitions`. It reaches only the data of the view's conversation."""
+        if not isinstance(view, View) or view._measured is None:
+            raise InvalidInput(
+                "run_tool takes the view that the model was sent, and then the call's name and arguments"
+            )
+        return agent_tools.run(self._driver, view._measured.owner, checks.text(name), arguments)
 
     def audit(self, *, scope: str = "", conversation: str | None = None) -> list[Event]:
         """Return the stored record of finished compactions, oldest first."""
@@ -178,6 +176,10 @@ class Compactor:
     async def arecall(self, ref: str, **options: Any) -> str:
         """`recall`, without blocking the event loop."""
         return await in_thread(self.recall, ref, **options)
+
+    async def arun_tool(self, view: View, name: str, arguments: Any) -> str:
+        """`run_tool`, without blocking the event loop."""
+        return await in_thread(self.run_tool, view, name, arguments)
 
     async def asearch(self, query: str, **options: Any) -> list[Hit]:
         """`search`, without blocking the event loop."""

@@ -9,9 +9,11 @@ from ._core.edits import Mend
 from ._core.report import Problem
 from ._driver.planning import factor_for, fixed_for, terms_for
 from ._driver.reader import Reader
+from ._driver.tools import offered
 from ._engine.draft import Draft, Terms
 from ._engine.gate import decide
 from ._engine.repair import problems
+from ._formats import named
 from ._formats.request import open_request
 from ._formats.writer import Writer
 
@@ -66,3 +68,8 @@ def repair(messages: Any, *, format: str | None = None) -> Any:
     mends = tuple(Mend(at=step.start, end=step.end) for step in given.history.steps if step.broken)
     writer = Writer(request.format, given.history, mends, given.original)
     return request.rebuilt([message for run in writer.runs() for message in run.messages])[1]
+
+
+def tool_definitions(format: str = "openai-chat", *, focus: bool = False) -> list[dict[str, Any]]:
+    """`recall` and `search_history` for a request's tools, and with `focus`, `start_focus` and `complete_focus`."""
+    return [named(format).tool(tool.name, tool.description, tool.schema) for tool in offered(bool(focus))]

@@ -63,6 +63,9 @@ class Config:
     clear_arguments: bool = _setting(False, checks.switch, "Whether it also takes the bulky arguments of writes.")
     history_turns: int | None = _setting(None, checks.size, "Snip keeps this many turns, whatever their size.")
     history_messages: int | None = _setting(None, checks.size, "Snip keeps this many messages, whatever their size.")
+    focus_reminder: int | None = _setting(
+        None, checks.size, "Remind the agent of its focus tools after this many calls."
+    )
     tail: float = _setting(0.1, checks.amount, "How much of the newest steps a compaction leaves alone.")
     tail_messages: int = _setting(0, checks.number, "The tail has at least this many messages, if they fit.")
     tail_turns: int = _setting(0, checks.number, "The tail has at least this many turns, if they fit.")
@@ -133,7 +136,9 @@ class Config:
     )
     notify: bool = _setting(False, checks.switch, "Announce each compaction in the ctxfold log.", shapes_view=False)
 
-    store: str | os.PathLike[str] | None = _setting(None, checks.path, "The folder for originals.", shapes_view=False)
+    store: str | os.PathLike[str] | None = _setting(
+        None, checks.store, "The folder for originals, or a postgresql:// URL.", shapes_view=False
+    )
     actor: str = _setting("", checks.text, "Who runs this compactor, for the audit record.", shapes_view=False)
     on_event: Callable[[Event], object] | None = _setting(
         None, checks.function, "Called when a compaction starts, finishes or is skipped.", shapes_view=False

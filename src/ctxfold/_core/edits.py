@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
-from .data import Json
-from .history import Role
+from .data import REF_LENGTH, Json, digest
+from .history import History, Role
 
 Notes = tuple[tuple[Role, str], ...]
 
@@ -60,17 +60,35 @@ class Fold(_Edit):
     """How many messages the summary covers."""
 
 
-Edit = Replace | Omit | Mend | Fold
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drop(_Edit):
+    """The steps of a completed focus are left out."""
+
+    end: int
+    kept: tuple[int, ...]
+    """The starts of the steps that stay. The last step is among them."""
+
+    def ref(self, history: History) -> str:
+        """The ref under which the steps are stored."""
+        return digest("focus", history.chain[self.at], history.chain[self.end])[:REF_LENGTH]
+
+
+Edit = Replace | Omit | Mend | Fold | Drop
 Edits = tuple[Edit, ...]
-_TYPES: dict[str, type[Edit]] = {"replace": Replace, "omit": Omit, "mend": Mend, "fold": Fold}
+_TYPES: dict[str, type[Edit]] = {"replace": Replace, "omit": Omit, "mend": Mend, "fold": Fold, "drop": Drop}
 
 
 def combine(earlier: Edits, later: Iterable[Edit]) -> Edits:
     """Add edits. Each supersedes an earlier one in the same place, and a fold supersedes all that it covers."""
-    places = {(edit.at, getattr(edit, "slot", -1), isinstance(edit, Fold)): edit for edit in (*earlier, *later)}
+    places = {
+        (edit.at, getattr(edit, "slot", -1), isinstance(edit, Fold), isinstance(edit, Drop)): edit
+        for edit in (*earlier, *later)
+    }
     edits = [places[place] for place in sorted(places)]
     for fold in [edit for edit in edits if isinstance(edit, Fold)]:
         edits = [edit for edit in edits if edit is fold or not fold.at <= edit.at < fold.end]
+    for drop in [edit for edit in edits if isinstance(edit, Drop)]:
+        edits = [edit for edit in edits if not (isinstance(edit, Drop) and drop.at < edit.at < drop.end)]
     return tuple(edits)
 
 
@@ -79,6 +97,8 @@ def shift(edit: Edit, by: int) -> Edit:
     edit = replace(edit, at=edit.at + by, since=edit.since + by)
     if isinstance(edit, Fold):
         return replace(edit, end=edit.end + by, through=edit.through + by, kept=tuple(at + by for at in edit.kept))
+    if isinstance(edit, Drop):
+        return replace(edit, end=edit.end + by, kept=tuple(at + by for at in edit.kept))
     return replace(edit, end=edit.end + by) if isinstance(edit, Mend) else edit
 
 
@@ -91,5 +111,7 @@ def decode(data: Json) -> Edit:
     """The inverse of `encode`."""
     fields = {key: value for key, value in data.items() if key != "type"}
     if data["type"] == "fold":
-        fields.update(notes=tuple(map(tuple, data["notes"])), kept=tuple(data["kept"]))
+        fields["notes"] = tuple(map(tuple, data["notes"]))
+    if "kept" in data:
+        fields["kept"] = tuple(data["kept"])
     return _TYPES[data["type"]](**fields)

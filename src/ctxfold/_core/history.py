@@ -1,5 +1,6 @@
 """A history, in terms that no wire format owns. Parts point at their originals and never replace them."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -9,6 +10,8 @@ from .data import REF_LENGTH, Json, Path, digest
 
 Source = Literal["typed", "standing", "injected", "earlier"]
 Role = Literal["system", "user", "assistant", "tool"]
+# A server may put a prefix before these.
+START_FOCUS, COMPLETE_FOCUS = "start_focus", "complete_focus"
 
 
 class Kind(Enum):
@@ -145,6 +148,8 @@ class History:
     """`totals[n]` is the size of the first n messages."""
     marked: Sequence[int] = ()
     """The places of the messages that have a part that ctxfold wrote."""
+    focused: Sequence[int] = ()
+    """The places of the messages that start or complete a focus."""
     reset: int = -1
     """The place of the last message that `resets`."""
 
@@ -153,6 +158,10 @@ class History:
         for at, message in enumerate(self.messages[start:end], start):
             for slot, part in enumerate(message.parts):
                 yield Spot(at, slot, part)
+
+    def step_at(self, at: int) -> Step:
+        """The step that a message is in."""
+        return self.steps[bisect_right(self.steps, at, key=lambda step: step.start) - 1]
 
     def ref(self, length: int) -> str:
         """The ref under which the first messages are stored."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .data import digest
-from .history import History, Kind, Message, Pair, Part, Spot, Step, total
+from .history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Message, Pair, Part, Spot, Step, total
 from .speakers import ACTION
 
 EMPTY = History((), (), (digest(),))
@@ -35,13 +35,16 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
             messages[at] = message.as_output
     chain, totals = [*like.chain], [*like.totals]
     del chain[same + 1 :], totals[same + 1 :]
-    marked = [at for at in like.marked if at < same]
+    marked, focused = ([at for at in places if at < same] for places in (like.marked, like.focused))
     reset = like.reset if like.reset < same else max((at for at in range(same) if messages[at].resets), default=-1)
     for at, message in enumerate(messages[same:], same):
         reset = at if message.resets else reset
         chain.append(digest(chain[-1], message.digest))
         totals.append(total([totals[-1], message.size]))
         marked += [at] * message.marked
+        focused += [at] * any(
+            part.name.endswith((START_FOCUS, COMPLETE_FOCUS)) for part in message.parts if part.kind is Kind.CALL
+        )
 
     # A reply can gain results until the next one begins, so the last shared reply is grouped afresh.
     steps, start = list(like.steps), 0
@@ -51,7 +54,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
             start = step.start
             break
     steps += _steps(messages, start, grammar)
-    return History(messages, steps, chain, totals, marked, reset)
+    return History(messages, steps, chain, totals, marked, focused, reset)
 
 
 def _asks_for_output(message: Message) -> bool:

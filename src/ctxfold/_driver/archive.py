@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from .._core import markers, steps
 from .._core.data import REF_LENGTH, Json, digest, dumps
-from .._core.edits import Edits, Fold, Mend, Replace, combine, decode, encode, shift
+from .._core.edits import Drop, Edits, Fold, Mend, Replace, combine, decode, encode, shift
 from .._core.errors import MissingRef
 from .._core.history import History, Message
 from .._core.report import Event
@@ -92,6 +92,8 @@ class Archive:
             if isinstance(edit, Replace):
                 message = history.messages[edit.at]
                 originals[message.ref(edit.slot)] = partial(transcript, history, edit.at, edit.at + 1, edit.slot)
+            elif isinstance(edit, Drop):
+                originals[edit.ref(history)] = partial(transcript, history, edit.at, edit.end)
             elif isinstance(edit, Fold):
                 earlier = self._store.held(
                     owner, links := [f"s{link[:REF_LENGTH]}" for link in history.chain[: edit.through]]
@@ -171,6 +173,7 @@ class Archive:
 
     def text(self, owner: Owner, ref: str) -> str:
         """An original. For a checkpoint, the steps of its own fold come first, and then those of each earlier one."""
+        ref = ref.strip().removeprefix("ref=").lower()
         if (text := self._store.original(owner, ref)) is None:
             raise MissingRef(f"no original under ref {ref!r:.40}: it was collected, or is in another store or scope")
         earlier = [link for link, _ in self._folds(owner, ref)][1:]

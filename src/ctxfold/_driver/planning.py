@@ -1,5 +1,6 @@
 """The terms that the engine is given for a request."""
 
+import re
 from collections.abc import Callable
 
 from .._core import config as settings
@@ -33,7 +34,14 @@ def terms_for(config: Config, request: Request, count: Count, original: Callable
         fixed=fixed_for(config, request, count),
         count=count,
         calibration=Calibration(factor),
+        recall_tool=lambda: _recall_tool(request),
         pinned=lambda at: pin is not None and bool(pin(original(at))),
         drops_thinking=config.stale_thinking == "drop"
         and not request.format.checks_thinking_itself(request.body or {}),
     )
+
+
+def _recall_tool(request: Request) -> str | None:
+    """Other tools are called `recall` too, so ours is known by its companion, which has the same prefix."""
+    found = re.search(r"""["']?name["']?[:=] ?["']([\w.:/-]*)search_history["']""", str(request.fixed))
+    return f"{found[1]}recall" if found else None

@@ -3,13 +3,21 @@
 import re
 from collections.abc import Iterator
 
+from .._core.config import Config, budget
 from .._core.counting import Count
 from .._core.errors import InvalidInput
 from .._engine.clip import fit
 
 Lines = str | int | tuple[int, int] | None
+_MOST, _SHARE = 20_000, 0.2
 _WINDOW = 1500
 _AROUND = 150  # Characters on each side of a match in a long line.
+
+
+def limit_for(config: Config) -> int:
+    """The most tokens that one recall gives by default."""
+    sized = config.budget or config.window or config.model
+    return min(_MOST, max(100, int(_SHARE * budget(config)))) if sized else _MOST
 
 
 def select(text: str, lines: Lines, pattern: str | None, offset: int, limit: int | None, count: Count) -> str:

@@ -15,6 +15,7 @@ from .._core.config import Config
 from .._core.report import LayerReport
 from .clear import clear, shed
 from .draft import Draft, Proposal
+from .focus import focus, remind
 from .fold import fold, snip
 from .guard import guard
 from .repair import repair
@@ -26,12 +27,12 @@ _CHOSEN: dict[str, Layer] = {layer.__name__: layer for layer in (guard, clear, s
 
 def on_arrival(config: Config) -> list[Layer]:
     """The layers that tend new messages. What they free counts before the trigger is checked."""
-    return [repair, *(guard for name in config.layers if name == "guard")]
+    return [repair, *(guard for name in config.layers if name == "guard"), *[remind] * bool(config.focus_reminder)]
 
 
 def before_trigger(config: Config) -> list[Layer]:
     """The layers that may have a condition of their own. What they free also counts first."""
-    return [_CHOSEN[name] for name in config.layers if name != "guard"]
+    return [focus, *(_CHOSEN[name] for name in config.layers if name != "guard")]
 
 
 def at_trigger(config: Config, due: bool) -> list[Layer]:

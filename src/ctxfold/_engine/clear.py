@@ -68,7 +68,7 @@ def shed(draft: Draft) -> Proposal:
     if not draft.heavy:
         return Proposal((), "within the limits on bytes and images")
     config, (_, size, images), edits = draft.terms.config, draft.size, []
-    for spot in draft.history.spots(draft.start):
+    for spot in draft.spots(draft.start):
         # The newest step's media have not been seen yet, so they go only if they must.
         share = _SHED_TO if spot.at < draft.steps[-1].start else 1
         held = draft.size_of(spot)
@@ -132,7 +132,7 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
                     if not action.failed and (action.kind == "read" or action.content is not None):
                         renewed.add((action.path, action.range))
         ranked += [(_OUTPUT, orphan, None) for orphan in step.orphans]
-    ranked += [(_OUTPUT, spot, None) for spot in draft.history.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
+    ranked += [(_OUTPUT, spot, None) for spot in draft.spots(draft.start, end) if spot.part.kind is Kind.MEDIA]
     for _, spot, cause in sorted((item for item in ranked if item[0] <= last), key=lambda item: (item[0], item[1][:2])):
         if spot.at < end and _open(draft, spot):
             yield spot, cause

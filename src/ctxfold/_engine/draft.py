@@ -6,7 +6,7 @@ There are two units. `tokens` is what the provider is expected to report. Everyt
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from .._core import markers
 from .._core.config import Config
 from .._core.counting import MESSAGE_TOKENS, Count, measure
-from .._core.edits import Edit, Edits, Fold, Mend, Omit, Replace, combine
+from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Replace, combine
 from .._core.history import History, Kind, Part, Size, Spot, Step, total
 from .._core.ranker import DEFAULT, Ranker
 
@@ -55,6 +55,8 @@ class Terms:
     cache_expired: bool = False
     folder: str | None = None
     """Where the agent can read originals back."""
+    recall_tool: Callable[[], str | None] = lambda: None
+    """The name under which the agent has ctxfold's tool, if it has."""
     summary: tuple[str, int] | None = None
     """A model's summary, and how many messages it covers."""
     refused_thinking: bool = False
@@ -86,7 +88,7 @@ class Draft:
             return self
         if self.terms.drops_thinking:
             first = min(edit.end if isinstance(edit, Fold) else edit.at + 1 for edit in edits)
-            stale = [spot for spot in self.history.spots(first) if spot.part.signed and not self.edit_of(spot)]
+            stale = [spot for spot in self.spots(first) if spot.part.signed and not self.edit_of(spot)]
             edits = [*edits, *(Omit(at=at, slot=slot) for at, slot, _ in stale)]
         stamped = (replace(edit, since=len(self.history.messages), layer=layer, due=self.due) for edit in edits)
         return replace(self, edits=combine(self.edits, stamped))
@@ -110,8 +112,26 @@ class Draft:
 
     @cached_property
     def steps(self) -> Sequence[Step]:
-        """The steps that are not folded."""
-        return self.history.steps[bisect_left(self.history.steps, self.start, key=lambda step: step.start) :]
+        """The steps that are in view."""
+        steps = self.history.steps[bisect_left(self.history.steps, self.start, key=lambda step: step.start) :]
+        return [step for step in steps if step.start not in self.dropped] if self.drops else steps
+
+    @cached_property
+    def drops(self) -> Sequence[Drop]:
+        """The edits that stand for completed focuses."""
+        return [edit for edit in self.edits if isinstance(edit, Drop)]
+
+    @cached_property
+    def dropped(self) -> frozenset[int]:
+        """The messages that those leave out."""
+        step_at = self.history.step_at
+        return frozenset(
+            at for drop in self.drops for at in range(drop.at, drop.end) if step_at(at).start not in drop.kept
+        )
+
+    def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:
+        """The parts in view of a range of messages that are not folded."""
+        return (spot for spot in self.history.spots(start, end) if spot.at not in self.dropped)
 
     @property
     def summary(self) -> tuple[str, int]:
@@ -139,7 +159,8 @@ class Draft:
     def hint(self, ref: str) -> str:
         """Tells the agent how to get an original back, if it has a way."""
         path = self.terms.folder and f"Full text: {os.path.join(self.terms.folder, ref)}.txt"
-        return self.terms.config.recall_hint or path or ""
+        tool = (name := self.terms.recall_tool()) and f"Call {name} with this ref to see it."
+        return self.terms.config.recall_hint or tool or path or ""
 
     # How large it is.
 
@@ -255,7 +276,7 @@ class Draft:
             notes += [markers.orphaned(messages[at].ref(slot), text) for (at, slot, _), text in texts]
             twice = Size(sum(self.terms.count(text) for _, text in texts), sum(len(text) for _, text in texts))
             changes[step.start] = total([changes.get(step.start, Size()), *map(self._note_size, notes)]).less(twice)
-        return changes
+        return changes | {at: Size().less(messages[at].size) for at in self.dropped}
 
     def _note_size(self, text: str) -> Size:
         size = measure(Part(Kind.TEXT, (), text), self.terms.count)

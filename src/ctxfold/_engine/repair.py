@@ -15,7 +15,7 @@ def repair(draft: Draft) -> Proposal:
     steps = (step for step in draft.steps if mended.get(step.start, 0 if step.broken else step.end) != step.end)
     edits: list[Edit] = [Mend(at=step.start, end=step.end) for step in steps]
     if draft.terms.refused_thinking:
-        signed = (spot for spot in draft.history.spots(draft.start) if spot.part.signed and not draft.edit_of(spot))
+        signed = (spot for spot in draft.spots(draft.start) if spot.part.signed and not draft.edit_of(spot))
         if omitted := [Omit(at=at, slot=slot) for at, slot, _ in signed]:
             return Proposal(edits + omitted, "left out the thinking that the provider refused")
     return Proposal(edits, f"mended {some(len(edits), 'broken step')}" if edits else "no newly broken pairs")

@@ -69,7 +69,7 @@ def _measures(draft: Draft) -> Iterator[tuple[list[Edit], str]]:
 
 def _clips(draft: Draft, start: int, aim: int, precious: bool) -> list[Edit]:
     """Cap the largest parts from `start` on. Precious ones are pins, media, and what the user or the model wrote."""
-    spots = [spot for spot in draft.history.spots(start) if _may_clip(draft, spot, precious)]
+    spots = [spot for spot in draft.spots(start) if _may_clip(draft, spot, precious)]
     sizes = [draft.size_of(spot).tokens for spot in spots]
     cap = max(_MARKER, fair_share(sizes, aim - (draft.used - sum(sizes))))
     edits: list[Edit] = []

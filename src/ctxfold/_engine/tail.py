@@ -11,7 +11,9 @@ _MOST = 0.7  # Of the room. A longer tail would leave the checkpoint nothing, an
 def cuts(draft: Draft) -> list[int]:
     """The places where a tail can begin, oldest first."""
     messages = draft.history.messages
-    starts = (step.start for step in draft.steps)
+    inside = {at for drop in draft.drops for at in range(drop.at, drop.end)}
+    whole = (step.start for step in draft.steps if step.start not in inside)
+    starts = sorted({*whole, *(drop.at for drop in draft.drops)})
     return [at for at in starts if at == draft.start or not (messages[at].attached or messages[at].role == "system")]
 
 

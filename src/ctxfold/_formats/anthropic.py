@@ -71,6 +71,9 @@ class Anthropic(Format):
                 return replace(part, kind=Kind.MEDIA, name="document", text="\n".join(texts))
         return media.in_block(block, path) or opaque(block, path)
 
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": schema}
+
     def answer(self, call: Part, original: Json, error: str) -> Json:
         result = {"type": "tool_result", "tool_use_id": call.id, "content": error, "is_error": True}
         return {"role": "user", "content": [result]}

@@ -75,6 +75,10 @@ class Format(ABC):
     def answer(self, call: Part, original: Json, error: str) -> Json:
         """A message that holds only a failed result for this call, whose original is given too."""
 
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        """A tool's definition."""
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
     def say(self, role: Role, text: str) -> Json:
         """A message that holds only text."""
         return {"role": role, self.content_key: text}

@@ -54,6 +54,9 @@ class Bedrock(Format):
             return replace(opaque(block, path, Kind.MEDIA), name=kind)
         return Part(Kind.OTHER, path) if kind == "cachePoint" else opaque(block, path)
 
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"toolSpec": {"name": name, "description": description, "inputSchema": {"json": schema}}}
+
     def answer(self, call: Part, original: Json, error: str) -> Json:
         # Only some models take a `status`.
         return {"role": "user", "content": [{"toolResult": {"toolUseId": call.id, "content": [{"text": error}]}}]}

@@ -68,6 +68,9 @@ class Gemini(Format):
         # A signature is billed as input, and must go back on the very part that it came with.
         return replace(part, rigid=True, extra_tokens=part.extra_tokens + signature // 4)
 
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"functionDeclarations": [{"name": name, "description": description, "parametersJsonSchema": schema}]}
+
     def answer(self, call: Part, original: Json, error: str) -> Json:
         id = {"id": call.id} if _get(original, "function_call").get("id") else {}
         key = "function_response" if "function_call" in original else "functionResponse"

@@ -86,6 +86,9 @@ class OpenAIResponses(Format):
                 return media.part(path, "document", block.get("file_data"))
         return media.in_block(block, path) or opaque(block, path)
 
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
     def answer(self, call: Part, original: Json, error: str) -> Json:
         kind = original["type"]
         outputs: dict[str, Json] = {

@@ -57,6 +57,9 @@ class Pi(Format):
                 return thinking(path, block.get("thinking"), block.get("thinkingSignature"))
         return media.in_block(block, path) or opaque(block, path)
 
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "parameters": schema}
+
     def answer(self, call: Part, original: Json, error: str) -> Json:
         content = [self.text_block(error)]
         return {"role": "toolResult", "toolCallId": call.id, "toolName": call.name, "content": content, "isError": True}

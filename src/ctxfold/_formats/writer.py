@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._core import markers
 from .._core.data import Json, Path, value_at
-from .._core.edits import Edit, Edits, Fold, Mend, Omit, Replace
+from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Replace
 from .._core.history import History, Kind, Step
 from .base import Format
 
@@ -50,12 +50,14 @@ class Writer:
     def _run(self, at: int) -> Run:
         if at not in self.edits:
             return Run(at, at + 1, [self.original(at)])
-        for edit in self.edits[at]:
-            if isinstance(edit, Fold):
-                return self._fold(edit)
-            if isinstance(edit, Mend):
-                step = next(step for step in reversed(self.history.steps) if step.start <= at)
-                return Run(at, step.end, self._mend(step))
+        wide = {type(edit): edit for edit in self.edits[at]}
+        if isinstance(fold := wide.get(Fold), Fold):
+            return self._fold(fold)
+        if isinstance(drop := wide.get(Drop), Drop):
+            return self._drop(drop)
+        if Mend in wide:
+            step = self.history.step_at(at)
+            return Run(at, step.end, self._mend(step))
         return Run(at, at + 1, [self._message(at)])
 
     def _message(self, at: int, without: Sequence[int] = ()) -> Json:
@@ -108,6 +110,15 @@ class Writer:
             early, late = ([note for role, note in notes if (role == "system") == is_late] for is_late in (False, True))
             messages = self._joined([*early, *following.messages, *late, *kept])
         return Run(fold.at, following.end, messages)
+
+    def _drop(self, drop: Drop) -> Run:
+        messages: list[Json] = []
+        for at in drop.kept:
+            end = self.history.step_at(at).end
+            while at < end:
+                _, at, more, _ = self._run(at)
+                messages += more
+        return Run(drop.at, at, messages)
 
     def _joined(self, messages: list[Json]) -> list[Json]:
         joined = messages[:1]

@@ -17,6 +17,7 @@ from .working_set import working_set
 
 # Shares of the allowance.
 _EARLIER, _STANDING, _PLAN, _FAILURES, _FILES, _STEPS, _CONCLUSIONS = 0.4, 0.05, 0.05, 0.04, 0.05, 0.04, 0.05
+_NOTES = 0.25  # The agent has given up the steps behind these, so they are all that it knows of them.
 _STEPS_WITHOUT_FILES = 0.25  # Then the calls are the only record of what has been done.
 _NAMES = 0.3  # Of what is left for them and the working set.
 _MOST_NAMES = 0.15  # Of the room. A bare list of words helps a model little.
@@ -37,6 +38,7 @@ def write(draft: Draft, end: int, allowance: int, most: int, wording: Wording, b
     mid_turn = bool(asked) and asked[-1].status == "in_progress"
     go_on = config.continuation or wording["mid_turn" if mid_turn else "new_turn"]
     stored = wording["stored_in"].format(folder=draft.terms.folder) if draft.terms.folder else wording["stored"]
+    stored = wording["stored_tool"].format(tool=tool) if (tool := draft.terms.recall_tool()) else stored
     opening, closing = wording["intro"], f"{config.recall_hint or stored}\n{go_on}"
     if bare or most < _FULL_FRAME:
         opening, closing = wording["bare"], config.continuation or ""
@@ -66,6 +68,7 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
         (ledger.summary, 1),
         (ledger.earlier, _EARLIER),
         (ledger.standing, _STANDING),
+        (ledger.notes, _NOTES),
         (ledger.plan, _PLAN),
         (ledger.failures, _FAILURES),
         (ledger.files, _FILES),
@@ -100,5 +103,5 @@ def _as_folded(draft: Draft, turn: Turn, end: int) -> Turn:
 
 
 def _tail_texts(draft: Draft, end: int) -> list[str]:
-    spots = (spot for spot in draft.history.spots(end) if spot.part.kind is not Kind.THINKING)
+    spots = (spot for spot in draft.spots(end) if spot.part.kind is not Kind.THINKING)
     return [getattr(draft.edit_of(spot), "text", spot.part.text) for spot in spots]

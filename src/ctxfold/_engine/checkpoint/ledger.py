@@ -5,7 +5,7 @@ from functools import cached_property
 from math import log
 from typing import NamedTuple
 
-from ..._core.history import Kind, Source
+from ..._core.history import COMPLETE_FOCUS, Kind, Source
 from ..actions import Action, actions, safe
 from ..clip import fair_share, one_line, shorten
 from ..draft import Draft
@@ -28,10 +28,10 @@ class Age(NamedTuple):
 class Ledger:
     """Each method returns one section within a limit in tokens, or nothing."""
 
-    def __init__(self, draft: Draft, end: int, wording: Wording) -> None:
+    def __init__(self, draft: Draft, end: int, wording: Wording, start: int = 0) -> None:
         self.draft, self.end, self.wording = draft, end, wording
         self.history, self.config, self.count = draft.history, draft.terms.config, draft.terms.count
-        self.steps = [step for step in draft.history.steps if step.end <= end]
+        self.steps = [step for step in draft.history.steps if start <= step.start and step.end <= end]
 
     @cached_property
     def timeline(self) -> list[tuple[int, Action]]:
@@ -89,6 +89,12 @@ class Ledger:
         }
         return self._quoted("standing", [("-", text) for text in newest.values()], limit)
 
+    def notes(self, limit: int) -> str:
+        """What the agent wrote when it completed each focus."""
+        calls = (action for _, action in self.timeline if action.name.endswith(COMPLETE_FOCUS))
+        texts = (action.text("summary") for action in (calls if self.history.focused else ()))
+        return self._quoted("notes", [("-", text) for text in texts if text], limit)
+
     def plan(self, limit: int) -> str:
         """The todo list. If it is too long, finished items go first."""
         items = plan(action for _, action in self.timeline)
@@ -104,7 +110,7 @@ class Ledger:
         for time, step in reversed(list(enumerate(self.history.steps))):
             for action in reversed(actions(step, self.config)) if self.timeline else ():
                 attempt = action.brief
-                if action.failed and step.end <= self.end:
+                if action.failed and self.steps[0].start <= step.start < self.end:
                     found.setdefault(attempt, (attempt in succeeded, time, action))
                 elif action.pair.result and not action.failed:
                     succeeded.add(attempt)
