@@ -82,9 +82,8 @@ async def latency(client: aiohttp.ClientSession, upstream: Server) -> None:
                         assert (received < len(data) * 0.9) == (budget < TOKENS and server is not upstream)
                         times[server].append(seconds)
         a, b = (median(t - d for t, d in zip(times[s], times[upstream], strict=True)) for s in (ours, theirs))
-        print(
-            f"{label:18}ctxfold{a * 1e3:6.2f} ms, cliff{b * 1e3:6.2f} ms, ratio {a / b:.2f}, {len(times[ours])} requests"
-        )
+        added = f"ctxfold{a * 1e3:6.2f} ms, cliff{b * 1e3:6.2f} ms, ratio {a / b:.2f}"
+        print(f"{label:18}{added}, {len(times[ours])} requests")
 
 
 async def streams(client: aiohttp.ClientSession, upstream: Server) -> None:

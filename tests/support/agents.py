@@ -5,6 +5,7 @@ They come from the folder in TEST_REAL_PARTS, which `.ci/real-parts` fills.
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
@@ -26,13 +27,21 @@ def real_part(path: str) -> Path:
     return _PARTS / path
 
 
-class Agent(ABC):
-    """An agent whose home and working folder are under `folder`, and whose model is at `url`, without `/v1`."""
+class AgentFailed(Exception):
+    """The agent's exit status was not 0. The message is the end of what it printed."""
 
-    command: ClassVar[str]
+
+class Agent(ABC):
+    """An agent whose home and working folder are under `folder`, and whose model is at `url`, without `/v1`.
+
+    `recipe` has the settings and the command line of its last run, as a user would write them.
+    """
+
+    path: ClassVar[str]
 
     def __init__(self, folder: Path, url: str, format: str = "openai-responses") -> None:
-        self.program = real_part(f"node_modules/.bin/{self.command}")
+        self.program = real_part(self.path)
+        self.recipe: list[str] = []
         self.url, self.format = url, format
         self.home, self.work = folder / "home", folder / "work"
         self.home.mkdir(parents=True)
@@ -55,8 +64,11 @@ class Agent(ABC):
     def _configure(self, path: str, text: str) -> None:
         (self.home / path).parent.mkdir(parents=True, exist_ok=True)
         (self.home / path).write_text(text, encoding="utf-8")
+        self.recipe = [f"~/{path}", text]
 
     def _start(self, *arguments: str, **variables: str) -> str:
+        words = [*(f"{name}={value}" for name, value in variables.items()), self.program.name, *arguments]
+        self.recipe.append(shlex.join(words))
         node = shutil.which("node", path=self.program.parents[2] / "node" / "bin") or shutil.which("node")
         assert node, "Node is missing: run .ci/real-parts"
         done = subprocess.run(
@@ -68,14 +80,15 @@ class Agent(ABC):
             encoding="utf-8",
             timeout=180,
         )
-        assert done.returncode == 0, done.stderr
+        if done.returncode:
+            raise AgentFailed(done.stdout[-2000:] + done.stderr[-2000:])
         return done.stdout
 
 
 class Pi(Agent):
     """It speaks any of the three formats."""
 
-    command = "pi"
+    path = "node_modules/.bin/pi"
 
     def run(self, task: str, resume: bool = False) -> str:
         api = {"openai-chat": "openai-completions", "anthropic": "anthropic-messages"}.get(self.format, self.format)
@@ -92,7 +105,7 @@ class Pi(Agent):
 class Codex(Agent):
     """It speaks only Responses."""
 
-    command = "codex"
+    path = "node_modules/.bin/codex"
 
     def run(self, task: str, resume: bool = False) -> str:
         self._configure(".codex/config.toml", _CODEX_CONFIG.format(url=self.url))
@@ -103,7 +116,28 @@ class Codex(Agent):
         return Call("exec_command", {"cmd": command, "login": False})
 
 
-_CODEX_CONFIG = """
+class Mini(Agent):
+    """mini-swe-agent, on Chat Completions. It keeps no session, and ends a task by running `SUBMIT`."""
+
+    path = "python/bin/mini"
+    SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+
+    def run(self, task: str, resume: bool = False) -> str:
+        assert not resume
+        return self._start(
+            *("-y", "--exit-immediately", "-m", "openai/m", "-t", task),
+            OPENAI_BASE_URL=f"{self.url}/v1",
+            OPENAI_API_KEY="dummy",
+            MSWEA_CONFIGURED="1",
+            MSWEA_COST_TRACKING="ignore_errors",
+            LITELLM_LOCAL_MODEL_COST_MAP="True",
+        )
+
+    def shell(self, command: str) -> Call:
+        return Call("bash", {"command": command})
+
+
+_CODEX_CONFIG = """\
 model = "m"
 model_provider = "p"
 model_providers.p = {{ name = "p", base_url = "{url}/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }}
