@@ -1,7 +1,7 @@
 """`Compactor`, the public face of the driver."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -43,6 +43,7 @@ class Compactor:
         self,
         messages: Any,
         *,
+        plan: Sequence[str] | None = None,
         system: Any = None,
         tools: Any = None,
         format: str | None = None,
@@ -51,15 +52,19 @@ class Compactor:
     ) -> View:
         """Return what to send for a message list or a request body, compacting it if it is due.
 
-        `system` and `tools` are counted, and not returned. Raises `CannotFit` if nothing can make it fit.
+        `plan` lists the steps still to do. `system` and `tools` are counted, and not returned.
+        Raises `CannotFit` if nothing can make it fit.
         """
-        return self._driver.view(open_request(messages, format, system, tools), _owner(scope, conversation), Ask())
+        return self._driver.view(
+            open_request(messages, format, system, tools), _owner(scope, conversation), Ask(None, _plan(plan))
+        )
 
     def compact(
         self,
         messages: Any,
         *,
         focus: str | None = None,
+        plan: Sequence[str] | None = None,
         system: Any = None,
         tools: Any = None,
         format: str | None = None,
@@ -68,7 +73,9 @@ class Compactor:
     ) -> View:
         """Like `prepare`, but compact now, whatever the size. What matches `focus` is likelier to stay."""
         return self._driver.view(
-            open_request(messages, format, system, tools), _owner(scope, conversation), Ask(checks.text(focus or ""))
+            open_request(messages, format, system, tools),
+            _owner(scope, conversation),
+            Ask(checks.text(focus or ""), _plan(plan)),
         )
 
     def call(self, send: Callable[[Any], T], request: Any, **options: Any) -> T:
@@ -189,13 +196,19 @@ class Compactor:
         self,
         request: Any,
         *,
+        plan: Sequence[str] | None = None,
         system: Any = None,
         tools: Any = None,
         format: str | None = None,
         scope: str = "",
         conversation: str | None = None,
     ) -> Attempts:
-        return Attempts(self._driver, open_request(request, format, system, tools), _owner(scope, conversation), Ask())
+        return Attempts(
+            self._driver,
+            open_request(request, format, system, tools),
+            _owner(scope, conversation),
+            Ask(None, _plan(plan)),
+        )
 
 
 def _owner(scope: str, conversation: str | None = None) -> Owner:
@@ -203,3 +216,11 @@ def _owner(scope: str, conversation: str | None = None) -> Owner:
         if not isinstance(value, str) or not value.isprintable() or (name == "conversation" and not value):
             raise InvalidInput(f"{name}: expected printable text, not {value!r:.40}")
     return Owner(scope, conversation)
+
+
+def _plan(plan: object) -> tuple[str, ...] | None:
+    if plan is None:
+        return None
+    if not isinstance(plan, (list, tuple)) or not all(isinstance(item, str) for item in plan):
+        raise InvalidInput(f"plan: expected a list of the steps still to do, as text, not {plan!r:.40}")
+    return tuple(item[:1000] for item in plan)

@@ -93,6 +93,8 @@ class Config:
     continuation: str | None = _setting(None, checks.text, "Replaces the checkpoint's last line, on how to go on.")
     recall_hint: str | None = _setting(None, checks.text, "Tells the agent how it can recall a ref.")
     stub_paths: bool = _setting(False, checks.switch, "Whether stubs give the path of the original in a folder store.")
+    plan_steps: int = _setting(5, checks.number, "How many open items of the plan steer a compaction.")
+    ranker: str | os.PathLike[str] | None = _setting(None, checks.path, "A file from ctxfold train.")
     recent_files: int | None = _setting(None, checks.number, "The working set is this many files, the last ones read.")
     file_tokens: int = _setting(5000, checks.size, "Most tokens for each of those files.")
     read_file: Callable[[str], str | None] | None = _setting(None, checks.function, "Gives a path's present text.")

@@ -3,10 +3,17 @@
 The odds of one sighting are `exp` of the weighted sum of its features. A name's odds add up over its sightings.
 """
 
+import json
+import os
 from collections.abc import Mapping
 from math import exp
 
+from .data import parse
+from .errors import InvalidInput
+
 Features = Mapping[str, float]
+_FORMAT, _VERSION = "ctxfold-ranker", 1
+_LARGEST = 1_000_000  # Bytes.
 
 
 class Ranker:
@@ -14,6 +21,31 @@ class Ranker:
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         self.weights = weights
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Ranker":
+        """Read a file that `dump` wrote."""
+        try:
+            with open(path, "rb") as file:
+                data = parse(file.read(_LARGEST))
+        except OSError as error:
+            raise InvalidInput(f"ranker: {path}: {error.strerror}") from None
+        if not isinstance(data, dict) or data.get("format") != _FORMAT:
+            raise InvalidInput(f"ranker: {path}: not a file that ctxfold train wrote")
+        if data.get("version") != _VERSION:
+            raise InvalidInput(
+                f"ranker: {path}: it has version {data.get('version')!r:.20}; upgrade ctxfold to read it"
+            )
+        weights = data.get("weights")
+        if not isinstance(weights, dict) or not all(
+            type(w) in (int, float) and abs(w) <= 100 for w in weights.values()
+        ):
+            raise InvalidInput(f"ranker: {path}: the weights must be numbers from -100 to 100")
+        return cls(weights)
+
+    def dump(self) -> str:
+        """The text of a file."""
+        return json.dumps({"format": _FORMAT, "version": _VERSION, "weights": dict(self.weights)}, indent=2) + "\n"
 
     def odds(self, features: Features) -> float:
         """The odds for one sighting. Those of disjoint sets of features multiply."""
@@ -51,5 +83,8 @@ DEFAULT = Ranker(
         "block.changes": 0.3,
         "block.edited": 0.9,
         "block.stale": -1.5,
+        # Set by choice: what the focus or the plan is about comes before all else.
+        "name.wanted": 5.0,
+        "block.wanted": 5.0,
     }
 )

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import _engine
 from .._core.config import Config, policy
 from .._core.counting import counter, remembering
+from .._core.data import digest
 from .._core.edits import Edits
 from .._core.history import History, Kind
+from .._core.ranker import DEFAULT, Ranker
 from .._core.report import LayerReport, Report, SummaryReport, View
 from .._engine.draft import Draft
 from .._engine.fold import summary_ahead, summary_wanted
@@ -36,6 +38,7 @@ class Ask(NamedTuple):
 
     focus: str | None = None
     """Even an empty one asks for a compaction now."""
+    plan: tuple[str, ...] | None = None
     config: Config | None = None
     """Tighter limits than the compactor's own."""
     refused_thinking: bool = False
@@ -59,7 +62,8 @@ class Driver:
         self.store = open_store(config.store)
         self.archive = Archive(self.store, Reader(self.count, config.tool_output), self.policy)
         self.anchors, self.limits = Anchors(), Limits()
-        self._last_seen: Cache[float] = Cache(10_000)
+        self.ranker = Ranker.load(config.ranker) if config.ranker else DEFAULT
+        self._last_seen: Cache[tuple[float, str | None]] = Cache(10_000)
         self._summaries: Summaries | None = None
         if config.summarizer:
             from . import summaries
@@ -103,14 +107,18 @@ class Driver:
         request, history = unfolded.request, unfolded.given.history
         config = self.limits.applied(ask.config or self.config, owner, request)
         terms = terms_for(config, request, self.count, unfolded.given.original)
-        now, before = time.time(), self._last_seen.get(owner)
-        self._last_seen.put(owner, now)
+        now, items = time.time(), [digest(item) for item in ask.plan or ()]
+        before, was_next = self._last_seen.get(owner) or (now, None)
+        self._last_seen.put(owner, (now, items[0] if items else None))
         focus = commanded(history) if ask.commands else ask.focus
         terms = replace(
             terms,
             calibration=self.anchors.calibration(owner, request.model, history, terms),
-            cache_expired=before is not None and now - before > config.cache_ttl,
+            cache_expired=now - before > config.cache_ttl,
             folder=self.store.folder(owner) if config.stub_paths else None,
+            ranker=self.ranker,
+            plan=ask.plan,
+            plan_advanced=was_next is not None and was_next not in items,
             refused_thinking=ask.refused_thinking,
             forced=focus is not None,
             focus=focus or "",

@@ -7,8 +7,8 @@ from .._core.data import readable, well_formed
 from .._core.edits import Replace
 from .._core.history import Kind, Spot
 from .._core.report import some
-from .._core.words import relevance
 from .actions import Action, actions
+from .checkpoint.wants import matches, wants
 from .clip import one_line
 from .draft import Draft, Proposal
 from .tail import tail_start
@@ -116,6 +116,7 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
     # A checkpoint keeps the best of the last two, and a stub keeps none of them.
     last = _OUTPUT if "fold" in draft.terms.config.layers else 2 * _FAILURE
     ranked: list[tuple[int, Spot, Action | None]] = []
+    wanted = _wanted(draft)
     repeated: set[str] = set()
     renewed: set[tuple[str, str]] = set()
     for step in reversed(draft.steps):
@@ -125,7 +126,7 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
                 duplicate = spot.part.text in repeated and not spot.part.images
                 record = action.kind in ("read", "other") and not spot.part.images
                 rank = _FAILURE if action.failed else _RECORD if record else _OUTPUT
-                rank = _SPENT if superseded or duplicate else rank + _FAILURE * _in_focus(draft, spot)
+                rank = _SPENT if superseded or duplicate else rank + _FAILURE * (spot[:2] in wanted)
                 ranked.append((rank, spot, action))
                 if not draft.edit_of(spot):
                     repeated.add(spot.part.text)
@@ -138,5 +139,10 @@ def _candidates(draft: Draft, end: int) -> Iterator[tuple[Spot, Action | None]]:
             yield spot, cause
 
 
-def _in_focus(draft: Draft, spot: Spot) -> bool:
-    return bool(draft.terms.focus) and relevance(draft.terms.focus, spot.part.text) > 0
+def _wanted(draft: Draft) -> set[tuple[int, int]]:
+    """The results that the focus or the plan's next items are about."""
+    if not (queries := wants(draft)):
+        return set()
+    pairs = [(call, result) for step in draft.steps for call, result in step.pairs if result]
+    texts = [f"{call.part.text[:200]}\n{result.part.text}" for call, result in pairs]
+    return {pairs[at][1][:2] for at in matches(queries, texts)}

@@ -59,6 +59,10 @@ class Terms:
     """The name under which the agent has ctxfold's tool, if it has."""
     summary: tuple[str, int] | None = None
     """A model's summary, and how many messages it covers."""
+    plan: tuple[str, ...] | None = None
+    """The steps still to do, if the caller has said."""
+    plan_advanced: bool = False
+    """The step that was next on the request before is done."""
     refused_thinking: bool = False
     forced: bool = False
     focus: str = ""

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from .._core.history import History
 from .._core.speakers import typed
+from .checkpoint.plan import at_milestone
 from .cost import pays
 from .draft import Draft
 
 _COMMAND = re.compile(r"(?:/|ctxfold: *)compact(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_NEARLY = 0.9  # Of the trigger. From here on, a finished item of the plan starts a compaction.
 _PROGRESS = 0.1  # Of the trigger. With less than this added, another compaction would only spoil the cache.
 
 
@@ -38,6 +40,8 @@ def decide(draft: Draft) -> Verdict:
         cause = "over the trigger"
     elif config.trigger_turns and (turns := len(turn_starts(draft.history, draft.start))) > config.trigger_turns:
         cause = f"{turns} turns in view"
+    elif config.plan_steps and draft.used > _NEARLY * draft.trigger and at_milestone(draft):
+        cause = "near the trigger, and an item of the plan is finished"
     elif config.timing == "cost" and (saving := pays(draft, last)):
         cause, aim = saving
     else:
@@ -48,7 +52,7 @@ def decide(draft: Draft) -> Verdict:
     if last and config.cooldown_turns and len(turn_starts(draft.history, last)) < config.cooldown_turns:
         return Verdict(False, f"{cause}, but cooling down for {config.cooldown_turns} turns", held=True)
     if last >= length or (
-        last and cause == "over the trigger" and draft.used_from(max(last, draft.start)) < _PROGRESS * draft.trigger
+        last and "trigger" in cause and draft.used_from(max(last, draft.start)) < _PROGRESS * draft.trigger
     ):
         return Verdict(False, f"{cause}, but the last compaction could shrink it no further", held=True)
     return Verdict(True, cause, aim=aim)

@@ -1,5 +1,6 @@
 """Where a history can be cut, and which recent steps a compaction leaves alone."""
 
+from .checkpoint.plan import milestones
 from .draft import Draft
 from .gate import turn_starts
 
@@ -20,6 +21,7 @@ def cuts(draft: Draft) -> list[int]:
 def tail_start(draft: Draft, amount: int | None = None) -> int:
     """The first message of the tail, which always has the newest step."""
     config, messages = draft.terms.config, draft.history.messages
+    prefers_milestone = amount is None and config.plan_steps
     amount = draft.amount(config.tail) if amount is None else amount
     wanted = len(messages) - config.tail_messages
     if draft.terms.summary:  # What came after it is in no summary.
@@ -35,4 +37,6 @@ def tail_start(draft: Draft, amount: int | None = None) -> int:
         if size > _MOST * draft.room or not (size <= amount or start > wanted or stretched):
             break
         start, replies = at, replies + (messages[at].role == "assistant")
-    return start
+    # The step that ticks an item off begins the next one, so a tail that starts there splits no piece of work.
+    near = [at for at in earlier if at <= start and draft.used_from(at) <= min(_STRETCH * amount, _MOST * draft.room)]
+    return max(milestones(draft).intersection(near), default=start) if near and prefers_milestone else start

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..._core.history import Kind
 from ..draft import Draft
+from .blocks import spans
 from .ledger import Ledger
 from .names import names
 from .requests import requests
@@ -84,10 +85,11 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
     if left > 6 * _HEADING:
         tail = "\n".join(_tail_texts(draft, ledger.end))
         for_names = min(int(_NAMES * left), int(_MOST_NAMES * draft.room))
-        working = working_set(ledger, left - for_names - 3 * _HEADING, tail)
+        candidates = spans(ledger, for_text := left - for_names - 3 * _HEADING)
+        working = working_set(ledger, candidates, for_text, tail)
         left -= count(working)
         for_names = min(left, int(_MOST_NAMES * draft.room)) - _HEADING
-        named = names(ledger, for_names, "\n".join([requested, *short, working, tail]))
+        named = names(ledger, candidates, for_names, "\n".join([requested, *short, working, tail]))
         left -= count(named)
     if left > allowance // 10 > 0:
         whole = count(requested) + left - _HEADING

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import log
@@ -13,15 +13,18 @@ from ..._core.ranker import Features
 from ..actions import Action, safe
 from .files import Change, File, Piece
 from .ledger import Ledger
+from .wants import matches, wants
 
 SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
-# Up to ten lines, ending early at a blank one or after a long one.
-_BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.*\n")
+# Up to ten lines, ending early at a blank one, or else a piece of a long line.
+_BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.{0,900}+\n|.{300,900}[,;.] |.{1,900}")
 _CANDIDATES = 15  # Characters to consider for each token of the limit.
+_SEARCHED, _MOST_SEARCHED = 300_000, 4_000_000  # Characters to search for a plan, and for a focus.
+_WANTED = 2  # Characters of matches for each token of the limit. All else keeps the rest as its floor.
 _READ_AGAIN = 5
 _OUTPUTS = ("search", "run", "other")
 _CHANGES = 40  # The newest of a file's, whose blocks are looked for.
-_EDITED = {"block.edited": 1}
+_EDITED: Features = {"block.edited": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,34 @@ class Span(NamedTuple):
     piece: int
     features: Features
     blocks: list[str]
-    extras: Mapping[int, Features]
+    extras: dict[int, Features]
     """More features, for some of the blocks."""
 
 
-def spans(ledger: Ledger, limit: int) -> Iterator[Span]:
-    """The newest sources' blocks, several times as many as `limit` tokens would hold."""
-    ages, unread = ledger.ages, _CANDIDATES * limit
+def spans(ledger: Ledger, limit: int) -> list[Span]:
+    """The newest sources' blocks, several times what `limit` tokens would hold, and older ones that are wanted."""
+    queries, characters = wants(ledger.draft), _CANDIDATES * limit
+    if ledger.draft.terms.focus or ledger.config.recent_files is not None:
+        characters = _MOST_SEARCHED
+    found = list(_spans(ledger, max(characters, _SEARCHED) if queries else characters))
+    if queries:
+        titles = [_title(span.source) for span in found]
+        places = [(number, at) for number, span in enumerate(found) for at in range(len(span.blocks))]
+        spare = _WANTED * limit
+        for place, share in matches(queries, [f"{titles[n]}\n{found[n].blocks[at]}" for n, at in places]).items():
+            span, at = found[places[place][0]], places[place][1]
+            span.extras[at] = {**span.extras.get(at, {}), "block.wanted": share}
+            if (spare := spare - len(span.blocks[at])) < 0:
+                break
+    return found
+
+
+def _title(source: Source) -> str:
+    return source.item.path.rpartition("/")[2] if isinstance(source.item, File) else source.item.brief
+
+
+def _spans(ledger: Ledger, unread: int) -> Iterator[Span]:
+    ages = ledger.ages
     for source in _sources(ledger):
         item, changes = source.item, list[str]()
         shared = {"block": 1, "block.turns": ages[source.time].turns}
@@ -63,7 +87,7 @@ def spans(ledger: Ledger, limit: int) -> Iterator[Span]:
             edited = dict.fromkeys(_holding(changes[-_CHANGES:], piece.text, blocks), _EDITED)
             yield Span(source, number, features, blocks, edited)
             unread -= len(piece.text)
-        if unread < 0 and not ledger.draft.terms.focus and ledger.config.recent_files is None:
+        if unread < 0:
             break
 
 
@@ -89,7 +113,7 @@ def _sources(ledger: Ledger) -> Iterator[Source]:
                 yield Source(item, item.pieces, time, "stale" * item.stale)
             else:
                 yield Source(item, [Piece(safe(text, ledger.config), time, 1, whole=True)], time, "fresh")
-        elif len(item.output) > 40 and not (item.pair.result and ledger.draft.protected(item.pair.result.at)):
+        elif len(item.output) > SIGNIFICANT and not (item.pair.result and ledger.draft.protected(item.pair.result.at)):
             yield Source(item, [Piece(item.output, time, whole=True)], time)
 
 

@@ -10,7 +10,7 @@ from ..actions import Action, actions, safe
 from ..clip import fair_share, one_line, shorten
 from ..draft import Draft
 from .files import File, files
-from .plan import plan
+from .plan import DONE, plan
 from .requests import RULE
 from .turns import reply_text, said
 from .wording import Wording, affordable, quote, section
@@ -97,9 +97,9 @@ class Ledger:
 
     def plan(self, limit: int) -> str:
         """The todo list. If it is too long, finished items go first."""
-        items = plan(action for _, action in self.timeline)
-        done = [item for item in reversed(items) if item.startswith("- [x]")]
-        ranked = [*(item for item in items if not item.startswith("- [x]")), *done]
+        items = plan(self.draft, self.steps)
+        done = [item for item in reversed(items) if item.startswith(DONE)]
+        ranked = [*(item for item in items if not item.startswith(DONE)), *done]
         kept = set(affordable(ranked, limit, self.count))
         return section(self.wording["plan"], (item for item in items if item in kept))
 

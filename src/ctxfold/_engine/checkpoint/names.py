@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import log
 from typing import NamedTuple
 
 from ..._core.history import Step
 from ..._core.ranker import Features
-from ..._core.words import relevance
 from ..actions import actions, safe
 from ..draft import Draft
+from .blocks import Span
 from .ledger import Ledger
 from .turns import reply_text, said
 from .wording import section
@@ -56,8 +56,19 @@ def names_in(text: str) -> dict[str, str]:
     return found
 
 
-def sightings(ledger: Ledger) -> Iterator[tuple[Mention, Features]]:
-    """The mentions in recent steps, newest first, each with the features that change as it ages."""
+def sightings(ledger: Ledger, candidates: Sequence[Span]) -> Iterator[tuple[Mention, Features]]:
+    """The mentions in recent steps, newest first, each with the features that change as it ages.
+
+    A name in a block that is wanted has one more.
+    """
+    for span in candidates:
+        for at, extra in span.extras.items():
+            if (share := extra.get("block.wanted")) and (found := tuple(names_in(span.blocks[at]))):
+                item = span.source.item
+                yield (
+                    Mention(found, _source(item.path) or getattr(item, "name", ""), {}, 1),
+                    {"name": 1, "name.wanted": share},
+                )
     draft, messages = ledger.draft, ledger.history.messages
     unread = min(_READ_BACK * draft.room, _MOST_READ)
     for age, step in zip(reversed(ledger.ages), reversed(ledger.history.steps), strict=True):
@@ -70,10 +81,10 @@ def sightings(ledger: Ledger) -> Iterator[tuple[Mention, Features]]:
             break
 
 
-def names(ledger: Ledger, limit: int, shown: str) -> str:
+def names(ledger: Ledger, candidates: Sequence[Span], limit: int, shown: str) -> str:
     """The best names that `shown` lacks, grouped under where they came from."""
     count, groups = ledger.count, defaultdict[str, list[str]](list)
-    scores, sources = _scores(ledger)
+    scores, sources = _scores(ledger, candidates)
     covered = set(names_in(shown))
     covered.update(*map(_pieces, [name for name in covered if "/" in name or "." in name]))
     worth = {name: score / (len(name) + _COST) for name, score in scores.items() if name not in covered}
@@ -87,11 +98,11 @@ def names(ledger: Ledger, limit: int, shown: str) -> str:
     return section(ledger.wording["names"], (f"- {source}: {' '.join(found)}" for source, found in groups.items()))
 
 
-def _scores(ledger: Ledger) -> tuple[dict[str, float], dict[str, str]]:
+def _scores(ledger: Ledger, candidates: Sequence[Span]) -> tuple[dict[str, float], dict[str, str]]:
     """Each name's odds, and the source of its likeliest sighting."""
     draft = ledger.draft
-    ranker, focus = draft.terms.ranker, draft.terms.focus
-    rated = [(mention.odds * ranker.odds(aged), mention) for mention, aged in sightings(ledger)]
+    ranker = draft.terms.ranker
+    rated = [(mention.odds * ranker.odds(aged), mention) for mention, aged in sightings(ledger, candidates)]
     rated.sort(key=lambda pair: -pair[0])
     scores: dict[str, float] = {}
     sources: dict[str, str] = {}
@@ -102,10 +113,8 @@ def _scores(ledger: Ledger) -> tuple[dict[str, float], dict[str, str]]:
                 scores[name] += odds
             else:
                 scores[name], sources[name] = odds, source
-        if (unread := unread - len(found)) < 0 and not focus:
+        if (unread := unread - len(found)) < 0:
             break
-    for name in scores if focus else ():
-        scores[name] *= 1 + 30 * relevance(focus, f"{name} {sources[name]}")
     return scores, sources
 
 
@@ -124,6 +133,10 @@ def _pieces(name: str) -> tuple[str, ...]:
     return *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)
 
 
+def _source(path: str) -> str:
+    return "/".join(path.split("/")[-2:])
+
+
 def _mentions(draft: Draft, step: Step) -> list[Mention]:
     if "names" not in step.memo:
         config, ranker = draft.terms.config, draft.terms.ranker
@@ -132,7 +145,7 @@ def _mentions(draft: Draft, step: Step) -> list[Mention]:
             speaker = "user" if passage.source == "typed" else "harness"
             texts.append((safe(passage.text, config), speaker, speaker, "user"))
         for action in actions(step, config):
-            source = "/".join(action.path.split("/")[-2:]) or action.name
+            source = _source(action.path) or action.name
             texts += [(action.said, "call", source, "assistant"), (action.output, action.kind, source, "tool")]
         mentions = []
         for text, origin, source, role in texts:

@@ -2,25 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..._core.redact import REDACTED
-from ..._core.words import relevance
-from .blocks import SIGNIFICANT, Source, Span, spans
+from .blocks import SIGNIFICANT, Source, Span
 from .files import GAP, File
 from .ledger import Ledger
 from .wording import Wording, quote, section
 
 _NUMBERED = re.compile(r"\n *\d+[→\t]")
 _GAPS = re.compile(f"(?:\\n{{1,9}}{GAP}(?=\\n|$))+\\n*")
-_LONGEST = 3000
 _MISSES = 8  # Blocks that did not fit, after which the rest are not tried.
 
 Chosen = dict[tuple[int, int], tuple[str, bool]]
 """By piece and place in it: a block, and whether it ends the piece."""
 
 
-def working_set(ledger: Ledger, limit: int, shown: str) -> str:
+def working_set(ledger: Ledger, candidates: Sequence[Span], limit: int, shown: str) -> str:
     """The best blocks that `shown` lacks, within `limit` tokens."""
     count, wording = ledger.count, ledger.wording
     visible = _significant(_NUMBERED.sub("\n", "\n" + shown))
@@ -28,8 +26,8 @@ def working_set(ledger: Ledger, limit: int, shown: str) -> str:
     everywhere: set[str] = set()
     chosen: dict[Source, Chosen] = {}
     misses, spent = 0, Counter[Source]()
-    for (source, piece, _, blocks, _), at in _ranked(ledger, limit):
-        block = blocks[at] if len(blocks[at]) <= _LONGEST else f"{blocks[at][:_LONGEST]} {GAP}\n"
+    for (source, piece, _, blocks, _), at in _ranked(ledger, candidates):
+        block = blocks[at]
         lines = _significant(block)
         # A file keeps lines that another has too, since an edit must quote its own file.
         new = lines - visible - (seen[source] if isinstance(source.item, File) else everywhere)
@@ -50,18 +48,13 @@ def working_set(ledger: Ledger, limit: int, shown: str) -> str:
     return section(wording["working_set"], (_render(source, chosen[source], wording) for source in ordered))
 
 
-def _ranked(ledger: Ledger, limit: int) -> Iterator[tuple[Span, int]]:
+def _ranked(ledger: Ledger, candidates: Sequence[Span]) -> Iterator[tuple[Span, int]]:
     """Best first. Blocks that are rated alike stay in their order, so that what is kept of them is unbroken."""
-    ranker, focus = ledger.draft.terms.ranker, ledger.draft.terms.focus
+    ranker = ledger.draft.terms.ranker
     rated: list[tuple[float, Span, list[int]]] = []
-    for span in spans(ledger, limit):
+    for span in candidates:
         odds = ranker.odds(span.features)
         better = {at: ranker.odds(features) for at, features in span.extras.items()}
-        if focus:
-            odds *= 1 + 10 * relevance(focus, _title(span.source, ledger.wording))
-            for at, block in enumerate(span.blocks):
-                if share := relevance(focus, block):
-                    better[at] = better.get(at, 1) * (1 + 1000 * share**2)
         rated += [(odds * better[at], span, [at]) for at in sorted(better)]
         rated.append((odds, span, [at for at in range(len(span.blocks)) if at not in better]))
     rated.sort(key=lambda entry: -entry[0])
@@ -81,9 +74,9 @@ def _render(source: Source, chosen: Chosen, wording: Wording) -> str:
     for number, at in sorted(chosen, key=lambda place: (source.pieces[place[0]].line or 1e9, place)):
         piece, (block, is_last) = source.pieces[number], chosen[number, at]
         at_top = expected is None and not at and (piece.line == 1 or piece.whole)
-        parts.append(block if (number, at) == expected or at_top else f"{GAP}\n{block}")
+        parts.append(block if (number, at) == expected or at_top else f"\n{GAP}\n{block}")
         expected = number, at + 1
-    text = "".join(parts) + ("" if piece.whole and is_last else GAP)
+    text = "".join(parts) + ("" if piece.whole and is_last else f"\n{GAP}")
     text = _GAPS.sub(f"\n{GAP}\n", text).strip("\n")
     notes = [
         "excerpts" if GAP in text else "whole",
