@@ -13,6 +13,7 @@ from ..draft import Draft
 from .plan import open_items
 
 _FOCUS = 1.5  # Against 1 for the plan's next item.
+_OWN = 0.5  # An agent's own todo items say less about what it will need than a plan that the caller gives.
 _LATER = 0.93  # Each item counts this much of the one before.
 _WORDS = 24  # Of one query.
 _FAINT = 0.15
@@ -21,7 +22,8 @@ _FAINT = 0.15
 def wants(draft: Draft) -> dict[str, float]:
     """The queries, each with its weight."""
     items = open_items(draft)[: draft.terms.config.plan_steps]
-    found = {item: _LATER**number for number, item in reversed(list(enumerate(items)))}
+    first = _OWN if draft.terms.plan is None else 1
+    found = {item: first * _LATER**number for number, item in reversed(list(enumerate(items)))}
     return found | ({draft.terms.focus: _FOCUS} if draft.terms.focus else {})
 
 
@@ -40,8 +42,9 @@ def matches(queries: Mapping[str, float], texts: Sequence[str]) -> dict[int, flo
         # Where even the best match is weak, none counts for much.
         best = max([most, *evidence.values()])
         for at, amount in evidence.items():
-            found[at] = max(found[at], weight * (amount / best) ** 2)
-    return {at: found[at] for at in sorted(found, key=lambda at: (-found[at], at)) if found[at] > _FAINT}
+            if (share := (amount / best) ** 2) > _FAINT:
+                found[at] = max(found[at], weight * share)
+    return {at: found[at] for at in sorted(found, key=lambda at: (-found[at], at))}
 
 
 def _holders(word: str, texts: Sequence[str]) -> list[int]:
