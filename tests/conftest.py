@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.dialects import DIALECTS, label
+from support.postgres import cluster, database  # noqa: F401
 
 from ctxfold._cli import main
 

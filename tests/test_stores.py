@@ -26,8 +26,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
 
 
-@pytest.fixture(params=["memory", "folder"])
+@pytest.fixture(params=["memory", "folder", pytest.param("postgres", marks=pytest.mark.xdist_group("postgres"))])
 def store(request, tmp_path):
+    if request.param == "postgres":
+        return open_store(request.getfixturevalue("database"))
     return open_store(tmp_path / "store" if request.param == "folder" else None)
 
 
@@ -104,6 +106,67 @@ def test_gc_removes_whole_conversations_and_keeps_what_another_uses(store):
     assert store.held(Owner("team"), ["aa", "ann", "bob"]) == {"aa", "bob"}
     assert store.original(Owner("team"), "aa") == "shared"
     assert [hit.ref for hit in store.search(Owner("team"), "private", 5)] == ["bob"]
+
+
+@pytest.mark.parametrize("use", ["held", "find"])
+@pytest.mark.parametrize("reader", [BOB, Owner("team")])
+def test_finding_a_key_is_a_use_and_missing_one_is_not(store, use, reader):
+    for owner in (ANN, BOB):
+        store.put(owner, {}, {owner.conversation: {}})
+    time.sleep(0.03)
+    moment = time.time() - 0.015
+    assert getattr(store, use)(reader, ["bob"]) and not getattr(store, use)(ANN, ["none"])
+    assert store.gc(moment) == 1
+    assert store.owners() == [BOB]
+
+
+def test_owners_are_listed_and_gc_can_keep_to_some_scopes(store):
+    assert store.owners() == [] and store.gc(time.time()) == 0
+    odd = Owner("%_\0" + random.Random(0).randbytes(5000).hex(), "\0三'")
+    others = {ANN, Owner("a-proxy-1", "c")}
+    for owner in (Owner("proxy-1", "c"), Owner("proxy-2", "c"), odd, *others):
+        store.put(owner, {"aa": "text"}, {})
+    later = time.time() + 1
+    assert store.gc(later - 60, "proxy-") == 0 and store.gc(later, "proxy-") == 2
+    assert set(store.owners()) == {odd, *others}
+    assert store.gc(later, "%_") == 1
+    assert sorted(store.owners()) == sorted(others)
+
+
+def test_only_a_folder_store_has_files(store, request):
+    store.put(ANN, {"aa": "text"}, {})
+    if request.node.callspec.params["store"] == "folder":
+        assert Path(store.folder(ANN), "aa.txt").read_text() == "text" and store.folder(ANN) != store.folder(BOB)
+    else:
+        assert store.folder(ANN) is None
+
+
+def test_nothing_and_ten_megabytes_are_both_kept(store):
+    text = random.Random(0).randbytes(5_000_000).hex() + "\0\udc00"
+    store.put(ANN, {}, {})
+    store.put(ANN, {"aa": text, "bb": ""}, {"k": {"text": text, "image": b"\xff\0"}})
+    assert (store.original(ANN, "aa"), store.original(ANN, "bb")) == (text, "")
+    assert store.find(ANN, ["aa", "k"]) == {"k": {"text": text, "image": b"\xff\0"}}
+    assert (store.held(ANN, []), store.find(ANN, []), store.original(ANN, "k")) == (set(), {}, None)
+
+
+@pytest.mark.parametrize(
+    ("query", "refs"),
+    [
+        ("connecting", ["stem"]),
+        ("CAFE", ["accent"]),
+        ("after\0\ud83d", ["odd"]),
+        ("я" * 1400, ["long"]),
+        ("queue zebra", ["rare", "common", "common"]),
+        ("':* & !(\\", []),
+    ],
+    ids=range(6),
+)
+def test_search_matches_forms_of_a_word_and_favours_rare_ones(store, query, refs):
+    store.put(ANN, {"stem": "it connected", "accent": "un café", "odd": "\0\ud83d after", "none": "..."}, {})
+    assert store.search(ANN, "zebra", 3) == []
+    store.put(ANN, {"long": "я" * 1400, "common": lines(9000), "rare": "one zebra", "empty": ""}, {})
+    assert [hit.ref for hit in store.search(ANN, query, 3)] == refs
 
 
 def compacted(folder):

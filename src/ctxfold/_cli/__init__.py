@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from .._core.checks import without_password
 from .._core.data import MAX_DEPTH
 from .._core.errors import CannotFit, CtxfoldError, InvalidInput
 from .arguments import parser
@@ -34,5 +35,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(cause: object, status: int) -> int:
-    tell(f"ctxfold: {' '.join(str(cause).splitlines())}")
+    tell(f"ctxfold: {' '.join(without_password(cause).splitlines())}")
     return status

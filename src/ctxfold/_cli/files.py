@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from .._compactor import Compactor
+from .._core.checks import without_password
 from .._formats.request import open_request
 from .._pure import count_tokens, should_compact, validate
 from .setup import check_output, config_from, opened, write_output
@@ -34,7 +35,7 @@ def compact(arguments: Namespace) -> None:
             view = compactor.prepare(log.request, **options)
         changed = view.request != log.request
         write_output(arguments, log.compacted(view) if changed else log.source.text)
-        tell(f"{view.report}\noriginals are in {config.store}" if changed else view.report)
+        tell(f"{view.report}\noriginals are in {without_password(config.store)}" if changed else view.report)
 
 
 def restore(arguments: Namespace) -> None:

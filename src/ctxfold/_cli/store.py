@@ -31,7 +31,7 @@ def search(arguments: Namespace) -> None:
     else:
         show("".join(f"{hit.ref}:{hit.line}: {harmless(hit.text)}\n" for hit in hits))
     if not hits:
-        tell(f"nothing in {config.store} matches")
+        tell(f"nothing in {checks.without_password(config.store)} matches")
 
 
 def gc(arguments: Namespace) -> None:
@@ -39,4 +39,4 @@ def gc(arguments: Namespace) -> None:
     age = checked(arguments, "older-than", checks.duration)
     config = config_from(arguments)
     removed = Compactor(config).gc(timedelta(seconds=age))
-    tell(f"removed {some(removed, 'conversation')} from {config.store}")
+    tell(f"removed {some(removed, 'conversation')} from {checks.without_password(config.store)}")

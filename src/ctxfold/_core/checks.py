@@ -12,6 +12,8 @@ Check = Callable[[Any], Any]
 _NUMBER = re.compile(r"(\d{1,3}(?:[,_ ]\d{3}){1,4}|\d{1,15})|(\d{1,9}(?:\.\d{1,3})?) ?([km])", re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SHARE = re.compile(r"(\d{1,3}(?:\.\d+)?) ?%|0?\.\d+|1\.0+")
+# With a bare @, / or ? in the password, libpq would take part of it for the host, and quote that in its errors.
+_DATABASE = re.compile(r"postgres(?:ql)?://(?:[^@/?\s\0]*@)?[^@\s\0]*")
 
 
 def number(value: Any) -> int:
@@ -101,6 +103,28 @@ def path(value: Any) -> Any:
     if not isinstance(value, (str, os.PathLike)) or re.search("^$|://|\0", str(value)):
         raise InvalidInput(f"expected a path, not {value!r:.40}")
     return value
+
+
+def store(value: Any) -> Any:
+    """A folder's path, or a database's URL. An error does not repeat a URL, which can hold a password."""
+    if not re.search("://|^postgres(ql)?:", str(value)):
+        return path(value)
+    if not (isinstance(value, str) and _DATABASE.fullmatch(value)):
+        raise InvalidInput(
+            "expected a path or a postgresql:// URL, with any @, /, ? or space in a value percent-encoded"
+        )
+    return _Url(value)
+
+
+def without_password(value: object) -> str:
+    """A text with the passwords of its PostgreSQL URLs hidden, and their parameters, which can hold more."""
+    text = re.sub(r"(postgres[\w+]*://[^:/?\s]*:)\S*@", r"\1***@", str(value))
+    return re.sub(r"(postgres[\w+]*://[^?\s]*\?)\S*[^\s:]", r"\1***", text)
+
+
+class _Url(str):
+    def __repr__(self) -> str:
+        return repr(without_password(self))
 
 
 def one_of(choices: Sequence[str]) -> Check:

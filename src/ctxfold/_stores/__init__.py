@@ -2,6 +2,7 @@
 
 import os
 
+from .._core.errors import missing_extra
 from .base import Store
 
 
@@ -11,6 +12,12 @@ def open_store(setting: str | os.PathLike[str] | None) -> Store:
         from .memory import MemoryStore
 
         return MemoryStore()
+    if isinstance(setting, str) and setting.startswith(("postgresql://", "postgres://")):
+        try:
+            from .postgres import PostgresStore
+        except ImportError:
+            raise missing_extra("postgres") from None
+        return PostgresStore(setting)
     from .folder import FolderStore
 
     return FolderStore(setting)

@@ -1,16 +1,18 @@
 """Ranked search over originals. Indexing waits until someone searches, so that compacting never pays for it."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 
 from .._core.report import Hit
 from .._core.words import keywords, relevance, words
 from .base import Owner
 
-SCHEMA = """
+_TERMS = """fts5(words, content='', tokenize="porter unicode61 tokenchars '_'")"""
+SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS indexed (scope, conversation, ref, PRIMARY KEY (scope, conversation, ref)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, scope, conversation, ref, line, text);
-CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5(words, content='', tokenize="porter unicode61 tokenchars '_'");
+CREATE VIRTUAL TABLE IF NOT EXISTS terms USING {_TERMS};
 """
 _PASSAGE, _OVERLAP = 1500, 100  # Characters. A line that is cut overlaps, so that no word is lost.
 _CANDIDATES = 200
@@ -18,6 +20,7 @@ _SHOWN = 240
 _HITS_IN_ONE = 3
 
 Load = Callable[[str, str], str | None]
+Candidate = tuple[str, str, int, bytes, float]  # A passage's conversation, ref, first line, text and weight.
 
 
 def search(
@@ -25,15 +28,19 @@ def search(
 ) -> list[Hit]:
     """Search the originals that `held` lists by conversation and ref, first indexing any new ones."""
     _catch_up(db, owner.scope, held, load)
-    if not (wanted := keywords(query)[:64]):
+    if not (wanted := sought(query)):
         return []
-    match = " OR ".join(f'"{word}"' + "*" * (len(word) == 1 and not word.isascii()) for word in wanted)
+    match = " OR ".join(f'"{word}"' + "*" * is_prefix(word) for word in wanted)
     rows = db.execute(
         "SELECT conversation, ref, line, text, bm25(terms) FROM terms JOIN passages ON id = terms.rowid "
         "WHERE terms MATCH ? AND scope = ? AND conversation = coalesce(?, conversation) ORDER BY rank LIMIT ?",
-        (match, *owner, max(_CANDIDATES, 4 * limit)),
+        (match, *owner, candidates(limit)),
     ).fetchall()
+    return ranked(rows, query, limit)
 
+
+def ranked(rows: Sequence[Candidate], query: str, limit: int) -> list[Hit]:
+    """The best lines of the passages that an index found, which come with the best first."""
     found = []
     for conversation, ref, first, data, rank in rows:
         text = data.decode(errors="surrogatepass")
@@ -50,6 +57,40 @@ def search(
         if len(hits) < limit and sum(other.ref == hit.ref for other in hits.values()) < _HITS_IN_ONE:
             hits.setdefault((hit.conversation, hit.text), hit)
     return list(hits.values())
+
+
+def sought(query: str) -> tuple[str, ...]:
+    """The words to look for in an index."""
+    return keywords(query)[:64]
+
+
+def is_prefix(word: str) -> bool:
+    """Unspaced text is indexed in pairs of characters, so a lone character matches the start of one."""
+    return len(word) == 1 and not word.isascii()
+
+
+def candidates(limit: int) -> int:
+    """How many passages to take from an index, for this many hits."""
+    return max(_CANDIDATES, 4 * limit)
+
+
+def spaced(text: str) -> str:
+    """A passage as it is indexed."""
+    return " ".join(words(text))
+
+
+def stems(texts: Iterable[str]) -> list[list[str]]:
+    """The terms that SQLite makes of each text, so that another kind of index can match the same words."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(f"CREATE VIRTUAL TABLE terms USING {_TERMS}")
+        db.execute("CREATE VIRTUAL TABLE uses USING fts5vocab(terms, instance)")
+        count = db.executemany("INSERT INTO terms (rowid, words) VALUES (?, ?)", enumerate(texts)).rowcount
+        found: list[list[str]] = [[] for _ in range(count)]
+        # SQLite stems bytes, and can leave half of a character.
+        db.text_factory = lambda data: data.decode(errors="replace")
+        for number, terms in db.execute("SELECT doc, group_concat(term, ' ') FROM uses GROUP BY doc"):
+            found[number] = (terms or "").split()
+        return found
 
 
 def around(line: str, query: str) -> str:
@@ -75,13 +116,14 @@ def _catch_up(db: sqlite3.Connection, scope: str, held: Iterable[tuple[str, str]
                 "INSERT OR IGNORE INTO indexed VALUES (?, ?, ?)", place
             ).rowcount:
                 continue
-            for line, text in _passages(load(conversation, ref) or ""):
+            for line, text in passages(load(conversation, ref) or ""):
                 data = text.encode(errors="surrogatepass")
                 row = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", (*place, line, data)).lastrowid
-                db.execute("INSERT INTO terms (rowid, words) VALUES (?, ?)", (row, " ".join(words(text))))
+                db.execute("INSERT INTO terms (rowid, words) VALUES (?, ?)", (row, spaced(text)))
 
 
-def _passages(text: str) -> Iterator[tuple[int, str]]:
+def passages(text: str) -> Iterator[tuple[int, str]]:
+    """The pieces in which a text is indexed, each with the number of its first line."""
     start, line = 0, 1
     while start < len(text):
         end = text.rfind("\n", start, start + _PASSAGE) + 1 if start + _PASSAGE < len(text) else len(text)

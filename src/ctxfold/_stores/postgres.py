@@ -1,0 +1,182 @@
+"""A store in PostgreSQL, which any number of machines can share.
+
+Whatever came from a caller is kept as bytes, since PostgreSQL's text and JSON refuse NUL and lone surrogates. Scopes
+and conversations are known by their hashes, since an index refuses long values.
+
+A conversation's row is its lock, and `used` is a time that its last use is not after. A read sets it a minute ahead,
+so that the next reads need not write. So `gc` can be a minute late, and is never early.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from .._core.data import Json, digest, dumps, parse
+from .._core.report import Hit
+from . import search
+from .base import Owner
+from .database import Connection, Database
+
+_AHEAD = 60
+_MARGIN = 15  # Seconds of that which a read leaves at least, for the write that counts on what it found.
+
+# One statement, so one transaction. Locking the conversation first puts its writers, and gc, in a queue.
+_PUT = """
+WITH locked AS (
+    INSERT INTO ctxfold_conversations AS old VALUES (%(conversation)s, %(scope_name)s, %(name)s, %(now)s)
+    ON CONFLICT (id) DO UPDATE SET used = greatest(old.used, excluded.used) RETURNING id
+)
+INSERT INTO ctxfold_entries (conversation, key, scope, is_original, data)
+SELECT id, key, %(scope)s, place <= %(originals)s, data
+FROM locked, unnest(%(keys)b::bytea[], %(values)b::bytea[]) WITH ORDINALITY AS new (key, data, place)
+ON CONFLICT DO NOTHING
+"""
+# A conversation that gc takes during this statement cannot be renewed, and is left out. If its originals were
+# reported as held, the caller would go on to write records without them. Locks are taken in order, against deadlock.
+_READ = """
+WITH found AS (
+    SELECT place, key, data, conversation,
+        (SELECT used < %(now)s + {margin} FROM ctxfold_conversations WHERE id = conversation) AS due
+    FROM unnest(%(keys)b::bytea[]) WITH ORDINALITY AS wanted (key, place), LATERAL (
+        SELECT conversation, {data} AS data FROM ctxfold_entries WHERE {which} AND key = wanted.key LIMIT 1
+    ) AS entry
+    ORDER BY place LIMIT %(limit)s
+), renewed AS (
+    UPDATE ctxfold_conversations SET used = greatest(used, %(now)s + {ahead}) WHERE id = ANY(ARRAY(
+        SELECT id FROM ctxfold_conversations WHERE id = ANY(ARRAY(SELECT conversation FROM found WHERE due))
+        ORDER BY id FOR NO KEY UPDATE
+    )) RETURNING id
+)
+SELECT key, data FROM found WHERE NOT due OR conversation IN (SELECT id FROM renewed) ORDER BY place
+"""
+# A row that is locked is in use.
+_COLLECT = """
+DELETE FROM ctxfold_conversations WHERE id IN (
+    SELECT id FROM ctxfold_conversations WHERE used < %s AND position(%s IN scope_name) = 1 FOR UPDATE SKIP LOCKED
+)
+"""
+# PostgreSQL has no BM25. Like it, this favours rare terms, repeated terms and short passages.
+_CANDIDATES = """
+WITH matched AS (
+    SELECT id, ts_rank(terms, term, 1) AS rank, count(*) OVER (PARTITION BY term) AS spread
+    FROM unnest(%(terms)s::tsquery[]) AS term JOIN ctxfold_passages ON terms @@ term WHERE {which}
+), best AS (
+    SELECT id, sum(rank * ln(1 + (SELECT count(*) FROM ctxfold_passages WHERE {which})::float8 / spread)) AS weight
+    FROM matched GROUP BY id ORDER BY weight DESC, id LIMIT %(limit)s
+)
+SELECT name, key, line, data, weight
+FROM best JOIN ctxfold_passages USING (id) JOIN ctxfold_conversations AS c ON c.id = conversation
+ORDER BY weight DESC, best.id
+"""
+
+
+class PostgresStore:
+    """See `Store`. Its tables are made on first use."""
+
+    def __init__(self, url: str) -> None:
+        self._database = Database(url)
+
+    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
+        self._run(
+            _PUT,
+            owner,
+            scope_name=_bytes(owner.scope),
+            name=_bytes(owner.conversation or ""),
+            keys=[_bytes(key) for key in (*originals, *records)],
+            values=[_bytes(text) for text in (*originals.values(), *map(dumps, records.values()))],
+            originals=len(originals),
+        )
+
+    def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
+        return {_text(key) for key, _ in self._read(owner, keys, "NULL", _owned(owner), None)}
+
+    def find(self, owner: Owner, keys: Sequence[str], limit: int | None = None) -> dict[str, Json]:
+        rows = self._read(owner, keys, "data", f"{_owned(owner)} AND NOT is_original", limit)
+        return {_text(key): self._record(key, data) for key, data in rows}
+
+    def starting(self, owner: Owner, prefix: str) -> list[Json]:
+        query = f"SELECT key, data FROM ctxfold_entries WHERE {_owned(owner)} AND NOT is_original"
+        query += " AND key BETWEEN %(first)s AND %(last)s"
+        return [
+            self._record(*row) for row in self._run(query, owner, first=_bytes(prefix), last=_bytes(prefix) + b"\xff")
+        ]
+
+    def original(self, owner: Owner, ref: str) -> str | None:
+        query = f"SELECT data FROM ctxfold_entries WHERE {_owned(owner)} AND is_original AND key = %(ref)s LIMIT 1"
+        return next((_text(data) for (data,) in self._run(query, owner, ref=_bytes(ref))), None)
+
+    def folder(self, owner: Owner) -> None:
+        return None
+
+    def search(self, owner: Owner, query: str, limit: int) -> list[Hit]:
+        new = f"SELECT conversation, key FROM ctxfold_entries WHERE {_owned(owner)} AND is_original AND NOT indexed"
+        for conversation, ref in self._run(new, owner):
+            self._database.use(partial(_index, conversation, ref))
+        wanted = search.sought(query)
+        terms = [
+            _lexeme(stem) + ":*" * search.is_prefix(word)
+            for word, stems in zip(wanted, search.stems(wanted), strict=True)
+            for stem in stems
+        ]
+        rows = self._run(_CANDIDATES.format(which=_owned(owner)), owner, terms=terms, limit=search.candidates(limit))
+        found = [(_text(name), _text(ref), line, data, weight) for name, ref, line, data, weight in rows]
+        return search.ranked(found, query, limit)
+
+    def owners(self) -> list[Owner]:
+        return [Owner(*map(_text, row)) for row in self._run("SELECT scope_name, name FROM ctxfold_conversations")]
+
+    def gc(self, before: float, scopes: str = "") -> int:
+        return self._database.use(lambda db: db.execute(_COLLECT, (before, _bytes(scopes))).rowcount)
+
+    def _read(self, owner: Owner, keys: Sequence[str], data: str, which: str, limit: int | None) -> list[Any]:
+        query = _READ.format(data=data, which=which, margin=_MARGIN, ahead=_AHEAD)
+        return self._run(query, owner, keys=[_bytes(key) for key in keys], limit=limit)
+
+    def _run(self, query: str, owner: Owner | None = None, **values: object) -> list[Any]:
+        if owner:
+            conversation = digest(dumps([owner.scope, owner.conversation or ""]))
+            values |= {"scope": digest(owner.scope), "conversation": conversation, "now": time.time()}
+
+        def run(db: Connection) -> list[Any]:
+            cursor = db.execute(query, values, binary=True)
+            return cursor.fetchall() if cursor.description else []
+
+        return self._database.use(run)
+
+    def _record(self, key: bytes, data: bytes) -> Json:
+        if not isinstance(record := parse(data), dict):
+            raise self._database.failure(f"the record {_text(key)!r} is damaged")
+        return record
+
+
+def _index(conversation: object, ref: bytes, db: Connection) -> None:
+    """Add an original to the search index. The update waits for any other process that is doing the same."""
+    claim = "UPDATE ctxfold_entries SET indexed = true WHERE conversation = %s AND key = %s AND NOT indexed"
+    with db.transaction():
+        for scope, data in db.execute(f"{claim} RETURNING scope, data", (conversation, ref), binary=True):
+            passages = list(search.passages(_text(data)))
+            stemmed = search.stems(search.spaced(text) for _, text in passages)
+            with db.cursor().copy(
+                "COPY ctxfold_passages (conversation, key, scope, line, data, terms) FROM STDIN"
+            ) as copy:
+                for (line, text), stems in zip(passages, stemmed, strict=True):
+                    terms = " ".join(f"{_lexeme(stem)}:{place}" for place, stem in enumerate(stems, 1))
+                    copy.write_row((conversation, ref, scope, line, _bytes(text), terms))
+
+
+def _lexeme(stem: str) -> str:
+    # In hex it is safe from the query syntax, and from the database's encoding and locale. Its length has a limit.
+    return _bytes(stem[:200]).hex()
+
+
+def _owned(owner: Owner) -> str:
+    return "scope = %(scope)s" if owner.conversation is None else "conversation = %(conversation)s"
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
