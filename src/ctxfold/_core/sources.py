@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import openclaw
+from .checks import without_password
 from .errors import InvalidInput
 
 _PREFIX = "CTXFOLD_"
@@ -46,7 +47,7 @@ def _parse(text: str) -> dict[str, Any]:
         return tomllib.loads(text, parse_float=lambda number: number if _THOUSANDS.fullmatch(number) else float(number))
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
+        line = without_password(text.split("\n")[int(place[1]) - 1 if place else -1].strip())
         advice = f" in {line!r:.80}" if line else ""
         if str(error).startswith(("Invalid value", "Expected newline")) and (bare := _UNQUOTED.fullmatch(line)):
             advice = f"; put the value in quotes: {bare[1]} = '{bare[2].strip()}'"

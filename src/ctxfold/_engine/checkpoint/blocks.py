@@ -20,7 +20,7 @@ SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
 _BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.{0,900}+\n|.{300,900}[,;.] |.{1,900}")
 _CANDIDATES = 15  # Characters to consider for each token of the limit.
 _SEARCHED, _MOST_SEARCHED = 300_000, 4_000_000  # Characters to search for a plan, and for a focus.
-_WANTED = 2  # Characters of matches for each token of the limit. All else keeps the rest as its floor.
+_WANTED = 0.5  # Of the limit, for matches. All else keeps the rest as its floor.
 _READ_AGAIN = 5
 _OUTPUTS = ("search", "run", "other")
 _CHANGES = 40  # The newest of a file's, whose blocks are looked for.
@@ -62,7 +62,7 @@ def spans(ledger: Ledger, limit: int) -> list[Span]:
         for place, share in matches(queries, [f"{titles[n]}\n{found[n].blocks[at]}" for n, at in places]).items():
             span, at = found[places[place][0]], places[place][1]
             span.extras[at] = {**span.extras.get(at, {}), "block.wanted": share}
-            if (spare := spare - len(span.blocks[at])) < 0:
+            if (spare := spare - ledger.count(span.blocks[at])) < 0:
                 break
     return found
 
