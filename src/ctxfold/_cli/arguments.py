@@ -9,7 +9,7 @@ from .. import __version__
 from .._core import checks
 from .._core.config import Config
 from .._core.errors import InvalidInput, unknown
-from . import files, inspect, replay, serve, store
+from . import files, inspect, mcp, replay, serve, store
 
 _TYPABLE = [setting for setting in fields(Config) if setting.metadata["check"] is not checks.function]
 _COUNTING = ("budget", "window", "model", "reserve", "counter")
@@ -79,6 +79,7 @@ def parser() -> argparse.ArgumentParser:
     search.add_argument("--limit", metavar="N", default=10, help="Most matches to show (default: 10).")
     gc.add_argument("--older-than", metavar="AGE", default="30d", help="Such as 12h, 30d or 2w (default: 30d).")
     _proxy_flags(proxy)
+    _mcp_flags(command(mcp.mcp, ["store", *_COUNTING]))
     return top
 
 
@@ -94,6 +95,14 @@ def _proxy_flags(proxy: argparse.ArgumentParser) -> None:
     add("--expire", metavar="AGE", default="30d", help="Remove conversations unused for this long (default: 30d).")
     add("--drain", metavar="AGE", default="60s", help="On SIGTERM, wait this long for replies (default: 60s).")
     add("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
+
+
+def _mcp_flags(server: argparse.ArgumentParser) -> None:
+    whose = server.add_mutually_exclusive_group().add_argument
+    whose("--key-env", metavar="NAME", action="append", help="The variable with the key that the proxy is sent.")
+    whose("--scope", default="", help="Whose data it is, for an agent that is not behind the proxy.")
+    server.add_argument("--conversation", metavar="ID", help="Reach only this conversation.")
+    server.add_argument("--no-focus", action="store_true", help="Offer only recall and search_history.")
 
 
 def _flag(name: str) -> str:

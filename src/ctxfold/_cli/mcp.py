@@ -1,0 +1,92 @@
+"""The command that offers the agent's tools over MCP, on standard input and output."""
+
+import os
+from argparse import Namespace
+
+from .. import __version__
+from .._compactor import _owner
+from .._core.checks import without_password
+from .._core.data import well_formed
+from .._core.errors import CtxfoldError, InvalidInput, missing_extra, unknown
+from .._core.report import some
+from .._driver import tools
+from .._driver.driver import Driver
+from .._proxy.access import scope_for
+from .._stores.base import Owner
+from .setup import config_from
+from .terminal import tell
+
+_EMPTY = (
+    "Nothing is stored for this server. If text was removed from this conversation, tell the user that `ctxfold mcp` "
+    "needs the same store and credential (or scope) as whatever removed it."
+)
+
+
+def mcp(arguments: Namespace) -> None:
+    """Offer recall, search and focus to an agent, as an MCP server on standard input and output."""
+    scope = scope_for(*map(_credential, arguments.key_env)) if arguments.key_env else arguments.scope
+    owner, driver = _owner(scope, arguments.conversation), Driver(config_from(arguments))
+    offered = {tool.name: tool for tool in tools.offered(not arguments.no_focus)}
+    try:
+        import asyncio
+
+        from mcp import types
+        from mcp.server.lowlevel import Server
+        from mcp.server.stdio import stdio_server
+    except ImportError:
+        raise missing_extra("mcp") from None
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        hints = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(name=name, description=tool.description, input_schema=tool.schema, annotations=hints)
+                for name, tool in offered.items()
+            ]
+        )
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            if call.name not in offered:
+                raise unknown("tool", call.name, offered)
+            text, failed = await asyncio.to_thread(_answer, driver, owner, call.name, call.arguments)
+        except CtxfoldError as error:
+            text, failed = f"Error: {without_password(error)}", True
+        return types.CallToolResult(content=[types.TextContent(type="text", text=well_formed(text))], is_error=failed)
+
+    async def serve() -> None:
+        server = Server("ctxfold", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    # An agent starts its servers before its first request, so an empty scope is no error.
+    held, where = _held(driver, owner), without_password(driver.config.store)
+    named = f" with the id {owner.conversation!r}" if owner.conversation else ""
+    advice = "" if held else "; if that lasts, check --store, and --key-env or --scope"
+    tell(f"ctxfold mcp: scope {scope!r} of {where} holds {some(held, 'conversation')}{named}{advice}")
+    asyncio.run(serve())
+
+
+def _credential(name: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        # The name is not repeated, since the likeliest wrong name is the credential itself.
+        raise InvalidInput(
+            "--key-env: that variable is unset or empty. Give its name, not its value, and have the agent pass it on: "
+            "MCP clients start a server with few variables"
+        )
+    return value
+
+
+def _answer(driver: Driver, owner: Owner, name: str, arguments: object) -> tuple[str, bool]:
+    """A tool's result, and whether it is an error."""
+    text = tools.run(driver, owner, name, arguments)
+    reads = name in (tool.name for tool in tools.offered(False))
+    if reads and text.startswith(("Error: ", "No match.")) and not _held(driver, owner):
+        return f"{text}\n{_EMPTY}", True
+    # An original can open as an error does. The flag matters for focus, which the engine does not fold if it is set.
+    return text, name != "recall" and text.startswith("Error: ")
+
+
+def _held(driver: Driver, owner: Owner) -> int:
+    """How many conversations the tools can reach."""
+    return sum(owner in (held, Owner(held.scope)) for held in driver.store.owners())

@@ -1,0 +1,123 @@
+"""`ctxfold mcp`, through the MCP SDK's own client over standard input and output."""
+
+import asyncio
+import json
+import re
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters, stdio_client
+from support.histories import Script, lines
+from support.proxy import Proxy
+from support.upstream import Reply, Upstream
+
+from ctxfold import Compactor, tool_definitions
+
+pytestmark = pytest.mark.usefixtures("bare_environment")
+
+
+@asynccontextmanager
+async def server(*flags, mode="auto", **env):
+    command = StdioServerParameters(
+        command=sys.executable, args=["-m", "ctxfold", "mcp", "--store", "store", *flags], env=env
+    )
+    with open("stderr", "w") as log:
+        async with Client(stdio_client(command, log), mode=mode, read_timeout_seconds=60) as client:
+            yield client
+
+
+async def call(client, name, **arguments):
+    result = await client.call_tool(name, arguments)
+    return result.content[0].text, result.is_error
+
+
+def history(secret):
+    output = f"{lines(60)}\nthe voucher is {secret}\n{lines(60, 'more')}"
+    return Script().user("Audit the queue.").call("bash", {"command": "./dump"}, output).work(12, 60).messages
+
+
+def test_an_agent_behind_the_proxy_recalls_its_own_data_and_no_other():
+    async def agent(proxy, upstream):
+        async with server("--key-env", "KEY", KEY="dummy-ada") as client:  # It starts first, as it does in an agent.
+            text, failed = await call(client, "search_history", query="voucher")
+            assert failed and "Nothing is stored" in text
+            tools = [
+                {"type": "function", "function": {"name": f"mcp__ctxfold__{t.name}", "parameters": t.input_schema}}
+                for t in (await client.list_tools()).tools
+            ]
+            for who in ("ada", "bob"):
+                body = {"model": "gpt-5", "messages": history(f"plum {who}"), "tools": tools}
+                assert proxy.post("/v1/chat/completions", body, {"Authorization": f"Bearer dummy-{who}"}).status == 200
+            own, other = (json.dumps(request.messages) for request in upstream.requests)
+            assert "plum" not in own and "mcp__ctxfold__recall" in own
+            own_refs, other_refs = (re.findall(r"ref=(\w+)", view) for view in (own, other))
+
+            assert "the voucher is plum ada" in (await call(client, "recall", ref=own_refs[0], pattern="voucher"))[0]
+            text, failed = await call(client, "search_history", query="voucher plum bob")
+            assert not failed and "plum ada" in text and "bob" not in text
+            scope = Compactor(store="store")._driver.store.owners()
+            for owner in scope:  # No argument widens its reach.
+                text, _ = await call(client, "recall", ref=other_refs[0], **owner._asdict())
+                assert text.startswith("Error: no original") and "Nothing is stored" not in text
+            assert len(scope) == 2
+
+    with Upstream(lambda _: Reply("Done.")) as upstream, Proxy(upstream.url, "--budget", 3000) as proxy:
+        asyncio.run(agent(proxy, upstream))
+    log = Path("stderr").read_text()
+    assert "holds 0 conversations" in log and "check --store" in log and "dummy-ada" not in log
+
+
+def test_the_tools_are_those_of_the_library():
+    Compactor(budget=3000, store="store").prepare(history("plum \ud83d"))
+
+    async def agent():
+        async with server("--budget", "1000") as client:
+            tools = (await client.list_tools()).tools
+            listed = [{"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools]
+            assert listed == tool_definitions("anthropic", focus=True)
+            assert await call(client, "start_focus", topic="the queue") == ("Focus started.", False)
+            assert await call(client, "complete_focus") == ("Error: summary is required.", True)
+            assert await call(client, "search_history", query="zeppelin") == ("No match.", False)
+            ref = re.match(r"ref=(\w+)", (await call(client, "search_history", query="voucher"))[0])[1]
+            assert "plum \\ud83d" in (await call(client, "recall", ref=ref, pattern="voucher"))[0]
+            text, _ = await call(client, "recall", ref=ref)
+            assert "Cut for size" in text and len(text) < 1000
+
+    asyncio.run(agent())
+    assert Path("stderr").read_text().endswith("holds 1 conversation\n")
+
+
+def test_one_conversation_without_focus_for_an_older_client():
+    for name in ("first", "second"):
+        Compactor(budget=3000, store="store").prepare(history(f"plum {name}"), scope="ada", conversation=name)
+
+    async def agent():
+        async with server("--scope", "ada", "--conversation", "first", "--no-focus", mode="legacy") as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["recall", "search_history"]
+            text, _ = await call(client, "search_history", query="voucher")
+            assert "plum first" in text and "plum second" not in text
+            text, failed = await call(client, "start_focus", topic="the queue")
+            assert failed and "unknown tool" in text
+
+    asyncio.run(agent())
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--key-env", "dummy-key"], "unset or empty"),
+        (["--key-env", "KEY", "--scope", "ada"], "not allowed with"),
+        (["--conversation", ""], "conversation: expected"),
+    ],
+)
+def test_bad_flags(run, flags, cause):
+    status, out, err = run("mcp", *flags)
+    assert (status, out) == (2, "") and cause in err and "dummy-key" not in err
+
+
+def test_a_missing_extra_is_named(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    status, _, err = run("mcp")
+    assert status == 2 and "[mcp]" in err
