@@ -14,7 +14,7 @@ from support.dialects import CHAT, text_of
 from support.histories import Script, conversation, lines
 
 import ctxfold
-from ctxfold import Compactor, Config, InvalidInput, MissingRef, count_tokens
+from ctxfold import Compactor, Config, InvalidInput, MissingRef, count_tokens, handoff
 from ctxfold._cli.arguments import parser
 
 
@@ -196,8 +196,12 @@ def surface():
         parameters = inspect.signature(function).parameters.values()
         return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters])}"
 
-    for name in ctxfold.__all__:
-        value = getattr(ctxfold, name)
+    public = {name: getattr(ctxfold, name) for name in ctxfold.__all__}
+    public |= {f"handoff.{name}": getattr(handoff, name) for name in handoff.__all__}
+    for end in (handoff.Sender, handoff.Receiver):
+        yield signature(f"handoff.{end.__name__}.__init__", end.__init__)
+        yield from (f"handoff.{end.__name__}.{name}" for name, held in vars(end).items() if isinstance(held, property))
+    for name, value in public.items():
         if inspect.isfunction(value):
             yield signature(name, value)
         elif is_dataclass(value):

@@ -1,0 +1,85 @@
+"""Messages, and the rule by which they are accepted. A sender follows its own messages by the same rule."""
+
+import json
+from typing import Any, NamedTuple
+
+from .._compactor import Compactor, _owner
+from .._core.data import REF_LENGTH, Json, digest, dumps, parse, plain, well_formed
+from .._core.errors import CtxfoldError, InvalidInput
+from .._stores.base import Owner
+from ._changes import applied
+
+VERSION = 1
+_FIELDS = {"name": str, "run": int, "number": int, "hash": str}
+
+
+class OutOfSync(CtxfoldError):
+    """A message is missing, early or damaged. The state is as it was, and the sender's `checkpoint()` mends it."""
+
+
+class Copy(NamedTuple):
+    """The state as of one message. A sender that restarts begins a later run."""
+
+    name: str
+    run: int
+    number: int
+    state: Json
+
+    def message(self, delta: list[Any] | None = None) -> Json:
+        """The message that leads to this copy: a delta, or else a checkpoint."""
+        head = {"handoff": VERSION, "name": self.name, "run": self.run, "number": self.number, "hash": self.hash}
+        return head | ({"checkpoint": self.state} if delta is None else {"delta": delta})
+
+    def after(self, message: Json) -> "Copy":
+        """The copy that a message leads to, which is this very one if the message is old."""
+        run, number = message["run"], message["number"]
+        if message["name"] != self.name:
+            raise InvalidInput(f"the message belongs to the handoff {message['name']!r:.60}, not {self.name!r}")
+        if (run, number) <= (self.run, self.number):
+            return self
+        if "checkpoint" in message:
+            state = message["checkpoint"]
+        elif run != self.run:
+            raise OutOfSync(f"delta {number} came without the checkpoint that opens its sender's run")
+        elif number != self.number + 1:
+            raise OutOfSync(f"delta {number} came after message {self.number}: those between are lost or late")
+        else:
+            try:
+                state = applied(self.state, message["delta"])
+            except (LookupError, TypeError, ValueError, AttributeError):
+                raise OutOfSync(f"delta {number} does not apply to the state") from None
+        if (copy := Copy(self.name, run, number, state)).hash != message["hash"]:
+            raise OutOfSync(f"the state after message {number} has the wrong hash")
+        return copy
+
+    @property
+    def hash(self) -> str:
+        """It covers the numbers too, or one damaged number could make all later messages look old."""
+        return digest(dumps(self))[:REF_LENGTH]
+
+
+def encode(value: Any) -> str:
+    """JSON in few tokens, which can be written as UTF-8."""
+    return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False))
+
+
+def decode(text: str | bytes) -> Json:
+    """A message whose fields have the right types."""
+    message = plain(parse(text)) if isinstance(text, (str, bytes)) else None
+    if not isinstance(message, dict) or "handoff" not in message:
+        raise InvalidInput(f"expected the JSON text that a Sender returned, not {text!r:.40}")
+    if message["handoff"] != VERSION:
+        raise InvalidInput(f"the message has version {message['handoff']!r:.20}; this ctxfold reads version {VERSION}")
+    for field, kind in (_FIELDS | ({"checkpoint": dict} if "checkpoint" in message else {"delta": list})).items():
+        if type(message.get(field)) is not kind:
+            raise InvalidInput(f"the message's {field} is missing or has the wrong type")
+    return message
+
+
+def owner_of(compactor: Compactor, name: str, scope: str) -> Owner:
+    """In the store, a handoff is a conversation."""
+    if not isinstance(compactor, Compactor):
+        raise InvalidInput(f"expected a Compactor, whose store holds the state, not {compactor!r:.40}")
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise InvalidInput(f"name: expected printable text, not {name!r:.40}")
+    return _owner(scope, name)
