@@ -1,0 +1,54 @@
+"""The programs in `examples`, and the benchmarks that need no peer, run as a user would run them."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from support.histories import Script, lines
+
+ROOT = Path(__file__).parent.parent
+
+
+def printed(program, *arguments):
+    command = [sys.executable, "-X", "utf8", ROOT / program, *arguments]
+    done = subprocess.run(command, env={}, capture_output=True, encoding="utf-8", timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_agent_tools():
+    text = printed("examples/agent_tools.py")
+    sizes = {name: int(size.replace(",", "")) for size, name in re.findall(r"(\S+) tokens in view, then (\w+)", text)}
+    assert sizes["search_history"] < sizes["complete_focus"] / 2 and "vol-7731" in text
+
+
+def test_mcp_client():
+    text = printed("examples/mcp_client.py")
+    assert "recall search_history" in text and "ORD-0217" in text
+
+
+def test_handoff():
+    text = printed("examples/handoff.py")
+    assert text.startswith("Mending: ") and "Never edit orders.csv." in text and "=== message" in text
+
+
+def test_the_handoff_benchmark():
+    total = json.loads(printed("benchmarks/handoff.py", ROOT / "examples" / "session.json", "--json"))["all"]
+    assert 1 < total["checkpoints"] < total["steps"] and total["sent"] < total["resent"]
+
+
+def test_the_focus_benchmark_shows_the_saving_and_the_miss():
+    script = Script().user("Fix the queue.")
+    for name in "abc":
+        script.call("Read", {"file_path": f"{name}.py"}, lines(100, name))
+    edit = {"file_path": "b.py", "old_string": lines(1, "b"), "new_string": "pass"}
+    script.call("Edit", edit, "ok", "The fault is in b.py.").work(10).say("Fixed.")
+    Path("chat.json").write_text(json.dumps(script.messages))
+    figures = json.loads(printed("benchmarks/focus.py", "chat.json", "--json"))
+    without, focus = (figures["strategies"][name] for name in ("default", "focus"))
+    assert (figures["scripted"]["focuses"], figures["scripted"]["steps"]) == (1, 3)
+    assert focus["total_tokens"] < without["total_tokens"] and focus["needed"] == without["needed"]
+    assert (without["line_miss"], focus["line_miss"], focus["invalid"]) == (0, 1, 0)
+    assert "focus calls were scripted" in printed("benchmarks/focus.py", "chat.json")
