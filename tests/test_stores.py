@@ -203,6 +203,21 @@ def test_the_indexes_can_be_lost_even_while_in_use(tmp_path, damage):
         assert compactor.restore(view) == messages and compactor.search("job3") == hits
 
 
+def test_reads_do_not_wait_for_a_write_and_see_none_of_it(tmp_path, monkeypatch):
+    store, seen, fsync = open_store(tmp_path), [], os.fsync
+    store.put(ANN, {}, {"k1": {"n": 1}})
+    assert store.held(ANN, ["k1"])
+    with ThreadPoolExecutor(1) as pool:
+
+        def read_meanwhile(file):
+            seen.append(pool.submit(store.held, ANN, ["k1", "k2", "aa"]).result(10))
+            fsync(file)
+
+        monkeypatch.setattr(os, "fsync", read_meanwhile)
+        store.put(ANN, {"aa": "text"}, {"k2": {"n": 2}})
+    assert seen == [{"k1"}, {"k1"}] and store.held(ANN, ["k2", "aa"]) == {"k2", "aa"}
+
+
 def test_a_log_cut_anywhere_keeps_all_that_was_whole(tmp_path):
     store = open_store(tmp_path / "whole")
     store.put(ANN, {"aa": "first"}, {"k1": {"n": 1}})

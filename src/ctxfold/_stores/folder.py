@@ -11,7 +11,6 @@ the index's write lock. So a crash leaves at worst a torn line, which is skipped
 import os
 import shutil
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -36,6 +35,7 @@ CREATE TABLE IF NOT EXISTS lines (
 CREATE INDEX IF NOT EXISTS lines_by_folder ON lines (folder);
 """
 _OWNED = "scope = :scope AND conversation = coalesce(:conversation, conversation)"
+_OWNERS = "DISTINCT scope, conversation FROM lines"
 _WANTED = f"FROM json_each(:keys) AS wanted CROSS JOIN lines ON lines.key = wanted.value WHERE {_OWNED}"
 
 
@@ -45,8 +45,8 @@ class FolderStore:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._root = Path(os.path.expanduser(path)).absolute()
         self._folders = self._root / "conversations"
-        self._lock, self._search_lock = threading.RLock(), threading.RLock()
-        self._index = Index(self._root / "index.sqlite", _SCHEMA, self._reconcile)
+        # Reads have a connection of their own, so that they do not wait while a large write goes to the disk.
+        self._reads, self._writes = (Index(self._root / "index.sqlite", _SCHEMA, self._reconcile) for _ in range(2))
         self._terms = Index(self._root / "search.sqlite", search.SCHEMA)
 
     def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
@@ -60,7 +60,8 @@ class FolderStore:
                 if (size := _size(folder / _LOG)) and _bytes(folder / _LOG, size - 1, 1) != b"\n":
                     append(folder / _LOG, b"\n")
                 start = self._catch_up(db, folder)
-                taken = self.held(owner, [*originals, *records])
+                wanted = {**owner._asdict(), "keys": dumps([*originals, *records])}
+                taken = {key for (key,) in db.execute(f"SELECT lines.key {_WANTED}", wanted)}
                 header = {"version": VERSION, **owner._asdict(), "time": round(time.time(), 3)}
                 entries: list[Json] = [{**header, "ref": ref} for ref in originals if ref not in taken]
                 for entry in entries:
@@ -71,13 +72,14 @@ class FolderStore:
                 for entry, line in zip(entries, lines, strict=True):
                     start = _note(db, folder, entry, start, len(line) + 1)
                 db.execute("REPLACE INTO logs VALUES (?, ?)", (folder.name, start))
+                self._touch({folder.name})
 
         try:
             self._root.mkdir(0o700, parents=True, exist_ok=True)
             self._folders.mkdir(0o700, exist_ok=True)
         except OSError as error:
             raise self._failure(error) from error
-        self._use(write, None)
+        self._use(self._writes, write, None)
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
         rows = self._select(f"lines.key, folder {_WANTED}", owner, keys=dumps(keys))
@@ -115,20 +117,22 @@ class FolderStore:
 
         held = self._select(f"conversation, key FROM lines WHERE {_OWNED} AND is_original", owner)
         try:
-            with self._search_lock:
-                return self._terms.use(lambda db: search.search(db, owner, held, load, query, limit)) if held else []
+            return self._terms.use(lambda db: search.search(db, owner, held, load, query, limit)) if held else []
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
 
     def owners(self) -> list[Owner]:
-        return [Owner(*row) for row in self._select("DISTINCT scope, conversation FROM lines", Owner(""))]
+        return [Owner(*row) for row in self._select(_OWNERS, Owner(""))]
 
     def gc(self, before: float, scopes: str = "") -> int:
         def collect(db: sqlite3.Connection) -> int:
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                spared = {self._folder(owner) for owner in self.owners() if not owner.scope.startswith(scopes)}
-                old = [folder for folder in self._conversations() if folder not in spared and _last_use(folder) < before]
+                owners = map(Owner._make, db.execute(f"SELECT {_OWNERS}"))
+                spared = {self._folder(owner) for owner in owners if not owner.scope.startswith(scopes)}
+                old = [
+                    folder for folder in self._conversations() if folder not in spared and _last_use(folder) < before
+                ]
                 for folder in old:
                     _forget(db, folder.name)
                     (folder / _LOG).unlink(missing_ok=True)  # First, so that no crash leaves records without originals.
@@ -137,23 +141,24 @@ class FolderStore:
                 self._terms.delete()  # It holds their text too.
             return len(old)
 
-        with self._search_lock:
-            return self._use(collect, 0)
+        # Reads wait too, or they would be told that what is being removed is still held.
+        with self._terms.lock, self._writes.lock, self._reads.lock:
+            return self._use(self._writes, collect, 0)
 
     def _touch(self, folders: set[str]) -> None:
         for folder in folders:
             with suppress(OSError):  # The log's time is the conversation's last use.
                 os.utime(f"{self._folders}/{folder}/{_LOG}")
 
-    def _use(self, work: Callable[[sqlite3.Connection], T], otherwise: T) -> T:
+    def _use(self, index: Index, work: Callable[[sqlite3.Connection], T], otherwise: T) -> T:
         try:
-            with self._lock:
-                return self._index.use(work) if self._folders.is_dir() else otherwise
+            return index.use(work) if self._folders.is_dir() else otherwise
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
 
     def _select(self, query: str, owner: Owner, **values: object) -> list[Any]:
-        return self._use(lambda db: db.execute(f"SELECT {query}", {**owner._asdict(), **values}).fetchall(), [])
+        values |= owner._asdict()
+        return self._use(self._reads, lambda db: db.execute(f"SELECT {query}", values).fetchall(), [])
 
     def _record(self, folder: str, start: int, size: int) -> Json | None:
         if (line := self._read(self._folders / folder / _LOG, start, size)) is None:
