@@ -11,6 +11,7 @@ from .._core import markers
 from .._core.edits import Drop, Edit, Replace
 from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, Step
 from .._core.report import some
+from .actions import actions
 from .checkpoint.ledger import Ledger
 from .checkpoint.wording import wording_for
 from .draft import Draft, Proposal
@@ -51,7 +52,7 @@ def _completed(draft: Draft) -> list[tuple[int, Step, Pair]]:
     opened: list[int] = []
     found: list[tuple[int, Step, Pair]] = []
     for step in dict.fromkeys(map(draft.history.step_at, draft.history.focused)):
-        for pair in (pair for pair in step.pairs if pair.result and not pair.result.part.failed):
+        for pair in (a.pair for a in actions(step, draft.terms.config) if a.pair.result and not a.failed):
             if pair.call.part.name.endswith(START_FOCUS):
                 opened.append(step.end)
             elif pair.call.part.name.endswith(COMPLETE_FOCUS) and opened:

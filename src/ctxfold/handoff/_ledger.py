@@ -5,7 +5,7 @@ from .._core.history import Step
 from .._engine.actions import actions, safe
 from .._engine.checkpoint.ledger import Ledger
 from .._engine.checkpoint.plan import plan
-from .._engine.checkpoint.requests import _choose
+from .._engine.checkpoint.requests import choose
 from .._engine.checkpoint.turns import Turn, reply_text, turns
 from .._engine.checkpoint.wording import wording_for
 from .._engine.clip import one_line
@@ -44,7 +44,7 @@ def state_of(draft: Draft, cold: Cold) -> Json:
 def _requests(ledger: Ledger, asked: list[Turn], cold: Cold) -> Json:
     """The turns that a checkpoint would keep, shortened where it would shorten them."""
     requests = {}
-    for n, entry in sorted(_choose(ledger.draft, asked, ledger.wording, _USER, _USER).items()):
+    for n, entry in sorted(choose(ledger.draft, asked, ledger.wording, _USER, _USER).items()):
         text = asked[n].text if asked[n].text in entry else cold.excerpt(asked[n].text, ledger.count(entry), typed=True)
         requests[str(n + 1)] = {"status": asked[n].status, "text": text}
     return requests

@@ -28,7 +28,7 @@ _CONCLUSIONS = (1200, 400, 200)  # Characters for the newest conclusions, and th
 
 def requests(draft: Draft, turns: Sequence[Turn], wording: Wording, share: int, most: int, spare: int) -> str:
     """The turns within `share` tokens, or `most` for those that outlast the rest, and `spare` for conclusions."""
-    entries = _choose(draft, turns, wording, min(share, most), most)
+    entries = choose(draft, turns, wording, min(share, most), most)
     count = draft.terms.count
     caps = iter(_CONCLUSIONS)
     for number in sorted(entries, reverse=True):
@@ -48,7 +48,8 @@ def requests(draft: Draft, turns: Sequence[Turn], wording: Wording, share: int, 
     return section(wording["requests"], lines)
 
 
-def _choose(draft: Draft, turns: Sequence[Turn], wording: Wording, share: int, most: int) -> dict[int, str]:
+def choose(draft: Draft, turns: Sequence[Turn], wording: Wording, share: int, most: int) -> dict[int, str]:
+    """The entries for the turns that stay, by their numbers."""
     count = draft.terms.count
 
     def entry(turn: Turn, cap: int | None = None) -> str:
