@@ -74,3 +74,11 @@ class Proxy:
                 return found
             time.sleep(0.01)
         raise AssertionError(self.log)
+
+    def wait_for(self, text):
+        """The number of the first line of the log that holds some text."""
+        for _ in range(10_000):
+            if found := [at for at, line in enumerate(self.log) if text in line]:
+                return found[0]
+            time.sleep(0.002)
+        raise AssertionError(self.log)

@@ -1,12 +1,14 @@
-"""A scripted model server on loopback. It speaks Chat Completions, Responses and Anthropic Messages, streamed or not.
+"""A scripted model server on loopback. It speaks Chat Completions, Responses, Anthropic Messages and Gemini.
 
 with Upstream(lambda request: Reply("Hello.")) as upstream:
     ...  # Point a client at `upstream.url`, then look at `upstream.requests`.
 """
 
 import json
+import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple, Self
@@ -24,6 +26,10 @@ class Request:
     path: str
     headers: dict[str, str]
     data: bytes = field(repr=False)
+    method: str = "POST"
+    connection: socket.socket | None = field(default=None, repr=False)
+    reused: bool = False
+    """Whether its connection has carried a request before."""
 
     @property
     def body(self) -> Json:
@@ -31,7 +37,7 @@ class Request:
 
     @property
     def messages(self) -> list[Json]:
-        return self.body["input" if self.format == "openai-responses" else "messages"]
+        return self.body[{"openai-responses": "input", "gemini": "contents"}.get(self.format, "messages")]
 
 
 class Call(NamedTuple):
@@ -58,12 +64,28 @@ class Failure:
     body: Json
 
 
-class Upstream(ThreadingHTTPServer):
-    """Answers each request as `script` says, and keeps the requests in order."""
+@dataclass(frozen=True)
+class Raw:
+    """A response with just these headers. Unless its body is bytes, each piece is sent as a chunk when it comes."""
 
-    def __init__(self, script: Callable[[Request], Reply | Failure]) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.script = script
+    body: bytes | Iterable[bytes] = b""
+    status: int = 200
+    headers: Sequence[tuple[str, str]] = ()
+
+
+Script = Callable[[Request], Reply | Failure | Raw]
+
+
+class Upstream(ThreadingHTTPServer):
+    """Answers each request as `script` says, and keeps the requests in order.
+
+    Routes that are of no API go to `other`, and are kept in `others`. A script hangs up by raising `ConnectionError`.
+    """
+
+    def __init__(self, script: Script, other: Script | None = None, keep_alive: bool = False) -> None:
+        super().__init__(("127.0.0.1", 0), _Lasting if keep_alive else _Handler)
+        self.script, self.other = script, other
+        self.others: list[Request] = []
         self.requests: list[Request] = []
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.lock = threading.Lock()
@@ -79,26 +101,56 @@ class Upstream(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: Upstream
+    reused = False
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
 
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if not (api := _APIS.get(urlsplit(self.path).path.removeprefix("/v1"))):
+        path = urlsplit(self.path).path
+        api = _APIS.get(path[path.find(":") :] if ":" in path else path.removeprefix("/v1"))
+        known = api is not None and self.command == "POST"
+        script, kept = (self.server.script, self.server.requests) if known else (self.server.other, self.server.others)
+        if script is None:
             return self.send_error(404)
-        format, write, stream = api
-        headers = {name.lower(): value for name, value in self.headers.items()}
+        format, write, stream = api or ("", _chat, _chat_stream)
+        headers = {name.lower(): ", ".join(self.headers.get_all(name, ())) for name in self.headers}
         with self.server.lock:
-            request = Request(len(self.server.requests), format, self.path, headers, data)
-            self.server.requests.append(request)
+            request = Request(len(kept), format, self.path, headers, data, self.command, self.connection, self.reused)
+            kept.append(request)
+        self.reused = True
 
-        reply = self.server.script(request)
+        reply = script(request)
+        if isinstance(reply, Raw):
+            return self._send_raw(reply)
         if isinstance(reply, Failure):
             return self._send(reply.status, "application/json", json.dumps(reply.body))
         read = len(data) // 4 if reply.input_tokens is None else reply.input_tokens
         written = len(f"{reply.text}{reply.call or ''}") // 4 + 1
         response = {"model": request.body.get("model"), **write(reply, request.number, read, written)}
-        if request.body.get("stream"):
+        if request.body.get("stream") or ":stream" in path:
             return self._send(200, "text/event-stream", "".join(stream(response)))
         return self._send(200, "application/json", json.dumps(response))
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = do_OPTIONS = do_POST
+
+    def _send_raw(self, reply: Raw) -> None:
+        self.send_response_only(reply.status)
+        for name, value in reply.headers:
+            self.send_header(name, value)
+        if isinstance(reply.body, bytes):
+            if reply.status not in (204, 304):
+                self.send_header("content-length", str(len(reply.body)))
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else reply.body)
+            return
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for piece in filter(None, reply.body):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+        self.wfile.write(b"0\r\n\r\n")
 
     def _send(self, status: int, kind: str, text: str) -> None:
         self.send_response(status)
@@ -109,6 +161,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_: object) -> None:
         pass
+
+
+class _Lasting(_Handler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
 
 def _event(kind: str, **fields: Any) -> str:
@@ -198,7 +254,28 @@ def _anthropic_stream(response: Json) -> Iterator[str]:
     yield _event("message_stop")
 
 
+def _gemini(reply: Reply, n: int, read: int, written: int) -> Json:
+    parts: list[Json] = [{"text": reply.text}] if reply.text else []
+    if reply.call:
+        call = {"id": f"call_{n}", "name": reply.call.name, "args": reply.call.arguments}
+        parts.append({"functionCall": call, "thoughtSignature": "c2lnbmVk"})
+    usage = {"promptTokenCount": read, "candidatesTokenCount": written, "totalTokenCount": read + written}
+    candidate = {"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    return {"candidates": [candidate], "usageMetadata": usage}
+
+
+def _gemini_stream(response: Json) -> Iterator[str]:
+    [candidate] = response["candidates"]
+    *early, last = candidate["content"]["parts"]
+    for part in early:
+        yield f"data: {json.dumps({'candidates': [{'content': {'role': 'model', 'parts': [part]}}]})}\r\n\r\n"
+    candidate = {**candidate, "content": {"role": "model", "parts": [last]}}
+    yield f"data: {json.dumps({**response, 'candidates': [candidate]})}\r\n\r\n"
+
+
 _APIS = {
+    ":generateContent": ("gemini", _gemini, _gemini_stream),
+    ":streamGenerateContent": ("gemini", _gemini, _gemini_stream),
     "/chat/completions": ("openai-chat", _chat, _chat_stream),
     "/responses": ("openai-responses", _responses, _responses_stream),
     "/messages": ("anthropic", _anthropic, _anthropic_stream),

@@ -61,7 +61,7 @@ _APIS = (
         lambda model, system, prompt, cap: {
             "model": model,
             "messages": [{"role": "system", "content": system}, {"role": "user", "content": prompt}],
-            "max_completion_tokens": cap,
+            "max_tokens": cap,  # Some servers ignore the newer name. Those that refuse this one say so.
         },
     ),
     Api(

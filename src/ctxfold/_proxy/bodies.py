@@ -21,11 +21,19 @@ class Decompressor(Protocol):
 
 
 DAMAGED = (zlib.error, zstd.ZstdError, EOFError)
+_ZLIB = ("gzip", "x-gzip", "deflate")
+
+
+def readable(accepted: str) -> str:
+    """An Accept-Encoding without the encodings that we cannot read."""
+    known = (*_ZLIB, "zstd", "identity")
+    kept = [offer for offer in accepted.split(",") if offer.partition(";")[0].strip().lower() in known]
+    return ",".join(kept).strip() or "identity"
 
 
 def decompressor(encoding: str) -> Decompressor | None:
     """For a Content-Encoding. Any other is left as it is, and will then not parse."""
-    if (encoding := encoding.strip().lower()) in ("gzip", "x-gzip", "deflate"):
+    if (encoding := encoding.strip().lower()) in _ZLIB:
         return zlib.decompressobj(zlib.MAX_WBITS | 32)
     return zstd.ZstdDecompressor() if encoding == "zstd" else None
 

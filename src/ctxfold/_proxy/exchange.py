@@ -1,7 +1,6 @@
 """One request that carries a conversation, from its body to the end of its reply."""
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import aiohttp
@@ -38,12 +37,12 @@ class Parts:
 
 
 class Exchange:
-    """`views` is None while the original is what goes upstream, whatever the driver would make of it."""
+    """`views` is None after a fault in making the first, and then the original goes upstream."""
 
     def __init__(self, parts: Parts, route: Route, call: Call, entry: Entry) -> None:
         # Usage is read off the reply, so it must come in an encoding that we know.
-        encoding = "gzip" if "gzip" in call.header("accept-encoding") else "identity"
-        self.original = replace(call, headers=[*call.without("accept-encoding"), ("Accept-Encoding", encoding)])
+        headers = [(k, bodies.readable(v) if k.lower() == "accept-encoding" else v) for k, v in call.headers]
+        self.original = replace(call, headers=headers)
         self.parts, self.route, self.entry = parts, route, entry
         self.views: Views | None = None
 
@@ -53,16 +52,11 @@ class Exchange:
             call = await self._first()
             while True:
                 async with self.parts.upstream.send(call) as reply:
-                    head = await head_of(reply, _LONGEST_ERROR) if reply.status >= 400 and self.views else b""
+                    head = await head_of(reply, _LONGEST_ERROR) if reply.status >= 400 and self._live else b""
                     if better := head and await self._after(reply, head, call):
                         call = better
                         continue
-                    watcher = Watcher(reply.headers.get("Content-Encoding", ""))
-                    self.entry.status = reply.status
-                    self._count()
-                    response = await relay(request, reply, head, watcher)
-                await self._learn(reply, watcher)
-                return response
+                    return await self._relay(request, reply, head)
         except CannotFit as error:
             self.entry.outcome = "cannot_fit"
             return web.json_response(self.route.api.overflow(f"ctxfold: {error}"), status=400)
@@ -90,11 +84,7 @@ class Exchange:
         parts.watch.preparing.observe(time.monotonic() - started)
         self.views = views
         self._note(first)
-        if not parts.options.shadow:
-            return first
-        self._count()
-        self.views = None
-        return call
+        return call if parts.options.shadow else first
 
     async def _after(self, reply: aiohttp.ClientResponse, head: bytes, refused: Call) -> Call | None:
         try:
@@ -112,13 +102,34 @@ class Exchange:
             self._note(better)
         return better
 
-    async def _learn(self, reply: aiohttp.ClientResponse, watcher: Watcher) -> None:
-        if self.views and reply.status == 200 and not self.route.counts:
-            if (usage := watcher.usage()) or not (error := watcher.error()):
-                self.views.answered(usage, None)
-            else:
-                with suppress(Exception):  # The reply has gone, so there is nobody to tell.
-                    await in_thread(self.views.answered, None, self._classified(None, error))
+    async def _relay(self, request: web.Request, reply: aiohttp.ClientResponse, head: bytes) -> web.StreamResponse:
+        self.entry.status, watcher = reply.status, Watcher(reply.headers.get("Content-Encoding", ""))
+        answered = reply.status == 200 and not self.route.counts
+        learner = self._live if answered else None
+
+        async def watch(chunk: bytes) -> None:
+            nonlocal learner
+            watcher(chunk)
+            if learner and watcher.error and not watcher.usage():  # Before the client can see it, and try again.
+                views, learner = learner, None
+                try:
+                    await in_thread(views.answered, None, self._classified(None, watcher.error))
+                except Exception as fault:
+                    self._fault(fault)
+
+        try:
+            return await relay(request, reply, head, watch)
+        finally:  # Many clients hang up at the last event, before the stream itself has ended.
+            usage = watcher.usage() if answered else None
+            if learner:
+                learner.answered(usage, None)
+            if self.views and (not self.route.counts or self.views.view.report.compacted):
+                self.parts.tally.add(self.views.view, usage)
+
+    @property
+    def _live(self) -> Views | None:
+        """The views, if they are what goes upstream."""
+        return None if self.parts.options.shadow else self.views
 
     def _classified(self, status: int | None, body: object) -> ErrorClass:
         return classify_error(status, body, patterns=self.parts.driver.config.overflow_patterns)
@@ -133,12 +144,8 @@ class Exchange:
             )
             changed = "unchanged" if call is self.original else "edited"
             entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if report.compacted else changed
+            entry.summary = report.summary.source if report.summary else entry.summary
             self.parts.watch.compactions.inc(report.compacted)
-
-    def _count(self) -> None:
-        if self.views and (not self.route.counts or self.views.view.report.compacted):
-            view, parts = self.views.view, self.parts
-            parts.tally.add(view._measured.owner, tally.figures(view, parts.driver.config, parts.options.shadow))
 
     def _fault(self, error: Exception) -> None:
         self.entry.outcome, self.entry.fault = "fault", type(error).__name__

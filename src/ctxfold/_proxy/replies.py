@@ -11,6 +11,7 @@ from .._formats.usage import prompt_tokens
 from .bodies import DAMAGED, decompressor
 
 _KEPT = 1 << 14  # Bytes at each end, which is where every API reports usage.
+_LONGEST_ERROR = 2000
 _MOST = 1 << 24  # From one compressed chunk.
 _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
 _ERROR = re.compile(r'(?<!\\)"error"\s*:\s*(?=\{)|(?=\{"type":\s*"error")')
@@ -22,10 +23,14 @@ class Watcher:
     def __init__(self, encoding: str) -> None:
         self._decoder = decompressor(encoding)
         self._head = self._tail = b""
+        self.error: Any = None
+        """The first error that a stream has reported."""
 
     def __call__(self, chunk: bytes) -> None:
         with suppress(*DAMAGED):
             chunk = self._decoder.decompress(chunk, _MOST) if self._decoder else chunk
+        if self.error is None and b'"error"' in (recent := self._tail[-_LONGEST_ERROR:] + chunk):
+            self.error = next(_objects(_ERROR, recent), None)
         self._head += chunk[: _KEPT - len(self._head)]
         self._tail = (self._tail + chunk[-_KEPT:])[-_KEPT:]
 
@@ -39,10 +44,6 @@ class Watcher:
                 if tokens := prompt_tokens(usage):
                     return tokens
         return None
-
-    def error(self) -> Any:
-        """The error in which a stream ended, if it did."""
-        return next(_objects(_ERROR, self._tail[-2000:]), None)
 
 
 def _objects(before: re.Pattern[str], data: bytes) -> Iterator[Any]:

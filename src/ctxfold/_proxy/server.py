@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import os
 import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import aiohttp
 from aiohttp import web
@@ -22,7 +24,7 @@ from .apis import openai_error, route_of
 from .exchange import Exchange, Parts
 from .options import SCOPES, Options
 from .summarizer import from_upstream
-from .upstream import Upstream, call_for, relay
+from .upstream import LONG_HEADERS, Upstream, call_for, relay, without_defaults
 from .watch import Entry, Watch, log
 from .windows import Windows
 
@@ -32,10 +34,11 @@ _TURN = 0.001  # Seconds for which a thread that compacts may keep the others wa
 
 
 def serve(config: Config, options: Options) -> None:
-    """Run until SIGTERM or SIGINT, and then finish the requests under way."""
+    """Run until SIGTERM or SIGINT, then finish the requests under way, and end the process."""
     if config.model:
         budget(config)
     driver = Driver(_with_summarizers(config, options))
+    driver.anchors.stored = partial(tally.stored_anchor, driver)
     sys.setswitchinterval(_TURN)
     asyncio.run(_run(driver, options))
 
@@ -48,20 +51,21 @@ def _with_summarizers(config: Config, options: Options) -> Config:
     return config
 
 
-async def _run(driver: Driver, options: Options) -> None:
+async def _run(driver: Driver, options: Options) -> NoReturn:
     loop, stop, upstream = asyncio.get_running_loop(), asyncio.Event(), Upstream(options)
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    parts = Parts(options, driver, upstream, Windows(upstream), Watch(), tally.Tally())
+    parts = Parts(options, driver, upstream, Windows(upstream), Watch(), tally.Tally(driver.config, options.shadow))
 
     async def handle(request: web.Request) -> web.StreamResponse:
         return await _handle(parts, request)
 
-    app = web.Application(client_max_size=options.max_body + 1)
+    app = web.Application(client_max_size=options.max_body)
+    app.on_response_prepare.append(without_defaults)
     app.router.add_route("*", r"/{path:[\s\S]*}", handle)
-    settings: dict[str, Any] = {"access_log": None, "auto_decompress": False, "logger": _quiet()}
-    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=options.drain, **settings)
+    settings: dict[str, Any] = {"access_log": None, "auto_decompress": False, "logger": _quiet(), **LONG_HEADERS}
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=None, **settings)
     await runner.setup()
     try:
         try:
@@ -72,9 +76,12 @@ async def _run(driver: Driver, options: Options) -> None:
         log(listening=f"http://{host}:{runner.addresses[0][1]}", upstream=options.upstream)
         await _chores(parts, stop)
     finally:
-        await runner.cleanup()
-        await upstream.close()
+        with suppress(TimeoutError):  # aiohttp's own timeout would be waited for twice.
+            await asyncio.wait_for(runner.cleanup(), options.drain)
+        loop.set_default_executor(ThreadPoolExecutor(1))  # All the others may be waiting for summaries.
         await _save(parts)
+        await upstream.close()
+    os._exit(0)  # Python would wait for those threads. A store is safe from an exit at any point.
 
 
 async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
@@ -96,7 +103,7 @@ async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
         else:
             async with parts.upstream.send(call) as reply:
                 entry.status = reply.status
-                response = await relay(request, reply, b"", len)
+                response = await relay(request, reply, b"")
     except (Refused, aiohttp.ClientError) as error:
         # A client error's own message can hold the URL, and the URL a key.
         status, cause = (error.status, error) if isinstance(error, Refused) else (502, "the upstream did not answer")
@@ -139,6 +146,7 @@ async def _save(parts: Parts) -> None:
         try:
             await asyncio.to_thread(tally.save, parts.driver.store, taken)
         except StoreError as error:
+            parts.tally.put_back(taken)
             log(fault=str(error))
 
 

@@ -1,8 +1,10 @@
 """The one server that the proxy talks to, and passing its replies on."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -16,6 +18,7 @@ Headers = list[tuple[str, str]]
 _HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-connection"}
 _OURS = {"host", "content-length", "expect", "proxy-authorization", TOKEN_HEADER}
 _CONNECT = 30  # Seconds. A reply itself may take any time.
+LONG_HEADERS: dict[str, Any] = {"max_line_size": 1 << 16, "max_field_size": 1 << 16}  # Some tokens pass the usual 8 kB.
 
 
 @dataclass(frozen=True)
@@ -52,24 +55,46 @@ class Upstream:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # Many servers hang up after five seconds.
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        )
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_note_reuse)
+        # Many servers hang up after five seconds.
+        self._pooled = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4), tracing)
+        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
 
-    def send(self, call: Call) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    @asynccontextmanager
+    async def send(self, call: Call) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving the context before the reply has ended closes the connection, which cancels the call."""
-        url = URL(self._options.url(call.target), encoded=True)
-        return self._session.request(
-            call.method, url, headers=call.headers, data=call.data or None, allow_redirects=False
-        )
+        url, connection = URL(self._options.url(call.target), encoded=True), {"reused": False}
+        how: dict[str, Any] = {"headers": call.headers, "data": call.data or None, "allow_redirects": False}
+        try:
+            reply = await self._pooled.request(call.method, url, trace_request_ctx=connection, **how)
+        except aiohttp.ClientConnectionError:
+            if not connection["reused"]:  # One that lay idle may have been closed before we could know.
+                raise
+            reply = await self._fresh.request(call.method, url, **how)
+        async with reply:
+            yield reply
 
     async def close(self) -> None:
         """Close all connections."""
-        await self._session.close()
+        await self._pooled.close()
+        await self._fresh.close()
+
+
+def _session(connector: aiohttp.TCPConnector, *tracing: aiohttp.TraceConfig) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        trace_configs=list(tracing),
+        **LONG_HEADERS,
+    )
+
+
+async def _note_reuse(session: aiohttp.ClientSession, trace: SimpleNamespace, event: object) -> None:
+    trace.trace_request_ctx["reused"] = True
 
 
 async def head_of(reply: aiohttp.ClientResponse, most: int) -> bytes:
@@ -80,15 +105,30 @@ async def head_of(reply: aiohttp.ClientResponse, most: int) -> bytes:
     return bytes(data)
 
 
+class _Relayed(web.StreamResponse):
+    absent: list[str]
+
+
+async def without_defaults(request: web.Request, response: web.StreamResponse) -> None:
+    """Take back the headers that aiohttp has added to a reply."""
+    for name in response.absent if isinstance(response, _Relayed) else ():
+        response.headers.pop(name, None)
+
+
 async def relay(
-    request: web.Request, reply: aiohttp.ClientResponse, head: bytes, watch: Callable[[bytes], object]
+    request: web.Request,
+    reply: aiohttp.ClientResponse,
+    head: bytes,
+    watch: Callable[[bytes], Awaitable[None]] | None = None,
 ) -> web.StreamResponse:
     """Pass a reply on as it arrives. `head` is what has been read of it already."""
-    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers))
+    response = _Relayed(status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers))
+    response.absent = [name for name in ("Server", "Content-Type") if name not in reply.headers]
     await response.prepare(request)
     try:
         while chunk := head or await reply.content.readany():
-            watch(chunk)
+            if watch:
+                await watch(chunk)
             await response.write(chunk)
             head = b""
     except (aiohttp.ClientError, ConnectionError):

@@ -1,9 +1,10 @@
 """From a request's bytes to those that go upstream, and to others if the upstream refuses them."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from .._core.data import Json, dumps, parse
-from .._core.errors import InvalidInput
+from .._core.errors import CannotFit, InvalidInput
 from .._core.overflow import ErrorClass
 from .._core.report import View
 from .._driver.driver import Ask, Driver
@@ -53,8 +54,9 @@ class Views:
 
     def answered(self, reported: int | None, error: ErrorClass | None) -> None:
         """Learn from a reply. After an overflow in mid-stream, the client's own retry gets a smaller view."""
-        if error is None or self._attempts.retry(error):
-            self._attempts.succeeded(None if error else reported)
+        with suppress(CannotFit):  # The client's retry will be told so.
+            if error is None or self._attempts.retry(error):
+                self._attempts.succeeded(None if error else reported)
 
     def _call(self) -> Call:
         body = self.view.request

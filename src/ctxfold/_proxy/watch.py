@@ -22,6 +22,8 @@ class Entry:
     conversation: str | None = None
     tokens_before: int | None = None
     tokens_after: int | None = None
+    summary: str | None = None
+    """Who wrote it, if one was asked for."""
     retries: int = 0
     started: float = field(default_factory=time.monotonic)
 

@@ -79,9 +79,9 @@ def sized(config: Config, window: int | None, most: int | None, output: int | No
         min(output or DEFAULT_RESERVE, window // 4) if config.reserve is None else min(config.reserve, window // 2)
     )
     budget = config.budget or min(most or window, window - reserve)
-    return tightened(
-        config, budget=min(budget, window - reserve) if window < budget else budget, reserve=reserve, window=None
-    )
+    budget = min(budget, window - reserve) if window < budget else budget
+    # The window is left only as the summarizer's, which must have room for its output too.
+    return tightened(config, budget=budget, reserve=reserve, window=budget + reserve if window < _UNKNOWN else None)
 
 
 def capped(body: Json, request: Request, left: int) -> Json:
