@@ -53,7 +53,8 @@ class Caller:
     def logged(self):
         """The log's line for the last request. A request for no route marks the place."""
         self.proxy.request("GET", mark := f"/mark/{time.monotonic_ns()}")
-        return json.loads(self.proxy.log[self.proxy.wait_for(mark) - 1])
+        earlier = self.proxy.log[: self.proxy.wait_for(mark)]
+        return json.loads(next(line for line in reversed(earlier) if '"method"' in line))
 
 
 @pytest.fixture(scope="module")

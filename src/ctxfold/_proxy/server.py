@@ -29,6 +29,7 @@ from .watch import Entry, Watch, log
 from .windows import Windows
 
 _THREADS = 32  # A request that waits for a summary holds one.
+_CHORES = ThreadPoolExecutor(1)  # So that they, and the exit, never wait behind requests.
 _SAVE_EVERY, _EXPIRE_EVERY = 1, 3600  # Seconds.
 _TURN = 0.001  # Seconds for which a thread that compacts may keep the others waiting.
 
@@ -78,10 +79,9 @@ async def _run(driver: Driver, options: Options) -> NoReturn:
     finally:
         with suppress(TimeoutError):  # aiohttp's own timeout would be waited for twice.
             await asyncio.wait_for(runner.cleanup(), options.drain)
-        loop.set_default_executor(ThreadPoolExecutor(1))  # All the others may be waiting for summaries.
         await _save(parts)
         await upstream.close()
-    os._exit(0)  # Python would wait for those threads. A store is safe from an exit at any point.
+    os._exit(0)  # Python would wait for threads that wait for summaries. A store is safe from an exit at any point.
 
 
 async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
@@ -127,12 +127,12 @@ def _own_route(parts: Parts, path: str) -> web.Response | None:
 
 async def _chores(parts: Parts, stop: asyncio.Event) -> None:
     """Save the tally and expire old conversations, until it is time to stop."""
-    expire, due = parts.options.expire, 0.0
+    loop, expire, due = asyncio.get_running_loop(), parts.options.expire, 0.0
     while not stop.is_set():
         if time.monotonic() >= due:
             due = time.monotonic() + min(expire, _EXPIRE_EVERY)
             try:
-                if removed := await asyncio.to_thread(parts.driver.store.gc, time.time() - expire, SCOPES):
+                if removed := await loop.run_in_executor(_CHORES, parts.driver.store.gc, time.time() - expire, SCOPES):
                     log(expired=removed)
             except StoreError as error:
                 log(fault=str(error))
@@ -144,7 +144,7 @@ async def _chores(parts: Parts, stop: asyncio.Event) -> None:
 async def _save(parts: Parts) -> None:
     if taken := parts.tally.take():
         try:
-            await asyncio.to_thread(tally.save, parts.driver.store, taken)
+            await asyncio.get_running_loop().run_in_executor(_CHORES, tally.save, parts.driver.store, taken)
         except StoreError as error:
             parts.tally.put_back(taken)
             log(fault=str(error))
