@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import timedelta
 
 import pytest
 from support.dialects import ANTHROPIC, CHAT, alternates, png, text_of
@@ -59,6 +60,24 @@ def test_a_result_that_comes_after_all_replaces_the_error(dialect):
     view = compactor.prepare(early.messages + dialect.results([("two000002", "bash", "second", None)]))
     dialect.check(view.messages)
     assert "second" in text_of(view.messages) and "no result" not in text_of(view.messages)
+
+
+@pytest.mark.parametrize("role", ["user", "system"])
+def test_what_comes_late_to_a_step_that_was_folded_whole_is_not_left_stranded(dialect, role):
+    calls = [("big000001", "Write", {"file_path": "a.txt", "content": lines(400)}), ("slow00001", "bash", {})]
+    messages = [
+        dialect.user("Go."),
+        *dialect.reply(calls=calls),
+        *dialect.results([("big000001", "Write", "ok", None)]),
+    ]
+    for late in (dialect.results([("slow00001", "bash", "finished", None)]), [dialect.user("Stop.")]):
+        compactor = Compactor(budget=2000, checkpoint_role=role)
+        folded = compactor.prepare(messages)
+        assert folded.report.messages_folded == len(messages)
+        for given in (folded.messages, messages):
+            view = compactor.prepare(given + late)
+            dialect.check(view.messages)
+            assert compactor.restore(view.messages) == messages + late
 
 
 def test_an_orphaned_result_stays_as_labelled_text_and_never_becomes_a_request(dialect):
@@ -183,6 +202,14 @@ def test_a_compaction_is_remembered_across_restarts(dialect, tmp_path):
     second = Compactor(budget=8000, store=tmp_path).prepare(script.work(1).messages)
     assert not second.report.compacted
     assert second.messages == first.messages + script.messages[length:]
+
+
+def test_edits_that_were_collected_are_not_served_from_memory():
+    messages, compactor = Script().user("Go.").work(30).messages, Compactor(budget=50_000)
+    collected = compactor.compact(messages)
+    assert compactor.prepare(messages).messages == collected.messages and compactor.gc(timedelta(0)) == 1
+    view = compactor.compact(messages, focus="job3")
+    assert compactor.prepare(messages).messages == view.messages != collected.messages
 
 
 def test_compacting_twice_changes_nothing(dialect):

@@ -87,6 +87,16 @@ def test_claude_code_clears_early_and_leaves_a_write_its_path(dialect):
     assert "order0 9:" in shown and "make4 9:" in shown
 
 
+def test_a_write_without_its_arguments_is_still_counted_as_a_call_and_short_ones_stay():
+    short = {"file_path": "a.py", "old_string": lines(4, "old"), "new_string": lines(4, "new")}
+    script = Script().user("Go.").call("Edit", short, "Edited.")
+    for n in range(12):
+        script.call("Write", {"file_path": f"new{n}.py", "content": lines(30)}, "Written.")
+    view = Compactor(preset="claude-code", budget=10_000).prepare(script.messages)
+    assert "Long arguments removed" in text_of(view.messages) and view.messages[:3] == script.messages[:3]
+    assert count_tokens(view.messages) <= view.report.tokens_after
+
+
 def test_claude_code_attaches_the_five_most_recent_files_within_their_caps():
     script = Script().user("Read them.")
     for n in range(8):
@@ -120,10 +130,11 @@ def test_snipping_does_not_throw_a_checkpoint_away():
     script = Script().user("Never touch the lock file.").work(8).say("Done.")
     compactor = Compactor(preset="openclaw", budget=50_000, history_turns=2, tail_turns=0)
     assert compactor.compact(script.messages).report.messages_folded
-    for n in range(4):
-        script.user(f"Next {n}.").work(3).say("Done.")
-    view = compactor.prepare(script.messages)
-    assert view.report.compacted and "Never touch the lock file." in text_of(view.messages[0])
+    for _ in range(3):
+        for n in range(4):
+            script.user(f"Next {n}.").work(3).say("Done.")
+        view = compactor.prepare(script.messages)
+        assert view.report.compacted and "Never touch the lock file." in text_of(view.messages[0])
 
 
 def test_openclaw_cuts_a_result_at_a_line_end_and_keeps_its_head():

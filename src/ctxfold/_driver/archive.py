@@ -118,7 +118,8 @@ class Archive:
             },
         )
         winner = self._store.find(owner, [key]).get(key)
-        return tuple(map(decode, winner["edits"])) if winner else edits
+        # The key may have held other edits before a collection.
+        return self._remember(owner, len(history.messages), key, winner).edits if winner else edits
 
     def unfold(self, request: Request, scope: str) -> Unfolded:
         """Read a request, and undo whatever ctxfold did to its messages."""
@@ -187,9 +188,12 @@ class Archive:
         latest, wanted = None, keys[::-1]
         while found := self._store.find(owner, wanted, limit=1):
             ((key, record),) = found.items()
-            latest = _Latest(keys.index(key.rstrip("+")), key, tuple(map(decode, record["edits"])))
-            self._latest.put(owner, latest, len(dumps(record)))
-            wanted = [key + "+"]
+            latest, wanted = self._remember(owner, keys.index(key.rstrip("+")), key, record), [key + "+"]
+        return latest
+
+    def _remember(self, owner: Owner, length: int, key: str, record: Json) -> _Latest:
+        latest = _Latest(length, key, tuple(map(decode, record["edits"])))
+        self._latest.put(owner, latest, len(dumps(record)))
         return latest
 
     def _origins(self, format: Format, history: History, runs: Sequence[Run]) -> Iterator[tuple[str, Run]]:

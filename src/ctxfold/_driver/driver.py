@@ -14,7 +14,7 @@ from .._core.history import History, Kind
 from .._core.ranker import DEFAULT, Ranker
 from .._core.report import LayerReport, Report, SummaryReport, View
 from .._engine.draft import Draft
-from .._engine.fold import summary_ahead, summary_wanted
+from .._engine.fold import shows_summary, summary_ahead, summary_wanted
 from .._engine.gate import Verdict, commanded, decide
 from .._engine.repair import problems
 from .._formats.request import Request
@@ -82,6 +82,8 @@ class Driver:
 
         stored, key = self.archive.edits(owner, sent.history)
         earlier = replace(sent, edits=max(stored, sent.edits, key=_recency))
+        if earlier.outgrown:
+            earlier = replace(earlier, edits=())
         waiting, layers = _engine.run(earlier, _engine.on_arrival(self.config))
         outcome = self._compact(unfolded, owner, waiting, layers)
         draft, verdict = outcome.draft, outcome.verdict
@@ -143,6 +145,8 @@ class Driver:
         if text:
             early = replace(early, terms=replace(early.terms, summary=(text, end)))
             draft, reports = _engine.run(early, _engine.at_trigger(self.config, True), layers)
+            if not shows_summary(draft):
+                report = replace(report, source="ledger", problems=(*report.problems, "no room was left for it"))
         return _Outcome(draft, verdict, reports, report)
 
     def _finish(self, unfolded: Unfolded, owner: Owner, sent: Draft, runs: list[Run], outcome: _Outcome) -> View:

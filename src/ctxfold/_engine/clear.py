@@ -50,14 +50,16 @@ def _early(draft: Draft) -> Proposal:
             break
         spot, call = action.pair.result, action.pair.call
         if spot and ("failure" if action.failed else action.kind) in config.clear_kinds and _open(draft, spot):
-            edits.append(stub(draft, spot, action))
+            edit = stub(draft, spot, action)
         elif (
             config.clear_arguments and action.kind == "write" and action.path and call.slot >= 0 and _open(draft, call)
         ):
-            edits.append(_without_arguments(draft, spot := call, action))
+            edit = _without_arguments(draft, spot := call, action)
         else:
             continue
-        freed += draft.size_of(spot).tokens - draft.terms.count(edits[-1].text)
+        if (gain := draft.size_of(spot).tokens - draft.terms.count(edit.text)) > 0:
+            edits.append(edit)
+            freed += gain
     if freed < _BATCH * threshold:
         return Proposal((), "too little to clear for a break of the cache")
     return Proposal(edits, f"cleared {some(len(edits), 'old result')}")

@@ -109,6 +109,12 @@ class Draft:
         """The first message that is not folded."""
         return self.fold.end if self.fold else 0
 
+    @property
+    def outgrown(self) -> bool:
+        """Whether the fold took the newest step too, and then a late result or the user came in place of a reply."""
+        fold, messages = self.fold, self.history.messages
+        return fold is not None and fold.through == fold.end < len(messages) and messages[fold.end].role != "assistant"
+
     @cached_property
     def reset(self) -> int | None:
         """The message before which the provider reads nothing, if it has compacted the view itself."""
@@ -153,7 +159,7 @@ class Draft:
             return self.history.messages[spot.at].sizes[spot.slot]
         if isinstance(edit, Omit):
             return self._note_size(markers.NO_THINKING)
-        part = spot.part if edit.keeps_media else Part(Kind.TEXT, ())
+        part = spot.part if edit.keeps_media or spot.part.kind is Kind.CALL else Part(Kind.TEXT, ())
         return measure(replace(part, text=edit.text), self.terms.count)
 
     def protected(self, at: int) -> bool:

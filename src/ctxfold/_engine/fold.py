@@ -48,7 +48,7 @@ def snip(draft: Draft) -> Proposal:
         end = tail_start(draft, draft.target) if draft.used > draft.target else _called_for(draft) and tail_start(draft)
     if end <= draft.start:
         return Proposal((), "no steps need to go")
-    if "fold" in config.layers and draft.fold and draft.fold.layer != "snip":  # A marker must not replace a checkpoint.
+    if "fold" in config.layers and draft.fold and _is_checkpoint(draft.fold):  # A marker must not replace one.
         edit = checkpoint(draft, end, draft.used - draft.used_from(draft.start), _most(draft, end))
         return Proposal([edit] * _gains(draft, edit), f"folded the oldest {some(end, 'message')}")
     edit = checkpoint(draft, end, 0, _most(draft, end), "snipped")
@@ -72,6 +72,16 @@ def summary_ahead(draft: Draft) -> tuple[int, int] | None:
         return None
     end = (cuts(draft) or [0])[-1]
     return (end, _summary_limit(draft)) if end > draft.start else None
+
+
+def shows_summary(draft: Draft) -> bool:
+    """Whether the checkpoint had room for the newest summary, or for its start. The user's words come first."""
+    fold, (summary, _) = draft.fold, draft.summary
+    return fold is not None and fold.summary == summary and any(summary[:20] in text for _, text in fold.notes)
+
+
+def _is_checkpoint(fold: Fold) -> bool:
+    return any((marker := markers.find(text)) and marker.what == "checkpoint" for _, text in fold.notes)
 
 
 def _summary_limit(draft: Draft) -> int:
