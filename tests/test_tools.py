@@ -111,6 +111,14 @@ def test_the_reminder_comes_every_fifteen_calls_and_breaks_no_cache():
     assert views(script)[-1].messages == script.messages
 
 
+def test_clearing_a_reminder_does_not_bring_on_another_when_the_request_is_retried():
+    script, compactor = Script().user("Go.").work(22), Compactor(budget=6000, focus_reminder=8, layers="clear")
+    for length in script.requests:
+        view = compactor.prepare(script.messages[:length])
+        assert compactor.prepare(script.messages[:length]).messages == view.messages
+    assert " cleared ref=" in view.messages[16]["content"]
+
+
 def test_the_agent_searches_and_recalls_only_its_own_conversation():
     compactor = Compactor(budget=5000)
     mine = compactor.prepare(Script().user("Mine.").call("bash", {}, lines(900)).messages)

@@ -36,7 +36,9 @@ def focus(draft: Draft) -> Proposal:
 def remind(draft: Draft) -> Proposal:
     """After so many calls without a focus call, say so in a result as it first arrives, which costs no cache."""
     every, history = draft.terms.config.focus_reminder or 0, draft.history
-    last = max([*history.focused[-1:], *(edit.at for edit in draft.edits if edit.layer == "remind")], default=-1)
+    # A result that a compaction has rewritten may have held a reminder.
+    told = (edit.at for edit in draft.edits if isinstance(edit, Replace) and (edit.layer != "guard" or edit.due))
+    last = max([*history.focused[-1:], *told], default=-1)
     newest = draft.steps[-1] if draft.steps else Step(0, 0)
     spot = newest.pairs[-1].result if newest.pairs else None
     calls = sum(len(step.pairs) for step in draft.steps if step.start > last)
