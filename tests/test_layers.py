@@ -180,3 +180,22 @@ def test_clear_leaves_file_text_to_a_fold_that_follows():
     view = Compactor(budget=count_tokens(script.messages) - 1).prepare(script.messages)
     assert not view.report.messages_folded and " cleared ref=" in text_of(view.messages)
     assert lines(60, "code") in text_of(view.messages)
+
+
+def test_the_guard_clips_the_output_of_a_command_that_the_user_ran():
+    messages = [
+        {"role": "user", "content": "Look."},
+        {"role": "bashExecution", "command": "make", "output": lines(300)},
+    ]
+    compactor = Compactor(budget=8000)
+    view = compactor.prepare(messages)
+    assert " clipped ref=" in view.messages[1]["output"] and compactor.restore(view.messages) == messages
+
+
+def test_a_message_stops_being_output_when_the_reply_before_it_is_edited():
+    texts = ["Go.", "```bash\nls\n```", f"<output>\n{lines(300)}\n</output>", "Done.", "Thanks."]
+    messages = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+    compactor = Compactor(budget="1m", trigger_turns=2, tail=0)
+    assert compactor.prepare(messages).report.reason == "under the trigger"
+    messages[1]["content"] = "What did it print?"
+    assert compactor.prepare(messages).report.reason == "3 turns in view"

@@ -66,6 +66,12 @@ class Reader:
         # The cache holds private copies, so a message that the caller has changed in place compares unequal.
         messages = list(known.messages)
         changed = list(compress(count(), map(ne, map(_RAW, messages), given)))
+        # Whether a message is a tool's output can depend on the one before it.
+        changed += [
+            at
+            for at in range(min(changed, default=len(messages)), len(messages))
+            if any(part.loose for part in messages[at].parts)
+        ]
         for at in changed:
             messages[at] = message(at)
         messages += map(message, range(len(messages), len(given)))

@@ -19,7 +19,7 @@ def guard(draft: Draft) -> Proposal:
         for at in range(first, len(messages))
         if messages[at].size.tokens > limit and not draft.protected(at)
         for spot in draft.spots(at, at + 1)
-        if spot.part.kind is Kind.RESULT
+        if (spot.part.kind is Kind.RESULT or (spot.part.kind is Kind.TEXT and spot.part.source == "injected"))
         and not (spot.part.rigid or (draft.edit_of(spot) and not draft.due))
         and draft.size_of(spot).tokens - spot.part.extra_tokens > limit
     ]

@@ -36,7 +36,7 @@ class Pi(Format):
             output = Part(Kind.TEXT, ("output",), str(raw.get("output") or ""), source="injected")
             return Reading(role, [Part(Kind.OTHER, ("command",), string(raw, "command")), output])
         parts = list(self.read_content(raw.get("content"), ("content",)))
-        if role == "system":
+        if role == "system" and raw.keys() - {"role", "content"}:
             parts.append(opaque({key: value for key, value in raw.items() if key != "content"}, ("sections",)))
         # For other providers the signature is a reasoning item, which the calls after it need.
         binds = any(name in str(raw.get("api")) for name in ("anthropic", "bedrock"))

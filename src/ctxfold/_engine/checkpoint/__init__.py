@@ -91,7 +91,7 @@ def _sections(ledger: Ledger, asked: list[Turn], allowance: int, most: int) -> l
         for_names = min(left, int(_MOST_NAMES * draft.room)) - _HEADING
         named = names(ledger, candidates, for_names, "\n".join([requested, *short, working, tail]))
         left -= count(named)
-    if left > allowance // 10 > 0:
+    if left > max(allowance // 10, 3 * _HEADING):
         whole = count(requested) + left - _HEADING
         words = count(requests(draft, asked, wording, max(share, whole - conclusions), whole, 0))
         requested = requests(draft, asked, wording, max(share, whole - conclusions), whole, whole - words)
