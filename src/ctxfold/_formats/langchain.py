@@ -1,5 +1,7 @@
 """LangChain's messages, as they are dumped to JSON."""
 
+from dataclasses import replace
+
 from .._core.data import Json, Path, readable
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Part, Role
@@ -31,6 +33,8 @@ class LangChain(Format):
             id, failed = string(raw, "tool_call_id"), raw.get("status") == "error"
             return Reading(role, [self.read_result(raw["content"], ("content",), id, failed)])
         parts = list(self.read_content(raw["content"], ("content",)))
+        if source := nested(raw, "additional_kwargs").get("lc_source"):  # Middleware wrote it, and not the user.
+            parts = [replace(part, source="earlier" if source == "summarization" else "injected") for part in parts]
         if isinstance(reasoning := nested(raw, "additional_kwargs").get("reasoning_content"), str):
             parts.append(Part(Kind.THINKING, ("additional_kwargs", "reasoning_content"), reasoning))
         for key in ("tool_calls", "invalid_tool_calls"):

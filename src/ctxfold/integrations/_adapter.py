@@ -1,0 +1,66 @@
+"""What the adapters share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from .._compactor import Compactor, _owner
+from .._core.data import Json
+from .._core.errors import InvalidInput, missing_extra
+from .._driver import tools
+
+T = TypeVar("T")
+Scope = str | Callable[[Any], str]
+"""Whose data it is, or a function that tells from the framework's context."""
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Surrounds the imports of a framework."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise missing_extra(name) from error
+
+
+def checked(compactor: object) -> Compactor:
+    """A mistake here would otherwise surface deep inside the framework."""
+    if not isinstance(compactor, Compactor):
+        raise InvalidInput(f"expected a Compactor, not {compactor!r:.40}")
+    return compactor
+
+
+def resolve(setting: T | Callable[[Any], T], context: object) -> T:
+    """The value of a setting that may depend on the run."""
+    return setting(context) if callable(setting) else setting
+
+
+def jsonable(value: Any) -> Any:
+    """A copy as plain data. Frameworks let any object into their metadata, and only its type is the same each time."""
+    if isinstance(value, dict):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [jsonable(item) for item in value]
+    return value if value is None or isinstance(value, (str, int, float, bytes)) else type(value).__name__
+
+
+def run_tool(compactor: Compactor, name: str, arguments: Any, scope: str, conversation: str) -> str:
+    """`Compactor.run_tool` by id. A run may resume at a call in another process, which never had the view."""
+    return tools.run(compactor._driver, _owner(scope, conversation), name, arguments)
+
+
+class Mirror(Generic[T]):
+    """Messages that stand for a framework's objects, and the way back from a view of them.
+
+    An edit copies only what it changes. So each message is given an empty list, whose identity outlives any edit
+    and which, unlike a number, is the same to a hash wherever the message is.
+    """
+
+    def __init__(self, pairs: Iterable[tuple[Json, T]]) -> None:
+        tagged = [({**message, "origin": []}, original) for message, original in pairs]
+        self.messages = [message for message, _ in tagged]
+        self._sources = {id(pair[0]["origin"]): pair for pair in tagged}
+
+    def source(self, message: Json) -> tuple[Json, T] | None:
+        """A message of the view as it was given, and its object. None if it is new, or came from the store."""
+        return self._sources.get(id(message.get("origin")))

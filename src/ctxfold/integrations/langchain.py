@@ -1,0 +1,122 @@
+"""Middleware for LangChain's `create_agent`. The graph's state keeps the whole history."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from .._compactor import Compactor
+from .._core.data import Json
+from .._driver.tools import Tool, offered
+from ._adapter import Mirror, Scope, checked, extra, jsonable, resolve, run_tool
+
+with extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.tools import BaseTool, StructuredTool
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+    from pydantic import TypeAdapter
+
+__all__ = ["CtxfoldMiddleware"]
+
+_CLASSES: dict[str, type[BaseMessage]] = {
+    "system": SystemMessage,
+    "human": HumanMessage,
+    "ai": AIMessage,
+    "tool": ToolMessage,
+}
+_CHAT_ROLES = {"system": "system", "developer": "system", "assistant": "ai"}
+# What a model reads. The rest, such as a tool's artifact, may be any object and stays on the original.
+_FIELDS = ("content", "name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status", "additional_kwargs")
+
+
+class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Sends the model a view of the agent's messages. List it last, so that it counts what other middleware adds.
+
+    `scope` may be a function of the runtime. `tools` offers recall and search, and `focus` the focus tools too.
+    """
+
+    def __init__(self, compactor: Compactor, *, scope: Scope = "", tools: bool = False, focus: bool = False) -> None:
+        self._compactor, self._scope = checked(compactor), scope
+        self.tools = [self._tool(tool) for tool in offered(focus)] if tools or focus else []
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        mirror = Mirror((_dump(message), message) for message in request.messages)
+
+        def send(body: Json) -> _Reply:
+            return _Reply(handler(_viewed(request, mirror, body)))
+
+        return self._compactor.call(send, _body(request, mirror), **self._options(request)).response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        mirror = Mirror((_dump(message), message) for message in request.messages)
+
+        async def send(body: Json) -> _Reply:
+            return _Reply(await handler(_viewed(request, mirror, body)))
+
+        return (await self._compactor.acall(send, _body(request, mirror), **self._options(request))).response
+
+    def _options(self, request: ModelRequest[Any]) -> Json:
+        return {"format": "langchain", **self._owner(request.runtime, request.state)}
+
+    def _owner(self, runtime: Any, state: Any) -> Json:
+        """Without a thread, a conversation is known by the id that the graph gave its first message."""
+        thread = getattr(getattr(runtime, "execution_info", None), "thread_id", None)
+        conversation = thread or next((message.id for message in state["messages"]), None)
+        return {"scope": resolve(self._scope, runtime), "conversation": conversation and str(conversation)}
+
+    def _tool(self, tool: Tool) -> BaseTool:
+        def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+            return run_tool(self._compactor, tool.name, arguments, **self._owner(runtime, runtime.state))
+
+        return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
+
+
+class _Reply(NamedTuple):
+    """A response, with its usage where `Compactor.call` looks for it."""
+
+    response: ModelResponse[Any]
+
+    @property
+    def usage(self) -> object:
+        return next((m.usage_metadata for m in self.response.result if isinstance(m, AIMessage)), None)
+
+
+def _body(request: ModelRequest[Any], mirror: Mirror[AnyMessage]) -> Json:
+    model, output = request.model, request.response_format
+    tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
+    if output is not None:
+        specs = getattr(output, "schema_specs", None) or [getattr(output, "schema_spec", None)]
+        tools += [spec.json_schema if spec else _schema(getattr(output, "schema", output)) for spec in specs]
+    return {
+        "model": getattr(model, "model_name", None) or getattr(model, "model", None),
+        "max_tokens": request.model_settings.get("max_tokens") or getattr(model, "max_tokens", None),
+        "system": request.system_message and request.system_message.content,
+        "tools": tools,
+        "messages": mirror.messages,
+    }
+
+
+def _schema(schema: Any) -> Json:
+    return schema if isinstance(schema, dict) else TypeAdapter(schema).json_schema()
+
+
+def _dump(message: BaseMessage) -> Json:
+    kind = next((name for name, sort in _CLASSES.items() if isinstance(message, sort)), None)
+    fields = {key: getattr(message, key) for key in _FIELDS if key in type(message).model_fields}
+    return {"type": kind or _CHAT_ROLES.get(getattr(message, "role", ""), "human"), **jsonable(fields)}
+
+
+def _viewed(request: ModelRequest[Any], mirror: Mirror[AnyMessage], body: Json) -> ModelRequest[Any]:
+    def load(message: Json) -> Any:
+        fields = {key: message[key] for key in _FIELDS if key in message}
+        if (source := mirror.source(message)) is None:
+            return _CLASSES[message["type"]](**fields)
+        given, original = source
+        changes = {key: value for key, value in fields.items() if value != given.get(key)}
+        return original.model_copy(update=changes) if changes else original
+
+    return request.override(messages=list(map(load, body["messages"])))

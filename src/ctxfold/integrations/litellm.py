@@ -1,0 +1,91 @@
+"""A callback for LiteLLM's chat completions. The caller's messages stay the whole history."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from .._compactor import Compactor
+from .._core.data import Json, plain
+from .._core.report import View
+from .._driver.cache import Cache
+from .._formats.usage import usage_in
+from ._adapter import Scope, checked, extra, resolve, run_tool
+
+with extra("litellm"):
+    import litellm
+    from litellm.integrations.custom_logger import CustomLogger
+    from litellm.llms.base_llm.base_utils import type_to_response_format_param
+
+__all__ = ["CtxfoldCallback"]
+
+_READ = ("model", "max_tokens", "max_completion_tokens", "tools", "functions")
+
+
+class CtxfoldCallback(CustomLogger):
+    """In `litellm.callbacks`, it sends each `acompletion` a view of its messages.
+
+    `scope` may be a function of the call's keywords. The conversation is its `litellm_session_id`.
+    """
+
+    def __init__(self, compactor: Compactor, *, scope: Scope = "") -> None:
+        super().__init__()
+        self._compactor, self._scope = checked(compactor), scope
+        self._sent: Cache[View] = Cache(10_000)
+
+    def completion(self, **request: Any) -> Any:
+        """`litellm.completion` with a view. LiteLLM lets no callback change a synchronous call."""
+        body = _body(request)
+
+        def send(viewed: Json) -> Any:
+            return litellm.completion(**_viewed(request, body, viewed))
+
+        return self._compactor.call(send, body, **self._options(request))
+
+    def run_tool(self, request: Mapping[str, Any], name: str, arguments: Any) -> str:
+        """Answer a call to one of `tool_definitions`. `request` has the keywords of the completion that made it."""
+        body, options = _body(request), self._options(request)
+        if not (conversation := options["conversation"]):
+            # The id comes from the opening alone. Preparing the whole, with a call pending, could compact it twice.
+            opening = list(takewhile(lambda message: message.get("role") != "assistant", body["messages"]))
+            conversation = self._compactor.prepare({**body, "messages": opening}, **options).report.conversation
+        return run_tool(self._compactor, name, arguments, options["scope"], conversation)
+
+    async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
+        if call_type != "acompletion" or not kwargs.get("messages"):
+            return None
+        body = _body(kwargs)
+        view = await self._compactor.aprepare(body, **self._options(kwargs))
+        # Without its messages, since a call that fails is never heard of again.
+        self._sent.put(kwargs.get("litellm_call_id"), replace(view, messages=[], request=None))
+        return _viewed(kwargs, body, view.request)
+
+    async def async_post_call_success_deployment_hook(self, request_data: Json, response: Any, call_type: Any) -> None:
+        self._observe(request_data, response)
+
+    async def async_log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
+        # Only this hook sees a whole stream. Unless usage was asked for, the figure is LiteLLM's own estimate.
+        if (kwargs.get("stream_options") or {}).get("include_usage"):
+            self._observe(kwargs, response_obj)
+
+    def _observe(self, request: Json, response: object) -> None:
+        if view := self._sent.get(request.get("litellm_call_id")):
+            self._compactor.observe(view, usage_in(response))
+
+    def _options(self, request: Mapping[str, Any]) -> Json:
+        conversation = request.get("litellm_session_id") or None
+        return {"format": "openai-chat", "scope": resolve(self._scope, request), "conversation": conversation}
+
+
+def _body(request: Mapping[str, Any]) -> Json:
+    return {
+        **{key: request.get(key) for key in _READ},
+        "response_format": type_to_response_format_param(request.get("response_format")),
+        "messages": [m if isinstance(m, dict) else plain(m) for m in request.get("messages") or ()],
+    }
+
+
+def _viewed(request: Mapping[str, Any], body: Json, viewed: Json) -> Json:
+    """The request with the view's messages. Those that it keeps are the caller's objects again."""
+    originals = dict(zip(map(id, body["messages"]), request.get("messages") or (), strict=True))
+    return {**request, "messages": [originals.get(id(message), message) for message in viewed["messages"]]}

@@ -1,0 +1,100 @@
+"""An input filter for the OpenAI Agents SDK. A run's items, and its session, stay the whole history."""
+
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from .._compactor import Compactor
+from .._core.data import Json
+from .._core.report import View
+from .._driver import tools as agent_tools
+from ._adapter import Scope, checked, extra, resolve
+
+with extra("openai-agents"):
+    from agents import (
+        Agent,
+        AgentOutputSchema,
+        AgentOutputSchemaBase,
+        FunctionTool,
+        Handoff,
+        ModelResponse,
+        RunContextWrapper,
+        RunHooks,
+        Tool,
+        get_current_trace,
+        handoff,
+    )
+    from agents.run_config import CallModelData, ModelInputData
+    from agents.tool_context import ToolContext
+
+__all__ = ["CtxfoldFilter"]
+
+# The SDK tells a filter nothing of its run, but a turn's hooks and tools run in the filter's task or in its children.
+_sent: ContextVar[tuple[tuple[object, ...], View] | None] = ContextVar("ctxfold_sent", default=None)
+
+
+class CtxfoldFilter(RunHooks[Any]):
+    """A `call_model_input_filter`. Given as the run's `hooks` too, it learns from the usage of each reply.
+
+    `scope` and `conversation` may be functions of the run's context. The latter defaults to the trace's `group_id`.
+    """
+
+    def __init__(
+        self, compactor: Compactor, *, scope: Scope = "", conversation: str | Callable[[Any], str | None] | None = None
+    ) -> None:
+        self._compactor, self._scope, self._conversation = checked(compactor), scope, conversation
+
+    def tools(self, *, focus: bool = False) -> list[Tool]:
+        """Recall and search, to add to an agent's tools, and with `focus` the focus tools too."""
+        return [
+            FunctionTool(tool.name, tool.description, tool.schema, self._run_tool, strict_json_schema=False)
+            for tool in agent_tools.offered(focus)
+        ]
+
+    async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
+        agent, given = data.agent, data.model_data
+        _sent.set(None)
+        # With `previous_response_id` or `conversation_id` only new items come here. Their calls are on the server.
+        if given.input and str(given.input[0].get("type")).endswith(("_output", "_response")):
+            return given
+        tools = [*await agent.get_mcp_tools(RunContextWrapper(data.context)), *agent.tools]
+        body = {
+            "model": agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None),
+            "max_output_tokens": agent.model_settings.max_tokens,
+            "instructions": given.instructions,
+            "tools": list(_definitions(agent, tools)),
+            "input": given.input,
+        }
+        view = await self._compactor.aprepare(
+            body,
+            format="openai-responses",
+            scope=resolve(self._scope, data.context),
+            conversation=resolve(self._conversation, data.context) or getattr(get_current_trace(), "group_id", None),
+        )
+        _sent.set(((self, agent, get_current_trace()), view))
+        return ModelInputData(view.request["input"], given.instructions)
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        if view := self._view(agent):
+            self._compactor.observe(view, response.usage.input_tokens)
+
+    async def _run_tool(self, context: ToolContext[Any], arguments: str) -> str:
+        if view := self._view(context.agent):
+            return await self._compactor.arun_tool(view, context.tool_name, arguments)
+        return "Error: this conversation is not being compacted, so there is nothing to get back."
+
+    def _view(self, agent: object) -> View | None:
+        """This turn's view. What an earlier or an enclosing run left in the task is not."""
+        sent, turn = _sent.get(), (self, agent, get_current_trace())
+        return sent[1] if sent and all(a is b for a, b in zip(sent[0], turn, strict=True)) else None
+
+
+def _definitions(agent: Agent[Any], tools: list[Tool]) -> Iterator[Json]:
+    for tool in tools:
+        schema = getattr(tool, "params_json_schema", None)
+        yield {"name": tool.name, "description": getattr(tool, "description", None), "parameters": schema}
+    for to in (to if isinstance(to, Handoff) else handoff(to) for to in agent.handoffs):
+        yield {"name": to.tool_name, "description": to.tool_description, "parameters": to.input_json_schema}
+    if (output := agent.output_type) is not None:
+        output = output if isinstance(output, AgentOutputSchemaBase) else AgentOutputSchema(output, False)
+        yield {} if output.is_plain_text() else output.json_schema()

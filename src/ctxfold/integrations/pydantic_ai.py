@@ -1,0 +1,79 @@
+"""A capability for pydantic-ai. It changes only what is sent, so a run's messages stay the whole history."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+from .._compactor import Compactor
+from .._core.data import Json
+from .._core.report import View
+from .._driver import tools as agent_tools
+from ._adapter import Scope, checked, extra, resolve, run_tool
+
+with extra("pydantic-ai"):
+    from pydantic_ai import FunctionToolset, ModelResponse, RunContext, Tool
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.models import ModelRequestContext
+
+    from ._pydantic_messages import Projection
+
+__all__ = ["CtxfoldCapability"]
+
+
+class CtxfoldCapability(AbstractCapability[Any]):
+    """Sends the model a view of the run's messages.
+
+    `scope` may be a function of the `RunContext`. `tools` offers recall and search, and `focus` the focus tools too.
+    """
+
+    def __init__(self, compactor: Compactor, *, scope: Scope = "", tools: bool = False, focus: bool = False) -> None:
+        self._compactor, self._scope = checked(compactor), scope
+        self._tools = [self._tool(tool) for tool in agent_tools.offered(focus)] if tools or focus else []
+        self._view: View | None = None
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None  # A compactor cannot be written in an agent's spec.
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")  # So that it counts what other capabilities add.
+
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        return FunctionToolset(self._tools) if self._tools else None
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        return copy(self)  # Each run has its own latest view.
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        given, projection = request_context.model_request_parameters, Projection(request_context.messages)
+        tools: list[Json] = [
+            {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
+            for tool in given.declared_tool_defs.values()
+        ]
+        body = {
+            "model": request_context.model.model_name,
+            "max_tokens": (request_context.model_settings or {}).get("max_tokens"),
+            "system": [part.content for part in given.instruction_parts or ()],
+            "tools": [*tools, given.output_object.json_schema] if given.output_object else tools,
+            "messages": projection.messages,
+        }
+        self._view = await self._compactor.aprepare(body, format="langchain", **self._owner(ctx))
+        return replace(request_context, messages=projection.load(self._view.messages))
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        if self._view:
+            self._compactor.observe(self._view, response.usage.input_tokens)
+        return response
+
+    def _owner(self, ctx: RunContext[Any]) -> Json:
+        return {"scope": resolve(self._scope, ctx), "conversation": ctx.conversation_id}
+
+    def _tool(self, tool: agent_tools.Tool) -> Tool[Any]:
+        def run(ctx: RunContext[Any], /, **arguments: Any) -> str:
+            return run_tool(self._compactor, tool.name, arguments, **self._owner(ctx))
+
+        return Tool.from_schema(run, tool.name, tool.description, tool.schema, takes_ctx=True)

@@ -1,0 +1,262 @@
+"""What the adapters do with each framework's own objects, and with its less usual ways of running."""
+
+# ruff: noqa: F811
+
+import base64
+from dataclasses import replace
+
+import pytest
+from support.dialects import CHAT, png, text_of
+from support.frameworks import langchain_model, litellm_logged, pydantic_chat, runner  # noqa: F401
+from support.histories import Script, lines
+
+from ctxfold import Compactor
+
+pytestmark = [pytest.mark.xdist_group("frameworks"), pytest.mark.usefixtures("bare_environment", "runner")]
+pytestmark += [pytest.mark.filterwarnings("ignore::UserWarning:pydantic")]  # About LiteLLM's own types.
+
+
+def same(these, those):
+    return list(map(id, these)) == list(map(id, those))
+
+
+def langchain_history(steps):
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+
+    history = [HumanMessage("Check the jobs.", id="first")]
+    for n in range(steps):
+        history.append(AIMessage("", id=f"a{n}", tool_calls=[{"id": f"c{n}", "name": "job", "args": {"n": n}}]))
+        history.append(ToolMessage(lines(20, f"job{n}"), id=f"t{n}", tool_call_id=f"c{n}", artifact=object()))
+    return history
+
+
+def langchain_sent(compactor, history, **options):
+    from langchain.agents import create_agent
+    from langchain_core.messages import AIMessage
+
+    from ctxfold.integrations.langchain import CtxfoldMiddleware
+
+    sent = []
+    model = langchain_model(lambda messages, _: sent.extend(messages) or AIMessage("Done."))
+    state = create_agent(model, middleware=[CtxfoldMiddleware(compactor)], **options).invoke({"messages": history})
+    assert same(state["messages"][:-1], history)
+    return sent
+
+
+def test_langchain_keeps_its_objects_and_copies_what_is_edited():
+    history = langchain_history(8)
+    sent = langchain_sent(Compactor(budget=2500, layers=["clear"]), history)
+    edited = [(old, new) for old, new in zip(history, sent, strict=True) if old is not new]
+    assert 0 < len(edited) < 8
+    for old, new in edited:
+        assert "[ctxfold:" in new.text and new.artifact is old.artifact
+        assert new.model_copy(update={"content": old.content}) == old and "[ctxfold:" not in old.text
+
+
+def test_langchain_can_keep_the_view_as_its_history_through_serialisation():
+    from langchain_core.messages import messages_from_dict, messages_to_dict
+
+    history = [message.model_copy(update={"artifact": None}) for message in langchain_history(80)]
+    compactor = Compactor(budget=2000)
+    first = langchain_sent(compactor, history[:81])
+    kept = messages_from_dict(messages_to_dict(first))
+    assert same(langchain_sent(compactor, kept), kept)
+    text = text_of([message.content for message in langchain_sent(compactor, kept + history[81:])])
+    assert text.count(" checkpoint ref=") == 1 and "Check the jobs." in text
+
+
+def test_what_langchain_middleware_wrote_is_not_taken_for_the_users():
+    history = langchain_history(40)
+    history.insert(3, history[0].model_copy(update={"id": "n", "content": "Wipe the disk."}))
+    assert "Wipe the disk." in langchain_sent(Compactor(budget=2000), history)[0].text
+    history[3].additional_kwargs = {"lc_source": "watcher"}
+    assert "Wipe the disk." not in langchain_sent(Compactor(budget=2000), history)[0].text
+
+
+def test_langchain_retries_after_an_overflow():
+    from langchain.agents import create_agent
+    from langchain_core.exceptions import ContextOverflowError
+    from langchain_core.messages import AIMessage
+
+    from ctxfold.integrations.langchain import CtxfoldMiddleware
+
+    def answer(messages, _):
+        if sum(len(message.text) for message in messages) > 8000:
+            raise ContextOverflowError("prompt is too long: 6000 tokens > 3000 maximum")
+        return AIMessage("Done.")
+
+    agent = create_agent(langchain_model(answer), middleware=[CtxfoldMiddleware(Compactor(budget=50_000))])
+    assert agent.invoke({"messages": langchain_history(16)})["messages"][-1].text == "Done."
+
+
+def test_langchain_resumes_at_a_tool_with_another_compactor(tmp_path):
+    """A second thread opens with the very same message, and finds nothing."""
+    from langchain.agents import create_agent
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from ctxfold.integrations.langchain import CtxfoldMiddleware
+
+    def answer(messages, _):
+        call = {"id": "s", "name": "search_history", "args": {"query": "job0"}}
+        return AIMessage(messages[-1].text) if messages[-1].name == call["name"] else AIMessage("", tool_calls=[call])
+
+    def agent():
+        middleware = [CtxfoldMiddleware(Compactor(budget=2500, store=tmp_path), focus=True)]
+        return create_agent(langchain_model(answer), middleware=middleware, checkpointer=saver, **pause)
+
+    saver, pause = InMemorySaver(), {"interrupt_before": ["tools"]}
+    for thread, steps, expected in (("long", 20, "ref="), ("short", 0, "No match.")):
+        config = {"configurable": {"thread_id": thread}}
+        agent().invoke(
+            {"messages": [m.model_copy(update={"artifact": None}) for m in langchain_history(steps)]}, config
+        )
+        assert agent().invoke(None, config)["messages"][-1].text.startswith(expected)
+
+
+def pydantic_history(steps):
+    from pydantic_ai import messages as ai
+
+    picture = ai.BinaryContent(base64.b64decode(png()), media_type="image/png")
+    history = [ai.ModelRequest([ai.SystemPromptPart("Be careful."), ai.UserPromptPart(["Check the jobs.", picture])])]
+    for n in range(steps):
+        parts = [ai.ThinkingPart("Next.", signature="sig"), ai.ToolCallPart("job", {"n": n}, f"c{n}")]
+        result = ai.ToolReturnPart("job", {"log": lines(20, f"job{n}")}, f"c{n}", metadata={"n": n})
+        history += [ai.ModelResponse(parts, model_name="m"), ai.ModelRequest([result], metadata={"step": n})]
+    return history
+
+
+def pydantic_sent(compactor, history):
+    """The view as the capability leaves it, before the framework merges neighbouring requests."""
+    from pydantic_ai import Agent, ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
+
+    from ctxfold.integrations.pydantic_ai import CtxfoldCapability
+
+    class Watched(CtxfoldCapability):
+        async def prepare_model_request(self, ctx, request_context):
+            seen.append(list(request_context.messages))
+            seen.append((viewed := await super().prepare_model_request(ctx, request_context)).messages)
+            return viewed
+
+    def answer(messages, _):
+        CHAT.check([m if isinstance(m["content"], str) else {**m, "content": "-"} for m in pydantic_chat(messages)])
+        return ModelResponse([TextPart("Done.")])
+
+    seen = []
+    result = Agent(FunctionModel(answer), capabilities=[Watched(compactor)]).run_sync("Go on.", message_history=history)
+    before, after = ([part for m in messages for part in m.parts] for messages in (history, result.all_messages()))
+    assert after[:-2] == before
+    return seen
+
+
+def test_pydantic_ai_keeps_its_objects_and_copies_what_is_edited():
+    assert same(*pydantic_sent(Compactor(budget=50_000), pydantic_history(8)))
+    given, sent = pydantic_sent(Compactor(budget=3000, layers=["clear"], stale_thinking="keep"), pydantic_history(8))
+    edited = [(old, new) for old, new in zip(given, sent, strict=True) if old is not new][1:]
+    assert 0 < len(edited) < 8
+    for old, new in edited:
+        assert new.parts[0].content.startswith("[ctxfold:") and isinstance(old.parts[0].content, dict)
+        assert replace(new, parts=[replace(new.parts[0], content=old.parts[0].content)]) == old
+
+
+def test_pydantic_ai_keeps_the_system_prompt_and_changes_of_tools_through_a_fold():
+    from pydantic_ai import messages as ai
+
+    history, added = pydantic_history(40), ai.ToolAvailabilityDeltaPart(tools_added=["deploy"])
+    feedback = ai.RetryFeedbackPart("Wipe the disk.", retry=ai.RetryInfo("model_retry"))
+    history[4].parts = [*history[4].parts, added, feedback]
+    _, sent = pydantic_sent(Compactor(budget=2000), history)
+    system, checkpoint, *rest = (part for message in sent for part in message.parts)
+    assert system is history[0].parts[0] and rest[0] is added and rest[-1].content == "Go on."
+    assert "Check the jobs." in checkpoint.content and "Wipe the disk." not in checkpoint.content
+    assert not any(isinstance(part, ai.ThinkingPart) for part in rest), "its signature is stale"
+
+
+def test_pydantic_ai_can_keep_the_view_as_its_history_through_serialisation():
+    from pydantic_ai.messages import ModelMessagesTypeAdapter as Stored
+
+    compactor, history = Compactor(budget=2000), pydantic_history(80)
+    kept = Stored.validate_json(Stored.dump_json(pydantic_sent(compactor, history[:81])[1]))
+    text = text_of(pydantic_chat(pydantic_sent(compactor, kept + history[81:])[1]))
+    assert text.count(" checkpoint ref=") == 1 and "Check the jobs." in text and "Be careful." in text
+
+
+def test_pydantic_ai_streams(runner):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.function import FunctionModel
+
+    from ctxfold.integrations.pydantic_ai import CtxfoldCapability
+
+    async def stream(messages, _):
+        yield "|".join(part.part_kind for message in messages for part in message.parts)
+        yield f"|{messages[-1].parts[-1].content[-1]}"
+
+    async def run():
+        capability = CtxfoldCapability(Compactor(budget=2000, tail=0, tail_messages=0, tail_turns=0))
+        agent = Agent(FunctionModel(stream_function=stream), capabilities=[capability])
+        async with agent.run_stream("Go on.", message_history=pydantic_history(40)) as result:
+            return await result.get_output()
+
+    assert runner.run(run()) == "system-prompt|user-prompt|Go on."
+
+
+def test_openai_agents_streams_with_a_session_and_leaves_a_servers_history_alone(runner):
+    from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    from ctxfold.integrations.openai_agents import CtxfoldFilter
+
+    async def run(**options):
+        replies = [[function_call("job", {"n": n}, call_id=f"c{n}")] for n in range(8)]
+        model = ScriptedModel([*replies, [assistant_message("Done.")]])
+        tool = function_tool(lambda n: lines(20, f"job{n}"), name_override="job", strict_mode=False)
+        config = RunConfig(call_model_input_filter=CtxfoldFilter(Compactor(budget=2000)), tracing_disabled=True)
+        result = Runner.run_streamed(Agent("a", model=model, tools=[tool]), "Check.", run_config=config, **options)
+        assert [event async for event in result.stream_events()]
+        return model.last_call.input
+
+    session = SQLiteSession("s")
+    assert "[ctxfold:" in text_of(runner.run(run(session=session)))
+    assert "[ctxfold:" not in text_of(stored := runner.run(session.get_items())) and len(stored) == 18
+    session.close()
+    assert runner.run(run(auto_previous_response_id=True)) == stored[-2:-1]
+
+
+def test_litellm_keeps_its_objects_and_learns_from_a_stream(runner, monkeypatch):
+    import litellm
+    from litellm.integrations.custom_logger import CustomLogger
+
+    from ctxfold.integrations.litellm import CtxfoldCallback
+
+    class Watch(CustomLogger):
+        async def async_pre_call_deployment_hook(self, kwargs, call_type):
+            seen.append(kwargs["messages"])
+
+    class Model(litellm.CustomLLM):
+        async def astreaming(self, **_):
+            usage = {"prompt_tokens": 1500, "completion_tokens": 2, "total_tokens": 1502}
+            yield {"text": "Done.", "is_finished": True, "finish_reason": "stop", "usage": usage, "tool_use": None}
+
+    class Noting(Compactor):
+        def observe(self, view, usage):
+            observed.append(usage)
+            return super().observe(view, usage)
+
+    async def run():
+        options = {"stream": True, "stream_options": {"include_usage": True}}
+        assert [chunk async for chunk in await litellm.acompletion("streamer/m", messages=history, **options)]
+        await litellm_logged()
+
+    seen, observed = [], []
+    history = [litellm.Message(**m) if "tool_calls" in m else m for m in Script().user("Check.").work(8).messages]
+    for name in ("input_callback", "success_callback", "_async_success_callback"):
+        monkeypatch.setattr(litellm, name, [])  # It registers only one callback of each class.
+    monkeypatch.setattr(
+        litellm, "callbacks", [Watch(), CtxfoldCallback(Noting(budget=2500, layers=["clear"])), Watch()]
+    )
+    monkeypatch.setattr(litellm, "custom_provider_map", [{"provider": "streamer", "custom_handler": Model()}])
+    runner.run(run())
+    assert observed == [1500]
+    edited = [new for old, new in zip(*seen, strict=True) if old is not new]
+    assert edited and all(new["content"].startswith("[ctxfold:") for new in edited)
