@@ -9,6 +9,8 @@ from ctxfold._cli import main
 
 ROOT = Path(__file__).parent.parent
 CORPUS = Path(os.environ.get("TEST_CORPUS", ROOT.parent / "shared" / "corpus"))
+# On import, LiteLLM would otherwise download its prices and read a .env file.
+os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 
 
 @pytest.fixture(params=DIALECTS, ids=label)
@@ -54,5 +56,7 @@ def run(capfd):
 @pytest.fixture
 def bare_environment(monkeypatch):
     """An SDK finds none of the developer's keys, profiles or proxies."""
-    for name in [name for name in os.environ if not name.startswith(("CTXFOLD_", "PYTEST_"))]:
+    for name in [
+        name for name in os.environ if not name.startswith(("CTXFOLD_", "LITELLM_LOCAL", "LITELLM_MODE", "PYTEST_"))
+    ]:
         monkeypatch.delenv(name)
