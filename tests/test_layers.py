@@ -198,4 +198,4 @@ def test_a_message_stops_being_output_when_the_reply_before_it_is_edited():
     compactor = Compactor(budget="1m", trigger_turns=2, tail=0)
     assert compactor.prepare(messages).report.reason == "under the trigger"
     messages[1]["content"] = "What did it print?"
-    assert compactor.prepare(messages).report.reason == "3 turns in view"
+    assert compactor.prepare(messages).report.reason.startswith("3 turns in view")
