@@ -1,14 +1,19 @@
 """Keep an LLM agent's conversation inside the context window."""
 
-from ._compactor import Compactor
-from ._conversation import Conversation, Status
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._core.config import Config
 from ._core.errors import CannotFit, CtxfoldError, InvalidInput, MissingRef, StoreError
 from ._core.overflow import ErrorClass, classify_error
 from ._core.report import Event, Hit, LayerReport, Problem, Report, SummaryReport, View
 from ._core.summary import Summary, SummaryRequest
-from ._pure import count_tokens, repair, should_compact, tool_definitions, validate
 from ._summary.providers import register_summarizer
+
+if TYPE_CHECKING:
+    from ._compactor import Compactor
+    from ._conversation import Conversation, Status
+    from ._pure import count_tokens, repair, should_compact, tool_definitions, validate
 
 __version__ = "0.1.0"
 
@@ -40,3 +45,15 @@ __all__ = [
     "tool_definitions",
     "validate",
 ]
+
+if not TYPE_CHECKING:  # A type checker would take this to mean that any name exists.
+
+    def __getattr__(name: str) -> object:
+        """Load the engine on first use, which halves the time that importing takes."""
+        for module in ("._compactor", "._pure", "._conversation") if name in __all__ else ():
+            if value := getattr(import_module(module, __name__), name, None):
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
