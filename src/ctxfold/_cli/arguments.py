@@ -9,7 +9,7 @@ from .. import __version__
 from .._core import checks
 from .._core.config import Config
 from .._core.errors import InvalidInput, unknown
-from . import files, inspect, mcp, replay, serve, store
+from . import files, inspect, mcp, replay, serve, store, train
 
 _TYPABLE = [setting for setting in fields(Config) if setting.metadata["check"] is not checks.function]
 _COUNTING = ("budget", "window", "model", "reserve", "counter")
@@ -80,6 +80,7 @@ def parser() -> argparse.ArgumentParser:
     gc.add_argument("--older-than", metavar="AGE", default="30d", help="Such as 12h, 30d or 2w (default: 30d).")
     _proxy_flags(proxy)
     _mcp_flags(command(mcp.mcp, ["store", *_COUNTING]))
+    _train_flags(command(train.train, [*_COUNTING, "plan_steps", "ranker"]))
     return top
 
 
@@ -103,6 +104,17 @@ def _mcp_flags(server: argparse.ArgumentParser) -> None:
     whose("--scope", default="", help="Whose data it is, for an agent that is not behind the proxy.")
     server.add_argument("--conversation", metavar="ID", help="Reach only this conversation.")
     server.add_argument("--no-focus", action="store_true", help="Offer only recall and search_history.")
+
+
+def _train_flags(trainer: argparse.ArgumentParser) -> None:
+    add = trainer.add_argument
+    add("files", metavar="FILE", nargs="*", help="Transcripts, folders of them, or files of targets.")
+    add("-o", "--output", metavar="OUT", help="Write the ranker here.")
+    add("--format", metavar="NAME", help="The transcripts' format, in place of recognising it.")
+    add("--synthetic", metavar="N", help="Learn from this many generated workflows, in place of files.")
+    add("--domain", metavar="A,B", action="append", help="Their domains (default: all).")
+    add("--seed", metavar="N", default=0, help="The first one's seed (default: 0).")
+    add("--targets", metavar="OUT", help="Write their targets here, as JSON Lines.")
 
 
 def _flag(name: str) -> str:

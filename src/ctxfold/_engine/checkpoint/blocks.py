@@ -84,14 +84,14 @@ def _spans(ledger: Ledger, unread: int) -> Iterator[Span]:
         for number, piece in enumerate(source.pieces):
             blocks = _BLOCK.findall(piece.text + "\n")
             features = {**shared, "block.age": ages[piece.time].steps, "block.size": log(len(blocks))}
-            edited = dict.fromkeys(_holding(changes[-_CHANGES:], piece.text, blocks), _EDITED)
+            edited = dict.fromkeys(holding(changes[-_CHANGES:], piece.text, blocks), _EDITED)
             yield Span(source, number, features, blocks, edited)
             unread -= len(piece.text)
         if unread < 0:
             break
 
 
-def _holding(passages: list[str], text: str, blocks: list[str]) -> Iterator[int]:
+def holding(passages: list[str], text: str, blocks: list[str]) -> Iterator[int]:
     """The places of the blocks of a text that hold some of these passages."""
     ends = list(accumulate(map(len, blocks))) if passages else []
     for passage in passages:
