@@ -2,10 +2,12 @@
 
 import sys
 import zlib
-from typing import Protocol
+from typing import Any, Protocol
 
+import msgspec
 from aiohttp import web
 
+from .._core.data import parse
 from .access import Refused
 
 if sys.version_info >= (3, 14):
@@ -53,6 +55,14 @@ def expanded(data: bytes, encoding: str, most: int) -> bytes:
     if (decoder := decompressor(encoding)) and len(data := decoder.decompress(data, most + 1)) > most:
         raise _too_large(most)
     return data
+
+
+def decoded(data: bytes) -> Any:
+    """A body's value, or None. Parsing is most of a request's time, but the fast parser refuses lone surrogates."""
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        return parse(data)
 
 
 def _too_large(most: int) -> Refused:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from .._core.data import Json, dumps, parse
+from .._core.data import Json, dumps
 from .._core.errors import CannotFit, InvalidInput
 from .._core.overflow import ErrorClass
 from .._core.report import View
@@ -12,6 +12,7 @@ from .._driver.recovery import Attempts
 from .._formats.request import open_request
 from .._stores.base import Owner
 from .apis import Route
+from .bodies import decoded
 from .upstream import Call
 from .windows import capped, known, sized
 
@@ -22,7 +23,7 @@ class Views:
     """One request's views."""
 
     def __init__(self, driver: Driver, route: Route, scope: str, call: Call, data: bytes) -> None:
-        if not isinstance(body := parse(data), dict):
+        if not isinstance(body := decoded(data), dict):
             raise InvalidInput("the body is not a JSON object")
         self._driver, self._scope, self._original = driver, scope, call
         self._outer = body if route.counts and _WRAPPER in body else None
