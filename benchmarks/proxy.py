@@ -87,7 +87,7 @@ async def latency(client: aiohttp.ClientSession, upstream: Server) -> None:
 
 
 async def streams(client: aiohttp.ClientSession, upstream: Server) -> None:
-    """New conversations, each to be compacted. The upstream ends no stream before all are open, or for a minute."""
+    """New conversations, each to be compacted. The upstream holds them until all are open or no more arrive."""
     print(f"{STREAMS} streams at once")
 
     async def stream(server: Server, data: bytes) -> int:
@@ -103,6 +103,7 @@ async def streams(client: aiohttp.ClientSession, upstream: Server) -> None:
             ended = await asyncio.gather(*(stream(server, data) for data in bodies), return_exceptions=True)
             whole, seconds = [most for most in ended if isinstance(most, int)], time.perf_counter() - start
             counts = f"{len(whole)} complete, {max(whole, default=0)} open together"
+            counts += "".join({f", {type(error).__name__}" for error in ended if isinstance(error, Exception)})
             print(f"{name:8}{counts}, {seconds:.1f} s, peak {resident(server, 'VmHWM'):.0f} MB")
 
 
@@ -218,18 +219,20 @@ def started(*arguments: object) -> Iterator[Server]:
 def serve_upstream(port: int) -> None:
     """It does not parse requests. Its replies say how much it received, or how many streams were open together."""
     open_streams: set[int] = set()
+    deadline = 0.0
 
     async def answer(request: web.Request) -> web.StreamResponse:
+        nonlocal deadline
         data = await request.read()
         usage = {"prompt_tokens": len(data) // 3, "completion_tokens": 1}
-        if not data.startswith(b'{"stream":true'):
+        if b"true" not in data[:20]:  # `stream` is the first field.
             choice = {"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
             return web.json_response({"choices": [choice], "usage": usage, "received": len(data)})
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         open_streams.add(id(request))
         try:
-            deadline = time.monotonic() + 60
+            deadline = time.monotonic() + 10
             while len(open_streams) < STREAMS and time.monotonic() < deadline:
                 await asyncio.sleep(0.2)
             together = len(open_streams)
