@@ -1,5 +1,6 @@
 """What a checkpoint says."""
 
+import json
 import re
 
 import pytest
@@ -259,3 +260,15 @@ def test_a_command_that_only_runs_or_compares_is_neither_a_change_nor_a_failure(
 def test_a_traceback_gives_its_last_line():
     trace = 'Exit code 1\nTraceback (most recent call last):\n  File "a.py", line 1\n    f()\ndecimal.InvalidOperation'
     assert '"decimal.InvalidOperation"' in section(folded(begin().call("bash", {"command": "./a"}, trace)), "Failures")
+
+
+def test_a_failure_wrapped_in_json_keeps_the_errors_own_words():
+    output = json.dumps({"returncode": 1, "output": f"{lines(30)}\ncat: plan.txt: Error: No such file\n"}, indent=2)
+    script = Script().user("Go.").call("bash", {"command": "./show"}, output).work(30)
+    failures = Compactor(budget=5000).compact(script.messages).messages[0]["content"].partition("## Failures")[2]
+    assert "cat: plan.txt: Error: No such file" in failures.partition("\n## ")[0]
+
+
+def test_the_tail_holds_no_stub_that_the_same_compaction_made():
+    view = Compactor(budget=5000).compact(Script().user("Go.").work(30, 8).messages)
+    assert view.report.messages_folded and " cleared ref=" not in text_of(view.messages)

@@ -36,6 +36,7 @@ _BROKEN_RUN = re.compile(
 )
 _PLACE = re.compile(r"\s*\S+\.\w+:\d+:")  # How compilers and linters open a complaint.
 # What harnesses put around a tool's own output.
+_WRAPPED, _BESIDE = re.compile(r'\{\s*"(?:output|returncode)":'), {"metadata", "returncode"}
 _PREAMBLE = re.compile(
     r"(?:Command: .*\n)?(?:(?:Chunk ID|Wall time|Process \w+|Exit code|Original token count|Total output)\b.*\n)+"
     r"Output:\n"
@@ -126,8 +127,8 @@ class Action:
         """What the tool itself returned. Nothing, if all we have is a stub whose original is gone."""
         marker = self.pair.result and markers.opening(self.pair.result.part)
         text = "" if marker and marker.what != "clipped" else self._result
-        if text.startswith('{"output":') and isinstance(wrapped := parse(text), dict) and "metadata" in wrapped:
-            text = str(wrapped["output"])
+        if _WRAPPED.match(text) and isinstance(wrapped := parse(text), dict) and wrapped.keys() & _BESIDE:
+            text = str(wrapped.get("output", text))
         start = preamble.end() if (preamble := _PREAMBLE.match(text)) else 0
         text = text[start:].partition("\n<system-reminder>")[0]
         text = text.rstrip().removesuffix("</output>") if preamble and "<output>" in preamble[0] else text

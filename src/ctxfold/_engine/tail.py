@@ -1,5 +1,6 @@
 """Where a history can be cut, and which recent steps a compaction leaves alone."""
 
+from .._core.edits import Replace
 from .checkpoint.plan import milestones
 from .draft import Draft
 from .gate import turn_starts
@@ -31,10 +32,15 @@ def tail_start(draft: Draft, amount: int | None = None) -> int:
 
     *earlier, start = cuts(draft) or [len(messages)]
     replies = sum(message.role == "assistant" for message in messages[start:])
+    # Stubs are small, but a tail that took in those just made would hide their text from the working set.
+    cleared = max(
+        (e.at for e in draft.edits if e.layer == "clear" and e.since == len(messages) and isinstance(e, Replace)),
+        default=-1,
+    )
     for at in reversed(earlier):
         size = draft.used_from(at)
         stretched = replies < _RECENT_STEPS and size <= _STRETCH * draft.amount(config.tail)
-        if size > _MOST * draft.room or not (size <= amount or start > wanted or stretched):
+        if size > _MOST * draft.room or not (start > wanted or (at > cleared and (size <= amount or stretched))):
             break
         start, replies = at, replies + (messages[at].role == "assistant")
     # The step that ticks an item off begins the next one, so a tail that starts there splits no piece of work.
