@@ -74,6 +74,7 @@ def _recorded(files: dict[str, bool], config: Config, format: str | None) -> Ite
     from .._train.lesson import Lesson
     from .._train.targets import grouped
 
+    skipped: list[InvalidInput] = []
     for file in _tracked(list(files), "Reading"):
         try:
             with opened(Namespace(file=file, format=format)) as log:
@@ -84,7 +85,11 @@ def _recorded(files: dict[str, bool], config: Config, format: str | None) -> Ite
         except InvalidInput as error:
             if files[file]:
                 raise
-            tell(f"warning: skipped {error}")
+            skipped.append(error)
+    if len(skipped) == len(files):  # The cause is then likely to be the same for all, such as a missing budget.
+        raise InvalidInput(f"no file could be read; {skipped[0]}")
+    for reason in skipped:
+        tell(f"warning: skipped {reason}")
 
 
 def _fit(arguments: Namespace, config: Config, lessons: Iterator["Lesson"]) -> None:

@@ -40,7 +40,7 @@ def examples(lesson: Lesson) -> Iterator[Example]:
         names, lines = _needed(transcript, number, tail)
         candidates = spans(ledger, int(_WORKING_SET * ledger.draft.target))
         for span in candidates:
-            needed = set(holding(lines, "".join(span.blocks), span.blocks))
+            needed = set(holding(lines, span.text, span.blocks))
             for at, block in enumerate(span.blocks):
                 if block.strip() not in tail:
                     yield Example([{**span.features, **span.extras.get(at, {})}], at in needed)

@@ -2,18 +2,20 @@
 
 import re
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from math import log
+from itertools import accumulate, chain, islice, pairwise
+from math import log, sqrt
 from typing import NamedTuple
 
 from ..._core.config import Config
 from ..._core.ranker import Features
 from ..actions import Action, safe
+from .entries import Range, entry, header, is_record
 from .files import Change, File, Piece
 from .ledger import Ledger
-from .wants import matches, wants
+from .wants import searches, wants
 
 SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
 # Up to ten lines, ending early at a blank one, or else a piece of a long line.
@@ -21,6 +23,10 @@ _BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.{0,900}+\n|
 _CANDIDATES = 15  # Characters to consider for each token of the limit.
 _SEARCHED, _MOST_SEARCHED = 300_000, 4_000_000  # Characters to search for a plan, and for a focus.
 _WANTED = 0.5  # Of the limit, for matches. All else keeps the rest as its floor.
+_LOOKED_AT = 24  # Blocks for each query, or more in a large working set.
+_AGAIN = 0.6  # Each further match of a query in one piece counts this much of the one before.
+_PROSE = 0.25  # A line that only mentions a thing, against a record of it, which has the values that calls need.
+HEADER = "block.header"
 _READ_AGAIN = 5
 _OUTPUTS = ("search", "run", "other")
 _CHANGES = 40  # The newest of a file's, whose blocks are looked for.
@@ -47,6 +53,16 @@ class Span(NamedTuple):
     blocks: list[str]
     extras: dict[int, Features]
     """More features, for some of the blocks."""
+    text: str
+    """The blocks together."""
+
+
+class _Match(NamedTuple):
+    claim: float
+    """On the share for matches."""
+    share: float
+    span: int
+    where: Range
 
 
 def spans(ledger: Ledger, limit: int) -> list[Span]:
@@ -55,16 +71,52 @@ def spans(ledger: Ledger, limit: int) -> list[Span]:
     if ledger.draft.terms.focus or ledger.config.recent_files is not None:
         characters = _MOST_SEARCHED
     found = list(_spans(ledger, max(characters, _SEARCHED) if queries else characters))
-    if queries:
-        titles = [_title(span.source) for span in found]
-        places = [(number, at) for number, span in enumerate(found) for at in range(len(span.blocks))]
-        spare = _WANTED * limit
-        for place, share in matches(queries, [f"{titles[n]}\n{found[n].blocks[at]}" for n, at in places]).items():
-            span, at = found[places[place][0]], places[place][1]
-            span.extras[at] = {**span.extras.get(at, {}), "block.wanted": share}
-            if (spare := spare - ledger.count(span.blocks[at])) < 0:
+    spare, marks = _WANTED * limit, defaultdict[int, dict[Range, Features]](dict)
+    for _, share, number, where in sorted(_matches(queries, found, limit), reverse=True) if queries else ():
+        if where not in marks[number]:
+            # The root, since what is within the share for matches should outrank what is merely recent.
+            text, marks[number][where] = found[number].text, {"block.wanted": sqrt(share)}
+            if columns := header(text, where):
+                marks[number].setdefault(columns, {**marks[number][where], HEADER: 1})
+            if (spare := spare - ledger.count(text[slice(*where)])) < 0:
                 break
-    return found
+    return [_marked(span, marks[number]) if number in marks else span for number, span in enumerate(found)]
+
+
+def _matches(queries: Mapping[str, float], found: Sequence[Span], limit: int) -> Iterator[_Match]:
+    """The entries that match. They are looked for in the blocks that match best, since blocks are fewer."""
+    titles = [_title(span.source).lower() for span in found]
+    places = [
+        (number, end - len(block), block)
+        for number, span in enumerate(found)
+        for block, end in zip(span.blocks, accumulate(map(len, span.blocks)), strict=True)
+    ]
+    for search in searches(queries, [f"{titles[number]}\n{block}" for number, _, block in places]):
+        entries: list[tuple[int, Range, bool]] = []
+        for place in islice(search.shares(search.evidence), max(_LOOKED_AT, limit // 100)):
+            number, start, block = places[place]
+            near = {entry(found[number].text, start + at) for at in search.places(block)}
+            entries += [(number, where, is_record(found[number].text, where)) for where in near]
+            entries += [] if near else [(number, (start, start + len(block)), False)]  # Only its title matches.
+        entries, repeats = sorted(set(entries)), Counter[tuple[int, bool]]()
+        texts = (f"{titles[number]}\n{found[number].text[slice(*where)]}" for number, where, _ in entries)
+        for at, share in search.shares(dict(enumerate(map(search.rate, texts)))).items():
+            number, where, record = entries[at]
+            yield _Match(share * _AGAIN ** repeats[number, record] * (1 if record else _PROSE), share, number, where)
+            repeats[number, record] += 1
+
+
+def _marked(span: Span, marks: Mapping[Range, Features]) -> Span:
+    """The span cut anew, so that each marked range is a block of its own and has those features too."""
+    ends = list(accumulate(map(len, span.blocks)))
+    outside = (cut for cut in ends if not any(start < cut < end for start, end in marks))
+    blocks, extras = list[str](), dict[int, Features]()
+    for start, end in pairwise(sorted({0, *outside, *chain(*marks)})):
+        marked = next((features for (first, last), features in marks.items() if first <= start < last), {})
+        if features := {**span.extras.get(bisect(ends, start), {}), **marked}:
+            extras[len(blocks)] = features
+        blocks.append(span.text[start:end])
+    return span._replace(blocks=blocks, extras=extras)
 
 
 def _title(source: Source) -> str:
@@ -82,10 +134,10 @@ def _spans(ledger: Ledger, unread: int) -> Iterator[Span]:
         else:
             shared[f"block.{item.kind}"] = 1
         for number, piece in enumerate(source.pieces):
-            blocks = _BLOCK.findall(piece.text + "\n")
+            blocks = _BLOCK.findall(text := piece.text + "\n")
             features = {**shared, "block.age": ages[piece.time].steps, "block.size": log(len(blocks))}
             edited = dict.fromkeys(holding(changes[-_CHANGES:], piece.text, blocks), _EDITED)
-            yield Span(source, number, features, blocks, edited)
+            yield Span(source, number, features, blocks, edited, text)
             unread -= len(piece.text)
         if unread < 0:
             break
@@ -102,7 +154,7 @@ def holding(passages: list[str], text: str, blocks: list[str]) -> Iterator[int]:
 def _sources(ledger: Ledger) -> Iterator[Source]:
     """Newest first. Of calls that were repeated, only the last counts."""
     outputs = ((time, action) for time, action in ledger.timeline if action.kind in _OUTPUTS)
-    latest = {action.pair.call.part.text: (time, action) for time, action in outputs}
+    latest = {(action.name, action.pair.call.part.text): (time, action) for time, action in outputs}
     most, files = ledger.config.recent_files, [file for file in ledger.known_files if file.state != "deleted"]
     items: list[tuple[int, File | Action]] = [(file.time, file) for file in files[:most]]
     items += latest.values() if most is None else ()

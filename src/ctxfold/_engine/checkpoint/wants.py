@@ -5,8 +5,10 @@ A word tells more the fewer texts have it, so "the" and "file" need no list, in 
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, pairwise
 from math import log
+from typing import NamedTuple
 
 from ..._core.words import keywords
 from ..draft import Draft
@@ -17,6 +19,40 @@ _OWN = 0.5  # An agent's own todo items say less about what it will need than a 
 _LATER = 0.93  # Each item counts this much of the one before.
 _WORDS = 24  # Of one query.
 _FAINT = 0.15
+_PLACES = 4  # Of one term in one text.
+_WORD = re.compile(r"\w+")
+
+
+class Search(NamedTuple):
+    """What one query found."""
+
+    weight: float
+    terms: Mapping[str, float]
+    """How much each of its words and phrases tells."""
+    evidence: Mapping[int, float]
+    """The sum of those, by the place of each text that has any."""
+    enough: float
+    """What a word tells that only one text has. Where even the best match is weaker, none counts for much."""
+
+    def rate(self, text: str) -> float:
+        """The evidence in any text."""
+        return sum(map(self.terms.__getitem__, self._held(text.lower())))
+
+    def places(self, text: str) -> Iterator[int]:
+        """Some places where a text has the terms that tell most."""
+        lowered = text.lower()[: len(text)]  # Lowering can lengthen it.
+        for term in sorted(self._held(lowered), key=self.terms.__getitem__)[-2:]:
+            yield from (hit.start() for hit in islice(re.finditer(re.escape(term), lowered), _PLACES))
+
+    def shares(self, evidence: Mapping[int, float]) -> dict[int, float]:
+        """A figure up to the weight for each match that is not faint, the best first, and of equals the later."""
+        best = max([self.enough, *evidence.values()])
+        strong = [at for at, amount in evidence.items() if (amount / best) ** 2 > _FAINT]
+        strong.sort(key=lambda at: (-evidence[at], -at))
+        return {at: self.weight * (evidence[at] / best) ** 2 for at in strong}
+
+    def _held(self, lowered: str) -> list[str]:
+        return [term for term in self.terms if _whole(term, lowered)]
 
 
 def wants(draft: Draft) -> dict[str, float]:
@@ -27,29 +63,34 @@ def wants(draft: Draft) -> dict[str, float]:
     return found | ({draft.terms.focus: _FOCUS} if draft.terms.focus else {})
 
 
-def matches(queries: Mapping[str, float], texts: Sequence[str]) -> dict[int, float]:
-    """The places of the texts that match, each with a figure up to its query's weight, the best first."""
-    lowered, most = [text.lower() for text in texts], log(1 + len(texts))
-    holders: dict[str, list[int]] = {}
-    found: defaultdict[int, float] = defaultdict(float)
+def matches(queries: Mapping[str, float], texts: Sequence[str]) -> set[int]:
+    """The places of the texts that match."""
+    return {at for search in searches(queries, texts) for at in search.shares(search.evidence)}
+
+
+def searches(queries: Mapping[str, float], texts: Sequence[str]) -> Iterator[Search]:
+    """Look for each query in some texts."""
+    lowered, holders = [text.lower() for text in texts], dict[str, list[int]]()
     for query, weight in queries.items():
-        evidence: defaultdict[int, float] = defaultdict(float)
-        for word in keywords(query)[:_WORDS]:
+        words = keywords(query)[:_WORDS]
+        for word in words:
             if word not in holders:
-                holders[word] = _holders(word, lowered)
-            for at in holders[word]:
-                evidence[at] += log((1 + len(texts)) / len(holders[word]))
-        # Where even the best match is weak, none counts for much.
-        best = max([most, *evidence.values()])
-        for at, amount in evidence.items():
-            if (share := (amount / best) ** 2) > _FAINT:
-                found[at] = max(found[at], weight * share)
-    return {at: found[at] for at in sorted(found, key=lambda at: (-found[at], at))}
+                places = [at for at, text in enumerate(lowered) if word in text]
+                holders[word] = [at for at in places if _whole(word, lowered[at])] if word[-1].isdigit() else places
+        # Both words of a name such as billing-api may be everywhere, and the two together in few places.
+        phrases = []
+        for first, second in pairwise(_WORD.finditer(query.lower())):
+            if first[0] in words and (second[0] in words or second[0].isdigit()):
+                phrases.append(phrase := first.string[first.start() : second.end()])
+                holders[phrase] = [at for at in holders[first[0]] if _whole(phrase, lowered[at])]
+        terms = {term: log((1 + len(texts)) / len(holders[term])) for term in (*words, *phrases) if holders[term]}
+        evidence = defaultdict[int, float](float)
+        for term, amount in terms.items():
+            for at in holders[term]:
+                evidence[at] += amount
+        yield Search(weight, terms, evidence, log(1 + len(texts)))
 
 
-def _holders(word: str, texts: Sequence[str]) -> list[int]:
-    places = [at for at, text in enumerate(texts) if word in text]
-    if word[-1].isdigit():  # Order 17 is not order 170.
-        whole = re.compile(rf"(?<!\d){re.escape(word)}(?!\d)")
-        return [at for at in places if whole.search(texts[at])]
-    return places
+def _whole(term: str, text: str) -> bool:
+    """Whether a text has a term. Order 17 is not order 170."""
+    return term in text and (not term[-1].isdigit() or bool(re.search(rf"(?<!\d){re.escape(term)}(?!\d)", text)))

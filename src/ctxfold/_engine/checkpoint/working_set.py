@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..._core.redact import REDACTED
-from .blocks import SIGNIFICANT, Source, Span
+from .blocks import HEADER, SIGNIFICANT, Source, Span
 from .files import GAP, File
 from .ledger import Ledger
 from .wording import Wording, quote, section
@@ -26,13 +26,14 @@ def working_set(ledger: Ledger, candidates: Sequence[Span], limit: int, shown: s
     everywhere: set[str] = set()
     chosen: dict[Source, Chosen] = {}
     misses, spent = 0, Counter[Source]()
-    for (source, piece, _, blocks, _), at in _ranked(ledger, candidates):
+    for (source, piece, _, blocks, extras, _), at in _ranked(ledger, candidates):
         block = blocks[at]
         lines = _significant(block)
         # A file keeps lines that another has too, since an edit must quote its own file.
         new = lines - visible - (seen[source] if isinstance(source.item, File) else everywhere)
         follows = (piece, at - 1) in chosen.get(source, ())
-        if not new and (lines or not (follows or len(blocks) == 1)):
+        # Each table needs its own header, however many others have the same.
+        if not new and (lines or not (follows or len(blocks) == 1)) and HEADER not in extras.get(at, ()):
             continue
         cost = count(block) + (0 if follows else 2) + (0 if source in chosen else count(_title(source, wording)) + 14)
         if ledger.config.recent_files and spent[source] + cost > ledger.config.file_tokens:

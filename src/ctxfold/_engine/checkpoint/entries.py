@@ -1,0 +1,62 @@
+"""The least text around a place that makes sense alone: a record, a definition, a paragraph or a row."""
+
+import re
+
+_REACH = 600  # Characters on either side. Anything longer is no longer one entry.
+_LONG_LINE = 300
+_FIELD = re.compile(r"""[^\W\d]["']?(?:: | ?= ?)\S""")
+
+Range = tuple[int, int]
+
+
+def entry(text: str, at: int) -> Range:
+    """The entry that holds a place in a text whose lines all end."""
+    low, high = max(0, at - _REACH), at + _REACH
+    start, end = _line(text, at)
+    if end - start > _LONG_LINE:
+        opening, closing = text.rfind("{", max(start, low), at), text.find("}", at, min(end, high))
+        if opening >= 0 and closing >= 0:
+            return opening, closing + 1
+        return max(start, text.rfind(" ", low, max(0, at - _LONG_LINE // 2))), min(end, at + _LONG_LINE)
+    depth = _depth(text, start)
+    if depth and _depth(text, end) <= depth:  # It has no lines under it, so it is one of those under another.
+        above = start
+        while above > low and _depth(text, above) >= depth:
+            above = _line(text, above - 1)[0]
+        if _depth(text, above) < depth and (below := _under(text, above, high)) < high:
+            return above, max(end, below)
+    if (below := _under(text, start, high)) > end:
+        return start, below
+    before, after = text.rfind("\n\n", low, start + 1), text.find("\n\n", end - 1, high)
+    if max(before, after) >= 0 and (before >= 0 or not low) and (after >= 0 or len(text) <= high):
+        return before + 2 if before >= 0 else 0, after + 2 if after >= 0 else len(text)
+    return start, end
+
+
+def header(text: str, row: Range) -> Range | None:
+    """The text's first line, if it names the columns of this row."""
+    first, line = text[: text.index("\n") + 1], text[row[0] : row[1]]
+    alike = row[0] and len(first) <= _LONG_LINE and any(0 < first.count(bar) == line.count(bar) for bar in "|,\t")
+    return (0, len(first)) if alike else None
+
+
+def is_record(text: str, where: Range) -> bool:
+    """Whether an entry gives values under names, as a row or in two fields or more."""
+    return len(_FIELD.findall(text, *where)) > 1 or header(text, where) is not None
+
+
+def _line(text: str, at: int) -> Range:
+    return text.rfind("\n", 0, at) + 1, text.index("\n", at) + 1
+
+
+def _depth(text: str, start: int) -> int:
+    opening = text[start : start + 80]
+    return len(opening) - len(opening.lstrip(" \t"))
+
+
+def _under(text: str, start: int, high: int) -> int:
+    """Where the lines that are indented under a line end."""
+    depth, end = _depth(text, start), _line(text, start)[1]
+    while end < high and _depth(text, end) > depth:
+        end = _line(text, end)[1]
+    return end
