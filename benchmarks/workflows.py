@@ -4,7 +4,8 @@
     python benchmarks/workflows.py [--budgets 6000,8000,12000] [--workflows 10] [--seed 1000] [--plan-steps N]
 
 A task succeeds if all of its calls do. Peak context is the mean of each run's largest view, and cumulative dependency
-the mean sum of its views. Full history and masking ignore the budget.
+the mean sum of its views. Full history and masking ignore the budget. Only the trained weights are new to
+a domain: the engine's matching was developed on all of them, with other seeds.
 """
 
 from argparse import ArgumentParser

@@ -80,7 +80,7 @@ DEFAULT = Ranker(
         "block.other": 0.6,
         "block.search": -0.5,
         "block.run": -1.0,
-        "block.changes": 0.3,
+        "block.changes": 0.1,
         "block.edited": 0.9,
         "block.stale": -1.5,
         # Set by choice: what the focus or the plan is about comes before all else.

@@ -23,7 +23,7 @@ _BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.{0,900}+\n|
 _CANDIDATES = 15  # Characters to consider for each token of the limit.
 _SEARCHED, _MOST_SEARCHED = 300_000, 4_000_000  # Characters to search for a plan, and for a focus.
 _WANTED = 0.5  # Of the limit, for matches. All else keeps the rest as its floor.
-_LOOKED_AT = 24  # Blocks for each query, or more in a large working set.
+_LOOKED_AT = 16  # Blocks for each query, or more in a large working set.
 _AGAIN = 0.6  # Each further match of a query in one piece counts this much of the one before.
 _PROSE = 0.25  # A line that only mentions a thing, against a record of it, which has the values that calls need.
 HEADER = "block.header"
@@ -92,16 +92,21 @@ def _matches(queries: Mapping[str, float], found: Sequence[Span], limit: int) ->
         for block, end in zip(span.blocks, accumulate(map(len, span.blocks)), strict=True)
     ]
     for search in searches(queries, [f"{titles[number]}\n{block}" for number, _, block in places]):
-        entries: list[tuple[int, Range, bool]] = []
-        for place in islice(search.shares(search.evidence), max(_LOOKED_AT, limit // 100)):
+        within: dict[tuple[int, Range], bool] = {}
+        for place in islice(search.shares(search.evidence), max(_LOOKED_AT, limit // 100 // len(queries))):
             number, start, block = places[place]
-            near = {entry(found[number].text, start + at) for at in search.places(block)}
-            entries += [(number, where, is_record(found[number].text, where)) for where in near]
-            entries += [] if near else [(number, (start, start + len(block)), False)]  # Only its title matches.
-        entries, repeats = sorted(set(entries)), Counter[tuple[int, bool]]()
-        texts = (f"{titles[number]}\n{found[number].text[slice(*where)]}" for number, where, _ in entries)
+            reached = 0
+            for at in search.places(block):
+                if start + at >= reached:
+                    _, reached = where = entry(found[number].text, start + at)
+                    within[number, where] = True
+            if not reached:  # Only its title matches.
+                within[number, (start, start + len(block))] = False
+        entries, repeats = sorted(within), Counter[tuple[int, bool]]()
+        texts = (f"{titles[number]}\n{found[number].text[slice(*where)]}" for number, where in entries)
         for at, share in search.shares(dict(enumerate(map(search.rate, texts)))).items():
-            number, where, record = entries[at]
+            number, where = entries[at]
+            record = within[number, where] and is_record(found[number].text, where)
             yield _Match(share * _AGAIN ** repeats[number, record] * (1 if record else _PROSE), share, number, where)
             repeats[number, record] += 1
 

@@ -1,10 +1,11 @@
 """The least text around a place that makes sense alone: a record, a definition, a paragraph or a row."""
 
 import re
+from functools import cache
 
 _REACH = 600  # Characters on either side. Anything longer is no longer one entry.
 _LONG_LINE = 300
-_FIELD = re.compile(r"""[^\W\d]["']?(?:: | ?= ?)\S""")
+_FIELD = re.compile(r"[:=](?:(?<=\S:) |(?<==) ?)[^\s=]")
 
 Range = tuple[int, int]
 
@@ -19,14 +20,12 @@ def entry(text: str, at: int) -> Range:
             return opening, closing + 1
         return max(start, text.rfind(" ", low, max(0, at - _LONG_LINE // 2))), min(end, at + _LONG_LINE)
     depth = _depth(text, start)
-    if depth and _depth(text, end) <= depth:  # It has no lines under it, so it is one of those under another.
-        above = start
-        while above > low and _depth(text, above) >= depth:
-            above = _line(text, above - 1)[0]
-        if _depth(text, above) < depth and (below := _under(text, above, high)) < high:
-            return above, max(end, below)
-    if (below := _under(text, start, high)) > end:
-        return start, below
+    if _depth(text, end) > depth:
+        return start, _under(text, start, high)
+    if depth and (parent := _shallower(depth).match(text, low, start)):
+        below = _under(text, parent.start(1), high)
+        if _depth(text, below) < depth:  # Or else they go on out of reach.
+            return parent.start(1), below
     before, after = text.rfind("\n\n", low, start + 1), text.find("\n\n", end - 1, high)
     if max(before, after) >= 0 and (before >= 0 or not low) and (after >= 0 or len(text) <= high):
         return before + 2 if before >= 0 else 0, after + 2 if after >= 0 else len(text)
@@ -42,7 +41,8 @@ def header(text: str, row: Range) -> Range | None:
 
 def is_record(text: str, where: Range) -> bool:
     """Whether an entry gives values under names, as a row or in two fields or more."""
-    return len(_FIELD.findall(text, *where)) > 1 or header(text, where) is not None
+    first = _FIELD.search(text, *where)
+    return bool(first and _FIELD.search(text, first.end(), where[1])) or header(text, where) is not None
 
 
 def _line(text: str, at: int) -> Range:
@@ -56,7 +56,16 @@ def _depth(text: str, start: int) -> int:
 
 def _under(text: str, start: int, high: int) -> int:
     """Where the lines that are indented under a line end."""
-    depth, end = _depth(text, start), _line(text, start)[1]
-    while end < high and _depth(text, end) > depth:
-        end = _line(text, end)[1]
-    return end
+    end = text.index("\n", start) + 1
+    return lines.end() if (lines := _deeper(_depth(text, start)).match(text, end, high)) else end
+
+
+@cache
+def _deeper(depth: int) -> re.Pattern[str]:
+    return re.compile(rf"(?:[ \t]{{{depth + 1}}}.*+\n)++")
+
+
+@cache
+def _shallower(depth: int) -> re.Pattern[str]:
+    """Finds the last line that is indented less than this."""
+    return re.compile(rf"(?ms).*^(?![ \t]{{{depth}}})(.)")

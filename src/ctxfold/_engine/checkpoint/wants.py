@@ -6,7 +6,7 @@ A word tells more the fewer texts have it, so "the" and "file" need no list, in 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from math import log
 from typing import NamedTuple
 
@@ -38,11 +38,14 @@ class Search(NamedTuple):
         """The evidence in any text."""
         return sum(map(self.terms.__getitem__, self._held(text.lower())))
 
-    def places(self, text: str) -> Iterator[int]:
-        """Some places where a text has the terms that tell most."""
-        lowered = text.lower()[: len(text)]  # Lowering can lengthen it.
+    def places(self, text: str) -> list[int]:
+        """Some places where a text has the terms that tell most, in order."""
+        lowered, found = text.lower()[: len(text)], []  # Lowering can lengthen it.
         for term in sorted(self._held(lowered), key=self.terms.__getitem__)[-2:]:
-            yield from (hit.start() for hit in islice(re.finditer(re.escape(term), lowered), _PLACES))
+            at = -1
+            for _ in range(min(_PLACES, lowered.count(term))):
+                found.append(at := lowered.find(term, at + 1))
+        return sorted(found)
 
     def shares(self, evidence: Mapping[int, float]) -> dict[int, float]:
         """A figure up to the weight for each match that is not faint, the best first, and of equals the later."""
@@ -52,7 +55,7 @@ class Search(NamedTuple):
         return {at: self.weight * (evidence[at] / best) ** 2 for at in strong}
 
     def _held(self, lowered: str) -> list[str]:
-        return [term for term in self.terms if _whole(term, lowered)]
+        return [term for term in self.terms if term in lowered and _whole(term, lowered)]
 
 
 def wants(draft: Draft) -> dict[str, float]:
