@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import warnings
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or it downloads its prices when it is imported.
 
@@ -10,6 +11,8 @@ import litellm
 
 from ctxfold import Compactor, tool_definitions
 from ctxfold.integrations.litellm import CtxfoldCallback
+
+warnings.filterwarnings("ignore", "Pydantic serializer warnings")  # LiteLLM warns about its own mock replies.
 
 
 def read_page(page: int) -> str:

@@ -10,8 +10,10 @@ import sys
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
+from types import ModuleType
 
 import pytest
+from support.dialects import CHAT, text_of
 from support.frameworks import LOOPS, Mind, runner  # noqa: F401
 
 from ctxfold import CannotFit, Compactor, InvalidInput
@@ -77,8 +79,41 @@ def test_a_missing_extra_is_named(loop, monkeypatch):
     for module in [module for module in sys.modules if module == name or module.startswith(f"{package}.")]:
         monkeypatch.delitem(sys.modules, module)
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(InvalidInput, match=rf"\.\[{loop.__name__.replace('_', '-')}\]"):
+    with pytest.raises(InvalidInput, match=rf"\.\[{loop.__name__.replace('_', '-')}\]") as raised:
         import_module(name)
+    assert isinstance(raised.value, ImportError)
+
+
+def test_a_framework_that_is_too_old_names_the_extra(monkeypatch):
+    monkeypatch.delitem(sys.modules, "ctxfold.integrations.openai_agents", raising=False)
+    monkeypatch.setitem(sys.modules, "agents", ModuleType("agents"))
+    with pytest.raises(InvalidInput, match=r"\.\[openai-agents\].*cannot import name"):
+        import_module("ctxfold.integrations.openai_agents")
+
+
+@each_framework
+def test_a_bad_scope_is_refused_before_any_run(loop, o200k):
+    with pytest.raises(InvalidInput, match="scope: expected printable text, not 42"):
+        loop(Compactor(budget=BUDGET), Mind(o200k), "one", {}, scope=42)
+
+
+@each_framework
+def test_a_completed_focus_folds_under_the_trigger(loop, o200k, runner):
+    compactor, requests = Compactor(budget=50_000), []
+    calls = [("start_focus", {"topic": "jobs"}), ("check_job", {"job": 3}), ("check_job", {"job": 4})]
+    calls += [("complete_focus", {"summary": "Both ran."}), ("search_history", {"query": "operator said"})]
+
+    class Focused(Mind):
+        def __call__(self, messages, tools):
+            CHAT.check(messages)
+            requests.append(messages)
+            call = (f"call{len(requests)}", *calls[len(requests) - 1]) if len(requests) <= len(calls) else None
+            return None if call else messages[-1]["content"], call, 0
+
+    answer, length = runner.run(loop(compactor, Focused(o200k), "one", {}, focus=True)[1]())
+    assert "marmalade" in text_of(requests[3]) and "marmalade" not in text_of(requests[4])
+    assert requests[4][: len(requests[1])] == requests[1] and "Both ran." in text_of(requests[4])
+    assert "marmalade" in answer and length == 2 * len(calls) + 2
 
 
 def test_the_public_names_are_pinned():

@@ -99,7 +99,7 @@ def langchain_model(answer):
     return Model()
 
 
-def langchain(compactor, mind, conversation, shared, scope=""):
+def langchain(compactor, mind, conversation, shared, scope="", focus=False):
     from langchain.agents import create_agent
     from langchain_core.messages import AIMessage, convert_to_openai_messages
 
@@ -111,7 +111,7 @@ def langchain(compactor, mind, conversation, shared, scope=""):
         usage = {"input_tokens": size, "output_tokens": 1, "total_tokens": size + 1}
         return AIMessage(text or "", tool_calls=calls, usage_metadata=usage)
 
-    adapter = shared.setdefault("adapter", CtxfoldMiddleware(compactor, scope=scope, tools=True))
+    adapter = shared.setdefault("adapter", CtxfoldMiddleware(compactor, scope=scope, tools=True, focus=focus))
     agent = create_agent(langchain_model(answer), [job_tool(mind.word)], system_prompt=SYSTEM, middleware=[adapter])
     arguments = {"messages": [("user", TASK)]}, {"configurable": {"thread_id": conversation}}
 
@@ -139,7 +139,7 @@ def pydantic_chat(messages, instructions=None):
     return chat
 
 
-def pydantic_ai(compactor, mind, conversation, shared, scope=""):
+def pydantic_ai(compactor, mind, conversation, shared, scope="", focus=False):
     from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart, ToolCallPart, UsageLimits
     from pydantic_ai.models.function import FunctionModel
 
@@ -151,7 +151,7 @@ def pydantic_ai(compactor, mind, conversation, shared, scope=""):
         part = ToolCallPart(call[1], call[2], call[0]) if call else TextPart(text)
         return ModelResponse([part], usage=RequestUsage(input_tokens=size, output_tokens=1))
 
-    adapter = shared.setdefault("adapter", CtxfoldCapability(compactor, scope=scope, tools=True))
+    adapter = shared.setdefault("adapter", CtxfoldCapability(compactor, scope=scope, tools=True, focus=focus))
     agent = Agent(FunctionModel(answer), instructions=SYSTEM, tools=[job_tool(mind.word)], capabilities=[adapter])
     options = {"conversation_id": conversation, "usage_limits": UsageLimits(request_limit=None)}
 
@@ -164,7 +164,7 @@ def pydantic_ai(compactor, mind, conversation, shared, scope=""):
     return lambda: outcome(agent.run_sync(TASK, **options)), arun
 
 
-def openai_agents(compactor, mind, conversation, shared, scope=""):
+def openai_agents(compactor, mind, conversation, shared, scope="", focus=False):
     from agents import Agent, RunConfig, Runner, Usage, function_tool
     from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
@@ -184,7 +184,7 @@ def openai_agents(compactor, mind, conversation, shared, scope=""):
 
     adapter = shared.setdefault("adapter", CtxfoldFilter(compactor, scope=scope, conversation=lambda id: id))
     model = ScriptedModel([ModelStep.respond(answer)] * (mind.jobs + 3))
-    tools = [function_tool(job_tool(mind.word)), *adapter.tools()]
+    tools = [function_tool(job_tool(mind.word)), *adapter.tools(focus=focus)]
     agent = Agent("checker", instructions=SYSTEM, model=model, tools=tools)
     config = RunConfig(call_model_input_filter=adapter, tracing_disabled=True)
     options = {"run_config": config, "hooks": adapter, "context": conversation, "max_turns": 200}
@@ -198,7 +198,7 @@ def openai_agents(compactor, mind, conversation, shared, scope=""):
     return lambda: outcome(Runner.run_sync(agent, TASK, **options)), arun
 
 
-def litellm(compactor, mind, conversation, shared, scope=""):
+def litellm(compactor, mind, conversation, shared, scope="", focus=False):
     """LiteLLM has no loop of its own, so this is the one from its documentation."""
     import litellm
 
@@ -221,7 +221,7 @@ def litellm(compactor, mind, conversation, shared, scope=""):
     litellm.custom_provider_map.append({"provider": conversation, "custom_handler": Model()})
     own = {"type": "function", "function": {"name": "check_job", "description": check_job.__doc__, "parameters": {}}}
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": TASK}]
-    request = {"model": f"{conversation}/m", "messages": messages, "tools": [own, *tool_definitions()]}
+    request = {"model": f"{conversation}/m", "messages": messages, "tools": [own, *tool_definitions(focus=focus)]}
     request["litellm_session_id"] = conversation
 
     def goes_on(response):

@@ -14,19 +14,24 @@ Scope = str | Callable[[Any], str]
 """Whose data it is, or a function that tells from the framework's context."""
 
 
+class MissingExtra(InvalidInput, ImportError):
+    """Code that treats an adapter as optional expects an `ImportError`."""
+
+
 @contextmanager
 def extra(name: str) -> Iterator[None]:
-    """Surrounds the imports of a framework."""
+    """Surrounds the imports of a framework. One that is too old lacks a name, which the extra mends too."""
     try:
         yield
-    except ModuleNotFoundError as error:
-        raise missing_extra(name) from error
+    except ImportError as error:
+        raise MissingExtra(f"{missing_extra(name)} ({error})") from None
 
 
-def checked(compactor: object) -> Compactor:
+def checked(compactor: object, scope: Scope, conversation: Any = None) -> Compactor:
     """A mistake here would otherwise surface deep inside the framework."""
     if not isinstance(compactor, Compactor):
         raise InvalidInput(f"expected a Compactor, not {compactor!r:.40}")
+    _owner("" if callable(scope) else scope, None if callable(conversation) else conversation)
     return compactor
 
 

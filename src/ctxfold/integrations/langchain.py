@@ -36,7 +36,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     """
 
     def __init__(self, compactor: Compactor, *, scope: Scope = "", tools: bool = False, focus: bool = False) -> None:
-        self._compactor, self._scope = checked(compactor), scope
+        self._compactor, self._scope = checked(compactor, scope), scope
         self.tools = [self._tool(tool) for tool in offered(focus)] if tools or focus else []
 
     def wrap_model_call(

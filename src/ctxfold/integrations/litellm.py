@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from .._compactor import Compactor
+from .._core import checks
 from .._core.data import Json, plain
 from .._core.report import View
 from .._driver.cache import Cache
@@ -30,7 +31,7 @@ class CtxfoldCallback(CustomLogger):
 
     def __init__(self, compactor: Compactor, *, scope: Scope = "") -> None:
         super().__init__()
-        self._compactor, self._scope = checked(compactor), scope
+        self._compactor, self._scope = checked(compactor, scope), scope
         self._sent: Cache[View] = Cache(10_000)
 
     def completion(self, **request: Any) -> Any:
@@ -49,7 +50,7 @@ class CtxfoldCallback(CustomLogger):
             # The id comes from the opening alone. Preparing the whole, with a call pending, could compact it twice.
             opening = list(takewhile(lambda message: message.get("role") != "assistant", body["messages"]))
             conversation = self._compactor.prepare({**body, "messages": opening}, **options).report.conversation
-        return run_tool(self._compactor, name, arguments, options["scope"], conversation)
+        return run_tool(self._compactor, checks.text(name), arguments, options["scope"], conversation)
 
     async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
         if call_type != "acompletion" or not kwargs.get("messages"):

@@ -42,7 +42,8 @@ class CtxfoldFilter(RunHooks[Any]):
     def __init__(
         self, compactor: Compactor, *, scope: Scope = "", conversation: str | Callable[[Any], str | None] | None = None
     ) -> None:
-        self._compactor, self._scope, self._conversation = checked(compactor), scope, conversation
+        self._compactor = checked(compactor, scope, conversation)
+        self._scope, self._conversation = scope, conversation
 
     def tools(self, *, focus: bool = False) -> list[Tool]:
         """Recall and search, to add to an agent's tools, and with `focus` the focus tools too."""

@@ -27,7 +27,7 @@ class CtxfoldCapability(AbstractCapability[Any]):
     """
 
     def __init__(self, compactor: Compactor, *, scope: Scope = "", tools: bool = False, focus: bool = False) -> None:
-        self._compactor, self._scope = checked(compactor), scope
+        self._compactor, self._scope = checked(compactor, scope), scope
         self._tools = [self._tool(tool) for tool in agent_tools.offered(focus)] if tools or focus else []
         self._view: View | None = None
 
