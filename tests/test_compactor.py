@@ -198,10 +198,11 @@ def surface():
 
     public = {name: getattr(ctxfold, name) for name in ctxfold.__all__}
     public |= {f"handoff.{name}": getattr(handoff, name) for name in handoff.__all__}
-    for end in (handoff.Sender, handoff.Receiver):
-        yield signature(f"handoff.{end.__name__}.__init__", end.__init__)
-        yield from (f"handoff.{end.__name__}.{name}" for name, held in vars(end).items() if isinstance(held, property))
+    for name in ("Compactor", "Conversation", "handoff.Sender", "handoff.Receiver"):
+        yield signature(f"{name}.__init__", public[name].__init__)
     for name, value in public.items():
+        properties = inspect.getmembers(value, lambda member: isinstance(member, property))
+        yield from (f"{name}.{member}" for member, _ in properties if not member.startswith("_"))
         if inspect.isfunction(value):
             yield signature(name, value)
         elif is_dataclass(value):

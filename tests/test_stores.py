@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import stat
@@ -18,6 +19,8 @@ import pytest
 from support.histories import Script, lines
 
 from ctxfold import Compactor, MissingRef, StoreError
+from ctxfold._formats.request import open_request
+from ctxfold._proxy.tally import stored_anchor
 from ctxfold._stores import open_store
 from ctxfold._stores.base import Owner
 
@@ -319,3 +322,38 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
         assert compactor.restore(case["view"]) == case["history"]
         assert "job1 1:" in compactor.recall(case["ref"])
     assert {event.actor for event in compactor.audit()} == {"fixture"}
+
+
+@pytest.fixture
+def more_of_format_1(tmp_path):
+    """The cases of a store with the kinds of record that `store-1` lacks. It is where the command looks."""
+    shutil.copytree(FIXTURES / "store-1b", tmp_path / "store")
+    return json.loads((FIXTURES / "store-1b" / "cases.json").read_text())
+
+
+def test_a_focus_of_format_1_is_restored_and_recalled(more_of_format_1):
+    case, compactor = more_of_format_1["focused"], Compactor(store="store")
+    assert compactor.restore(case["view"], scope=case["scope"]) == case["history"] != case["view"]
+    ref = re.search(r"focus ref=(\w+)", json.dumps(case["view"]))[1]
+    assert "job3 1:" in compactor.recall(ref, scope=case["scope"])
+
+
+def test_the_proxys_figures_of_format_1_are_read(more_of_format_1, run):
+    case, driver = more_of_format_1["focused"], Compactor(store="store")._driver
+    (row,) = json.loads(run("status", "--json")[1])["conversations"]
+    assert (row["conversation"], row["requests"], row["compactions"]) == (case["conversation"], 2, 1)
+    assert row["tokens_before"] > row["tokens_after"] > 0
+    history = driver.archive.unfold(open_request(case["history"]), case["scope"])[1].history
+    measured, reported = stored_anchor(driver, Owner(case["scope"], case["conversation"]), "gpt-5", history)
+    assert measured.link == history.chain[measured.length] and reported == 189
+
+
+def test_a_summary_of_format_1_is_restored_and_used_again(more_of_format_1, monkeypatch):
+    case, asked = more_of_format_1["summarized"], []
+    compactor = Compactor(store="store", budget=20_000, summary_share=400, summary_audit=False, summarizer=asked.append)
+    assert compactor.restore(case["view"]) == case["history"]
+    # A key names the summarizer and its prompt, which may change. The record's form may not.
+    store = compactor._driver.store
+    monkeypatch.setattr(store, "starting", lambda owner, key, find=store.starting: find(owner, key[:1]))
+    view = compactor.compact(case["history"], conversation="summarized")
+    assert "Chose slow draining." in json.dumps(view.messages) and not asked
