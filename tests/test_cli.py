@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -164,3 +165,22 @@ def test_inspect_shows_where_the_tokens_are_and_what_is_wrong(run):
 def test_a_wrapper_is_not_taken_for_a_message_and_its_system_prompt_counts(run):
     figures = json.loads(run("inspect", save({"role": "tester", "system": lines(9), "chat": MESSAGES}), "--json")[1])
     assert figures["tokens"] == count_tokens(MESSAGES, system=lines(9))
+
+
+@pytest.mark.parametrize("command", ["compact", "serve"])
+def test_help_opens_with_what_is_required_and_offers_no_flag_without_effect(command, run, capfd):
+    with pytest.raises(SystemExit):
+        run(command, "--help")
+    usage, _, rest = capfd.readouterr().out.partition("\n\n")
+    assert re.fullmatch(rf"usage: ctxfold {command} (FILE|--upstream URL) .*", usage)
+    assert "--background BOOL" in rest and "--memory" not in rest and "--successors" not in rest
+
+
+def test_a_miss_in_the_proxys_store_says_how_to_name_a_scope(run):
+    store = shutil.copytree(Path(__file__).parent / "fixtures" / "store-1b", "proxied")
+    scope = json.loads(run("status", "--json", "--store", store)[1])["conversations"][0]["scope"]
+    ref = run("search", "call00004 retry limit", "--store", store, "--scope", scope)[1].partition(":")[0]
+    assert run("recall", ref, "--store", store, "--scope", scope)[0] == 0
+    for command in (("recall", ref), ("search", "retry")):
+        assert "--scope from ctxfold status" in run(*command, "--store", store)[2]
+        assert "--scope" not in run(*command)[2]

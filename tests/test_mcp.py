@@ -110,6 +110,7 @@ def test_one_conversation_without_focus_for_an_older_client():
         (["--key-env", "dummy-key"], "unset or empty"),
         (["--key-env", "KEY", "--scope", "ada"], "not allowed with"),
         (["--conversation", ""], "conversation: expected"),
+        (["--model", "no-such-model"], "no-such-model"),
     ],
 )
 def test_bad_flags(run, flags, cause):

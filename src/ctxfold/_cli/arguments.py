@@ -1,4 +1,4 @@
-"""The command line's grammar. Every setting that can be typed is a flag of the same name."""
+"""The command line's grammar. Every setting that can be typed, and that a command uses, is a flag of its name."""
 
 import argparse
 from collections.abc import Callable, Collection
@@ -11,7 +11,8 @@ from .._core.config import Config
 from .._core.errors import InvalidInput, unknown
 from . import files, inspect, mcp, replay, serve, store, train
 
-_TYPABLE = [setting for setting in fields(Config) if setting.metadata["check"] is not checks.function]
+_KEPT = ("memory", "memory_summarizer", "memory_lead", "successors")  # Only a `Conversation` uses these.
+_TYPABLE = [s for s in fields(Config) if s.metadata["check"] is not checks.function and s.name not in _KEPT]
 _COUNTING = ("budget", "window", "model", "reserve", "counter")
 
 
@@ -38,7 +39,9 @@ def parser() -> argparse.ArgumentParser:
         group.add_argument("--config", metavar="FILE", help="Read this, or an openclaw.json, in place of ctxfold.toml.")
         for setting in _TYPABLE:
             doc = setting.metadata["doc"] if setting.name in shown else argparse.SUPPRESS
-            group.add_argument(_flag(setting.name), metavar="X", help=doc)
+            group.add_argument(
+                _flag(setting.name), metavar="BOOL" if isinstance(setting.default, bool) else "X", help=doc
+            )
         return sub
 
     compact = command(files.compact, [setting.name for setting in _TYPABLE])
@@ -48,6 +51,9 @@ def parser() -> argparse.ArgumentParser:
     recall, search, gc = (command(run, ["store"]) for run in (store.recall, store.search, store.gc))
     proxy = command(serve.serve, [setting.name for setting in _TYPABLE])
     status = command(serve.status, ["store"])
+
+    # With every setting spelt out, the usage alone would fill a screen.
+    compact.usage, proxy.usage = "%(prog)s FILE [options] [settings]", "%(prog)s --upstream URL [options] [settings]"
 
     for sub in (compact, restore, look):
         sub.add_argument("file", metavar="FILE", help="JSON or JSON Lines, gzipped or not; - is standard input.")
@@ -70,12 +76,12 @@ def parser() -> argparse.ArgumentParser:
         "--strategy", metavar="A,B", action="append", help="Names or config files (default: all that are built in)."
     )
     again.add_argument("--html", metavar="OUT", help="Also write a page with charts and each compaction.")
-    recall.add_argument("ref", metavar="REF")
+    recall.add_argument("ref", metavar="REF", help="From a stub, a checkpoint or a search.")
     recall.add_argument("--lines", metavar="A-B", help="Only these lines.")
     recall.add_argument("--pattern", metavar="REGEX", help="Only the lines that match.")
     recall.add_argument("--offset", metavar="N", default=0, help="Skip this many characters.")
     recall.add_argument("--max-tokens", metavar="N", help="Stop at this size; 0 for no limit.")
-    search.add_argument("query", metavar="QUERY", nargs="+")
+    search.add_argument("query", metavar="QUERY", nargs="+", help="Words, names or identifiers.")
     search.add_argument("--limit", metavar="N", default=10, help="Most matches to show (default: 10).")
     gc.add_argument("--older-than", metavar="AGE", default="30d", help="Such as 12h, 30d or 2w (default: 30d).")
     _proxy_flags(proxy)

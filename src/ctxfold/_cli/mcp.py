@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 
 from .. import __version__
-from .._compactor import _owner
+from .._compactor import Compactor, _owner
 from .._core.checks import without_password
 from .._core.data import well_formed
 from .._core.errors import CtxfoldError, InvalidInput, missing_extra, unknown
@@ -25,7 +25,7 @@ _EMPTY = (
 def mcp(arguments: Namespace) -> None:
     """Offer recall, search and focus to an agent, as an MCP server on standard input and output."""
     scope = scope_for(*map(_credential, arguments.key_env)) if arguments.key_env else arguments.scope
-    owner, driver = _owner(scope, arguments.conversation), Driver(config_from(arguments))
+    owner, driver = _owner(scope, arguments.conversation), Compactor(config_from(arguments))._driver
     offered = {tool.name: tool for tool in tools.offered(not arguments.no_focus)}
     try:
         import asyncio

@@ -8,7 +8,9 @@ from datetime import timedelta
 
 from .._compactor import Compactor
 from .._core import checks
+from .._core.errors import MissingRef
 from .._core.report import some
+from .._proxy.options import SCOPES
 from .setup import checked, config_from
 from .terminal import harmless, show, tell
 
@@ -16,7 +18,11 @@ from .terminal import harmless, show, tell
 def recall(arguments: Namespace) -> None:
     """Print a removed original."""
     names = ("lines", "pattern", "offset", "max_tokens", "scope", "conversation")
-    text = Compactor(config_from(arguments)).recall(arguments.ref, **{name: getattr(arguments, name) for name in names})
+    compactor = Compactor(config_from(arguments))
+    try:
+        text = compactor.recall(arguments.ref, **{name: getattr(arguments, name) for name in names})
+    except MissingRef as error:
+        raise MissingRef(f"{error}{_proxied(compactor, arguments.scope)}") from None
     whole = arguments.lines is None and arguments.pattern is None and not sys.stdout.isatty()
     show(text if whole or text.endswith("\n") else text + "\n")
 
@@ -25,13 +31,14 @@ def search(arguments: Namespace) -> None:
     """Find removed originals by their words."""
     config = config_from(arguments)
     options = {name: getattr(arguments, name) for name in ("limit", "scope", "conversation")}
-    hits = Compactor(config).search(" ".join(arguments.query), **options)
+    compactor = Compactor(config)
+    hits = compactor.search(" ".join(arguments.query), **options)
     if arguments.json:
         show(json.dumps([asdict(hit) for hit in hits], ensure_ascii=False, indent=2) + "\n")
     else:
         show("".join(f"{hit.ref}:{hit.line}: {harmless(hit.text)}\n" for hit in hits))
     if not hits:
-        tell(f"nothing in {checks.without_password(config.store)} matches")
+        tell(f"nothing in {checks.without_password(config.store)} matches{_proxied(compactor, arguments.scope)}")
 
 
 def gc(arguments: Namespace) -> None:
@@ -40,3 +47,10 @@ def gc(arguments: Namespace) -> None:
     config = config_from(arguments)
     removed = Compactor(config).gc(timedelta(seconds=age))
     tell(f"removed {some(removed, 'conversation')} from {checks.without_password(config.store)}")
+
+
+def _proxied(compactor: Compactor, scope: str) -> str:
+    """Advice for a miss. The proxy names its scopes itself, so its user may not know that there are any."""
+    if scope or not any(owner.scope.startswith(SCOPES) for owner in compactor._driver.store.owners()):
+        return ""
+    return "; for what the proxy removed, give a --scope from ctxfold status --json"
