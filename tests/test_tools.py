@@ -69,7 +69,8 @@ def test_unclosed_unmatched_empty_and_failed_calls_change_nothing():
     failed.messages[-1]["content"][0]["is_error"] = True
     empty = complete(start(Script().user("Go.")))
     refused = explored().call("complete_focus", {}, "Error: summary is required.")
-    for script in (explored(), refused, complete(Script().user("Go.").work(5)), empty, failed):
+    namesakes = complete(explored(prefix="re"), prefix="auto")
+    for script in (explored(), refused, namesakes, complete(Script().user("Go.").work(5)), empty, failed):
         assert views(script)[-1].messages == script.messages
 
 

@@ -10,8 +10,12 @@ from .data import REF_LENGTH, Json, Path, digest
 
 Source = Literal["typed", "standing", "injected", "earlier"]
 Role = Literal["system", "user", "assistant", "tool"]
-# A server may put a prefix before these.
 START_FOCUS, COMPLETE_FOCUS = "start_focus", "complete_focus"
+
+
+def is_tool(name: str, tool: str) -> bool:
+    """Whether a call is to one of ctxfold's tools. A server may put a prefix and a separator before the name."""
+    return name.endswith(tool) and not name[: -len(tool)][-1:].isalnum()
 
 
 class Kind(Enum):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .data import digest
-from .history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Message, Pair, Part, Spot, Step, total
+from .history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Message, Pair, Part, Spot, Step, is_tool, total
 from .speakers import ACTION
 
 EMPTY = History((), (), (digest(),))
@@ -42,9 +42,8 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
         chain.append(digest(chain[-1], message.digest))
         totals.append(total([totals[-1], message.size]))
         marked += [at] * message.marked
-        focused += [at] * any(
-            part.name.endswith((START_FOCUS, COMPLETE_FOCUS)) for part in message.parts if part.kind is Kind.CALL
-        )
+        calls = (part.name for part in message.parts if part.kind is Kind.CALL)
+        focused += [at] * any(is_tool(name, START_FOCUS) or is_tool(name, COMPLETE_FOCUS) for name in calls)
 
     # A reply can gain results until the next one begins, so the last shared reply is grouped afresh.
     steps, start = list(like.steps), 0

@@ -30,7 +30,9 @@ def select(text: str, lines: Lines, pattern: str | None, offset: int, limit: int
             raise InvalidInput(f"lines: the original has only {len(rows):,} lines")
         text = "\n".join(rows[first - 1 : last])
     if pattern is not None:
-        text = "\n".join(_matches(text, pattern, first)) or f"[No line matches {pattern!r}.]"
+        text = "\n".join(_matches(text, pattern, first)) or "[No line matches.]"
+    if offset > len(text):
+        raise InvalidInput(f"offset: there are only {len(text):,} characters")
     if limit is None:
         return text[offset:]
 

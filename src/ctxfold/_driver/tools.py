@@ -3,10 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
-from .._core import checks
 from .._core.data import Json, parse
 from .._core.errors import InvalidInput, MissingRef, unknown
-from .._core.history import COMPLETE_FOCUS, START_FOCUS
+from .._core.history import COMPLETE_FOCUS, START_FOCUS, is_tool
 from .._engine.clip import shorten
 from .._stores.base import Owner
 from .driver import Driver
@@ -67,7 +66,7 @@ def offered(focus: bool) -> tuple[Tool, ...]:
 
 def run(driver: Driver, owner: Owner, name: str, arguments: Any) -> str:
     """A tool's result. A mistake in the arguments is the model's, so it is told, and nothing is raised."""
-    if (tool := next((tool for tool in offered(True) if name.endswith(tool.name)), None)) is None:
+    if (tool := next((tool for tool in offered(True) if is_tool(name, tool.name)), None)) is None:
         raise unknown("tool", name, (tool.name for tool in offered(True)))
     arguments = parse(arguments) if isinstance(arguments, str) else arguments
     given = {key: str(arguments[key]) for key in tool.arguments if isinstance(arguments, dict) and arguments.get(key)}
@@ -80,7 +79,9 @@ def run(driver: Driver, owner: Owner, name: str, arguments: Any) -> str:
             # As plain words: a model's regular expression could run for ever.
             words = (re.escape(word) for word in given.get("pattern", "").split("|") if word)
             pattern = f"(?i){'|'.join(words)}" if "pattern" in given else None
-            return select(text, given.get("lines"), pattern, checks.number(given.get("offset", 0)), limit, driver.count)
+            if not re.fullmatch(r"[0-9]{1,12}", offset := given.get("offset", "0")):
+                return "Error: offset must be a whole number."
+            return select(text, given.get("lines"), pattern, int(offset), limit, driver.count)
     except (InvalidInput, MissingRef) as error:
         return f"Error: {error}"
     if tool.name == "search_history":

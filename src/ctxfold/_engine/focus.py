@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from .._core import markers
 from .._core.edits import Drop, Edit, Replace
-from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, Step
+from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, Step, is_tool
 from .._core.report import some
 from .actions import actions
 from .checkpoint.ledger import Ledger
@@ -55,9 +55,9 @@ def _completed(draft: Draft) -> list[tuple[int, Step, Pair]]:
     found: list[tuple[int, Step, Pair]] = []
     for step in dict.fromkeys(map(draft.history.step_at, draft.history.focused)):
         for pair in (a.pair for a in actions(step, draft.terms.config) if a.pair.result and not a.failed):
-            if pair.call.part.name.endswith(START_FOCUS):
+            if is_tool(pair.call.part.name, START_FOCUS):
                 opened.append(step.end)
-            elif pair.call.part.name.endswith(COMPLETE_FOCUS) and opened:
+            elif is_tool(pair.call.part.name, COMPLETE_FOCUS) and opened:
                 start = opened.pop()
                 found = [*(inner for inner in found if inner[1].end <= start), (start, step, pair)]
     return found

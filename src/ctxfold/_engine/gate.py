@@ -28,7 +28,7 @@ def decide(draft: Draft) -> Verdict:
     """Check the gates."""
     config, length = draft.terms.config, len(draft.history.messages)
     if not draft.fits:
-        return Verdict(True, "over the limit on bytes or images" if draft.heavy else "over the budget")
+        return Verdict(True, "it was over the limit on bytes or images" if draft.heavy else "it was over the budget")
     if draft.terms.forced:
         if draft.fold and draft.fold.since >= length and draft.fold.focus == draft.terms.focus:
             return Verdict(False, "nothing new since the last compaction", held=True)

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import log
 from typing import NamedTuple
 
-from ..._core.history import COMPLETE_FOCUS, Kind, Source
+from ..._core.history import COMPLETE_FOCUS, Kind, Source, is_tool
 from ..actions import Action, actions, safe
 from ..clip import fair_share, one_line, shorten
 from ..draft import Draft
@@ -91,7 +91,7 @@ class Ledger:
 
     def notes(self, limit: int) -> str:
         """What the agent wrote when it completed each focus."""
-        calls = (action for _, action in self.timeline if action.name.endswith(COMPLETE_FOCUS))
+        calls = (action for _, action in self.timeline if is_tool(action.name, COMPLETE_FOCUS))
         texts = (action.text("summary") for action in (calls if self.history.focused else ()))
         return self._quoted("notes", [("-", text) for text in texts if text], limit)
 
