@@ -6,7 +6,7 @@ from .draft import Draft
 from .gate import turn_starts
 
 _RECENT_STEPS = 3  # An agent leans on what it has just seen, so these may stretch the tail.
-_STRETCH = 2.0
+_STRETCH = 3.0
 _MOST = 0.7  # Of the room. A longer tail would leave the checkpoint nothing, and the next compaction too close.
 
 

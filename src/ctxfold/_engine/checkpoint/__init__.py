@@ -20,7 +20,7 @@ from .working_set import working_set
 _EARLIER, _STANDING, _PLAN, _FAILURES, _FILES, _STEPS, _CONCLUSIONS = 0.4, 0.05, 0.05, 0.04, 0.05, 0.04, 0.05
 _NOTES = 0.25  # The agent has given up the steps behind these, so they are all that it knows of them.
 _STEPS_WITHOUT_FILES = 0.25  # Then the calls are the only record of what has been done.
-_NAMES = 0.3  # Of what is left for them and the working set.
+_NAMES = 0.28  # Of what is left for them and the working set.
 _MOST_NAMES = 0.15  # Of the room. A bare list of words helps a model little.
 _HEADING = 12
 _FULL_FRAME = 400  # With less room than this, explanations would crowd out the user's words.
