@@ -135,10 +135,12 @@ def thinking(messages):
     return [b for m in messages if isinstance(m["content"], list) for b in m["content"] if b["type"] == "thinking"]
 
 
-def test_stale_thinking_goes_once_and_later_thinking_stays():
-    script, compactor = Script(ANTHROPIC).user("Go.").work(16, thinking="old thought"), Compactor(budget=6000)
+@pytest.mark.parametrize(("layer", "before_the_edit"), [("fold", 0), ("clear", 2)])
+def test_stale_thinking_goes_once_and_later_thinking_stays(layer, before_the_edit):
+    script = Script(ANTHROPIC).user("Go.").work(16, thinking="old thought")
+    compactor = Compactor(budget=6000, layers=layer)
     first = compactor.prepare(script.messages)
-    assert first.report.compacted and thinking(first.messages) == []
+    assert first.report.compacted and thinking(first.messages) == thinking(script.messages[:before_the_edit])
     second = compactor.prepare(script.work(1, thinking="new thought").messages)
     assert second.messages == first.messages + script.messages[-2:]
     assert compactor.restore(second.messages) == script.messages

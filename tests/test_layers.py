@@ -158,7 +158,7 @@ def compactions(script, **settings):
 def test_timing_by_cost_waits_until_the_rent_equals_the_rewrite():
     script = Script().user("Go.").work(60)
     assert compactions(script, budget="1m", cost_target=4000)[0] == []
-    made, reports = compactions(script, budget="1m", cost_target=4000, timing="cost")
+    made, reports = compactions(script, budget="1m", cost_target=4000, timing="cost", tail=0)
     assert len(made) > 1 and all(report.tokens_after <= 4000 for report in made)
     rents = [0.1 * max(0, report.tokens_after - 4003) for report in reports[: reports.index(made[0])]]
     assert sum(rents[:-1]) < 1.15 * 4000 <= sum(rents)
@@ -176,7 +176,7 @@ def test_timing_by_cost_compacts_once_the_cache_has_expired(monkeypatch, idle, c
 
 
 def test_clear_leaves_file_text_to_a_fold_that_follows():
-    script = Script().user("Go.").call("Read", {"file_path": "a.py"}, lines(60, "code")).work(8)
+    script = Script().user("Go.").call("Read", {"file_path": "a.py"}, lines(60, "code")).work(16)
     view = Compactor(budget=count_tokens(script.messages) - 1).prepare(script.messages)
     assert not view.report.messages_folded and " cleared ref=" in text_of(view.messages)
     assert lines(60, "code") in text_of(view.messages)

@@ -4,6 +4,7 @@ import json
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from hashlib import sha256
+from sys import intern
 from typing import Any
 
 from .errors import InvalidInput
@@ -16,6 +17,7 @@ REF_LENGTH = 12
 # Clients move these from request to request, so they are no part of what a message says.
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
+_TAGS = frozenset(("role", "type", "name"))
 _BYTES = "\0bytes"  # boto3 takes media as bytes. No JSON in the wild has this key.
 
 
@@ -44,9 +46,14 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise InvalidInput(f"nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, (dict, Mapping)):
-        if not all(isinstance(key, str) for key in value):
-            raise InvalidInput("an object has a key that is not a string")
-        return {key: plain(item, depth + 1) for key, item in value.items()}
+        copy = {}
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise InvalidInput("an object has a key that is not a string")
+            # Each request is compared with the copies, which is quicker if they all share their keys and roles.
+            shared = type(item) is str and key in _TAGS
+            copy[intern(key) if type(key) is str else key] = intern(item) if shared else plain(item, depth + 1)
+        return copy
     if isinstance(value, (list, tuple)):
         return [plain(item, depth + 1) for item in value]
     if hasattr(value, "model_dump"):  # The providers' SDKs all return pydantic models.

@@ -43,6 +43,7 @@ class Reader:
     def __init__(self, count: Count, is_output: Callable[[Json], bool] | None = None) -> None:
         self._count, self._is_output = count, is_output
         self._histories: Cache[History] = Cache(_CAPACITY)
+        self._keys: Cache[Hashable] = Cache(1000)
 
     def read(self, request: Request, scope: str = "") -> Given:
         """Read the messages after the system prompt."""
@@ -60,8 +61,13 @@ class Reader:
 
         known, replaced = steps.EMPTY, None
         for length in range(len(given), 0, -1):
-            if earlier := self._histories.get(key(length)):
-                known, replaced = earlier, key(length)
+            # Comparing with the last history of this length is cheaper than reading a message to make its key.
+            likely = self._keys.get((scope, format.name, length))
+            earlier = self._histories.get(likely) if likely else None
+            if not (earlier and earlier.messages[-1].raw == given[length - 1]):
+                earlier = self._histories.get(likely := key(length))
+            if earlier:
+                known, replaced = earlier, likely
                 break
         # The cache holds private copies, so a message that the caller has changed in place compares unequal.
         messages = list(known.messages)
@@ -77,7 +83,9 @@ class Reader:
         messages += map(message, range(len(messages), len(given)))
         history = steps.build(messages, format.grammar, known, min(changed, default=len(known.messages)))
         if messages:
-            self._histories.put(key(len(messages)), history, _weight(history), replaced)
+            latest = scope, format.name, len(messages), messages[-1].digest
+            self._histories.put(latest, history, _weight(history), replaced)
+            self._keys.put(latest[:3], latest)
 
         originals: list[Any] = list(given)
         for at, new in fresh.items():

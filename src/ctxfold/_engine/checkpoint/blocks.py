@@ -21,7 +21,8 @@ SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
 # Up to ten lines, ending early at a blank one, or else a piece of a long line.
 _BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.{0,900}+\n|.{300,900}[,;.] |.{1,900}")
 _CANDIDATES = 15  # Characters to consider for each token of the limit.
-_SEARCHED, _MOST_SEARCHED = 300_000, 4_000_000  # Characters to search for a plan, and for a focus.
+# Characters to search for the agent's own todo items, for the caller's plan, and for a focus.
+_SEARCHED, _PLAN_SEARCHED, _MOST_SEARCHED = 120_000, 1_000_000, 4_000_000
 _WANTED = 0.5  # Of the limit, for matches. All else keeps the rest as its floor.
 _LOOKED_AT = 16  # Blocks for each query, or more in a large working set.
 _AGAIN = 0.6  # Each further match of a query in one piece counts this much of the one before.
@@ -70,7 +71,9 @@ def spans(ledger: Ledger, limit: int) -> list[Span]:
     queries, characters = wants(ledger.draft), _CANDIDATES * limit
     if ledger.draft.terms.focus or ledger.config.recent_files is not None:
         characters = _MOST_SEARCHED
-    found = list(_spans(ledger, max(characters, _SEARCHED) if queries else characters))
+    elif queries:
+        characters = max(characters, _PLAN_SEARCHED if ledger.draft.terms.plan else _SEARCHED)
+    found = list(_spans(ledger, characters))
     spare, marks = _WANTED * limit, defaultdict[int, dict[Range, Features]](dict)
     for _, share, number, where in sorted(_matches(queries, found, limit), reverse=True) if queries else ():
         if where not in marks[number]:

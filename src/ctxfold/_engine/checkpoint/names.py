@@ -102,7 +102,10 @@ def _scores(ledger: Ledger, candidates: Sequence[Span]) -> tuple[dict[str, float
     """Each name's odds, and the source of its likeliest sighting."""
     draft = ledger.draft
     ranker = draft.terms.ranker
-    rated = [(mention.odds * ranker.odds(aged), mention) for mention, aged in sightings(ledger, candidates)]
+    rated, last, odds = [], None, 1.0
+    for mention, aged in sightings(ledger, candidates):
+        last, odds = aged, odds if aged is last else ranker.odds(aged)  # A step's mentions share their age.
+        rated.append((mention.odds * odds, mention))
     rated.sort(key=lambda pair: -pair[0])
     scores: dict[str, float] = {}
     sources: dict[str, str] = {}

@@ -52,14 +52,25 @@ def at_milestone(draft: Draft) -> bool:
 
 def _changes(draft: Draft, steps: Sequence[Step], items: Items) -> Iterator[Step]:
     """Bring `items` up to date, and pause at each step that changes them."""
-    for step in steps:
+    for step in _planning(draft):
+        if not steps or not steps[0].start <= step.start <= steps[-1].start:
+            continue
         boxes, calls = _sources(draft, step)
         if boxes:
             items.clear()
             items |= {str(n): (text, "pending" if box == " " else "done") for n, (box, text) in enumerate(boxes)}
-        if boxes or calls:
-            _apply(calls, items)
-            yield step
+        _apply(calls, items)
+        yield step
+
+
+def _planning(draft: Draft) -> list[Step]:
+    """The steps that change the plan. Histories that share a step share all before it, so the last can hold this."""
+    steps = draft.history.steps
+    memo = steps[-1].memo if steps else {}
+    if "planning" not in memo:
+        memo["planning"] = [step for step in steps if any(_sources(draft, step))]
+    known: list[Step] = memo["planning"]
+    return known
 
 
 def _sources(draft: Draft, step: Step) -> tuple[list[tuple[str, str]], list[Action]]:
