@@ -52,6 +52,13 @@ def test_what_is_put_comes_back_exactly_and_the_first_value_stays(store):
     assert store.starting(ANN, "k2") == [{"n": 3}]
 
 
+def test_an_original_in_pieces_is_one_text(store):
+    store.put(ANN, {"a1": ["the zeb", "", "ra \ud83d\n", "三"]}, {"k": {"list": ["三", b"\xff"]}, "l": {}})
+    assert store.original(ANN, "a1") == "the zebra \ud83d\n三"
+    assert [hit.ref for hit in store.search(ANN, "zebra", 5)] == ["a1"]
+    assert store.find(ANN, ["k", "l"]) == {"k": {"list": ["三", b"\xff"]}, "l": {}}
+
+
 def test_nothing_crosses_scopes_or_named_conversations(store):
     store.put(ANN, {"aa": "a secret"}, {"k": {}})
     for other in (BOB, Owner("rival", "ann"), Owner("rival"), Owner("../team' OR 1=1 --")):

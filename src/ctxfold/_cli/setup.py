@@ -74,6 +74,6 @@ def write_output(arguments: Namespace, text: str) -> None:
         if output.exists() and not output.is_file():  # A device or a pipe must not be replaced.
             output.write_bytes(data)
         else:
-            write_whole(output.resolve(), data)
+            write_whole(output.resolve(), [data])
     except OSError as error:
         raise OSError(f"cannot write {output}: {error.strerror}") from None

@@ -28,10 +28,10 @@ def measure(part: Part, count: Count) -> Size:
 
 def remembering(count: Count, most: int = 50_000) -> Count:
     """A counter for texts that come up on every request. It keeps their hashes, not the texts."""
-    known: dict[tuple[int, int], int] = {}
+    known: dict[int, int] = {}
 
     def remembered(text: str) -> int:
-        key = hash(text), len(text)
+        key = hash(text) << 32 | len(text)
         if (tokens := known.get(key)) is None:
             if len(known) >= most:
                 known.clear()

@@ -25,7 +25,8 @@ def _bytes_as_json(value: bytes) -> Json:
     return {_BYTES: b64encode(value).decode()}
 
 
-dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=_bytes_as_json).encode
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=_bytes_as_json)
+dumps, dumps_in_pieces = _ENCODER.encode, _ENCODER.iterencode
 _canonical = json.JSONEncoder(
     separators=(",", ":"), check_circular=False, default=_bytes_as_json, sort_keys=True
 ).encode

@@ -25,7 +25,7 @@ from .._formats import named
 from .._formats.base import Format
 from .._formats.request import Request
 from .._formats.writer import Run
-from .._stores.base import Owner, Store
+from .._stores.base import Owner, Store, Text
 from .cache import Cache
 from .reader import Given, Reader
 from .transcript import transcript
@@ -86,7 +86,7 @@ class Archive:
         event: Event | None,
     ) -> Edits:
         """Store what the edits remove, then the edits, then the audit record. Returns those that won the key."""
-        originals: dict[str, Callable[[], str]] = {}
+        originals: dict[str, Callable[[], Text]] = {}
         records: dict[str, Callable[[], Json]] = {}
         for edit in edits:
             if isinstance(edit, Replace):

@@ -40,7 +40,7 @@ class Memory:
             entry = well_formed(f"# {now}, conversation {conversation}\n\n{text}")
             with on_disk(self._folder):
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
-                append(self._folder / f"{now[:10]}.md", f"\n{entry}\n".encode())
+                append(self._folder / f"{now[:10]}.md", [f"\n{entry}\n".encode()])
             self._keep([entry])
         last = whole.history.steps[-1]
         return last.start if last.pending else last.end

@@ -71,7 +71,7 @@ class Transcript:
             self._check()
             try:
                 os.truncate(self.path, self._end)
-                append(self.path, data)
+                append(self.path, [data])
                 self._end, self._ended = self._end + len(data), True
             finally:
                 os.truncate(self.path, self._end)
@@ -85,14 +85,14 @@ class Transcript:
             self._check()
             names = (self.path.with_name(f"{self.path.stem}.{number}{self.path.suffix}") for number in count(1))
             archive = next(name for name in names if not name.exists())
-            write_whole(archive, self.path.read_bytes()[: self._end])
+            write_whole(archive, [self.path.read_bytes()[: self._end]])
             self._begin(state, messages, archive.name)
 
     def _begin(self, state: State, messages: Sequence[Json], previous: str | None) -> None:
         header = {name: getattr(state, name) for name in (*_FIELDS["conversation"], "format")}
         entries = [{"type": "message", "message": message} for message in messages]
         data = _lines([{"type": "conversation", "version": VERSION, **header, "previous": previous}, *entries], 0)
-        write_whole(self.path, data)
+        write_whole(self.path, [data])
         self.state, self._end = _read(self.path, data)
         self._seen, self._ended = (self.path.stat().st_ino, len(data)), True
 

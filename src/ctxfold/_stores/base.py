@@ -11,6 +11,14 @@ from typing import NamedTuple, Protocol
 from .._core.data import Json
 from .._core.report import Hit
 
+Text = str | list[str]
+"""An original, or its pieces. A whole history as one text would be one more copy of it."""
+
+
+def whole(text: Text) -> str:
+    """The pieces together."""
+    return text if isinstance(text, str) else "".join(text)
+
 
 class Owner(NamedTuple):
     """Whose data is meant. Nothing crosses scopes. In a read, no conversation means any in the scope."""
@@ -22,8 +30,11 @@ class Owner(NamedTuple):
 class Store(Protocol):
     """Safe to share between threads. Any failure is a `StoreError`."""
 
-    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
-        """Add the originals, and then the records in order. Where a ref or key is taken, the earlier value stays."""
+    def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
+        """Add the originals, and then the records in order. Where a ref or key is taken, the earlier value stays.
+
+        The caller must not change either afterwards.
+        """
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
         """Which of these refs and keys are taken. Finding one counts as a use of its conversation."""

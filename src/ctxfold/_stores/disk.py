@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,17 +19,17 @@ def private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
     """Write a file that appears whole or not at all."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        append(partial, data, mode="wb")
+        append(partial, chunks, mode="wb")
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def append(path: Path, *chunks: bytes, mode: str = "ab") -> None:
+def append(path: Path, chunks: Iterable[bytes], mode: str = "ab") -> None:
     """Add to a file, and wait for the disk."""
     with open(path, mode, opener=private) as file:
         file.writelines(chunks)

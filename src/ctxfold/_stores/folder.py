@@ -12,16 +12,16 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._core.data import Json, digest, dumps, parse
+from .._core.data import Json, digest, dumps, dumps_in_pieces, parse
 from .._core.errors import StoreError
 from .._core.report import Hit
 from . import search
-from .base import Owner
+from .base import Owner, Text
 from .disk import Index, append, write_whole
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class FolderStore:
         self._reads, self._writes = (Index(self._root / "index.sqlite", _SCHEMA, self._reconcile) for _ in range(2))
         self._terms = Index(self._root / "search.sqlite", search.SCHEMA)
 
-    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
+    def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
         folder = self._folder(owner)
 
         def write(db: sqlite3.Connection) -> None:
@@ -58,19 +58,19 @@ class FolderStore:
                 folder.mkdir(0o700, exist_ok=True)
                 # Finish a torn line before reading the log: it may have lacked only its end.
                 if (size := _size(folder / _LOG)) and _bytes(folder / _LOG, size - 1, 1) != b"\n":
-                    append(folder / _LOG, b"\n")
+                    append(folder / _LOG, [b"\n"])
                 start = self._catch_up(db, folder)
                 wanted = {**owner._asdict(), "keys": dumps([*originals, *records])}
                 taken = {key for (key,) in db.execute(f"SELECT lines.key {_WANTED}", wanted)}
                 header = {"version": VERSION, **owner._asdict(), "time": round(time.time(), 3)}
                 entries: list[Json] = [{**header, "ref": ref} for ref in originals if ref not in taken]
                 for entry in entries:
-                    write_whole(folder / f"{entry['ref']}.txt", originals[entry["ref"]].encode(errors="surrogatepass"))
+                    write_whole(folder / f"{entry['ref']}.txt", _encoded(originals[entry["ref"]]))
                 entries += [{**header, "key": key, "data": data} for key, data in records.items() if key not in taken]
-                lines = [dumps(entry).encode() for entry in entries]
-                append(folder / _LOG, *(chunk for line in lines for chunk in (line, b"\n")))
-                for entry, line in zip(entries, lines, strict=True):
-                    start = _note(db, folder, entry, start, len(line) + 1)
+                sizes: list[int] = []
+                append(folder / _LOG, _lines(entries, sizes))
+                for entry, size in zip(entries, sizes, strict=True):
+                    start = _note(db, folder, entry, start, size)
                 db.execute("REPLACE INTO logs VALUES (?, ?)", (folder.name, start))
                 self._touch({folder.name})
 
@@ -210,6 +210,20 @@ class FolderStore:
 
     def _failure(self, cause: object) -> StoreError:
         return StoreError(f"cannot use the store at {self._root}: {getattr(cause, 'strerror', None) or cause}")
+
+
+def _encoded(text: Text) -> Iterator[bytes]:
+    return (piece.encode(errors="surrogatepass") for piece in ([text] if isinstance(text, str) else text))
+
+
+def _lines(entries: list[Json], sizes: list[int]) -> Iterator[bytes]:
+    """A line for each entry, whose size is added to `sizes`. In pieces, since one can hold a whole history."""
+    for entry in entries:
+        sizes.append(1)
+        for piece in dumps_in_pieces(entry):
+            sizes[-1] += len(piece)
+            yield piece.encode("ascii")
+        yield b"\n"
 
 
 def _note(db: sqlite3.Connection, folder: Path, entry: Json, start: int, size: int) -> int:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from .._core.data import Json, plain
 from .._core.report import Hit
-from .base import Owner
+from .base import Owner, Text, whole
 
 if TYPE_CHECKING:
     import sqlite3
@@ -26,11 +26,11 @@ class MemoryStore:
         self._lock = threading.RLock()
         # By scope, key and conversation. Records are handed out as copies, so that no caller can reach into them.
         self._records: Tables[Json] = {}
-        self._originals: Tables[str] = {}
+        self._originals: Tables[Text] = {}
         self._used: dict[Owner, float] = {}
         self._index: sqlite3.Connection | None = None
 
-    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
+    def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
         scope, conversation = owner.scope, owner.conversation or ""
         with self._lock:
             self._used[owner] = time.time()
@@ -38,9 +38,7 @@ class MemoryStore:
                 copies = self._originals.setdefault(scope, {}).setdefault(ref, {})
                 copies.setdefault(conversation, text)
             for key, data in records.items():
-                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(
-                    conversation, plain(data, -_WRAPPING)
-                )
+                self._records.setdefault(scope, {}).setdefault(key, {}).setdefault(conversation, data)
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
         with self._lock:
@@ -72,7 +70,7 @@ class MemoryStore:
     def original(self, owner: Owner, ref: str) -> str | None:
         with self._lock:
             holder = _holder(owner, copies := self._originals.get(owner.scope, {}).get(ref, {}))
-            return None if holder is None else copies[holder]
+            return None if holder is None else whole(copies[holder])
 
     def folder(self, owner: Owner) -> None:
         return None

@@ -15,7 +15,7 @@ from typing import Any
 from .._core.data import Json, digest, dumps, parse
 from .._core.report import Hit
 from . import search
-from .base import Owner
+from .base import Owner, Text, whole
 from .database import Connection, Database
 
 _AHEAD = 60
@@ -77,14 +77,14 @@ class PostgresStore:
     def __init__(self, url: str) -> None:
         self._database = Database(url)
 
-    def put(self, owner: Owner, originals: Mapping[str, str], records: Mapping[str, Json]) -> None:
+    def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
         self._run(
             _PUT,
             owner,
             scope_name=_bytes(owner.scope),
             name=_bytes(owner.conversation or ""),
             keys=[_bytes(key) for key in (*originals, *records)],
-            values=[_bytes(text) for text in (*originals.values(), *map(dumps, records.values()))],
+            values=[_bytes(text) for text in (*map(whole, originals.values()), *map(dumps, records.values()))],
             originals=len(originals),
         )
 

@@ -8,7 +8,7 @@ from .._driver.driver import Driver
 from .._driver.transcript import transcript
 from .._engine.checkpoint.requests import RULE
 from .._engine.clip import ERROR, shorten
-from .._stores.base import Owner
+from .._stores.base import Owner, Text
 
 _WARM = 100  # Tokens of a text that a checkpoint keeps.
 _NOTE = 20  # A text is not shortened by less than its ref would add.
@@ -19,7 +19,7 @@ class Cold:
 
     def __init__(self, driver: Driver, owner: Owner) -> None:
         self._count, self._store, self._owner = driver.count, driver.store, owner
-        self.originals: dict[str, str] = {}
+        self.originals: dict[str, Text] = {}
 
     def steps(self, history: History) -> list[str]:
         """The ref of each step."""
