@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
@@ -82,6 +83,17 @@ def test_changing_a_view_does_not_reach_the_store_or_the_next_view():
     assert compactor.restore(view.messages) == messages
     view.messages[0]["content"] = "changed"
     assert compactor.prepare(messages).messages[0]["content"] == expected
+
+
+def test_changing_the_history_afterwards_does_not_reach_the_store():
+    messages, compactor = Script().user("Go.").work(60).messages, Compactor(budget=4000)
+    given = deepcopy(messages)
+    sent = deepcopy(compactor.prepare(given).messages)
+    for message in given:
+        for call in message.get("tool_calls", []):
+            call["function"].clear()
+        message.clear()
+    assert compactor.restore(sent) == messages
 
 
 def test_threads_share_a_compactor(tmp_path):
