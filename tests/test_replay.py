@@ -204,6 +204,12 @@ def test_folders_logs_and_the_models_that_they_name(run):
     assert found["requests"] == 62 and found["strategies"]["none"]["dollars"] is None
 
 
+def test_it_says_where_the_page_is_unless_it_prints_it(run):
+    arguments = "replay", save(chat().messages), "--budget", "4k", "--strategy", "none", "--html"
+    assert run(*arguments, "page.html")[2] == "The page is in page.html\n"
+    assert run(*arguments, "-")[2] == ""
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

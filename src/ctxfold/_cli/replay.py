@@ -38,6 +38,8 @@ def replay(arguments: Namespace) -> None:
         draw(summary(played))
     if arguments.html:
         write_output(Namespace(output=arguments.html), harmless(page(played)))
+        if arguments.html != "-":
+            tell(f"The page is in {arguments.html}")
 
 
 def find(paths: Sequence[str]) -> dict[str, bool]:
