@@ -9,22 +9,23 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ctxfold import Config
 from ctxfold._core.data import Json
 from ctxfold._replay import Prepare, Strategy, Transcript
 
-TARGET = 0.55  # Of the budget, for a peer that asks how far to compact. It is ctxfold's default too.
+TARGET = Config().target  # Of the budget, for a peer that asks how far to compact.
 
 
 def cliffcompaction(transcript: Transcript) -> Prepare:
     """Its defaults, driven as its proxy drives it: a view that the provider would refuse is compacted harder."""
-    from cliffcompaction.config import Config
+    from cliffcompaction.config import Config as Settings
     from cliffcompaction.dialects.openai_chat import DIALECT
     from cliffcompaction.engine import Engine, estimate_tokens
 
     logging.getLogger("cliffcompaction").setLevel(logging.ERROR)
     size, whole = _sizer(transcript), transcript.request.body
     # It takes no tokenizer, so the budget is converted to its own estimate at this transcript's rate.
-    engine = Engine(Config(threshold_tokens=transcript.budget * estimate_tokens(whole) // size(whole["messages"])))
+    engine = Engine(Settings(threshold_tokens=transcript.budget * estimate_tokens(whole) // size(whole["messages"])))
 
     def prepare(request: Json) -> Json:
         context = engine.prepare(request, DIALECT)

@@ -13,12 +13,12 @@ from argparse import ArgumentParser, Namespace
 from chat import as_chat
 from contenders import PEERS
 
-from ctxfold import Config, CtxfoldError
+from ctxfold import Compactor, Config, CtxfoldError
 from ctxfold._cli.replay import compare, draw, find
 from ctxfold._cli.setup import write_output
 from ctxfold._cli.terminal import harmless
 from ctxfold._core.errors import unknown
-from ctxfold._replay import choose, summary
+from ctxfold._replay import Prepare, Strategy, Transcript, choose, summary
 from ctxfold._replay.page import page
 
 
@@ -33,7 +33,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     config = Config(budget=arguments.budget, counter=_o200k() if arguments.o200k else None)
-    known = {strategy.name: strategy for strategy in (*choose(None, config), *PEERS)}
+    untold = [Strategy("estimating", _estimating)] if arguments.o200k else []
+    known = {strategy.name: strategy for strategy in (*untold, *choose(None, config), *PEERS)}
     names = arguments.only.split(",") if arguments.only else list(known)
     for name in set(names) - known.keys():
         raise unknown("contender", name, known)
@@ -45,6 +46,12 @@ def main() -> None:
         draw(summary(played))
     if arguments.html:
         write_output(Namespace(output=arguments.html), harmless(page(played)))
+
+
+def _estimating(transcript: Transcript) -> Prepare:
+    """ctxfold as it comes, without the tokenizer that it is judged by."""
+    compactor = Compactor(budget=transcript.budget)
+    return lambda request: compactor.prepare(request, **transcript.options).request
 
 
 def _o200k() -> object:

@@ -34,7 +34,9 @@ def main() -> None:
     parser.add_argument("--budget", default="32k")
     arguments = parser.parse_args()
     config, repositories = Config(budget=arguments.budget), defaultdict(list)
-    with open(arguments.folder / arguments.table, encoding="utf-8") as table:
+    if not (path := arguments.folder / arguments.table).is_file():
+        parser.error(f"there is no table at {path}")
+    with open(path, encoding="utf-8") as table:
         for row in csv.DictReader(table, delimiter="\t"):
             if row["file"].startswith(tuple(arguments.only.split(","))):
                 repositories[row["repository"]].append(str(arguments.folder / row["file"]))
