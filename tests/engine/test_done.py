@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.checkpoints import begin, dialogue, flagged, fold, section
-from support.dialects import ANTHROPIC
+from support.dialects import ANTHROPIC, RESPONSES
 from support.histories import Script, lines
 
 EFFECTS, JOBS = "Calls with effects", "Started"
@@ -322,3 +322,55 @@ def test_a_file_that_a_command_removed_is_listed_as_deleted(command):
     files = section(fold(script.call("bash", {"command": command}, "")), "Files")
     [deleted] = [line for line in files.split("\n") if line.startswith("- deleted")]
     assert "src/old.py" in deleted and "lib/old.py" not in deleted
+
+
+# Agents in the background.
+
+
+@pytest.mark.parametrize(
+    ("notice", "id"),
+    [
+        ("Async agent launched (never show the agentId given here).\nagentId: a77c0 (internal)", "a77c0"),
+        ("Started in the background. Note the task id: keep it private. Task ID: vent-check\n", "vent-check"),
+        ("Agent running. Its agentId\nagentId: `moss`.", "moss"),
+        ('{"task_name":"/root/valves"}', "/root/valves"),
+    ],
+)
+def test_a_job_has_its_real_id_whatever_is_said_about_that(notice, id):
+    script = begin().call("Agent", {"description": "Audit"}, notice)
+    assert section(fold(script), JOBS) == f"- {id}: Agent Audit"
+
+
+def test_talk_of_an_id_is_no_id():
+    script = begin().call("Agent", {"description": "Audit"}, "Launched. The agentId follows in a later message.")
+    assert section(fold(script), JOBS) == ""
+
+
+@pytest.mark.parametrize("in_result", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "is_over"),
+    [
+        (f"<task-id>a77c0</task-id><file>/pending/{'x/' * 300}</file><status>completed</status>", True),
+        ("<task-id>a77c0</task-id><status>fertig</status><result>The pump is running.</result>", True),
+        ("<task-id>a77c0</task-id><summary>Done with half</summary><status>running</status>", False),
+        ("<task-id>a77c01</task-id><status>completed</status>", False),
+        ("<task-id>b1</task-id><status>completed</status><result>a77c0 has finished.</result>", False),
+    ],
+)
+def test_a_notification_is_read_by_its_fields(fields, is_over, in_result):
+    script = begin().call("Agent", {"description": "Audit"}, "Async agent launched.\nagentId: a77c0")
+    notice = f"<task-notification>{fields}</task-notification>"
+    if in_result:
+        script.call("bash", {"command": "make"}, f"Built.\n<system-reminder>\n{notice}\n</system-reminder>")
+    else:
+        script.say("It is under way.").user(notice)
+    assert section(fold(script), JOBS) == ("" if is_over else "- a77c0: Agent Audit")
+
+
+@pytest.mark.parametrize(("kind", "is_over"), [("MESSAGE", False), ("FINAL_ANSWER", True)])
+def test_a_codex_agent_is_listed_until_its_final_answer(kind, is_over):
+    script = begin(dialect=RESPONSES).call("spawn_agent", {"task_name": "vents"}, '{"task_name":"/root/vents"}')
+    text = f"Message Type: {kind}\nTask name: /root\nSender: /root/vents\nPayload:\nTwo are done, one is running."
+    content = [{"type": "input_text", "text": text}]
+    script.messages.append({"type": "agent_message", "author": "/root/vents", "recipient": "/root", "content": content})
+    assert section(fold(script), JOBS).startswith("- /root/vents: ") != is_over

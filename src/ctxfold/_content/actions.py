@@ -28,6 +28,16 @@ class Action(Call):
 
     _finished: "Action | None" = None
 
+    @property
+    def calls(self) -> "list[Action]":
+        """What it did: the call itself or, for a script, the calls in it."""
+        return [self]
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """What tells its call from every other, even in one script."""
+        return self.pair.call.place
+
     @cached_property
     def attempts(self) -> list[tuple[str, ...]]:
         """What it tries to do, in a form that a second try would share even if its details differ."""
@@ -168,10 +178,17 @@ class Action(Call):
         elif self.only_looks:
             return None
         id = jobs.started_id(result, self.in_background)
-        # A call that names the job only asks after it.
-        if id is None or id in self.pair.call.part.text or redacted(id, self._settings) != id:
+        if id is None or redacted(id, self._settings) != id:
+            return None
+        # A call that names the job only asks after it, unless it gives a new agent its name.
+        if jobs.is_named(id, self.pair.call.part.text) and not (self.kind == "agent" and self.text(_PURPOSE)):
             return None
         return id
+
+    @property
+    def ended_job(self) -> str | None:
+        """The id of a job whose end this result is."""
+        return None
 
     def finished_by(self, poll: "Action") -> "Action | None":
         """For a command that outlasted its call: the same call with its real result, if `poll` has brought that."""

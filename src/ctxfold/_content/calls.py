@@ -31,6 +31,9 @@ _TRAILER = re.compile(agents.any_of("results", "trailers"))
 class Call:
     """A call with its result. All text that it gives out has been redacted, and is worked out only once."""
 
+    is_uncertain = False
+    """It is in a script whose output does not show how it went, so it has neither worked nor failed."""
+
     def __init__(self, pair: Pair, settings: ContentSettings) -> None:
         self.pair = pair
         self._settings = settings
@@ -142,6 +145,12 @@ class Call:
         return redacted(text, self._settings).replace("\r\n", "\n").strip("\n")
 
     @cached_property
+    def trailer(self) -> str:
+        """What follows the tool's own output in its result. It is not redacted."""
+        text = self.pair.result.part.text if self.pair.result else ""
+        return text[match.start() :] if (match := _TRAILER.search(text)) else ""
+
+    @cached_property
     def failed(self) -> bool:
         """Whether it went wrong. A call without a result has not."""
         if self.pair.result is None:
@@ -159,7 +168,7 @@ class Call:
     @property
     def worked(self) -> bool:
         """Whether it has a result that is no failure."""
-        return self.pair.result is not None and not self.failed
+        return self.pair.result is not None and not self.failed and not self.is_uncertain
 
     @cached_property
     def shows_state(self) -> bool:

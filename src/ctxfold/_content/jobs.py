@@ -9,13 +9,17 @@ from .._core.data import parse
 from . import agents
 
 _ID = re.compile(agents.any_of("results", "job_ids"))
+_FIELD_VALUE = re.compile(r"""(?m)["'`*]*(?: ?[:=>：]| (?=["'`]))[ "'`*]*[\w/-]++(?:[^\w -]| [^\w ]| ?$)""")
+_STATE_FIELD = re.compile(r"""(?i)\b(?:status|state)["']?[>:=] ?["']?([^\n<",]+)""")
 _RUNNING = re.compile(r"(?i)background|\brunning\b|\basync|\b(?:queued|started|launched|spawned|accepted)\b")
 _ENDED = re.compile(
     r"(?i)(?<!not )(?<!when it has )\b(?:completed|finished|exited|failed|errored|killed|stopped|done|cancell?ed"
-    r"|terminated|succeeded|shutdown|not.found|unknown)\b(?!\W?: ?(?:false|null|0)\b)|exit.code"
+    r"|terminated|succeeded|idle|shutdown|not.found|unknown)\b(?!\W?: ?(?:false|null|0)\b)|exit.code"
 )
 _NOT_ENDED = re.compile(r"(?i)\b(?:running|pending|in.progress|timed.out)\b")
 _RESULT_TAG = re.compile(r"(?s)<(result|report)>(.*)</\1>")
+_NEXT_NOTICE = re.compile(r"(?=<[\w-]*notification>)")
+_AGENT_MESSAGE = re.compile(r"Message Type: (?P<type>\w+)\n.*\nSender: (?P<sender>.*)\nPayload:\n")  # Codex's.
 _SUMMARY_TAG = re.compile(r"(?s)<summary>(.*?)</summary>")
 _ID_TRAILER = re.compile(r"(?s)\n*agentId: .{0,600}\Z")
 _REPORT_KEYS = ("completed", "result", "summary", "output", "report")
@@ -27,12 +31,15 @@ _SHORTEST_FINDING = 40  # Characters. A shorter field is an id or a state.
 def started_id(result: str, in_background: bool) -> str | None:
     """The id of the job that a call has left running. `in_background` says that the call asked for that."""
     opening = result[:_NOTICE].partition("Output:\n")[0]
-    match = _ID.search(opening)
+    # A notice may also talk about the id. The id itself has a digit, or else stands as a field's whole value.
+    matches = list(_ID.finditer(opening))
+    match = next((match for match in matches if any(map(str.isdigit, _id_in(match)))), None)
+    match = match or next((match for match in matches if _FIELD_VALUE.match(opening, match.end())), None)
     if match is None or (len(opening) >= _NOTICE and not in_background):
         return None
     is_bare_record = isinstance(parse(opening), dict) and not _ENDED.search(opening)
-    if in_background or is_bare_record or _RUNNING.search(opening[: match.end() + 60]):
-        return next(filter(None, match.groups()))
+    if in_background or is_bare_record or _RUNNING.search(opening[: match.end() + len(_id_in(match)) + 60]):
+        return _id_in(match)
     return None
 
 
@@ -50,8 +57,34 @@ def says_ended(id: str, text: str, about_it: bool) -> bool:
     return about_it and _first_state_is_end(text[:_NEARBY])
 
 
+def notice_ends(id: str, call_id: str, notice: str) -> bool:
+    """Whether a harness's notice tells of a job's end. It may name the job, or the call that started it."""
+    if message := _AGENT_MESSAGE.match(notice):
+        return message["sender"] == id and message["type"] == "FINAL_ANSWER"
+    for element in _NEXT_NOTICE.split(notice):
+        report = _RESULT_TAG.search(element)
+        about = element[: report.start()] if report else element  # A report may talk of any job, in any words.
+        name = next((name for name in (id, call_id) if name and is_named(name, about)), None)
+        if name is None:
+            continue
+        states = _STATE_FIELD.findall(about)
+        if len(states) == 1 and (_NOT_ENDED.search(states[0]) or _ENDED.search(states[0])):
+            if _first_state_is_end(states[0]):
+                return True
+        elif report or says_ended(name, about, False):
+            return True
+    return False
+
+
+def is_named(id: str, text: str) -> bool:
+    """Whether a text has an id, and not just a longer one that contains it."""
+    return id in text and re.search(rf"(?<!\w){re.escape(id)}(?![\w/-])", text) is not None
+
+
 def reports_in_notice(notice: str) -> list[str]:
     """What a sub-agent reported, in a notification from the harness."""
+    if message := _AGENT_MESSAGE.match(notice):
+        return [payload] if (payload := notice[message.end() :].strip()) else []
     if report := _RESULT_TAG.search(notice):
         summary = _SUMMARY_TAG.search(notice, 0, report.start())
         if summary:
@@ -66,6 +99,10 @@ def reports_in_result(output: str) -> list[str]:
     if isinstance(data, (dict, list)):
         return list(_reports_in_json(data, 0)) or list(_reports_in_json(data, 0, any_key=True))
     return [_ID_TRAILER.sub("", output)]
+
+
+def _id_in(match: re.Match[str]) -> str:
+    return next(filter(None, match.groups()))
 
 
 def _first_state_is_end(text: str) -> bool:

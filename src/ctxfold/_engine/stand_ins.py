@@ -74,6 +74,8 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
         about = f"{part.name or 'result'}: "
     elif action.failed:
         about = f"{action.brief}: failed with {one_line(action.error, 160)!r}, "
+    elif action.is_uncertain:
+        about = f"{action.brief}: "
     else:
         about = f"{action.brief}: ok, "
     if part.kind is Kind.RESULT and part.images:

@@ -176,6 +176,8 @@ class Sections:
             call += f" ({self.wording['unknown']})"
         elif action.failed:
             call += f" ({self.wording['partly']})"
+        elif action.is_uncertain:
+            call += f" ({self.wording['unseen']})"
         if not action.effect_outcome:
             return f"- {call}"
         return f"- {call} → {action.effect_outcome}"
@@ -189,9 +191,11 @@ class Sections:
         return f"- {action.brief} ({self.wording['unresolved']}):{quote(action.error)}"
 
     def _newest_first(self) -> Iterator[str]:
+        answered = {action.key for _, action in self.ledger.timeline if action.pair.result}
         for step in reversed(self.ledger.steps):
             for action in reversed(step.recorded_actions):
-                if action.kind not in ("run", "search", "write", "other") or action.effect:
+                is_answered_later = action.pair.result is None and action.key in answered
+                if action.kind not in ("run", "search", "write", "other") or action.effect or is_answered_later:
                     continue
                 call = self.ledger.folder.shortened(action.brief)
                 if action.failed:

@@ -95,7 +95,14 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
                         file.note_write(None)
             if not action.only_looks:
                 last_command = time
-        elif action.failed or action.pair.result is None:
+        elif action.is_uncertain and action.kind == "write":
+            for path, _ in action.written:
+                for file in by_name.get(path.rpartition("/")[2], ()):
+                    file.stale = True
+        elif action.is_uncertain and action.kind == "read" and action.pair.result:
+            if action.path.rpartition("/")[2] not in by_name:  # What it showed is unknown, so it renews nothing.
+                _touch(by_name, action.path, time)
+        elif not action.worked:
             continue
         elif action.kind == "read":
             _touch(by_name, action.path, time).note_read(action, last_command)

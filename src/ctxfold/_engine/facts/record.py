@@ -1,12 +1,12 @@
 """What has been done, apart from files: effects, jobs that still run, failures and commands that worked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..._content import shell
 from ..._content.actions import Action
-from ..._content.jobs import says_ended
+from ..._content.jobs import notice_ends, says_ended
 from .. import tuning
 from .step import StepFacts
 
@@ -36,30 +36,35 @@ class Job(NamedTuple):
     purpose: str
     lapses: int | None = None
     """For a command that merely outlasted its call: the message by which the agent has plainly moved on."""
+    call_id: str = ""
 
 
 def deeds_in(steps: Sequence[StepFacts]) -> list[Deed]:
     """The calls of some steps. A slow command has the result that a later call fetched, and that call is left out."""
     found: list[Deed] = []
     running: dict[str, int] = {}  # The place of each slow command, by its id.
-    places: dict[tuple[int, int], int] = {}  # That of each call, by its place in the history.
+    places: dict[tuple[int, ...], int] = {}  # That of each call, by its key.
+    polls: set[int] = set()
     for time, step in enumerate(steps):
         for action in step.recorded_actions:
-            call = action.pair.call
-            if call.at < step.start and call.place in places:  # A late result, for a call that had stayed open.
-                found[places[call.place]] = found[places[call.place]]._replace(action=action)
-                continue
+            if action.pair.call.at < step.start and action.key in places:  # A late result, for a call that stayed open.
+                own = places[action.key]
+                found[own] = found[own]._replace(action=action)
+            else:
+                own = places[action.key] = len(found)
+                found.append(Deed(action, time))
             for id, place in running.items():
                 if finished := found[place].action.finished_by(action):
                     found[place] = found[place]._replace(action=finished)
                     del running[id]
+                    polls.add(own)
                     break
             else:
                 if action.kind == "run" and action.job_id and len(running) < tuning.MOST_JOBS:
-                    running[action.job_id] = len(found)
-                places[call.place] = len(found)
-                found.append(Deed(action, time))
-    return found
+                    running[action.job_id] = own
+        for action in step.actions:
+            running.pop(action.ended_job or "", None)
+    return [deed for place, deed in enumerate(found) if place not in polls]
 
 
 def effects(deeds: Iterable[Deed], jobs: Iterable[Job]) -> list[Action]:
@@ -76,6 +81,7 @@ def effects(deeds: Iterable[Deed], jobs: Iterable[Job]) -> list[Action]:
 def failures(deeds: Sequence[Deed], start: int, end: int) -> list[Failure]:
     """Those in a range of messages, newest first. Later calls may have put one right."""
     worked: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)  # By their first word.
+    unclear: set[tuple[str, ...]] = set()  # Tried again, with no sign of how that went.
     found: dict[tuple[str, ...], Failure] = {}
     oldest = next((place for place, deed in enumerate(deeds) if deed.action.failed), len(deeds))
     for action, time in reversed(deeds[oldest:]):
@@ -83,9 +89,12 @@ def failures(deeds: Sequence[Deed], start: int, end: int) -> list[Failure]:
             for attempt in action.attempts:
                 if len(worked[attempt[0]]) < tuning.ATTEMPTS_COMPARED or len(attempt) == 1:
                     worked[attempt[0]].add(attempt)
+        elif action.is_uncertain:
+            unclear.update(action.attempts)
         elif action.failed and start <= action.pair.call.at < end and (attempt := action.attempts[-1]) not in found:
             resolved = any(shell.covers(other, attempt) for other in worked[attempt[0]])
-            found[attempt] = Failure(action, time, resolved)
+            if resolved or attempt not in unclear:
+                found[attempt] = Failure(action, time, resolved)
     return list(found.values())
 
 
@@ -126,17 +135,26 @@ def _started(step: StepFacts) -> list[Job]:
         if action.job_id and action.kind == "run" and not action.in_background:
             jobs.append(Job(action.job_id, action.purpose, step.end + tuning.SLOW_COMMAND_LASTS))
         elif action.job_id:
-            jobs.append(Job(action.job_id, action.purpose))
+            jobs.append(Job(action.job_id, action.purpose, call_id=action.pair.call.part.id))
     if step.read_back:
         listed = (line.removeprefix("- ").partition(": ") for line in step.read_back.lists.get("jobs", ()))
         jobs += [Job(id, purpose) for id, _, purpose in listed]
     return jobs
 
 
+def _notices(step: StepFacts) -> Iterator[str]:
+    """What the harness said in a step: as the user, as the system, or at the end of a result."""
+    yield from (passage.text for _, passage in step.passages if passage.speaker == "injected")
+    yield from (part.text for message in step.messages if message.role == "system" for part in message.parts)
+    yield from (action.trailer for action in step.actions if action.trailer)
+
+
 def _ends(step: StepFacts, id: str, running: dict[str, Job]) -> bool:
-    if any(passage.speaker == "injected" and says_ended(id, passage.text, False) for _, passage in step.passages):
+    if any(notice_ends(id, running[id].call_id, notice) for notice in _notices(step)):
         return True
-    for action in step.actions:
+    if any(action.ended_job == id for action in step.actions):
+        return True
+    for action in step.calls:
         call, result = action.pair
         if result is None or action.kind in ("read", "write", "search"):
             continue

@@ -11,7 +11,7 @@ from math import log
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from ..._content import jobs, speakers, standing, todo, tools
+from ..._content import code_mode, jobs, speakers, standing, todo, tools
 from ..._content.actions import Action
 from ..._content.names import names_in
 from ..._content.prose import urls_in
@@ -48,6 +48,7 @@ class StepFacts:
         # A harness may send a command and the text that it brings in as two messages.
         self._before: Sequence[Message] = history.messages[max(0, step.start - 1) : step.start]
         self._pairs_before = history.step_at(step.start - 1).pairs if step.start else ()
+        self._runs = [code_mode.run_of(pair, step, history) for pair in step.pairs]
         self._settings, self._ranker = settings, ranker
 
     @property
@@ -62,14 +63,19 @@ class StepFacts:
     @cached_property
     def actions(self) -> list[Action]:
         """Its calls with their results, for deciding what stays in view."""
-        return [Action(pair, self._settings) for pair in self._pairs]
+        return [code_mode.action_of(*both, self._settings) for both in zip(self._pairs, self._runs, strict=True)]
+
+    @cached_property
+    def calls(self) -> list[Action]:
+        """The same, with the calls in a script in place of the script."""
+        return [call for action in self.actions for call in action.calls]
 
     @cached_property
     def recorded_actions(self) -> list[Action]:
         """Those that a checkpoint may tell of."""
         if self._drops("tool"):
             return []
-        return self.actions
+        return self.calls
 
     @cached_property
     def passages(self) -> list[tuple[int, Passage]]:
@@ -148,7 +154,7 @@ class StepFacts:
         found: list[UserWords | Speech] = list(self.read_back.said) if self.read_back else []
         if self.reply:
             found.append(Speech(self.start, self.reply, "remark" if self._pairs else "answer"))
-        for action in self.actions:
+        for action in self.calls:
             found += self._said_in(action)
         for at, message in enumerate(self.messages, self.start):
             inside = [passage for place, passage in self.passages if place == at]
@@ -222,7 +228,11 @@ class StepFacts:
     @cached_property
     def todo_calls(self) -> list[Action]:
         """Its calls to a todo tool that worked."""
-        return [action for action in self.recorded_actions if action.kind == "plan" and not action.failed]
+        return [
+            action
+            for action in self.recorded_actions
+            if action.kind == "plan" and not (action.failed or action.is_uncertain)
+        ]
 
     @cached_property
     def changes_todo(self) -> bool:
@@ -250,7 +260,7 @@ class StepFacts:
                 if passage.speaker == "typed":
                     speaker = "user"
                 yield redacted(passage.text, self._settings), speaker, speaker, False
-        for action in self.actions:
+        for action in self.calls:
             label = short_path(action.path) or action.name
             if not self._drops("assistant"):
                 arguments = action.command if action.kind == "run" else action.argument_text
