@@ -1,11 +1,16 @@
 """What has been done: effects, running jobs, commands, failures and the live task."""
 
 import json
+import time
 
 import pytest
-from support.checkpoints import begin, dialogue, flagged, fold, section
-from support.dialects import ANTHROPIC, RESPONSES
+from support.agents import ClaudeCode
+from support.checkpoints import begin, checkpoint_in, dialogue, flagged, fold, section
+from support.dialects import ANTHROPIC, RESPONSES, text_of
 from support.histories import Script, lines
+from support.upstream import Call, Reply, Upstream
+
+from ctxfold import Compactor
 
 EFFECTS, JOBS = "Calls with effects", "Started"
 
@@ -374,3 +379,27 @@ def test_a_codex_agent_is_listed_until_its_final_answer(kind, is_over):
     content = [{"type": "input_text", "text": text}]
     script.messages.append({"type": "agent_message", "author": "/root/vents", "recipient": "/root", "content": content})
     assert section(fold(script), JOBS).startswith("- /root/vents: ") != is_over
+
+
+@pytest.mark.real_parts
+@pytest.mark.parametrize("flag", [{}, {"run_in_background": True}])
+def test_the_real_claude_codes_agent_is_listed_until_it_reports(flag, tmp_path):
+    start = Call("Agent", {"description": "Audit", "prompt": "Aside.", "subagent_type": "general-purpose", **flag})
+    sent = []
+
+    def script(request):
+        if "Fit the valves." not in text_of(request.messages):
+            time.sleep(2)
+            return Reply("All is well.")
+        sent.append(request.body)
+        return Reply("Done.", calls.pop(0) if calls else None)
+
+    def jobs(body):
+        return section(checkpoint_in(Compactor(budget=60_000, tail=0).compact(body).messages), JOBS)
+
+    with Upstream(script) as upstream:
+        agent = ClaudeCode(tmp_path, upstream.url, "anthropic")
+        calls = [agent.shell("seq 4000"), start, *map(agent.shell, ["true", "true", "sleep 4; true", "true", "true"])]
+        agent.run("Fit the valves.")
+    [log] = agent.home.glob("**/agent-*.jsonl")
+    assert jobs(sent[3]) == f"- {log.stem.removeprefix('agent-')}: Agent Audit" and jobs(sent[-1]) == ""

@@ -8,7 +8,7 @@ from pathlib import Path
 import anthropic
 import openai
 import pytest
-from support.agents import ClaudeCode, Codex, OpenCode, Pi, real_part
+from support.agents import ClaudeCode, Codex, CopilotCli, OpenCode, Pi, real_part
 from support.dialects import ANTHROPIC, CHAT, RESPONSES, text_of
 from support.paths import FIXTURES
 from support.upstream import Call, Failure, Reply, Upstream
@@ -133,6 +133,32 @@ def test_opencodes_session_is_listed(upstream, ok, home, tmp_path):
     out, err = ok("sessions", "--json", "--estimate")
     [session] = json.loads(out)["sessions"]
     assert (session["agent"], session["input_tokens"], session["estimate"]["saved"], err) == ("opencode", 7000, 0, "")
+
+
+@pytest.mark.real_parts
+def test_copilots_log_has_what_it_sent(upstream, ok, home, tmp_path):
+    agent = CopilotCli(tmp_path, upstream.url, "openai-chat")
+    helper = {"name": "aide", "description": "Help", "prompt": "Aside.", "agent_type": "explore", "mode": "background"}
+    calls = [agent.shell("seq 3000"), agent.shell("echo Dry; exit 3"), Call("task", helper), agent.shell("sleep 2")]
+
+    def script(request):
+        is_own = TASK in text_of(request.messages)
+        return Reply("Done.", calls.pop(0) if is_own and calls else None, input_tokens=7000)
+
+    upstream.script = script
+    agent.run(TASK)
+    sent = upstream.requests[-1].messages
+    with agent.log.open("rb") as file:
+        log = open_log(file)
+    results = [block["content"] for one in log.request for block in one["content"] if block["type"] == "tool_result"]
+    assert results == [message["content"] for message in sent if message["role"] == "tool"]
+    assert log.options["system"] == sent[0]["content"] and log.warnings == []
+
+    checkpoint = text_of(Compactor(budget=30_000, tail=0).compact(log.request, **log.options).messages)
+    assert "exit 3 (this call has not succeeded since)" in checkpoint and "## Started" not in checkpoint
+    out, err = ok("sessions", "--json", "--estimate")
+    [session] = json.loads(out)["sessions"]
+    assert (session["agent"], session["input_tokens"], err) == ("copilot", 7000 * len(upstream.requests), "")
 
 
 @pytest.mark.real_parts

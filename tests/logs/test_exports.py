@@ -6,13 +6,23 @@ from pathlib import Path
 import pytest
 from support import exports
 from support.dialects import text_of
-from support.exports import STEPS, TASK, atif_call, gemini_reply, opencode_message, opencode_tool
+from support.exports import (
+    STEPS,
+    TASK,
+    atif_call,
+    copilot_event,
+    copilot_step,
+    gemini_reply,
+    opencode_message,
+    opencode_tool,
+)
 from support.logs import Writer, live, saved
 
 FILES = {
     "opencode": lambda: saved(exports.opencode()),
     "gemini-cli": lambda: saved(exports.gemini_cli()),
     "gemini-cli rows": lambda: Writer(exports.gemini_cli_rows()).save(),
+    "copilot-cli": lambda: Writer(exports.copilot_cli()).save(),
     "atif": lambda: saved(exports.atif()),
 }
 
@@ -95,3 +105,23 @@ def test_gemini_clis_commands_are_no_turns_and_a_path_is(figures, typed, turns):
     before = figures(saved(session))["turns"]
     session["messages"].append({"id": "last", "type": "user", "content": typed})
     assert figures(saved(session))["turns"] == before + turns
+
+
+def test_copilot_goes_on_from_its_summary_and_what_came_while_that_was_written(figures):
+    rows = [*exports.copilot_cli(), copilot_event("session.compaction_start"), *copilot_step("meanwhile")]
+    rows.append(copilot_event("session.compaction_complete", success=True, summaryContent="Six were read."))
+    rows.append(copilot_event("session.compaction_complete", success=False))
+    file = Writer(rows).save()
+    assert counts(figures(file)) == (1, 1) and "Six were read." in text_of(live(file)[1])
+    assert counts(figures(file, "--whole")) == (1, STEPS + 1)
+
+
+def test_copilots_history_has_no_sub_agent_and_only_the_user_takes_turns(figures):
+    rows = exports.copilot_cli()
+    aside = [row | {"agentId": "a1"} for row in [copilot_event("user.message", content="Aside."), *copilot_step("x")]]
+    notice = copilot_event("system.notification", content="The aide is idle.")
+    rows[-1:-1] = [*aside, notice, copilot_event("user.message", content="Use a ruler.", source="skill-charts")]
+    rows[-1]["data"] = {"toolCallId": "tide5", "success": False, "error": {"message": "No such file."}}
+    file = Writer(rows).save()
+    assert counts(figures(file)) == (1, STEPS) and "Aside." not in text_of(live(file))
+    assert live(file)[-3]["content"][0]["is_error"] and "Use a ruler." in text_of(live(file)[-1])

@@ -61,6 +61,7 @@ SAMPLES = {
     "opencode": lambda: [exports.opencode()],
     "gemini-cli": lambda: [exports.gemini_cli()],
     "gemini-cli rows": gemini_cli_rows,
+    "copilot-cli": exports.copilot_cli,
     "atif": lambda: [exports.atif()],
     "json wrapper": lambda: [langchain()],
     "json cline": lambda: [Cline().work(4).messages],
@@ -121,7 +122,9 @@ def test_a_damaged_file_is_read_or_refused(name):
         format = kind if kind in LOGS and number % 3 == 0 else None
         with suppress(InvalidInput):
             use(
-                damaged(text, rng), format, compacts=number % 10 == 0 and kind not in ("opencode", "gemini-cli", "atif")
+                damaged(text, rng),
+                format,
+                compacts=number % 10 == 0 and kind not in ("opencode", "gemini-cli", "copilot-cli", "atif"),
             )
             read += 1
     assert read > ROUNDS // 10  # Otherwise the damage is too coarse to reach far into the reader.

@@ -3,7 +3,7 @@
 import pytest
 from support import exports
 from support.histories import lines
-from support.logs import ClaudeLog, CodexLog, PiLog, saved, started
+from support.logs import ClaudeLog, CodexLog, PiLog, Writer, saved, started
 
 from ctxfold import Compactor, InvalidInput
 
@@ -110,3 +110,70 @@ def test_what_is_no_loss_is_not_remarked_on(reply, ok):
 def test_parts_with_a_type_are_not_geminis(part):
     with pytest.raises(InvalidInput, match="message 0: its 'parts' are in no format"):
         Compactor(budget=3000).prepare([{"role": "user", "parts": [part]}])
+
+
+def forked(kind, parent_key, id_key, prompts=1):
+    """Every reply names the newest prompt as its parent, and every prompt the first."""
+    log = kind()
+    for turn in range(prompts):
+        log.user("Mend the gate.")
+        log.work(f"gate{turn}", 5 if turn == 0 else 1)
+    prompts = []
+    for row in (row for row in log.rows if "message" in row):
+        if row["message"]["role"] == "assistant":
+            row[parent_key] = prompts[-1]
+        elif "Mend the gate." in str(row["message"]):
+            row[parent_key] = prompts[0] if prompts else row[parent_key]
+            prompts.append(row[id_key])
+    return log.save()
+
+
+@pytest.mark.parametrize("prompts", [1, 2])
+@pytest.mark.parametrize("links", [(ClaudeLog, "parentUuid", "uuid"), (PiLog, "parentId", "id")])
+def test_a_log_whose_replies_fork_is_refused(links, prompts, run, ok):
+    file = forked(*links, prompts)
+    for command in ("inspect", "compact", "replay"):
+        status, out, err = run(command, file, "--budget", "9k")
+        assert (status, out) == (2, "") and "the newest branch leaves out" in err
+    out, err = ok("inspect", file, "--format", err.partition("--format ")[2].split()[0])
+    assert "no rewind explains that" in err and "No problems found" not in out
+
+
+def rewound_tree(kind, parent_key, id_key, replaces_prompt):
+    log = kind()
+    log.user("Mend the gate.")
+    log.work("gate", 1)
+    fork = log.rows[-1][id_key]
+    if replaces_prompt:
+        log.user("Paint it.")
+    log.work("paint", 6)
+    log.user("Oil it.")
+    log.rows[-1][parent_key] = fork
+    return log.save()
+
+
+def rewound_codex():
+    log = CodexLog()
+    log.user("Mend the gate.")
+    log.user("Paint it.")
+    log.work("paint", 6)
+    log.add("event_msg", {"type": "thread_rolled_back", "num_turns": 1})
+    return log.save()
+
+
+REWOUND = {
+    "claude": lambda: rewound_tree(ClaudeLog, "parentUuid", "uuid", replaces_prompt=True),
+    "pi": lambda: rewound_tree(PiLog, "parentId", "id", replaces_prompt=False),
+    "codex": rewound_codex,
+    "gemini": lambda: Writer([*exports.gemini_cli_rows(), {"$rewindTo": "tide0"}]).save(),
+    "opencode": lambda: saved(exports.opencode() | {"info": {"revert": {"messageID": "m0"}}}),
+    "copilot": lambda: Writer(
+        [*exports.copilot_cli(), exports.copilot_event("session.snapshot_rewind", upToEventId="tide0")]
+    ).save(),
+}
+
+
+@pytest.mark.parametrize("agent", REWOUND)
+def test_a_rewind_is_read_and_what_it_left_is_counted(agent, ok):
+    out, err = ok("inspect", REWOUND[agent]())
+    assert "Not read: 6 calls on other branches." in out and "No problems found" not in out and err == ""

@@ -221,6 +221,30 @@ class GeminiCli(Agent):
         return self.shell(shlex.join(["ctxfold", name.removesuffix("_history"), *arguments.values()]))
 
 
+class CopilotCli(Agent):
+    """Copilot CLI with a provider of the user's own, on Chat Completions."""
+
+    path = "copilot/node_modules/@github/copilot-linux-x64/copilot"
+
+    def run(self, task: str, resume: bool = False) -> str:
+        return self._start(
+            *("--allow-all-tools", *["--continue"] * resume, "-p", task),
+            COPILOT_PROVIDER_BASE_URL=f"{self.url}/v1",
+            COPILOT_PROVIDER_API_KEY="dummy",
+            COPILOT_MODEL="gpt-4.1",
+            COPILOT_OFFLINE="true",
+            COPILOT_AUTO_UPDATE="false",
+        )
+
+    def shell(self, command: str) -> Call:
+        return Call("bash", {"command": command, "description": "Run it"})
+
+    @property
+    def log(self) -> Path:
+        [log] = self.home.glob(".copilot/session-state/*/events.jsonl")
+        return log
+
+
 class OpenClaw(Agent):
     """OpenClaw without its gateway, on Chat Completions. All of its runs are one session."""
 

@@ -23,6 +23,25 @@ def opencode():
     return {"info": {"id": "ses_1"}, "messages": messages}
 
 
+def copilot_event(type, id=None, **data):
+    return {"type": type, "data": data, "id": id, "timestamp": "2026-05-04T10:00:00.000Z"}
+
+
+def copilot_step(id):
+    call = {"toolCallId": id, "name": "bash", "arguments": {"command": f"cat {id}"}}
+    return [
+        copilot_event("assistant.message", id, content="Looking.", toolRequests=[call], model="gpt-4o"),
+        copilot_event("tool.execution_start", toolCallId=id, toolName="bash", arguments=call["arguments"]),
+        copilot_event("tool.execution_complete", toolCallId=id, success=True, result={"content": lines(25, id)}),
+    ]
+
+
+def copilot_cli():
+    rows = [copilot_event("session.start", sessionId="s", producer="copilot-agent")]
+    rows.append(copilot_event("user.message", content=TASK, transformedContent=f"<now>Noon</now>\n\n{TASK}"))
+    return rows + [row for n in range(STEPS) for row in copilot_step(f"tide{n}")]
+
+
 def gemini_reply(id):
     names = {"id": id, "name": "run_shell_command"}
     result = [{"functionResponse": {**names, "response": {"output": lines(25, id)}}}]

@@ -29,6 +29,7 @@ def inspect(arguments: Namespace) -> None:
     with opened(arguments) as log:
         request = open_request(log.recorded if arguments.whole else log.request, **log.options)
         figures = {"log": log.name, **_figures(request, config)}
+        figures["calls_on_other_branches"] = log.calls_left_out()
         if request.off_limits:
             log.warnings.append(f"pairs are not checked, and compact leaves it as it is: {request.off_limits}")
     if arguments.json:
@@ -109,6 +110,8 @@ def _draw(figures: Json, log: Log) -> None:
         line(("\nProblems", "bold red"))
     elif log.is_partly_read:
         line("\nNo broken pairs, but some of the file was not understood.")
+    elif left_out := figures["calls_on_other_branches"]:
+        line(f"\nNo broken pairs on this branch. Not read: {pluralize(left_out, 'call')} on other branches.")
     else:
         line("\nNo problems found.")
     for problem in figures["problems"]:

@@ -9,6 +9,7 @@ from .base import Log as Log
 from .charges import Charge as Charge
 from .claude_code import ClaudeCode
 from .codex import Codex
+from .copilot_cli import CopilotCli
 from .gemini_cli import GeminiCli
 from .opencode import OpenCode
 from .pi import Pi
@@ -17,7 +18,9 @@ from .rollout import Rollout
 from .roo import Roo
 from .source import read
 
-LOGS: dict[str, type[Log]] = {log.name: log for log in (Pi, Codex, ClaudeCode, Rollout, Roo, OpenCode, GeminiCli, Atif)}
+LOGS: dict[str, type[Log]] = {
+    log.name: log for log in (Pi, Codex, ClaudeCode, Rollout, Roo, OpenCode, GeminiCli, CopilotCli, Atif)
+}
 
 
 def open_log(stream: BinaryIO, format: str | None = None, *, checked: bool = True) -> Log:

@@ -6,7 +6,7 @@ field, so restoring is a matter of taking those rows out again, whatever the age
 
 import json
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
@@ -18,6 +18,7 @@ from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.report import View, pluralize
 from .._formats import named
+from .._formats.base import nested
 from .base import Log, models_in
 from .charges import Charge
 from .coverage import Coverage
@@ -71,7 +72,6 @@ class AgentLog(Log):
         return ((f"of type {row.get('type')!r:.40}", row) for row in self.rows if not self.is_known(row))
 
     def own_messages(self) -> list[Any]:
-        """All that was ever said in this file."""
         return self._listed(self.messages(whole=True))
 
     def coverage(self) -> Coverage:
@@ -79,7 +79,54 @@ class AgentLog(Log):
         coverage.read(named(self.wire_format), self.own_messages())
         for which, row in self.unread():
             coverage.miss("row", which, row)
+        coverage.miss_calls(named(self.wire_format), (nested(row, "message") for row in self._strays()))
         return coverage
+
+    def branch(self) -> list[Json]:
+        """If the rows form a tree, those that the whole history is read from."""
+        return self.rows
+
+    def turns_away(self, row: Json) -> bool | None:
+        """Whether a row is the user's doing, as a new prompt is. None if it is no part of the conversation."""
+        return None
+
+    def on_any_branch(self) -> list[Any]:
+        return [nested(row, "message") for row in self.rows if OURS not in row and self.turns_away(row) is not None]
+
+    def _strays(self) -> Iterator[Json]:
+        """The rows of the side branches that no rewind explains.
+
+        Only the user makes a branch: they replace one of their prompts, or go back and type another, which leaves one
+        branch behind. Replies that fork by themselves mean that the links are not what this reader takes them for.
+        """
+        if self.links is None:
+            return
+        id_key, parent_key = self.links
+        branch = self.branch()
+        read = {id(row) for row in branch}
+        goes_on: dict[str, bool | None] = {}  # For each row that was read, whether the next one is the user's doing.
+        following = None
+        for row in reversed(branch):
+            goes_on[str(row.get(id_key))] = following
+            following = following if (own := self.turns_away(row)) is None else own
+
+        # For each other row: where its branch left, and the first row of the conversation on the way to it.
+        origins: dict[str, tuple[str, Json | None]] = {}
+        forks: defaultdict[str, set[int]] = defaultdict(set)
+        replies: list[tuple[str, Json]] = []
+        for row in self.rows:
+            if id(row) in read or OURS in row:
+                continue
+            parent = str(row.get(parent_key) or row.get("logicalParentUuid"))
+            fork, first = origins.get(parent, (parent, None))
+            speaks = self.turns_away(row) is not None
+            first = first or (row if speaks else None)
+            if (own_id := str(row.get(id_key))) not in goes_on:
+                origins[own_id] = fork, first
+            if speaks and first and not self.turns_away(first):
+                forks[fork].add(id(first))
+                replies.append((fork, row))
+        yield from (row for fork, row in replies if not (goes_on.get(fork) and len(forks[fork]) == 1))
 
     def relinked(self, rows: list[Json]) -> list[Json]:
         """The rows that remain once ours are out, with whatever referred to ours put right."""

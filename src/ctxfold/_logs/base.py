@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.report import View
+from .._formats import named
 from .._formats.base import nested
 from .charges import Charge
-from .coverage import Coverage
+from .coverage import Coverage, calls_in
 from .source import Source
 
 
@@ -88,6 +89,23 @@ class Log(ABC):
     def charges_of_recorded(self) -> list[Charge | None]:
         """For each message of `recorded` that is in a reply, the request that it answered. Empty if none is known."""
         return []
+
+    def own_messages(self) -> list[Any]:
+        """All that was ever said in this file, on the branch that is read."""
+        return list(self.recorded)
+
+    def on_any_branch(self) -> list[Any]:
+        """The file's messages in any order, with those that `recorded` leaves out. Empty if it leaves none out."""
+        return []
+
+    def calls_left_out(self) -> int:
+        """How many of the file's calls are not in `recorded`, such as those that the user rewound."""
+        if not (self.format and (messages := self.on_any_branch())):
+            return 0
+        known = len(self.warnings)
+        format, read = named(self.format), self.own_messages()
+        del self.warnings[known:]  # The flaws of the whole history may be of no concern to the live one.
+        return len(calls_in(format, messages) - calls_in(format, read))
 
     @abstractmethod
     def coverage(self) -> Coverage:

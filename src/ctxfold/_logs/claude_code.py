@@ -1,6 +1,7 @@
 """Claude Code's logs: a tree of rows, in which one reply spans several."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -61,6 +62,20 @@ class ClaudeCode(AgentLog):
                 ("not linked to the newest", row["message"]) for row in spoken[:newest_root] if "message" in row
             )
 
+    def branch(self) -> list[Json]:
+        path = self._path(whole=True)
+        read = {id(row) for row in [*path, *self._conversation(whole=True)]}
+        return [row for row in self.rows if id(row) in read]
+
+    def turns_away(self, row: Json) -> bool | None:
+        if not _speaks(row) or row.get("type") == "attachment" or bool(row.get("isSidechain")) != self._is_sub_agents:
+            return None
+        return row["type"] == "user" and not _ids(row, "tool_result", "tool_use_id")
+
+    @cached_property
+    def _is_sub_agents(self) -> bool:
+        return all(row.get("isSidechain") for row in self.rows if _speaks(row))
+
     @property
     def header(self) -> Header:
         spoken = [row for row in self.rows if _speaks(row)]
@@ -69,7 +84,7 @@ class ClaudeCode(AgentLog):
         # A copy's first rows may name the session that they came from. Its own clock starts with its bookkeeping.
         id, folder = text_in(spoken[-1], "sessionId"), text_in(spoken[0], "cwd")
         started = next(filter(None, (time_of(row.get("timestamp")) for row in self.rows)), None)
-        if all(row.get("isSidechain") for row in spoken):
+        if self._is_sub_agents:
             return Header(text_in(spoken[-1], "agentId"), folder, started, parent=id)
         return Header(id, folder, started)
 
@@ -156,11 +171,14 @@ class ClaudeCode(AgentLog):
         main = [at for at in spoken if not self.rows[at].get("isSidechain")]
         return (main or spoken or [-1])[-1]  # A subagent's own log is all sidechain.
 
+    def _path(self, whole: bool) -> list[Json]:
+        if (leaf := self._leaf()) < 0:
+            return []
+        return self.ancestry(leaf, lambda row: row.get("parentUuid") or (whole and row.get("logicalParentUuid")))
+
     def _conversation(self, whole: bool) -> Iterator[Json]:
         """The rows on the way to the newest leaf, and those that parallel calls left on side branches."""
-        if (leaf := self._leaf()) < 0:
-            return
-        path = self.ancestry(leaf, lambda row: row.get("parentUuid") or (whole and row.get("logicalParentUuid")))
+        path = self._path(whole)
         on_path = {id(row) for row in path}
         replies = {str(nested(row, "message").get("id")) for row in path if row.get("type") == "assistant"} - {"None"}
         answered = {call for row in path for call in _ids(row, "tool_result", "tool_use_id")}

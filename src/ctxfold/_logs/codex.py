@@ -60,6 +60,9 @@ class Codex(AgentLog):
     def own_messages(self) -> list[Any]:
         return self._items(self.rows, whole=True)
 
+    def on_any_branch(self) -> list[Any]:
+        return [nested(row, "payload") for row in self.rows if row.get("type") == "response_item"]
+
     def _items(self, rows: list[Json], whole: bool) -> list[Any]:
         items: list[Any] = []
         for row in rows:

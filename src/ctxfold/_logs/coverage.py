@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from .._core.data import Json, value_at
@@ -25,6 +26,12 @@ class Coverage:
         self._understood = 0
         self._missed: Counter[tuple[str, str]] = Counter()
         self._places: Counter[tuple[str, str]] = Counter()
+        self._calls: set[tuple[str, str]] = set()
+        self._stray_calls = 0
+
+    def miss_calls(self, format: Format, messages: Iterable[Any]) -> None:
+        """Note messages that are off the branch that was read, where no rewind explains it. Call `read` first."""
+        self._stray_calls += len(calls_in(format, messages) - self._calls)
 
     def miss(self, noun: str, which: str, value: Any) -> None:
         """Note something that was passed over, such as a "row" that is "of type 'tool'"."""
@@ -43,6 +50,8 @@ class Coverage:
             except InvalidInput:
                 continue  # Whoever needs this message will name it and its fault.
             for part in parts:
+                if part.kind is Kind.CALL:
+                    self._calls.add((part.id, part.text))
                 if blocks and (kind := _foreign_type(format, raw, part)):
                     self.miss("block", f"of type {kind!r:.40}", value_at(raw, part.path))
                 else:
@@ -53,6 +62,17 @@ class Coverage:
     @property
     def missed(self) -> str:
         """What was not understood, with the largest first. It is empty if that is next to nothing."""
+        return "; ".join(filter(None, (self._missed_text, self._missed_calls)))
+
+    @property
+    def _missed_calls(self) -> str:
+        if not self._stray_calls:
+            return ""
+        total = pluralize(self._stray_calls + len(self._calls), "call")
+        return f"the newest branch leaves out {self._stray_calls:,} of its {total}, and no rewind explains that"
+
+    @property
+    def _missed_text(self) -> str:
         if self._missed.total() <= _TRIFLE:
             return ""
         largest = [key for key, _ in self._missed.most_common(_MOST_NAMED)]
@@ -63,7 +83,8 @@ class Coverage:
 
     def check(self) -> None:
         """Refuse a file of which most was not understood."""
-        if self.missed and self._missed.total() > self._understood:
+        is_mostly_missed = self._missed_text and self._missed.total() > self._understood
+        if is_mostly_missed or self._stray_calls > len(self._calls):
             raise InvalidInput(
                 f"not in a format that ctxfold reads: as {self._name}, {self.missed}; "
                 f"--format {self._name} reads the rest anyway"
@@ -83,6 +104,17 @@ class Coverage:
         if size:
             self._missed[noun, which] += size
             self._places[noun, which] += 1
+
+
+def calls_in(format: Format, messages: Iterable[Any]) -> set[tuple[str, str]]:
+    """The id and the arguments of each call in some messages."""
+    calls: set[tuple[str, str]] = set()
+    for message in messages:
+        with suppress(InvalidInput):
+            calls.update(
+                (part.id, part.text) for part in format.read(as_message(message)).parts if part.kind is Kind.CALL
+            )
+    return calls
 
 
 def unknown_fields(holder: Json, known: Collection[str]) -> Iterator[tuple[str, Any]]:

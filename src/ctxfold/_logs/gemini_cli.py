@@ -44,10 +44,15 @@ class GeminiCli(Export):
         return Header(text_in(first, "sessionId"), started=time_of(first.get("startTime")))
 
     def charges(self) -> list[Charge]:
-        records: list[Json] = []
+        return list({charge.key: charge for record in self._ever_written() if (charge := _charge(record))}.values())
+
+    def on_any_branch(self) -> list[Json]:
+        replies = (record for record in self._ever_written() if record.get("type") == "gemini")
+        return [{"role": "model", "parts": _reply(record)[0]} for record in replies]
+
+    def _ever_written(self) -> Iterator[Json]:
         for row in rows_of(self.source):
-            records += [row, *objects(row, "messages"), *objects(nested(row, "$set"), "messages")]
-        return list({charge.key: charge for record in records if (charge := _charge(record))}.values())
+            yield from (row, *objects(row, "messages"), *objects(nested(row, "$set"), "messages"))
 
     def charges_of_recorded(self) -> list[Charge | None]:
         return [_charge(record) for record, _ in self._spoken(whole=True)]

@@ -35,6 +35,7 @@ def places() -> list[Place]:
     pi = _folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
     openclaw = _folder("OPENCLAW_STATE_DIR", "~/.openclaw")
     gemini = _folder("GEMINI_CLI_HOME", "~") / ".gemini"
+    copilot = _folder("COPILOT_HOME", "~/.copilot") / "session-state"
     opencode = (
         _folder("XDG_DATA_HOME", "~/.local/share") / "opencode" / (os.environ.get("OPENCODE_DB") or "opencode.db")
     )
@@ -49,6 +50,8 @@ def places() -> list[Place]:
         Place("openclaw", "pi", openclaw / "agents", "*/sessions/*.jsonl"),
         Place("gemini", "gemini-cli", gemini / "tmp", "*/chats/session-*.json"),
         Place("gemini", "gemini-cli", gemini / "tmp", "*/chats/**/*.jsonl"),
+        Place("copilot", "copilot-cli", copilot, "*/events.jsonl"),
+        Place("copilot", "copilot-cli", copilot, "*.jsonl"),
         Place("opencode", "opencode", opencode.parent, glob.escape(opencode.name or ".db")),
     ]
 

@@ -46,6 +46,10 @@ class OpenCode(Export):
     def messages(self, whole: bool) -> list[Json]:
         return [message for _, message in self._spoken(whole)]
 
+    def on_any_branch(self) -> list[Json]:
+        entries = objects(only_object(self.source), "messages")
+        return [message for entry in entries for message in self._messages_in(entry, whole=True)]
+
     def _spoken(self, whole: bool) -> list[tuple[Json, Json]]:
         """The messages, each after the entry that it is from."""
         entries = _without_summaries(self._entries()) if whole else _since_compaction(self._entries())

@@ -45,6 +45,18 @@ class Pi(AgentLog):
             if row.get("type") == "message" and not nested(row, "message"):
                 yield "of type 'message' with no 'message'", row
 
+    def branch(self) -> list[Json]:
+        return self._path()
+
+    def turns_away(self, row: Json) -> bool | None:
+        if row.get("type") == "branch_summary":
+            return True
+        message = nested(row, "message")
+        # pi does not send a reply that was cut short, and tries it again.
+        if row.get("type") != "message" or message.get("stopReason") in ("aborted", "error"):
+            return None
+        return message.get("role") not in ("assistant", "toolResult")
+
     @property
     def header(self) -> Header:
         first = self.rows[0] if self.rows else {}
