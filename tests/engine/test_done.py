@@ -339,6 +339,7 @@ def test_a_file_that_a_command_removed_is_listed_as_deleted(command):
         ("Started in the background. Note the task id: keep it private. Task ID: vent-check\n", "vent-check"),
         ("Agent running. Its agentId\nagentId: `moss`.", "moss"),
         ('{"task_name":"/root/valves"}', "/root/valves"),
+        ("Async agent launched.\nagentId: a77c0\n" + "Leave its files alone. " * 80, "a77c0"),
     ],
 )
 def test_a_job_has_its_real_id_whatever_is_said_about_that(notice, id):
@@ -346,8 +347,15 @@ def test_a_job_has_its_real_id_whatever_is_said_about_that(notice, id):
     assert section(fold(script), JOBS) == f"- {id}: Agent Audit"
 
 
-def test_talk_of_an_id_is_no_id():
-    script = begin().call("Agent", {"description": "Audit"}, "Launched. The agentId follows in a later message.")
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Launched. The agentId follows in a later message.",
+        "The pump is running.\nagentId: a77c0 (to resume it)\n<usage>total_tokens: 900</usage>",
+    ],
+)
+def test_talk_of_an_id_and_a_finished_agents_id_start_no_job(result):
+    script = begin().call("Agent", {"description": "Audit"}, result)
     assert section(fold(script), JOBS) == ""
 
 

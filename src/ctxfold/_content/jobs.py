@@ -10,6 +10,7 @@ from . import agents
 
 _ID = re.compile(agents.any_of("results", "job_ids"))
 _FIELD_VALUE = re.compile(r"""(?m)["'`*]*(?: ?[:=>：]| (?=["'`]))[ "'`*]*[\w/-]++(?:[^\w -]| [^\w ]| ?$)""")
+_AGENT_FIELD = re.compile(r"(?im)^agent[ _-]?id:")
 _STATE_FIELD = re.compile(r"""(?i)\b(?:status|state)["']?[>:=] ?["']?([^\n<",]+)""")
 _RUNNING = re.compile(r"(?i)background|\brunning\b|\basync|\b(?:queued|started|launched|spawned|accepted)\b")
 _ENDED = re.compile(
@@ -35,7 +36,10 @@ def started_id(result: str, in_background: bool) -> str | None:
     matches = list(_ID.finditer(opening))
     match = next((match for match in matches if any(map(str.isdigit, _id_in(match)))), None)
     match = match or next((match for match in matches if _FIELD_VALUE.match(opening, match.end())), None)
-    if match is None or (len(opening) >= _NOTICE and not in_background):
+    if match is None or "<usage>" in result[match.end() :]:  # What a job has used is known only when it is over.
+        return None
+    # A long result is the work itself, unless an agent's id has a line of its own near the top.
+    if len(opening) >= _NOTICE and not (in_background or _AGENT_FIELD.search(opening, 0, _NOTICE // 2)):
         return None
     is_bare_record = isinstance(parse(opening), dict) and not _ENDED.search(opening)
     if in_background or is_bare_record or _RUNNING.search(opening[: match.end() + len(_id_in(match)) + 60]):
