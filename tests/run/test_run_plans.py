@@ -177,6 +177,92 @@ def test_opencode_keeps_the_settings_in_its_variable():
     assert settings["model"] == "p/m" and settings["plugin"][0] == "mine" and len(settings["plugin"]) == 2
 
 
+@pytest.mark.parametrize(
+    ("variables", "value"),
+    [
+        ({}, "1"),
+        ({"ANTHROPIC_BASE_URL": "https://api.anthropic.com/", "CLAUDE_CODE_USE_VERTEX": "0"}, "1"),
+        ({"ANTHROPIC_BASE_URL": GATEWAY}, None),
+        ({"CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "0", "CLAUDE_CODE_PROPAGATE_TRACEPARENT": "0"}, None),
+    ],
+)
+def test_claude_code_keeps_what_only_our_base_url_would_turn_off(variables, value):
+    given = plan("claude", **variables).variables
+    assert given.get("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING") == value
+    assert given.get("CLAUDE_CODE_PROPAGATE_TRACEPARENT") == value
+
+
+def test_only_what_is_lost_is_named():
+    assert "Remote Control" in plan("claude").losses and "Remote Control" not in plan("claude", "-p", "x").losses
+    assert plan("claude", ANTHROPIC_BASE_URL=GATEWAY).losses == ["background sessions"]
+    assert plan("codex", "exec").losses == ["WebSocket (it uses HTTP)"]
+    assert not plan("codex", "exec", "-c", "model_provider=p").losses and not plan("pi").losses
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("~/.claude/remote-settings.json", {"permissions": {"deny": ["Bash"]}}),
+        ("~/.claude/policy-limits.json", {"restrictions": {"allow_product_feedback": {"allowed": False}}}),
+        ("~/.claude/.credentials.json", {"claudeAiOauth": {"subscriptionType": "enterprise"}}),
+        ("~/.claude.json", {"oauthAccount": {"organizationType": "claude_team"}}),
+    ],
+)
+def test_claude_code_is_not_started_where_it_would_lose_a_policy(file, content):
+    write(file, content)
+    write(".claude/settings.json", {"env": {"CLAUDE_CODE_USE_VERTEX": "1"}})  # An untrusted file changes nothing.
+    with pytest.raises(InvalidInput, match="your organisation"):
+        plan("claude")
+    assert plan("claude", ANTHROPIC_BASE_URL=GATEWAY).servers  # By itself it would not have fetched one either.
+
+
+def test_an_organisation_without_a_policy_is_believed_for_a_day():
+    write("own/.claude.json", {"oauthAccount": {"organizationType": "claude_team"}})
+    write("own/remote-settings.json", {})
+    write("own/policy-limits.json", {"restrictions": {"allow_remote_control": {"allowed": False}}})
+    assert plan("claude", CLAUDE_CONFIG_DIR=os.path.abspath("own")).servers
+    os.utime("own/remote-settings.json", (0, 0))
+    with pytest.raises(InvalidInput, match="start claude once without ctxfold"):
+        plan("claude")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "claude --bg task",
+        "claude task --model opus --background",
+        "claude -w x --tmux=classic",
+        "claude --verbose agents",
+        "claude attach 12ab",
+        "claude --remote-control",
+        "codex --remote=unix://",
+        "codex -m gpt-5.5 queue hello",
+        "codex remote-control start",
+        "codex app-server daemon start",
+        "opencode run --attach http://localhost:4096 task",
+        "openclaw gateway install",
+        "openclaw agent --message task",
+    ],
+)
+def test_a_command_whose_work_would_not_pass_the_proxy_is_refused(command):
+    with pytest.raises(InvalidInput, match=r"proxy"):
+        plan(*command.split())
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["claude -p agents", "claude -- --bg", "codex exec queue", "codex app-server", "openclaw agent --local -m task"],
+)
+def test_a_command_that_only_resembles_one_is_not(command):
+    assert plan(*command.split()).variables
+
+
+def test_codex_keeps_its_backends_features_and_its_own_limit_in_shadow_mode():
+    ours = overrides(plan("codex"))
+    assert ours["openai_base_url"].endswith("/backend-api/codex") and "model_auto_compact_token_limit_scope" in ours
+    assert "model_auto_compact_token_limit_scope" not in overrides(plan_for(agent_for("codex"), [], ADDRESS, True))
+
+
 def test_a_subcommand_of_pi_stays_first():
     assert plan("pi", "install", "x").arguments == ["install", "x"]
 
@@ -188,6 +274,11 @@ def test_a_subcommand_of_pi_stays_first():
         ("claude", [], {}, "claude-opus-5-6", 1_000_000, 367_000),
         ("claude", [], {"CLAUDE_CODE_DISABLE_1M_CONTEXT": "1"}, "claude-opus-5-6", 1_000_000, 167_000),
         ("claude", [], {"CLAUDE_CODE_DISABLE_1M_CONTEXT": "0"}, "claude-opus-5-6", 1_000_000, 367_000),
+        ("claude", [], {}, "claude-opus-4-8", 1_000_000, 367_000),
+        ("claude", [], {}, "claude-sonnet-4-20250514", None, 167_000),
+        ("claude", [], {}, "claude-3-7-sonnet", None, 167_000),
+        ("claude", ["--autocompact", "500"], {}, "claude-opus-4-8", 1_000_000, 467_000),
+        ("claude", ["--autocompact", "500k"], {}, "claude-opus-4-6", 1_000_000, 167_000),
         ("claude", [], {}, "local", 64_000, 31_000),
         ("claude", ["--autocompact", "150k"], {}, "claude-opus-5-6", None, 117_000),
         ("claude", ["--autocompact", "auto"], {}, "claude-opus-5-6", None, 367_000),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import subprocess
 import sys
 import time
@@ -68,6 +69,23 @@ class Launch:
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
         _, text = post(self.tools, message, {"Authorization": f"Bearer {self.variables['CTXFOLD_RUN']}"})
         return json.loads(text)["result"]["content"][0]["text"]
+
+
+def secured(upstream):
+    """Make an `Upstream` speak TLS, and return the file of the authority that vouches for it."""
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+    if not Path("authority.pem").exists():
+        make = (
+            f"openssl req -x509 {key} -keyout authority.key -out authority.pem -subj /CN=tests"
+            f" && openssl req -x509 {key} -keyout server.key -out server.pem -subj /CN=server -CA authority.pem"
+            " -CAkey authority.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        )
+        subprocess.run(make, shell=True, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("server.pem", "server.key")
+    upstream.socket = context.wrap_socket(upstream.socket, server_side=True)
+    upstream.url = upstream.url.replace("http:", "https:")
+    return str(Path("authority.pem").absolute())
 
 
 def post(url, body, headers=()):

@@ -32,11 +32,15 @@ def run(arguments: Namespace) -> None:
         raise InvalidInput(f"name an agent ({', '.join(known_agents())}) or any command (see ctxfold run --help)")
     if arguments.config is None:
         _check_the_folders_file()
-    status, lines = launch(config_from(arguments), command, arguments.shadow)
-    with suppress(OSError):  # The terminal may have been closed.
-        for line in lines:
-            tell(f"ctxfold: {line}")
+    status, lines = launch(config_from(arguments), command, arguments.shadow, _tell)
+    for line in lines:
+        _tell(line)
     sys.exit(status)
+
+
+def _tell(line: str) -> None:
+    with suppress(OSError):  # The terminal may have been closed.
+        tell(f"ctxfold: {line}")
 
 
 def _check_the_folders_file() -> None:

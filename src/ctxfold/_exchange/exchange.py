@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 
 from .._core.errors import CannotFit
 from .._core.overflow import ErrorClass
@@ -13,6 +14,18 @@ from .._service import Ask, Origin, Place, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
 from .caps import capped
 from .envelopes import Envelope
+
+_ON_THE_SIDE = "it is a side request, and fits the model's window"
+
+
+class Purpose(Enum):
+    """What the client has said of a request."""
+
+    UNSTATED = auto()
+    SIDE = auto()
+    """The request serves the agent's own machinery: a summary, a safety review, a classifier or a title."""
+    SIDE_OR_FORK = auto()
+    """The same, or else a fork: the agent's own request with a question added, such as what the user may type next."""
 
 
 class Exchange:
@@ -27,9 +40,12 @@ class Exchange:
         """The whole body to send. If nothing has changed it is the very one that came."""
         self.request = replace(open_request(envelope.body, envelope.route.api.format), named_model=envelope.model)
         self.window = known_window(service.config, self.request.model)
+        self.purpose = Purpose.UNSTATED
         self.compacts_at = 0
         """The size at which the agent would compact by itself, if that is known."""
         self._lowest_named = NO_WINDOW
+        self._widened: Window | None = None
+        self._was_refused = False
         self._place: Place | None = None
         if origin:
             self._place = service.place(self.request, owner.scope, origin)
@@ -40,17 +56,49 @@ class Exchange:
         """The view last made."""
         return self._attempts.view
 
+    @property
+    def off_limits(self) -> str | None:
+        """Why the messages go up as they came, if the budget has no say."""
+        return self.request.off_limits or self._attempts.off_limits
+
+    def widen(self, size: int) -> None:
+        """Note that the request asks for a larger window than its model has by default. The settings still win."""
+        if not self._service.config.window and size > max(self._models_window() or (0,)):
+            self._widened = Window(size, size)
+            if not self._service.config.budget:
+                self.window = self._widened
+
     def start(self) -> None:
         """Make the first view."""
         window = self.window or Window(NO_WINDOW, NO_WINDOW)
-        if self.compacts_at:
+        if self._is_side_request():
+            self._within(window, _ON_THE_SIDE)
+            learnt = self._attempts.learnt
+            limits = (*(self._models_window() or window), learnt.window, learnt.budget)
+            if self.view.report.tokens_after < min(filter(None, limits)):
+                return
+        elif self.compacts_at:
             with suppress(CannotFit):  # The model may still take it, and then the agent can compact as it always did.
                 self._within(below_the_agent(window, self.compacts_at))
                 return
         self._within(window)
 
-    def _within(self, window: Window) -> None:
-        ask = Ask(commands=True, window=window, caps_output=True, server=self._server)
+    def _is_side_request(self) -> bool:
+        """A step that is taken for one costs tokens. The other mistake hides text from a summary or a review."""
+        if self.purpose is Purpose.SIDE_OR_FORK:
+            # A fork follows every turn, and is cheap only while it shares the agent's view and so its cache.
+            return not self._service.reach(self.request, self._owner).edits
+        return self.purpose is Purpose.SIDE or bool(self._place and self._service.is_side_request(self._place))
+
+    def _models_window(self) -> Window | None:
+        """A budget is no window."""
+        config = self._service.config
+        if config.budget:
+            return self._widened or known_window(replace(config, budget=None), self.request.model)
+        return self.window
+
+    def _within(self, window: Window, off_limits: str | None = None) -> None:
+        ask = Ask(commands=True, window=window, caps_output=True, server=self._server, off_limits=off_limits)
         self._attempts = self._service.attempts(self.request, self._owner, ask)
         self._write()
 
@@ -61,6 +109,11 @@ class Exchange:
     def retry(self, error: ErrorClass) -> bool:
         """Move `outgoing` on after a refusal. False means that there is nothing better to send."""
         refused = self.outgoing
+        if error.overflow and self._attempts.off_limits and not self._was_refused:
+            self._was_refused = True
+            self._write()
+            if self.outgoing != refused:
+                return True
         if error.overflow and error.limit and error.limit < min(self._lowest_named, self._window_size()):
             # A lower cap on output may be all that it takes.
             self._lowest_named = error.limit
@@ -89,12 +142,12 @@ class Exchange:
             self._service.record(self._place, self.view, outcome, self.envelope.is_for_a_reply)
 
     def own_limit(self) -> int | None:
-        """The size at which the agent would have had to compact without ctxfold. A budget is no window."""
-        config = self._service.config
-        window = self.window
-        if config.budget:
-            window = known_window(replace(config, budget=None), self.request.model)
-        sizes = [*(window or ()), self.compacts_at or NO_WINDOW, self._attempts.learnt.window or NO_WINDOW]
+        """The size at which the agent would have had to compact without ctxfold."""
+        sizes = [
+            *(self._models_window() or ()),
+            self.compacts_at or NO_WINDOW,
+            self._attempts.learnt.window or NO_WINDOW,
+        ]
         return min((size for size in sizes if size < NO_WINDOW), default=None)
 
     def _window_size(self) -> int:
@@ -107,7 +160,8 @@ class Exchange:
 
     def _write(self) -> None:
         body = self.view.request
-        if not self.request.off_limits:
+        # A side request keeps even its cap on output, unless the upstream refuses that.
+        if not self.off_limits or (self._was_refused and not self.request.off_limits):
             body = capped(body, self.request, max(1, self._window_size() - self.view.report.tokens_after))
         if body == self.envelope.body:
             self.outgoing = self.envelope.outer

@@ -23,13 +23,16 @@ from . import bodies
 from .access import Refused, scope_of
 from .local import origin_of
 from .options import LOCAL_SCOPE, Options
+from .purposes import purpose_of
 from .summarizer import Caller, caller
 from .upstream import Call, Upstream, head_of, relay
 from .watch import Entry, Watch
 from .windows import Windows, compacts_at
 from .workers import Workers
+from .workspaces import Workspaces
 
 OUTCOME_HEADER = "x-ctxfold-outcome"
+_LONG_CONTEXT = 1_000_000  # The window that Anthropic's beta header asks for.
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Parts:
     service: Service
     upstream: Upstream
     windows: Windows
+    workspaces: Workspaces
     watch: Watch
     workers: Workers
 
@@ -95,6 +99,9 @@ class Handler:
             lists = exchange.window is None and api.lists_models
             if lists and (listed := await parts.windows.listed(call, scope, server, exchange.request.model)):
                 exchange.window = Window(listed, listed)
+            if "context-1m" in call.header("anthropic-beta"):
+                exchange.widen(_LONG_CONTEXT)
+            exchange.purpose = purpose_of(exchange.envelope, call.header)
             exchange.compacts_at = compacts_at(parts.options, call, exchange.request.model, exchange.window)
             caller.set(Caller(parts.upstream, call, exchange.envelope))
             first = await parts.workers.run(self._started, exchange)
@@ -157,7 +164,7 @@ class Handler:
                     self._fault(fault)
 
         try:
-            return await relay(request, reply, head, watch, [(OUTCOME_HEADER, self._outcome())])
+            return await relay(request, reply, head, watch, self._added_headers())
         finally:  # Many clients hang up at the last event, before the stream itself has ended.
             usage = watcher.usage() if answered and self.exchange and self.exchange.envelope.is_for_a_reply else None
             if learner:
@@ -172,6 +179,13 @@ class Handler:
     def _live(self) -> Exchange | None:
         """The exchange, if its views are what goes upstream."""
         return None if self.parts.options.shadow else self.exchange
+
+    def _added_headers(self) -> list[tuple[str, str]]:
+        headers = [(OUTCOME_HEADER, self._outcome())]
+        # Codex would add to the reported usage all the old reasoning in its history, which a view no longer holds.
+        if self._live and self.route.api.format == "openai-responses" and self.entry.outcome != "unchanged":
+            headers.append(("x-reasoning-included", "true"))
+        return headers
 
     def _outcome(self) -> str:
         """As a structured field: the outcome, and then the figures that there are."""
@@ -204,7 +218,7 @@ class Handler:
             )
             changed = "unchanged" if call is self.original else "edited"
             entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if report.compacted else changed
-            entry.reason = self.exchange.request.off_limits
+            entry.reason = self.exchange.off_limits
             entry.summary = report.summary.source if report.summary else entry.summary
             self.parts.watch.compactions.inc(report.compacted)
             try:

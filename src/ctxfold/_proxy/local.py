@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .._service import Origin
 from .options import Local
+from .purposes import CLASS_HEADER
 
 # The first that a request has is its session's id. A sub-agent belongs to the session that started it.
 _PARENTS = ("x-opencode-parent-session-id", "x-parent-session-id")
@@ -22,7 +23,6 @@ _SUB_AGENTS = (
     ("x-openai-subagent", "thread-id"),
     *((parent, "x-opencode-session-id") for parent in _PARENTS),
 )
-_CLASS = "x-claude-code-request-class"  # Claude Code sends it if CLAUDE_CODE_GATEWAY_HINT_HEADERS is 1.
 _LONGEST_NAME = 40
 
 
@@ -34,6 +34,7 @@ def origin_of(local: Local, header: Callable[[str], str]) -> Origin:
         run=local.run,
         session=next(filter(None, map(header, (*_PARENTS, *_SESSIONS))), ""),
         helper=_helper(header)[:_LONGEST_NAME],
+        always_has_tools=local.always_has_tools,
     )
 
 
@@ -41,4 +42,4 @@ def _helper(header: Callable[[str], str]) -> str:
     for sign, name in _SUB_AGENTS:
         if header(sign):
             return header(name) or header(sign)
-    return "" if header(_CLASS) == "main" else header(_CLASS)
+    return "" if header(CLASS_HEADER) == "main" else header(CLASS_HEADER)

@@ -21,6 +21,7 @@ class Local:
     folder: str = ""
     run: str = ""
     """A random id for one launch of the agent."""
+    always_has_tools: bool = False
 
 
 class Launch(Protocol):
@@ -32,11 +33,17 @@ class Launch(Protocol):
     def locate(self, target: str) -> tuple[str, str]:
         """The base URL of such a path's upstream, and the rest of the path."""
 
+    def accounts(self, target: str) -> str | None:
+        """The path at which a ChatGPT login learns of its workspace's routing, if that applies to this path."""
+
+    def moved(self, target: str, origin: str) -> str:
+        """The same path, for the same upstream at another scheme, host and port."""
+
     def connection(self, url: str) -> dict[str, Any]:
         """aiohttp's arguments for reaching a URL."""
 
-    def compacts_at(self, model: str | None, window: int | None) -> int:
-        """The size at which the agent would compact by itself, or 0 if that is not known."""
+    def compacts_at(self, model: str | None, window: int | None, betas: str) -> int:
+        """The size at which the agent would compact by itself, or 0. `betas` is the `anthropic-beta` header."""
 
 
 @dataclass(frozen=True, kw_only=True)

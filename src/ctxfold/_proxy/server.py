@@ -29,6 +29,7 @@ from .upstream import LONG_HEADERS, Upstream, call_for, relay, without_defaults
 from .watch import Entry, Watch, log
 from .windows import Windows
 from .workers import THREADS, Workers
+from .workspaces import Workspaces
 
 _CHORES = ThreadPoolExecutor(1)  # So that they, and the exit, never wait behind requests.
 _SAVE_EVERY, _EXPIRE_EVERY = 1, 3600  # Seconds.
@@ -77,7 +78,7 @@ async def run(
     sys.setswitchinterval(_TURN)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     upstream = Upstream(options)
-    parts = Parts(options, service, upstream, Windows(upstream), Watch(), Workers())
+    parts = Parts(options, service, upstream, Windows(upstream), Workspaces(upstream), Watch(), Workers())
 
     async def handle(request: web.Request) -> web.StreamResponse:
         return await _handle(parts, request)
@@ -116,6 +117,8 @@ async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
             target = options.launch.routed(target, headers)
         call = call_for(request, target, await bodies.read(request, options.max_body))
         routes = routes_of(request.method, target)  # The access token is no part of these.
+        if routes and options.launch:
+            call = await parts.workspaces.routed(options.launch, call)
         entry.reason = why_forwarded(call) if routes else None
         if routes and not entry.reason:
             response = await Handler(parts, routes, call, entry).run(request)

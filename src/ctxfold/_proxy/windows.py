@@ -65,7 +65,7 @@ def compacts_at(options: Options, call: Call, model: str | None, window: Window 
         return 0
     if re.fullmatch(r"[0-9]{1,12}", stated := call.header(COMPACTS_AT_HEADER)):
         return int(stated)
-    return options.launch.compacts_at(model, window.size if window else None)
+    return options.launch.compacts_at(model, window.size if window else None, call.header("anthropic-beta"))
 
 
 def _windows(listing: Any) -> dict[str, int]:

@@ -40,6 +40,12 @@ class Agent:
     """An expression that says whether it obeys the files of the present folder, which may have come from anyone."""
     environment: str = "env"
     """An expression for the variables that it works with, once it has read its settings."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """Expressions, whose values the later ones and all the templates below get under these names."""
+    refusal: str = ""
+    """Why it must not be started, if it must not: it would lose a policy, or its work would not pass the proxy."""
+    losses: str = ""
+    """What it cannot do behind a proxy, one on each line."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """One that comes out empty is left as it was."""
     arguments: str = ""
@@ -47,7 +53,9 @@ class Agent:
     files: Mapping[str, str] = field(default_factory=dict)
     """They are written to the launch's folder."""
     compacts_at: str = ""
-    """The size at which it compacts by itself, for a `model` with a `window`."""
+    """The size at which it compacts by itself, for a request with a `model`, its `window` and some `betas`."""
+    always_has_tools: bool = False
+    """Whether every step offers tools, so that a request with none is on the side even if it opens the run."""
     takes_tools: bool = True
     """If it does not, the stubs say how to recall from its shell."""
 

@@ -16,5 +16,5 @@ def with_defaults(config: Config, agent: Agent) -> Config:
 
 def usually_compacts_at(agent: Agent, model: str | None, window: int | None) -> int:
     """The size at which an agent with no settings of its own compacts, or 0 if that is not known."""
-    names = {"env": {}, "settings": {}, "flag": lambda *_: "", "model": model or "", "window": window}
+    names = {"env": {}, "settings": {}, "flag": lambda *_: "", "model": model or "", "window": window, "betas": ""}
     return int(float(rendered(agent.compacts_at, names) or 0))

@@ -12,7 +12,7 @@ import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -40,8 +40,8 @@ class Ending(NamedTuple):
     """What to tell the user."""
 
 
-def launch(config: Config, command: Sequence[str], shadow: bool) -> Ending:
-    """Run a command through a proxy, until it ends."""
+def launch(config: Config, command: Sequence[str], shadow: bool, tell: Callable[[str], None]) -> Ending:
+    """Run a command through a proxy, until it ends. `tell` gets what the user should know before it starts."""
     name = Path(command[0]).name
     agent = agent_for(name)
     program = shutil.which(command[0])
@@ -61,8 +61,10 @@ def launch(config: Config, command: Sequence[str], shadow: bool) -> Ending:
         address = Address(
             port=listener.getsockname()[1], token=secrets.token_hex(16), run=secrets.token_hex(16), folder=Path(folder)
         )
-        plan = plan_for(agent, command[1:], address)
+        plan = plan_for(agent, command[1:], address, shadow)
         environment = _prepare(plan, address.folder, config)
+        if plan.losses:
+            tell(f"in this run {name} goes without: {'; '.join(plan.losses)}")
         job = Job(config, name, plan, address, listener, os.getpgrp(), shadow)
         pipe, its_end = Pipe()
         if (proxy := os.fork()) == 0:

@@ -1,7 +1,9 @@
 """From an agent's data file and its own settings to a command line, variables and files. Nothing is written here."""
 
+import math
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,16 +53,18 @@ class Plan:
     servers: list[Server]
     environment: dict[str, str]
     """The variables that the agent would have worked with by itself."""
+    losses: list[str]
+    """What the agent cannot do in this launch, and could by itself."""
     names: Mapping[str, Any]
     """What the templates were given."""
 
-    def compacts_at(self, model: str | None, window: int | None) -> int:
+    def compacts_at(self, model: str | None, window: int | None, betas: str = "") -> int:
         """The size at which the agent compacts by itself, or 0 if that is not known."""
-        text = rendered(self.agent.compacts_at, {**self.names, "model": model or "", "window": window})
+        text = rendered(self.agent.compacts_at, {**self.names, "model": model or "", "window": window, "betas": betas})
         return max(0, int(float(text or 0)))
 
 
-def plan_for(agent: Agent, arguments: Sequence[str], address: Address) -> Plan:
+def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: bool = False) -> Plan:
     """What to start, for the user's arguments in the present folder and environment."""
     names = {
         "env": dict(os.environ),
@@ -68,6 +72,10 @@ def plan_for(agent: Agent, arguments: Sequence[str], address: Address) -> Plan:
         "cwd": Path.cwd(),
         "arguments": list(arguments),
         "flag": lambda *flags: next(reversed(settings.take(list(arguments), flags)), ""),
+        "flags": settings.flags_in(arguments),
+        "commands": settings.commands_in(arguments),
+        "shadow": shadow,
+        "age": lambda path: time.time() - os.path.getmtime(path) if os.path.exists(path) else math.inf,
         "read": lambda path: settings.read(Path(path)) if Path(path).is_file() else {},
         "parsed": lambda variable: settings.parsed(os.environ.get(variable, ""), variable),
         "merged": merged,
@@ -96,35 +104,47 @@ def plan_for(agent: Agent, arguments: Sequence[str], address: Address) -> Plan:
 def _plan(agent: Agent, found: Found, layers: list[Layer], address: Address, names: Json) -> Plan:
     servers: list[Server] = []
 
-    def add(url: object, by_header: Mapping[str, str]) -> str:
+    def add(url: object, by_header: Mapping[str, str], ending: str = "", accounts: str = "") -> str:
         base = str(url).strip().rstrip("/")
         if not is_base_url(base):
             shown = re.sub(r"[^/]*@", "***@", base.partition("?")[0])
             raise InvalidInput(f"the agent's base URL {shown!r} must be an http(s) URL with no query or password")
-        servers.append(Server(base, {header: add(other, {}) for header, other in by_header.items()}))
+        others = {header: add(other, {}, accounts=accounts) for header, other in by_header.items()}
+        servers.append(Server(base, others, ending, accounts and add(accounts, {})))
         return servers[-1].name
+
+    def proxy(url: object, by_header: Mapping[str, str] | None = None, ending: str = "", accounts: str = "") -> str:
+        return f"{address.proxy}/{add(url, by_header or {}, ending, accounts)}{ending}"
 
     names = names | {
         "settings": merged(*(layer.values for layer in layers)),
         "places": [Path(layer.place) for layer in layers],
         "given": found.given,
-        "proxy": lambda url, by_header=None: f"{address.proxy}/{add(url, by_header or {})}",
+        "proxy": proxy,
     }
     names["env"] = evaluated(agent.environment, names)
+    for name, expression in agent.facts.items():
+        names[name] = evaluated(expression, names)
+    if refusal := rendered(agent.refusal, names):
+        raise InvalidInput(" ".join(refusal.split()))
     variables = {name: value for name, template in agent.variables.items() if (value := rendered(template, names))}
     variables |= _without_web_proxy(names["env"])
     variables |= {RUN_VARIABLE: address.run, "CTXFOLD_PROXY": address.proxy, "CTXFOLD_FOLDER": str(address.folder)}
     names["variables"] = variables
-    ours = [line.strip() for line in rendered(agent.arguments, names).splitlines() if line.strip()]
     return Plan(
         agent=agent,
-        arguments=[*found.moved, *ours, *found.rest],
+        arguments=[*found.moved, *_lines(agent.arguments, names), *found.rest],
         variables=variables,
         files={name: rendered(template, names) for name, template in agent.files.items()},
         servers=servers,
         environment={name: str(value) for name, value in names["env"].items()},
+        losses=_lines(agent.losses, names),
         names=names,
     )
+
+
+def _lines(template: str, names: Json) -> list[str]:
+    return [line.strip() for line in rendered(template, names).splitlines() if line.strip()]
 
 
 def _without_web_proxy(environment: Mapping[str, str]) -> dict[str, str]:

@@ -34,8 +34,8 @@ class _Launch(Upstreams):
     def connection(self, url: str) -> dict[str, Any]:
         return self._network.connection(url)
 
-    def compacts_at(self, model: str | None, window: int | None) -> int:
-        return self._plan.compacts_at(model, window)
+    def compacts_at(self, model: str | None, window: int | None, betas: str) -> int:
+        return self._plan.compacts_at(model, window, betas)
 
 
 def serve(job: Job, pipe: Connection) -> list[str]:
@@ -51,7 +51,7 @@ def serve(job: Job, pipe: Connection) -> list[str]:
         expire=_EXPIRE,
         drain=_DRAIN,
         shadow=job.shadow,
-        local=Local(agent=job.name, folder=os.getcwd(), run=job.address.run),
+        local=Local(job.name, os.getcwd(), job.address.run, job.plan.agent.always_has_tools),
     )
     service = server.service_for(job.config, options)
     # `asyncio.run` would wait for threads that wait for summaries.

@@ -5,6 +5,7 @@ import json
 import os
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,6 +68,22 @@ def take(arguments: list[str], flags: Collection[str]) -> list[str]:
         else:
             at += 1
     return values
+
+
+def flags_in(arguments: Sequence[str]) -> list[str]:
+    """The names of the flags that are given."""
+    return [word.partition("=")[0] for word in takewhile("--".__ne__, arguments) if word.startswith("-")]
+
+
+def commands_in(arguments: Sequence[str]) -> list[str]:
+    """The words that may be a subcommand. A word after a flag may also be its value, so the search goes on past it."""
+    words = []
+    for before, word in pairwise(["", *takewhile("--".__ne__, arguments)]):
+        if not word.startswith("-"):
+            words.append(word)
+            if not before.startswith("-") or "=" in before:
+                break
+    return words
 
 
 def merged(*tables: object) -> Json:

@@ -2,6 +2,7 @@
 
 Each is a file in the launch's private folder, which the launcher or its plugin in the agent has written. A request's
 path opens with the name of one. So a request picks among servers that the agent's settings name, and cannot add one.
+Only the backend of a ChatGPT login can, by naming the host of a workspace.
 """
 
 import json
@@ -9,6 +10,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from .._core.data import digest
 from .._proxy.access import Refused
@@ -23,6 +25,10 @@ class Server(NamedTuple):
     url: str
     by_header: Mapping[str, str] = {}
     """The name of the server that takes its place for a request with this header."""
+    ending: str = ""
+    """What the agent's base URL has after the server's name, for the agent's eyes alone."""
+    accounts: str = ""
+    """The name of the server that knows a ChatGPT workspace's routing, if that applies to this one."""
 
     @property
     def name(self) -> str:
@@ -57,10 +63,23 @@ class Upstreams:
         server, rest = self._split(target)
         return server.url, rest
 
+    def accounts(self, target: str) -> str | None:
+        """The path at which a ChatGPT login learns of its workspace's routing, if that applies to this path."""
+        name = self._split(target)[0].accounts
+        return f"/{name}" if name else None
+
+    def moved(self, target: str, origin: str) -> str:
+        """The same path, for the same server at another scheme, host and port."""
+        server, rest = self._split(target)
+        moved = Server(origin + urlsplit(server.url).path)
+        self._known[moved.name] = moved
+        return f"/{moved.name}{rest}"
+
     def _split(self, target: str) -> tuple[Server, str]:
         match = _NAME.match(target)
         if match and match[1] not in self._known and (file := self._folder / match[1]).is_file():
             self._known[match[1]] = Server(**json.loads(file.read_bytes()))
         if not match or match[1] not in self._known:
             raise Refused(404, "the path names no upstream of this run")
-        return self._known[match[1]], target[match.end() :]
+        server = self._known[match[1]]
+        return server, target[match.end() :].removeprefix(server.ending)

@@ -26,6 +26,8 @@ class Ask(NamedTuple):
     """Where the request goes, if the caller knows. What one server has taught does not hold for another."""
     time: float | None = None
     """When the request was made, if that is not now. A recording is played at its own times."""
+    off_limits: str | None = None
+    """Why the request should go as it came, whatever the budget. A refusal ends that."""
 
     # After a refusal.
     stated: int | None = None

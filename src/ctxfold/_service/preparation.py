@@ -50,7 +50,7 @@ class Preparation:
     def view(self) -> View | None:
         """The view, or None if another process has stored other edits meanwhile. Then those must be used."""
         shared, edits, stored = self._shared, self._unfolded.edits, Stored((), 0, "")
-        if not self._request.off_limits:
+        if not self._terms.off_limits:
             stored = shared.archive.find(self._owner, self._history, self._state.edited_length)
             self._state.edited_length = stored.length
             # A caller who keeps the view has sent edits too, which may be newer.
@@ -68,7 +68,7 @@ class Preparation:
         if self._state.was_view and not self._unfolded.runs:
             shared.archive.doubt(self._owner)
         self._state.was_view = bool(self._unfolded.runs)
-        heals = not self._request.off_limits and shared.archive.needs_healing(self._owner)
+        heals = not self._terms.off_limits and shared.archive.needs_healing(self._owner)
         if planned.edited:
             origins = shared.unfolder.origins(self._request.format, self._history, runs)
             audit = event if planned.outcome.due else None
@@ -80,7 +80,7 @@ class Preparation:
         elif heals and (self._state.edited_length or self._terms.crosses_conversations):
             origins = shared.unfolder.origins(self._request.format, self._history, runs)
             shared.archive.heal(self._owner, self._history, planned.view.edits, origins)
-        if self._terms.crosses_conversations and not self._request.off_limits:
+        if self._terms.crosses_conversations and not self._terms.off_limits:
             turns.keep(shared, self._owner, Facts(self._history, self._terms), heals)
         if event:
             announce(shared.config, event)
@@ -140,6 +140,7 @@ class Preparation:
             recall=recall,
             crosses_conversations=self._shared.crosses_conversations(self._owner),
             occasion=self._occasion(),
+            off_limits=terms.off_limits or ask.off_limits,
         )
 
     def _budget(self, stated: int | None) -> int:
@@ -278,7 +279,7 @@ class Preparation:
             compacted=planned.outcome.due,
             reason=planned.outcome.reason,
             layers=planned.layers,
-            repairs=() if request.off_limits else tuple(problems(view.steps, len(request.prompt))),
+            repairs=() if self._terms.off_limits else tuple(problems(view.steps, len(request.prompt))),
             messages_folded=view.start,
             ref=self._history.ref(view.fold.through) if view.fold else None,
             policy=self._shared.policy,

@@ -54,10 +54,10 @@ class _Conversation:
 class Recorder:
     """Threads share it."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, roles: Roles) -> None:
         self._store, self._lock = store, threading.Lock()
         self._conversations: Cache[_Conversation] = Cache(_CONVERSATIONS)
-        self._roles = Roles()
+        self._roles = roles
 
     def add(self, place: Place, view: View, outcome: str, is_for_a_reply: bool) -> None:
         """Store a request. With the outcome "shadow" it is the history that is sent, and not the view."""

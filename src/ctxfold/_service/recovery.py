@@ -33,6 +33,11 @@ class Attempts:
         self.retries = 0
 
     @property
+    def off_limits(self) -> str | None:
+        """Why the caller wanted the request sent as it came, until a refusal has ended that."""
+        return self._ask.off_limits
+
+    @property
     def outgoing(self) -> Any:
         """What to send now."""
         return self.view.request
@@ -101,7 +106,7 @@ class Attempts:
         return measured
 
     def _after(self, error: ErrorClass) -> Ask | None:
-        ask = self._ask._replace(topic=None, commands=False, stated=error.limit or self._ask.stated)
+        ask = self._ask._replace(topic=None, commands=False, off_limits=None, stated=error.limit or self._ask.stated)
         if error.kind == "thinking":
             if ask.refused_thinking:
                 return None

@@ -52,6 +52,17 @@ class Roles:
             self._recent.put(session, [*others, place.owner][-RECENT:])
         return standing
 
+    def is_side_request(self, place: Place) -> bool:
+        """Whether a request's shape shows that it is no step of an agent's work, nor of a sub-agent's.
+
+        A step offers tools, unless the agent is a chat: one that has replies, and has never offered any. A chat's first
+        message cannot be told from a transcript that is to be summed up, and counts as one.
+        """
+        if tools_of(place.request):
+            return False
+        own = self._own.get((place.origin.run, place.session))
+        return not place.last_reply or place.origin.always_has_tools or bool(own and own.tools)
+
     def recent(self, place: Place) -> list[Owner]:
         """The conversations of a request's session in which the agent last worked in this run, the latest last."""
         return self._recent.get((place.origin.run, place.session)) or []

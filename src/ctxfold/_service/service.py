@@ -155,6 +155,10 @@ class Service:
         first_ref = conversation_id(unfolded.given.history)
         return self._shared.sessions.place(scope, origin, unfolded.request, unfolded.given, first_ref)
 
+    def is_side_request(self, place: Place) -> bool:
+        """Whether a request's shape shows it to be a summary, a title or the like, and no step of the agent's work."""
+        return self._shared.roles.is_side_request(place)
+
     def record(self, place: Place, view: View, outcome: str, is_for_a_reply: bool) -> None:
         """Store a request that is about to be sent, and whatever the agent has dropped from its history."""
         self._shared.recorder.add(place, view, outcome, is_for_a_reply)

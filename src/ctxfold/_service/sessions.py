@@ -36,6 +36,8 @@ class Origin(NamedTuple):
     """The agent's own id for it."""
     helper: str = ""
     """If the agent says that the request is no step of its own: which sub-agent's it is, or what it is for."""
+    always_has_tools: bool = False
+    """Whether the agent is known to offer tools in every step."""
 
 
 class Place(NamedTuple):

@@ -11,6 +11,7 @@ from .archive import Archive
 from .limits import Limits
 from .meter import Meter
 from .recorder import Recorder
+from .roles import Roles
 from .sessions import Sessions
 from .state import States
 from .tally import Tally
@@ -34,7 +35,8 @@ class Shared:
         self.states = States()
         self.limits = Limits(self.store if keeps_usage else None)
         self.tally = Tally(config, self.store)
-        self.sessions, self.recorder = Sessions(self.store), Recorder(self.store)
+        self.sessions, self.roles = Sessions(self.store), Roles()
+        self.recorder = Recorder(self.store, self.roles)
         self.keeps_usage = keeps_usage
         self.summaries: Summaries | None = None
         if config.summarizer:
