@@ -71,6 +71,12 @@ def test_a_request_to_compact_on_the_server_is_one(upstream):
         assert goes_whole(proxy, upstream, body, dialect=RESPONSES)
 
 
+def test_codex_is_told_not_to_count_old_reasoning_once_the_view_has_edits(upstream):
+    with Proxy(upstream.url, *LIMITS) as proxy:
+        short, long = (proxy.post(PATHS[RESPONSES], work(steps, RESPONSES)).headers for steps in (0, 20))
+    assert "x-reasoning-included" in long and "x-reasoning-included" not in short
+
+
 def test_without_headers_it_is_known_by_offering_no_tools(upstream):
     transcript = body_of(CHAT, [CHAT.user(lines(900))], tools=[])
     with LocalProxy(upstream.url, {"run": "one"}, *LIMITS) as proxy:

@@ -5,6 +5,7 @@ import os
 import tomllib
 from pathlib import Path
 
+import json5
 import pytest
 
 from ctxfold import InvalidInput
@@ -261,6 +262,17 @@ def test_codex_keeps_its_backends_features_and_its_own_limit_in_shadow_mode():
     ours = overrides(plan("codex"))
     assert ours["openai_base_url"].endswith("/backend-api/codex") and "model_auto_compact_token_limit_scope" in ours
     assert "model_auto_compact_token_limit_scope" not in overrides(plan_for(agent_for("codex"), [], ADDRESS, True))
+
+
+def test_openclaw_keeps_the_cache_hints_of_the_hosts_that_it_knows():
+    claude, other = {"id": "anthropic/claude-opus-4.8", "maxTokens": 9}, {"id": "gpt-5.5"}
+    hosts = {"a": "https://openrouter.ai/api/v1", "b": "https://api.openai.com/v1", "c": GATEWAY}
+    providers = {name: {"baseUrl": url, "models": [claude, other]} for name, url in hosts.items()}
+    write("~/.openclaw/openclaw.json", {"models": {"providers": providers}})
+    made = plan("openclaw")
+    a, b, c = (one["models"] for one in json5.loads(made.files["openclaw.json"])["models"]["providers"].values())
+    assert a == [{**claude, "compat": {"cacheControlFormat": "anthropic", "supportsLongCacheRetention": True}}]
+    assert b[1] == {**other, "compat": {"supportsPromptCacheKey": True}} and not c and len(made.losses) == 2
 
 
 def test_a_subcommand_of_pi_stays_first():

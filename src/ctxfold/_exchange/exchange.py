@@ -143,12 +143,8 @@ class Exchange:
 
     def own_limit(self) -> int | None:
         """The size at which the agent would have had to compact without ctxfold."""
-        sizes = [
-            *(self._models_window() or ()),
-            self.compacts_at or NO_WINDOW,
-            self._attempts.learnt.window or NO_WINDOW,
-        ]
-        return min((size for size in sizes if size < NO_WINDOW), default=None)
+        sizes = [*(self._models_window() or ()), self.compacts_at, self._attempts.learnt.window]
+        return min((size for size in sizes if size and size < NO_WINDOW), default=None)
 
     def _window_size(self) -> int:
         """The smallest window that anyone has named, unless the view is being sent in spite of it."""
