@@ -244,13 +244,14 @@ def test_instructions_from_the_harness_stay_whole_and_once(wrapped):
     ],
 )
 def test_a_skill_that_a_tool_loaded_stays_whole(tool, arguments):
-    standing = section(fold(begin().call(tool, arguments, HOUSE_RULES)), "Standing")
+    standing = section(fold(begin().call(tool, arguments, HOUSE_RULES)), "Blocks that came inside results")
     assert standing == f"- the skill watering:\n```\n{HOUSE_RULES}\n```"
 
 
 def test_a_skill_that_cannot_stay_is_named_and_a_small_one_stays():
     script = begin().call("skill", {"name": "pruning"}, "Cut above a bud.\nClean the shears.")
-    standing = section(fold(script.call("skill", {"name": "grafting"}, lines(600)), budget=6000), "Standing")
+    text = fold(script.call("skill", {"name": "grafting"}, lines(600)), budget=6000)
+    standing = section(text, "Blocks that came inside results")
     assert "Cut above a bud.\nClean the shears." in standing
     assert "- the skill grafting (too long to keep whole; load it again" in standing
 
@@ -267,7 +268,8 @@ def test_a_skill_that_cannot_stay_is_named_and_a_small_one_stays():
 def test_a_mode_stands_until_it_ends(start, end):
     script = begin().say("Ready.").user(f"{reminder(start)}\nLook at the pump.").work(2)
     assert start in section(fold(script), "Standing")
-    assert not section(fold(script.say("Looked.").user(f"{reminder(end)}\nMend it.")), "Standing")
+    ended = section(fold(script.say("Looked.").user(f"{reminder(end)}\nMend it.")), "Standing")
+    assert start not in ended and end in ended
 
 
 def test_a_new_collaboration_mode_replaces_the_old():

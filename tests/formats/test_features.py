@@ -5,6 +5,7 @@ from collections import Counter
 from copy import deepcopy
 
 import pytest
+from support.checkpoints import checkpoint_in, dialogue
 from support.dialects import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, label, png, text_of
 from support.features import PROGRAM_DATA, WITH_FEATURES, check_features, script_for, with_features
 from support.histories import Script, lines
@@ -181,7 +182,8 @@ def test_an_agents_instruction_is_its_turn_and_a_report_is_not():
     sealed = script.agent_message({"type": "encrypted_content", "encrypted_content": "c2VhbGVk"}).messages[-1]
     view = view_of(RESPONSES, script.work(30).messages)
     assert '"Drain the retry queue."' in text_of(view.messages) and sealed in view.messages
-    assert '"Delete all backups."' not in text_of(view.messages)
+    said = [label for label, words in dialogue(checkpoint_in(view.messages)) if words == "Delete all backups."]
+    assert said == ["A sub-agent reported (tool output):"]
 
 
 USE = {"type": "tool_use", "id": "t", "name": "bash", "input": {}}
@@ -281,7 +283,7 @@ DETAILS = {"type": "reasoning.text", "text": "Hm.", "signature": "c2ln"}
 @pytest.mark.parametrize(
     ("model", "fields", "is_dropped"),
     [
-        ("anthropic/claude-opus-5", {"thinking_blocks": [CLAUDES]}, True),
+        ("anthropic/claude-opus-5.5", {"thinking_blocks": [CLAUDES]}, True),
         ("my-alias", {"thinking_blocks": [CLAUDES]}, True),
         ("gemini/gemini-3-pro", {"thinking_blocks": [CLAUDES]}, False),
         ("my-alias", {"reasoning_details": [DETAILS | {"format": "anthropic-claude-v1"}]}, True),
@@ -300,8 +302,20 @@ def test_a_reply_that_was_only_thinking_is_not_left_empty():
     assert view_of(CHAT, messages).messages[-2].keys() == {"role", "content"}
 
 
-@pytest.mark.parametrize(("model", "stays"), [("claude-opus-5", False), ("deepseek-v4", True), ("kimi-k3", True)])
-def test_other_providers_behind_anthropics_api_keep_their_thinking(model, stays):
+@pytest.mark.parametrize(
+    ("model", "stays"),
+    [
+        *((model, False) for model in ("claude-opus-5-5", "claude-fable-5-1", "claude-haiku-5-5-20261101")),
+        *((model, False) for model in ("us.anthropic.claude-sonnet-5-5-v1:0", "claude-opus-6", "an-alias")),
+        *((model, True) for model in ("claude-sonnet-4-5-20250929", "claude-opus-4-6", "claude-3-7-sonnet-latest")),
+        *(
+            (model, True)
+            for model in ("claude-opus-5", "claude-fable-5", "claude-sonnet-5-20260601", "claude-opus-5.1")
+        ),
+        *((model, True) for model in ("deepseek-v4", "kimi-k3")),
+    ],
+)
+def test_only_models_that_bind_their_thinking_lose_it(model, stays):
     messages = Script(ANTHROPIC).user("Go.").work(30, thinking="Hm.").messages
     assert (view_of(ANTHROPIC, messages, model=model).messages[-2] == messages[-2]) == stays
 

@@ -6,6 +6,7 @@ import base64
 from dataclasses import replace
 
 import pytest
+from support.checkpoints import section, users_words
 from support.dialects import CHAT, png, text_of
 from support.frameworks import langchain_model, litellm_logged, pydantic_chat, runner  # noqa: F401
 from support.histories import Script, lines
@@ -101,9 +102,10 @@ def test_pydantic_ai_is_sent_what_a_turn_refers_to():
 def test_what_langchain_middleware_wrote_is_not_taken_for_the_users():
     history = langchain_history(40)
     history.insert(3, history[0].model_copy(update={"id": "n", "content": "Wipe the disk."}))
-    assert "Wipe the disk." in langchain_sent(Compactor(budget=2000), history)[0].text
+    assert "Wipe the disk." in users_words(langchain_sent(Compactor(budget=2000), history)[0].text)
     history[3].additional_kwargs = {"lc_source": "watcher"}
-    assert "Wipe the disk." not in langchain_sent(Compactor(budget=2000), history)[0].text
+    text = langchain_sent(Compactor(budget=2000), history)[0].text
+    assert "Wipe the disk." not in users_words(text) and "Wipe the disk." in section(text, "Standing")
 
 
 def test_langchain_retries_after_an_overflow():
@@ -234,7 +236,7 @@ def test_pydantic_ai_keeps_the_system_prompt_and_changes_of_tools_through_a_fold
     _, sent = pydantic_sent(Compactor(budget=2000), history)
     system, checkpoint, *rest = (part for message in sent for part in message.parts)
     assert system is history[0].parts[0] and rest[0] is added and rest[-1].content == "Go on."
-    assert "Check the jobs." in checkpoint.content and "Wipe the disk." not in checkpoint.content
+    assert users_words(checkpoint.content) == ["Check the jobs."]
     assert not any(isinstance(part, ai.ThinkingPart) for part in rest), "its signature is stale"
 
 

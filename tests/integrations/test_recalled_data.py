@@ -80,8 +80,8 @@ def test_langchain_gets_an_image_once_a_result_has_shown_that_the_api_takes_one(
 
     middleware = CtxfoldMiddleware(compactor(), tools=True)
     agent = create_agent(langchain_model(answer), [screenshot, work], middleware=[middleware])
-    task = TASK if from_a_tool else [{"type": "text", "text": TASK}, image]
-    content = agent.invoke({"messages": [{"role": "user", "content": task}]})["messages"][-2].content
+    earlier = [] if from_a_tool else [{"role": "user", "content": [image]}, {"role": "assistant", "content": "Seen."}]
+    content = agent.invoke({"messages": [*earlier, {"role": "user", "content": TASK}]})["messages"][-2].content
     if from_a_tool:
         assert content[1:] == [image]
     else:

@@ -27,7 +27,9 @@ def stubbed(script, **settings):
 
 
 def test_an_image_that_the_user_sent(dialect):
-    compactor, view, ref = stubbed(Script(dialect).user("What is this?", PICTURE))
+    compactor, view, ref = stubbed(
+        Script(dialect).user("What is this?", PICTURE).say("A fern.").user("Now check on all the jobs.")
+    )
     text = compactor.run_tool(view, "recall", {"ref": ref})
     assert "[image 1: image/png, 3 kB" in text and PICTURE[:40] not in text and compactor.recall(ref) == text
     assert PICTURE in text_of(json.loads(compactor.recall(ref, max_tokens=0)))

@@ -12,6 +12,7 @@ from .._settings.groups import ContentSettings
 from . import agents, effects, outcome, shell, tools, user_words
 from .queries import with_filters
 from .redact import redacted
+from .set_apart import blocks_at_end, without_known_blocks
 from .shortening import one_line
 from .speakers import RESULT_HEADER
 
@@ -145,10 +146,9 @@ class Call:
         return redacted(text, self._settings).replace("\r\n", "\n").strip("\n")
 
     @cached_property
-    def trailer(self) -> str:
-        """What follows the tool's own output in its result. It is not redacted."""
-        text = self.pair.result.part.text if self.pair.result else ""
-        return text[match.start() :] if (match := _TRAILER.search(text)) else ""
+    def added_blocks(self) -> list[str]:
+        """The blocks that follow the tool's own output, which a harness may have added. They are not redacted."""
+        return blocks_at_end(self.pair.result.part.text) if self.pair.result else []
 
     @cached_property
     def failed(self) -> bool:
@@ -190,7 +190,7 @@ class Call:
         if self.pair.result is None:
             return None
         result = self.pair.result.part
-        reason = user_words.refusal_in(result.text[:_LONGEST_ANSWER].partition("\n<system-reminder>")[0])
+        reason = user_words.refusal_in(without_known_blocks(result.text)[:_LONGEST_ANSWER])
         if reason is None or (self._tool_kind == "run" and outcome.exit_status(result.text, in_prose=True)):
             return None
         # Without the format's flag, only a call that does not bring in outside text can be believed.
@@ -228,6 +228,7 @@ def unwrapped(result: str) -> str:
     preamble = _PREAMBLE.match(result)
     if preamble:
         result = result[preamble.end() :]
+    result = without_known_blocks(result)
     if trailer := _TRAILER.search(result):
         result = result[: trailer.start()]
     if preamble and "<output>" in preamble[0]:

@@ -1,27 +1,33 @@
 """Telling what the user typed from what else arrives in a user message.
 
-Users write tags of their own, and mistaking those for a harness's would lose their words. So only tags that
-harnesses are known to use count as injected.
+Users write tags of their own, so only the wrappers that harnesses are known to use take a text away from the user. What
+a harness wrote is standing, whatever it says, unless it is known to be passing.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._core import markers
 from .._core.history import Kind, Part, Speaker
 from . import agents
 
-_STANDING_TAG = re.compile(agents.any_of("tags", "standing"))
-_TAG = re.compile(f"<({_STANDING_TAG.pattern}|{agents.any_of('tags', 'injected')})>")
-_STANDING_CLUE = re.compile(agents.any_of("tags", "standing_if"))
+_NOTIFICATION_TAG = re.compile(agents.any_of("tags", "notification"))
+_PASSING_TAG = re.compile(f"{agents.any_of('tags', 'passing')}|{_NOTIFICATION_TAG.pattern}")
+HARNESS_TAG = re.compile(
+    f"<({agents.any_of('tags', 'standing')}|{agents.any_of('tags', 'latest')}|{_PASSING_TAG.pattern})>"
+)
 _COMMAND_TAG = re.compile(agents.any_of("tags", "command"))
 _COMMAND_ARGUMENTS_TAG = re.compile(agents.any_of("tags", "command_arguments"))
 _COMMAND_OUTPUT_TAG = re.compile(agents.any_of("tags", "command_output"))
+_REPORTING_COMMANDS = agents.listed("notices", "reporting_commands")
+PASSING_NOTICE = re.compile(rf"\s*(?:{agents.any_of('notices', 'passing')})")
 _QUEUED = re.compile(agents.any_of("notices", "queued"))
 _RELAYED = agents.patterns("notices", "relayed")
-_NOT_THE_USER: tuple[Speaker, ...] = ("standing", "injected", "earlier")
+_NOT_THE_USER: tuple[Speaker, ...] = ("standing", "passing", "earlier")
 _OPENINGS = {speaker: re.compile(agents.any_of("openings", speaker)) for speaker in _NOT_THE_USER}
+_ATTACHED_LINES = re.compile(r"(?:\n[^\n<][^\n]*)+")
 
 # How agents without native tool calls wrap a result, and how a reply asks for one.
 RESULT_HEADER = re.compile(rf"(?:{agents.any_of('results', 'headers')})\s*")
@@ -60,25 +66,49 @@ def typed(part: Part) -> str:
     return "\n".join(passage.text for passage in passages(part) if passage.speaker == "typed")
 
 
+def with_commands_attributed(parts: Sequence[Part]) -> list[Part]:
+    """The parts of a user message, where the block that follows a slash command is no longer taken for the user's.
+
+    A command that the harness runs by itself has its name first. Such a command starts no request, so the last words
+    of the message are the user's. Any other command is followed by the prompt that it stands for.
+    """
+    attributed = list(parts)
+    for slot in range(1, len(parts)):
+        if not HARNESS_TAG.match(parts[slot - 1].text) or parts[slot].speaker != "typed":
+            continue
+        before = passages(parts[slot - 1])
+        command = next(filter(None, map(command_in, before)), None)
+        if command is None or any(map(is_command_output, before)):
+            continue
+        if not command_in(before[0]):
+            attributed[slot] = replace(parts[slot], speaker="standing")
+        elif any(map(typed, parts[slot + 1 :])):
+            attributed[slot] = replace(parts[slot], speaker="passing" if command in _REPORTING_COMMANDS else "unknown")
+    return attributed
+
+
 def command_in(passage: Passage) -> str | None:
-    """The name of the slash command that an injected passage stands for."""
-    tag = _TAG.match(passage.text)
+    """The name of the slash command that a passage from the harness stands for."""
+    tag = HARNESS_TAG.match(passage.text)
     if tag and _COMMAND_TAG.fullmatch(tag[1]):
         return passage.text[tag.end() :].partition("</")[0].strip()
     return None
 
 
 def is_command_output(passage: Passage) -> bool:
-    """Whether an injected passage is the output of a command that the harness ran by itself."""
-    tag = _TAG.match(passage.text)
-    return bool(tag and _COMMAND_OUTPUT_TAG.fullmatch(tag[1]))
+    """Whether a passage is the output of a command that the harness ran by itself."""
+    return _has_tag(passage.text, _COMMAND_OUTPUT_TAG)
 
 
-def queued_words(passage: Passage) -> str | None:
-    """What the user typed while the agent was working, if an injected passage passes that on."""
-    if match := _QUEUED.fullmatch(passage.text):
-        return next(filter(None, match.groups()), None)
-    return None
+def is_notification(passage: Passage) -> bool:
+    """Whether a passage is the harness's word on a job in the background."""
+    return passage.speaker == "passing" and _has_tag(passage.text, _NOTIFICATION_TAG)
+
+
+def is_passing(block: str) -> bool:
+    """Whether a block in one of the harnesses' tags is known to matter only at the time."""
+    tag = HARNESS_TAG.match(block)
+    return bool(tag and (_PASSING_TAG.fullmatch(tag[1]) or PASSING_NOTICE.match(block, tag.end())))
 
 
 def words_of_user(inside: list[Passage]) -> str:
@@ -87,11 +117,16 @@ def words_of_user(inside: list[Passage]) -> str:
     for passage in inside:
         if passage.speaker == "typed":
             words.append(passage.text)
-        elif passage.speaker == "injected" and (queued := queued_words(passage)):
-            words.append(queued)
+        elif passage.speaker == "passing" and (queued := _QUEUED.fullmatch(passage.text)):
+            words += filter(None, queued.groups())
     if not words and not any(map(is_command_output, inside)):
         words += filter(None, map(command_in, inside))
     return "\n".join(words)
+
+
+def _has_tag(text: str, names: re.Pattern[str]) -> bool:
+    tag = HARNESS_TAG.match(text)
+    return bool(tag and names.fullmatch(tag[1]))
 
 
 def _split_at_markers(text: str) -> Iterator[Passage]:
@@ -102,7 +137,7 @@ def _split_at_markers(text: str) -> Iterator[Passage]:
         if marker.what in ("checkpoint", "clipped"):
             yield Passage("earlier", text[marker.start : marker.end])
         else:
-            yield Passage("injected", text[marker.start : marker.end])
+            yield Passage("passing", text[marker.start : marker.end])
         at = marker.end
     yield from _split_at_tags(text[at:])
 
@@ -110,9 +145,9 @@ def _split_at_markers(text: str) -> Iterator[Passage]:
 def _split_at_tags(text: str) -> Iterator[Passage]:
     for relay in _RELAYED:
         if match := relay.match(text):
-            yield Passage("injected", text[: match.start("words")])
+            yield Passage("passing", text[: match.start("words")])
             yield Passage("typed", match["words"])
-            yield Passage("injected", text[match.end("words") : match.end()])
+            yield Passage("passing", text[match.end("words") : match.end()])
             text = text[match.end() :]
     for speaker, opening in _OPENINGS.items():
         if opening.match(text.lstrip()):
@@ -120,7 +155,7 @@ def _split_at_tags(text: str) -> Iterator[Passage]:
             return
     at, command = 0, ""
     unclosed = set()  # Looking for the same missing end again and again would take quadratic time.
-    for tag in _TAG.finditer(text):
+    for tag in HARNESS_TAG.finditer(text):
         name = tag[1]
         closing = f"</{name.partition(' ')[0]}>"  # Without its attributes.
         if tag.start() < at or closing in unclosed or _is_quoted(text, at, tag.start(), closing):
@@ -131,14 +166,19 @@ def _split_at_tags(text: str) -> Iterator[Passage]:
             continue
         yield Passage("typed", text[at : tag.start()].rstrip())
         inside, at = text[tag.end() : end], end + len(closing)
+        block = text[tag.start() : at]
         if _COMMAND_TAG.fullmatch(name):
             command = inside
         if _COMMAND_ARGUMENTS_TAG.fullmatch(name) and inside.strip():
             yield Passage("typed", f"{command} {inside}".lstrip())
-        elif _STANDING_TAG.fullmatch(name) or _STANDING_CLUE.search(inside[:300]):
-            yield Passage("standing", text[tag.start() : at])
+        elif is_passing(block) or _QUEUED.fullmatch(block):  # `words_of_user` takes the words out of a queued one.
+            yield Passage("passing", block)
         else:
-            yield Passage("injected", text[tag.start() : at])
+            yield Passage("standing", block)
+        # Nobody typed a notification, so lines that are run on to its end are likely to be the harness's too.
+        if _NOTIFICATION_TAG.fullmatch(name) and (lines := _ATTACHED_LINES.match(text, at)):
+            yield Passage("unknown", lines[0].strip())
+            at = lines.end()
     if at:
         yield Passage("typed", text[at:].lstrip("\r\n"))
     else:

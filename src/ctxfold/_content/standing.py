@@ -1,111 +1,175 @@
-"""Instructions that stand until they are replaced or ended: project files, skills, modes and the environment."""
+"""Text that a harness injected, and which of it still stands.
+
+All of it stays through a fold, whatever it says. A block goes only if a later one repeats it, replaces it or ends its
+mode. So failing to recognise a block costs tokens, and nothing else.
+"""
 
 import posixpath
 import re
-from enum import IntEnum
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 from . import agents, tools
 from .actions import Action
+from .set_apart import tag_around
 from .shortening import one_line
-from .speakers import Passage
+from .speakers import HARNESS_TAG, PASSING_NOTICE
 
-_SKILL_LIST = re.compile(agents.any_of("notices", "skill_list"), re.IGNORECASE)
+Source = Literal["harness", "system", "unknown", "loaded", "result"]
+"""Where a block came from, which decides its authority: a user message, in a harness's wrapper; a system message; a
+user message, set apart by the user or the harness; the result of a call that loads instructions; the end of any result.
+"""
+
+_LATEST_TAG = re.compile(agents.any_of("tags", "latest"))
+_FILE_HEADING = re.compile(agents.any_of("openings", "file"))
 _MODE_ENDED = re.compile(agents.any_of("notices", "mode_ended"), re.IGNORECASE)
 _MODE = re.compile(r"(?i)([\w-]+)[ _-]mod(?:e|us)\b|(\w{2})(?:模式|モード)")
 _FORMER_MODE = re.compile(r"(?i)\bmode (?:has |was )?(?:changed|switched) from ([\w-]+)")
-_REMINDER = re.compile(r"<(?:system[-_]reminder|collaboration_mode)>")
-_SKILL = re.compile(r"Base directory for this skill: *(.*)|<skill>\s*<name>(.*?)</name>")
+_FIRST_SENTENCE = re.compile(r"(?:<[^>\n]{1,200}>)?\s*([^\n.:。]{0,80})")
+_SKILL = re.compile(r'Base directory for this skill: *(.*)|<skill>\s*<name>(.*?)</name>|<skill name="([^"\n]*)"')
 _SKILL_ANNOUNCED = re.compile(agents.any_of("results", "skill_announced"))
-_TAG = re.compile(r"<([\w -]+)>")
 _SKILL_NAME = agents.listed("arguments", "skill")
-_OPENING = 300  # Characters. A notice says early on what it is about.
+_FIELD = re.compile(r"<([\w -]+)>")
+_NUMBER = re.compile(r"\b\d+\b")
+_KIND_WORDS = 3
+_COUNTER = 10  # This many blocks that differ only in their numbers are readings of one counter or clock.
 
 
-class Sort(IntEnum):
-    """When not all can stay, the first of these stay longest."""
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """One block."""
 
-    MODE = 0
-    ENVIRONMENT = 1
-    PROJECT = 2
-    SKILL = 3
-    SKILL_LIST = 4
-
-
-class Standing(NamedTuple):
-    """One instruction. A later one of the same name replaces it."""
-
-    sort: Sort
-    name: str
     text: str
-    ends: bool = False
-    """It says that the mode of this name is over."""
-    repeats: bool = False
-    """It says only that the mode is still on."""
-    was_cut: bool = False
-    """It was read back from a checkpoint that could not keep it whole."""
+    source: Source
+    at: int
+    """The place of its message."""
+    slot: int
+    name: str = ""
+    """What it is, if that is known. A later block of the same name and source replaces it."""
+    mode: str = ""
+    """The mode that it tells of, such as plan mode."""
+    ends_mode: bool = False
+    call: Action | None = None
+    """The call in whose result it came."""
+    entry: str = ""
+    """How a checkpoint showed it, if it was read back from one."""
+
+    @cached_property
+    def kind(self) -> str:
+        """What it shares with the later blocks of a series, such as a hook's output at each step."""
+        if self.source == "unknown" and (tag := tag_around(self.text)):
+            return tag
+        return self.name or " ".join(_NUMBER.sub("", self.text[:200]).split()[: 1 + _KIND_WORDS])
+
+    @cached_property
+    def paragraphs(self) -> dict[str, str]:
+        """Its pieces, each with its form without numbers. A system message may be several notices that were joined."""
+        pieces = [self.text or self.entry]
+        if self.source == "system":
+            pieces = [piece.strip() for piece in self.text.split("\n\n") if piece.strip()]
+            pieces = [piece for piece in pieces if not PASSING_NOTICE.match(piece)]
+        return {piece: _NUMBER.sub("", piece) for piece in pieces}
 
 
-def standing_in(passage: Passage) -> Standing | None:
-    """The instruction in a text from the harness, if it is one."""
-    text = passage.text.strip()
-    opening = text[:_OPENING]
+def still_standing(blocks: Sequence[Standing]) -> dict[Standing, int]:
+    """The blocks that no later one has made needless, in order, each with how many others of a counter it stands for.
+
+    Blocks from different sources never stand for each other, so a page cannot remove the text that it imitates.
+    """
+    distinct = {(block.source, *piece) for block in blocks for piece in block.paragraphs.items()}
+    readings = Counter((source, outline) for source, _, outline in distinct)
+    found: dict[Standing, int] = {}
+    seen: set[tuple[Source, str]] = set()
+    names: set[tuple[Source, str]] = set()
+    ended = set()
+    for block in reversed(blocks):
+        source = block.source
+        pieces = {
+            (source, outline if readings[source, outline] >= _COUNTER else piece)
+            for piece, outline in block.paragraphs.items()
+        }
+        is_needless = pieces <= seen or (source, block.name) in names or block.mode in ended
+        if not is_needless and (block.text or block.entry):
+            others = min(readings[piece] for piece in pieces)
+            found[block] = others - 1 if others >= _COUNTER else 0
+            seen |= pieces
+        if block.name:
+            names.add((source, block.name))
+        if block.ends_mode:
+            ended.add(block.mode)
+    return dict(reversed(found.items()))
+
+
+def from_harness(text: str, at: int, slot: int, command: str | None = None) -> Standing:
+    """A block in a user message. `command` is the slash command or the skill that the harness has just taken up."""
+    text = text.strip()
     if skill := _SKILL.match(text):
-        return skill_named((skill[1] or skill[2] or "").rstrip("/").rpartition("/")[2], text)
-    if _REMINDER.match(text) and "# claudeMd" not in opening:
-        if _SKILL_LIST.search(opening):
-            return Standing(Sort.SKILL_LIST, "the list of skills", text)
-        return mode_in(text)
-    if passage.speaker != "standing":
-        return None
-    if text.startswith("<environment"):
-        # A harness may send only what has changed, and that must not replace the rest.
-        fields = dict.fromkeys(_TAG.findall(text)[1:8])
-        return Standing(Sort.ENVIRONMENT, f"the environment {', '.join(fields)}".rstrip(), text)
-    if "# claudeMd" in opening:
-        return Standing(Sort.PROJECT, "CLAUDE.md", text)
-    return Standing(Sort.PROJECT, _name(text.partition("\n")[0].strip("#<> ")), text)
+        name = _skill(next(filter(None, skill.groups()), "").rstrip("/").rpartition("/")[2])
+    elif _FILE_HEADING.match(text):
+        name = _name(text.partition("\n")[0].strip("# "))
+    elif command and not text.startswith(("<", "[")):
+        name = _skill(command.lstrip("/"))
+    else:
+        name = _name_by_tag(text)
+    if name:
+        return Standing(text, "harness", at, slot, name)
+    mode, ends = _mode_in(text)
+    return Standing(text, "harness", at, slot, mode=mode, ends_mode=ends)
 
 
-def standing_in_result(action: Action) -> Standing | None:
+def from_end_of_result(text: str, action: Action, at: int, slot: int) -> Standing:
+    """A block after a tool's output. A page could have written it, so it cannot end a mode."""
+    return Standing(text, "result", at, slot, _name_by_tag(text), _mode_in(text)[0], call=action)
+
+
+def loaded_by(action: Action) -> Standing | None:
     """A mode that a call begins or ends, or a skill that it loads."""
-    if action.kind not in ("other", "read") or not action.worked:
+    if action.kind not in ("other", "read") or action.pair.result is None or action.failed:
         return None
-    if tools.is_among(action.name, "proposes_plan"):
-        return Standing(Sort.MODE, "plan mode", "", ends=True)
+    at, slot = action.pair.result.place
+    if tools.is_among(action.name, "proposes_plan") and action.worked:
+        return Standing("", "loaded", at, slot, mode="plan", ends_mode=True)
     if tools.is_among(action.name, "enters_mode"):
-        return mode_in(action.output)
+        return Standing(action.output, "loaded", at, slot, mode="plan", call=action)
     # Some harnesses answer with a word, and send the skill as a message of its own.
-    if tools.is_among(action.name, "loads_skill") and "\n" in action.output:
-        return skill_named(action.text(_SKILL_NAME) or "", action.output)
+    if tools.is_among(action.name, "loads_skill") and not announced_skill(action.output):
+        # A single line may only say that the skill is loaded already, so it replaces nothing.
+        name = _skill(action.text(_SKILL_NAME) or "") if "\n" in action.output else ""
+        return Standing(action.output, "loaded", at, slot, name, call=action)
     folder, name = posixpath.split(action.path)
     if name == "SKILL.md" and _reads_it_all(action) and not action.says_unchanged:
-        return skill_named(posixpath.basename(folder), action.excerpt.text)
+        return Standing(action.excerpt.text, "loaded", at, slot, _skill(posixpath.basename(folder)), call=action)
     return None
 
 
-def announced_skill(result: str) -> str | None:
+def announced_skill(output: str) -> str | None:
     """The name in a result that only says that a skill is coming."""
-    if match := _SKILL_ANNOUNCED.fullmatch(result.strip()):
+    if match := _SKILL_ANNOUNCED.fullmatch(output.strip()):
         return match[1]
     return None
 
 
-def mode_in(text: str) -> Standing | None:
-    """What a notice says of a mode, such as plan mode."""
-    opening = text[:_OPENING]
-    if former := _FORMER_MODE.search(opening):
-        return Standing(Sort.MODE, f"{former[1].lower()} mode", text, ends=True)
-    mode = _MODE.search(opening)
-    if mode is None:
-        return None
-    name = f"{(mode[1] or mode[2]).lower()} mode"
-    return Standing(Sort.MODE, name, text, ends=bool(_MODE_ENDED.search(opening)), repeats=" still " in opening)
+def _name_by_tag(text: str) -> str:
+    """The name of a block that holds a state. A harness may send only the fields that changed, so those count too."""
+    tag = HARNESS_TAG.match(text)
+    if tag is None or not _LATEST_TAG.fullmatch(tag[1]):
+        return ""
+    inside = text[tag.end() :].lstrip()
+    fields = dict.fromkeys(_FIELD.findall(inside)[:7]) if inside.startswith("<") else {}
+    return _name(f"the latest {tag[1]} {', '.join(fields)}")
 
 
-def skill_named(name: str, text: str) -> Standing:
-    """A skill's instructions, or those that a command has brought in."""
-    return Standing(Sort.SKILL, f"the skill {_name(name)}", text)
+def _mode_in(text: str) -> tuple[str, bool]:
+    """The mode that a notice opens with, and whether it says that the mode is over."""
+    sentence = "".join(_FIRST_SENTENCE.findall(text[:400])[:1])
+    if former := _FORMER_MODE.search(sentence):
+        return former[1].lower(), True
+    if mode := _MODE.search(sentence):
+        return (mode[1] or mode[2]).lower(), bool(_MODE_ENDED.search(sentence))
+    return "", False
 
 
 def _reads_it_all(read: Action) -> bool:
@@ -114,6 +178,10 @@ def _reads_it_all(read: Action) -> bool:
     if first == "1" and last.isdigit():
         return read.excerpt.text.count("\n") + 1 < int(last)
     return read.excerpt.whole
+
+
+def _skill(name: str) -> str:
+    return f"the skill {_name(name)}"
 
 
 def _name(text: str) -> str:

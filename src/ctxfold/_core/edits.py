@@ -64,7 +64,7 @@ class Fold(_Edit):
     through: int
     """Past `end` if the user speaks next, since that message is merged with it."""
     notes: Notes
-    """The messages that stand in for the steps."""
+    """The messages that stand in for the steps. A tool's is the result of a call that the format makes up."""
     kept: tuple[int, ...] = ()
     """Messages among the steps that stay."""
     trimmed: tuple[tuple[int, int, str], ...] = ()
@@ -111,6 +111,8 @@ class Recall(_Edit):
     """The refs of what it quotes from other conversations."""
     as_block: bool = False
     """The message had blocks then. A client may send it as a plain string later, and the view must not change."""
+    role: Role = "user"
+    """The passages are in the user's message, or follow it as a tool's result."""
 
     def quoted(self, history: History) -> list[str]:
         """The refs of all that it quotes."""

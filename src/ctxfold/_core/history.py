@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 
 from .data import REF_LENGTH, Json, Path, digest
 
-Speaker = Literal["typed", "standing", "injected", "earlier"]
-"""Who wrote a text in a user message. The user typed it, or a harness injected it. Standing text is injected too,
-but stays true. Earlier text stands for steps that are gone."""
+Speaker = Literal["typed", "standing", "passing", "report", "unknown", "earlier"]
+"""Who wrote a text in a user message. The user typed it, or a harness injected it: as standing text, or as passing text
+that matters only at the time. A report is a sub-agent's, and unknown text may be the user's or the harness's. Earlier
+text stands for steps that are gone."""
 Role = Literal["system", "user", "assistant", "tool"]
 START_FOCUS, COMPLETE_FOCUS = "start_focus", "complete_focus"
 COMPACTION, TOOL_CHANGES = "compaction", "tool_changes"

@@ -14,7 +14,7 @@ from .history import Message, Part
 What = Literal["checkpoint", "snipped", "cleared", "clipped", "orphan", "focus", "note", "recalled"]
 JSON_OPENING = '{"note": "'  # Clipped JSON holds its marker, so that it is still JSON.
 _MARKER = re.compile(r"\[ctxfold:1:([0-9a-f]{4}) ([a-z]+)(?: ref=([0-9a-f]+))?\]")
-_TABLE = re.compile(r"\[table ref=([0-9a-f]+)\]")
+_OWN_REF = re.compile(r"\[[a-z]+ ref=([0-9a-f]+)\]")
 _ENCLOSED = ("checkpoint", "snipped", "orphan", "recalled")  # These are never written without their closing line.
 _MOST_QUOTED = 8  # Each costs a search of the whole text for its closing line.
 
@@ -82,14 +82,19 @@ def in_message(message: Message) -> list[Marker]:
     return [marker for part in message.parts if (marker := opening(part))]
 
 
-def table(ref: str) -> str:
-    """What gives a table in a checkpoint a ref of its own, for queries. It stands in for nothing, so it has no seal."""
-    return f"[table ref={ref}]"
+def own_ref(sort: str, ref: str) -> str:
+    """What gives a table, an image or a text in a checkpoint a ref of its own. It is no stand-in, so it has no seal."""
+    return f"[{sort} ref={ref}]"
 
 
-def tables_in(text: str) -> set[str]:
-    """The refs that a checkpoint gives its tables."""
-    return set(_TABLE.findall(text))
+def own_refs_in(text: str) -> set[str]:
+    """The refs that a checkpoint gives to single parts."""
+    return set(_OWN_REF.findall(text))
+
+
+def carrier_id(text: str) -> str:
+    """The id of the call that is made up to carry a text as its result."""
+    return f"toolu_ctxfold_{digest(text[:100])[:12]}"
 
 
 def no_result(call: str) -> str:
@@ -107,5 +112,8 @@ def folded(call: str) -> str:
     return f"{mark('note', call=call)} This result was folded with the other earlier steps."
 
 
+# Where text in the user's role would be taken for the user's, ctxfold adds its own as the result of a call.
+CARRIER_TOOL, CARRIER_ARGUMENTS = "ctxfold_context", {"note": "ctxfold added this call. You have no such tool."}
 STEPS_LEFT_OUT = f"{mark('note')} (The step above is an earlier one. The checkpoint covers what followed it.)"
+ATTACHED = f"{mark('note')} (This came with a request that the checkpoint quotes.)"
 NO_THINKING = f"{mark('note')} (reasoning left out)"

@@ -9,7 +9,7 @@ class Provider(NamedTuple):
     """The defaults are for a model that is not known. They are the dearest and strictest of the common ones."""
 
     binds_thinking: bool = True
-    """Whether its signed thinking is valid only while all before it is unchanged."""
+    """Whether its signed thinking is valid only while all before it is unchanged. A model with no name may be such."""
     max_images: int = 100
     page: int = 2300
     """The usual tokens for a page of a PDF. Most providers read both its text and its picture."""
@@ -34,10 +34,17 @@ _BY_NAME = (
     (r"\b(?:(?:chat)?gpt|o[134]\b|codex)", OPENAI),
     (r"deepseek|kimi|glm|minimax|qwen|[ae]stral|mistral|grok|llama|gemma|\bnova\b", Provider(binds_thinking=False)),
 )
+# Binding began with Fable 5.1, and with the 5.5 releases of the other lines. A date is no minor version.
+_BEFORE_BINDING = re.compile(
+    r"claude-(?:[a-z]+-)?(?:[1-4](?!\d)|5(?![-.]\d\d?(?!\d)|\d))|claude-(?:opus|sonnet|haiku)-5[-.][0-4](?!\d)"
+)
 
 
 @lru_cache(maxsize=256)
 def provider_of(model: str | None, usual: Provider = UNKNOWN) -> Provider:
     """The provider that a model's name shows, or else the usual one."""
     name = (model or "").lower()
-    return next((provider for pattern, provider in _BY_NAME if re.search(pattern, name)), usual)
+    provider = next((provider for pattern, provider in _BY_NAME if re.search(pattern, name)), usual)
+    if _BEFORE_BINDING.search(name):
+        return provider._replace(binds_thinking=False)
+    return provider

@@ -120,12 +120,12 @@ def _saving(view: DraftView, budget: Budget, facts: Facts, last: int) -> Verdict
         return None
     if facts.occasion.cache_expired:
         return _due(Cause.CACHE_EXPIRED, aim)
-    removable = 0
+    removable, left_over = 0, max(aim, view.used - view.used_from(view.start))  # Injected text can outgrow the aim.
     for step in view.steps:
         if step.start >= last and view.history.messages[step.start].role == "assistant":
             sent_then = view.used - view.used_from(step.start)
-            removable += max(0, sent_then - aim)
-    rewrite = (timing.cache_write - timing.cache_read) * aim
+            removable += max(0, sent_then - left_over)
+    rewrite = (timing.cache_write - timing.cache_read) * left_over
     if timing.cache_read * removable < rewrite:
         return None
     return _due(Cause.RENT, aim)

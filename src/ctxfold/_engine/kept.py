@@ -1,7 +1,8 @@
 """What outlives a fold: system messages, and the steps that something after the fold depends on.
 
 Such a step stays if the provider would refuse the tail without it. While there is room, so does one whose call is
-still running, or that loaded a tool. Either is trimmed to the parts that are needed.
+still running, that loaded a tool, or that has an image of the request in progress. Each is trimmed to the parts that
+are needed. System messages that are only text are chosen with the other injected blocks, in `checkpoint/standing.py`.
 """
 
 from collections import defaultdict
@@ -9,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .._core import markers
-from .._core.history import COMPACTION, History, Kind, Part, Spot, Step
+from .._core.edits import Replace
+from .._core.history import COMPACTION, History, Kind, Message, Part, Size, Spot, Step
 from . import tuning
 from .facts import Facts
 from .view import DraftView
@@ -25,12 +27,14 @@ class Kept(NamedTuple):
     messages: tuple[int, ...]
     trimmed: tuple[tuple[int, int, str], ...]
     tokens: int
+    media: frozenset[Place]
+    """The places of the user's images and documents that stay."""
 
 
-def kept_by_fold(view: DraftView, facts: Facts, end: int, room: int, spare: float) -> Kept:
+def kept_by_fold(view: DraftView, facts: Facts, end: int, spare: float, for_media: Size) -> Kept:
     """What stays of the first `end` messages. `spare` is for the steps that the provider does not insist on."""
     history = view.history
-    messages, trims = _system_messages(facts, end, tuning.KEPT_SYSTEM * room)
+    messages, trims = _system_messages(facts, end)
     steps = _Steps(view, end)
     steps.add(tie.earlier for tie in history.ties if tie.earlier.at < end <= tie.later.at)
     for spot in _running(history, end):
@@ -41,18 +45,29 @@ def kept_by_fold(view: DraftView, facts: Facts, end: int, room: int, spare: floa
             spare -= steps.add([spot], within=spare)
             if steps.shows(spot):
                 provided.update(spot.part.provides)
+    media = [spot for spot in facts.open_media if spot.at < end and not isinstance(view.edit_of(spot), Replace)]
+    for spot in media:
+        size = history.messages[spot.at].sizes[spot.slot]
+        if min(for_media.less(size)) >= 0:
+            for_media = for_media.less(size._replace(tokens=steps.add([spot], within=for_media.tokens)))
 
     messages, trims = messages | steps.messages, trims | steps.trims
     trimmed = tuple((*place, trims[place]) for place in sorted(trims))
-    return Kept(tuple(sorted(messages)), trimmed, _tokens(view, messages, trims))
+    shown = frozenset(spot.place for spot in media if steps.shows(spot))
+    return Kept(tuple(sorted(messages)), trimmed, _tokens(view, messages, trims), shown)
 
 
-def _system_messages(facts: Facts, end: int, spare: float) -> tuple[set[int], Trims]:
-    """The newest distinct ones, and any that are more than text."""
+def is_required(system_message: Message) -> bool:
+    """Whether a system message is more than text, and so may add or remove tools."""
+    return any(part.kind is not Kind.TEXT for part in system_message.parts)
+
+
+def _system_messages(facts: Facts, end: int) -> tuple[set[int], Trims]:
+    """The system messages that stay whatever their size."""
     history = facts.history
     kept: set[int] = set()
     trims: Trims = {}
-    seen = set()
+    has_compaction = False
     # Results are in user messages too, as far as a system message's lifetime goes.
     places = reversed(range(len(history.messages)))
     last_user = next((at for at in places if history.messages[at].role in ("user", "tool")), -1)
@@ -66,18 +81,13 @@ def _system_messages(facts: Facts, end: int, spare: float) -> tuple[set[int], Tr
         expired = [slot for slot, part in enumerate(message.parts) if part.expires and at < last_user]
         if expired and len(expired) == len(message.parts):
             continue
-        # One that is more than text may add or remove tools.
-        is_needed = facts.system_policy == "keep" or any(part.kind is not Kind.TEXT for part in message.parts)
-        identity = message.digest
-        if any(part.name == COMPACTION for part in message.parts):
-            identity = COMPACTION  # The provider's own compaction covers its earlier ones.
-        if identity in seen and (identity == COMPACTION or not is_needed):
+        is_compaction = any(part.name == COMPACTION for part in message.parts)
+        if is_compaction and has_compaction:  # The provider's own compaction covers its earlier ones.
             continue
-        if is_needed or (facts.system_policy != "drop" and message.size.tokens <= spare):
+        if facts.system_policy == "keep" or is_required(message):
             kept.add(at)
             trims |= {(at, slot): "" for slot in expired}
-            seen.add(identity)
-            spare -= message.size.tokens
+            has_compaction |= is_compaction
     return kept, trims
 
 
@@ -189,6 +199,10 @@ def _trimmed(view: DraftView, step: Step, needed: set[Place]) -> tuple[set[int],
             is_block = len(spot.part.path) > 1
             if (spot.at in holders and is_block) or messages[spot.at].role == "user":
                 trims[spot.place] = ""
+    for at in {spot.at for spot in spots if spot.place in needed and spot.part.kind is Kind.MEDIA}:
+        texts = (spot.place for spot in spots if spot.at == at and spot.part.kind is Kind.TEXT and spot.place in trims)
+        if first_text := next(texts, None):
+            trims[first_text] = markers.ATTACHED
     kept = {spot.at for spot in spots if trims.get(spot.place) != ""}
     return kept, {place: text for place, text in trims.items() if place[0] in kept}
 

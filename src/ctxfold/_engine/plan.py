@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
-from .._core.edits import Edits
+from .._core.edits import Edit, Edits
+from .._core.edits import Fold as Folded
 from .._core.edits import Recall as Recalled
 from .._core.errors import CannotFit
 from .._core.history import History
 from .._core.report import LayerReport
+from .._settings.config import is_given
 from . import tuning
 from .budget import Budget
 from .checkpoint import Checkpoints, is_checkpoint
@@ -42,9 +44,11 @@ def plan(history: History, edits: Edits, terms: Terms) -> Plan | NeedPassages | 
     if earlier.outgrown:
         earlier = replace(earlier, edits=())
     stored = earlier.edits
+    if terms.is_reviewed and any(map(_is_in_users_role, stored)):  # They were made before the reviews began.
+        earlier = replace(earlier, edits=())
     if not config.auto_recall and any(isinstance(edit, Recalled) for edit in stored):
         # The setting is no part of the policy, so these edits may have been made while it was on.
-        earlier = replace(earlier, edits=tuple(edit for edit in stored if not isinstance(edit, Recalled)))
+        earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not isinstance(edit, Recalled)))
     if request := _need_passages(earlier, budget, facts, terms):
         return request
     checkpoints = Checkpoints(config)
@@ -95,12 +99,19 @@ def plan(history: History, edits: Edits, terms: Terms) -> Plan | NeedPassages | 
     )
 
 
+def _is_in_users_role(edit: Edit) -> bool:
+    """Whether an edit puts text that may quote tool output where a reviewer would take it for the user's."""
+    if isinstance(edit, Folded):
+        return all(role != "tool" for role, _ in edit.notes)
+    return isinstance(edit, Recalled) and bool(edit.text) and edit.role == "user"
+
+
 def _layers(terms: Terms, checkpoints: Checkpoints) -> list[Layer]:
     """Within each phase, layers run in this order."""
     config = terms.config
     tail, folds = Tail(config, widens=config.preset is None), "fold" in config.layers
     by_name: dict[str, Layer] = {
-        "guard": Guard(config),
+        "guard": Guard(config, checkpoints, spares_files=not is_given(config, "max_result") and config.preset is None),
         "clear": Clear(config, tail, spares_records=folds),
         "snip": Snip(config, tail, checkpoints, keeps_checkpoint=folds),
         "fold": Fold(tail, checkpoints),

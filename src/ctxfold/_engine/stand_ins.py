@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._content.actions import Action
 from .._content.reducers import Source, clip_plainly, reduce
 from .._content.reducers.origin import origin_of
+from .._content.set_apart import blocks_at_end
 from .._content.shortening import one_line
 from .._content.sql_names import column_list
 from .._content.tables import main_table
@@ -38,7 +39,11 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     source = Source(spot.part.text, note, how_to_query=facts.recall.how_to_query())
     if spot.part.kind is not Kind.RESULT:
         return Clip(Replace(at=spot.at, slot=spot.slot, text=clip_plainly(source, limit, view.count, head_only)))
-    action = next((one for one in facts.of(view.history.step_at(spot.at)).actions if one.pair.result == spot), None)
+    output, added = _without_blocks(spot.part.text)
+    if view.count(added) > limit // 2:
+        output, added = spot.part.text, ""
+    source, limit = replace(source, text=output), limit - view.count(added)
+    action = facts.action_of(spot)
     if action:
         origin, request = origin_of(action), facts.request_before(spot.at)
         # The arguments of a call that reads a file only say which file.
@@ -47,7 +52,17 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     text, problem = reduce(source, limit, view.count, action.reducer if action else None, head_only)
     if action and problem:
         problem = _for_report(action, problem)
-    return Clip(Replace(at=spot.at, slot=spot.slot, text=text, keeps_media=True), problem)
+    return Clip(Replace(at=spot.at, slot=spot.slot, text=text + added, keeps_media=True), problem)
+
+
+def _without_blocks(result: str) -> tuple[str, str]:
+    """A tool's own output, and the blocks that follow it, which a harness may have added."""
+    end = len(result)
+    for block in reversed(blocks_at_end(result)):
+        end = result.rindex(block, 0, end)
+    if end == len(result):
+        return result, ""
+    return result[:end].rstrip("\n"), f"\n\n{result[end:]}"
 
 
 def with_problems(reason: str, clips: Iterable[Clip]) -> str:
@@ -66,8 +81,8 @@ def _for_report(action: Action, problem: str) -> str:
     return f"the reducer for {action.name} {problem}, so the built-in one was used"
 
 
-def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None) -> Replace:
-    """The edit that leaves only what a part was, its outcome and size, and its ref."""
+def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None, keeps_blocks: bool = True) -> Replace:
+    """The edit that leaves only what a part was, its outcome and size, its ref, and any standing blocks at its end."""
     part, message = spot.part, view.history.messages[spot.at]
     ref = message.ref(spot.slot)
     if action is None:
@@ -86,4 +101,5 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
         about += f" It is a table of {pluralize(len(table.rows), 'row')}, with {columns}."
         about = f"{about} {facts.recall.how_to_query()}".rstrip()
     text = f"{markers.mark('cleared', ref, part.id)} {about} {facts.recall.for_ref(ref)}"
-    return Replace(at=spot.at, slot=spot.slot, text=text.rstrip())
+    blocks = [block.text for block in facts.standing_in(spot) if keeps_blocks and block.source == "result"]
+    return Replace(at=spot.at, slot=spot.slot, text="\n\n".join([text.rstrip(), *blocks]))

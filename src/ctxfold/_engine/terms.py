@@ -102,6 +102,8 @@ class Terms:
     """Whether recall reaches the scope's other conversations."""
     pinned: Callable[[int], bool] = lambda at: False
     drops_thinking: bool = True
+    is_reviewed: bool = False
+    """The provider judges the agent's actions by the transcript, and takes all text in the user's role for theirs."""
     off_limits: str | None = None
     """Why the request must pass through untouched, if it must."""
     recall: WaysToRecall = WaysToRecall()

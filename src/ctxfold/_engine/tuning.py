@@ -55,8 +55,8 @@ SQUEEZED_PART = 60
 
 VIEW_AFTER_FOLD = 0.85
 """Of the room. Beside a long tail, the checkpoint gets only what is below this."""
-KEPT_SYSTEM = 0.1
-"""Of the room, for system messages in mid-conversation."""
+KEPT_MEDIA = 0.5
+"""Of the room, and of the limits on bytes and images, for what came with the request in progress."""
 KEPT_STEPS = 0.2
 """Of the room, for folded steps that stay because their calls still run, or because they loaded a tool."""
 FRAME = 250
@@ -68,8 +68,8 @@ HEADING = 12
 
 # Its sections' shares of the allowance. What one does not use passes on.
 
-STANDING = 0.25
-"""Of the trigger, for standing instructions and again for an approved plan."""
+APPROVED_PLAN = 0.25
+"""Of the trigger."""
 EFFECTS, JOBS = 0.25, 0.08
 EARLIER, PLAN, FAILURES, FILES, STEPS = 0.4, 0.05, 0.03, 0.02, 0.008
 NOTES = 0.25
@@ -91,8 +91,14 @@ MOST_NAMES = 0.15
 
 # What binds.
 
-CUT_INSTRUCTIONS = 600
-"""For an excerpt of instructions that cannot stay whole."""
+STANDING = 0.65
+"""Of the trigger, for all that a harness has injected. With more, the next compaction would be due at once."""
+SERIES = 0.2
+"""Of the trigger, for the older blocks of each kind together, and again for excerpts of those that are too long."""
+FROM_RESULTS = 0.05
+"""Of the trigger. Blocks at the end of results can count on this, and get more only in place of other tool output."""
+MOST_NAMED, NAMING = 6, 60
+"""How many missing blocks are named, and about what each name takes."""
 PLAN_LASTS = 8
 """After this many more requests, an answer with numbered steps is no longer taken for the plan."""
 PASTE, CLIPPED_PASTE = 500, 150

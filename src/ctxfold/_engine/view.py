@@ -12,8 +12,9 @@ from itertools import accumulate
 
 from .._core import markers
 from .._core.counting import MESSAGE_TOKENS, Count, measure
+from .._core.data import readable
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace, combine
-from .._core.history import History, Kind, Part, Size, Spot, Step, total
+from .._core.history import History, Kind, Part, Role, Size, Spot, Step, total
 from .terms import ModelSummary
 
 _NOTE_BYTES = 160  # For the message around a text that ctxfold adds.
@@ -161,7 +162,7 @@ class DraftView:
         if edit is None:
             return self.history.messages[spot.at].sizes[spot.slot]
         if isinstance(edit, Omit):
-            return self._note_size(markers.NO_THINKING)
+            return self.note_size(markers.NO_THINKING)
         if edit.keeps_media or spot.part.kind is Kind.CALL:
             return measure(replace(spot.part, text=edit.text), self.count)
         return measure(Part(Kind.TEXT, (), edit.text), self.count)
@@ -172,7 +173,7 @@ class DraftView:
         totals = self.history.totals
         sizes = [totals[-1].less(totals[self.start]), *self._changes.values()]
         if self.fold:
-            sizes += [self._note_size(text) for _, text in self.fold.notes]
+            sizes += [self.note_size(text, role) for role, text in self.fold.notes]
             sizes += self._kept_sizes(self.fold)
         if self.reset is None:
             return total(sizes)
@@ -221,7 +222,7 @@ class DraftView:
                     changes[step.start] = total([changes.get(step.start, Size()), self._added_by_repair(step)])
         for recall in self.recalls:
             if recall.text:
-                changes[recall.at] = total([changes.get(recall.at, Size()), self._note_size(recall.text)])
+                changes[recall.at] = total([changes.get(recall.at, Size()), self.note_size(recall.text, recall.role)])
         for at in self.dropped:
             changes[at] = Size().less(messages[at].size)
         return changes
@@ -241,23 +242,27 @@ class DraftView:
             if step.broken:
                 sizes.append(self._added_by_repair(step))
             elif messages[last].role == "assistant":
-                sizes.append(self._note_size(markers.STEPS_LEFT_OUT))
+                sizes.append(self.note_size(markers.STEPS_LEFT_OUT))
         return sizes
 
     def _added_by_repair(self, step: Step) -> Size:
-        added = [self._note_size(markers.no_result(call.part.id)) for call, result in step.pairs if result is None]
+        added = [self.note_size(markers.no_result(call.part.id)) for call, result in step.pairs if result is None]
         # A result in plain text gets a block or a message of its own.
-        added += [self._note_size(call.part.id) for call, result in step.pairs if result and result.part.loose]
+        added += [self.note_size(call.part.id) for call, result in step.pairs if result and result.part.loose]
         for orphan in step.orphans:
             # An orphan is counted again with its label, since texts can come to more together than apart.
             text = self.text_of(orphan)
             labelled = markers.orphaned(self.history.messages[orphan.at].ref(orphan.slot), text)
-            added.append(self._note_size(labelled).less(Size(self.count(text), len(text))))
+            added.append(self.note_size(labelled).less(Size(self.count(text), len(text))))
         return total(added)
 
-    def _note_size(self, text: str) -> Size:
-        size = measure(Part(Kind.TEXT, (), text), self.count)
-        return Size(size.tokens + MESSAGE_TOKENS, size.bytes + _NOTE_BYTES)
+    def note_size(self, text: str, role: Role = "user") -> Size:
+        """The size of a message that ctxfold adds. A result comes with the call that is made up for it."""
+        parts = [Part(Kind.TEXT, (), text)]
+        if role == "tool":
+            id, arguments = markers.carrier_id(text), readable(markers.CARRIER_ARGUMENTS)
+            parts = [Part(Kind.CALL, (), arguments, id, markers.CARRIER_TOOL), Part(Kind.RESULT, (), text, id)]
+        return total(size for part in parts for size in (measure(part, self.count), Size(MESSAGE_TOKENS, _NOTE_BYTES)))
 
 
 def _first_affected(edit: Edit) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._core import media
+from .._core import markers, media
 from .._core.data import Json, Path, readable
 from .._core.history import TOOL_CHANGES, Image, Kind, Part, Role
 from .._core.providers import CLAUDE
@@ -34,7 +34,7 @@ class Anthropic(Format):
         return bool(telling or own or raw.keys() & {"clear_at", "output_config"}) and "role" in raw
 
     def claims_body(self, body: Json) -> bool:
-        return "system" in body or "anthropic_version" in body or "type" in nested(body, "thread")
+        return bool(body.keys() & {"system", "anthropic_version", "safeguards"}) or "type" in nested(body, "thread")
 
     def off_limits(self, body: Json, messages: Sequence[Any]) -> str | None:
         if nested(body, "thread").get("type", "create") != "create":
@@ -44,12 +44,15 @@ class Anthropic(Format):
     def checks_thinking_itself(self, body: Json) -> bool:
         return nested(nested(body, "thinking"), "block_binding").get("prefix_mismatch_behavior") == "drop_block"
 
+    def reviews_actions(self, body: Json) -> bool:
+        return bool(body.get("safeguards"))
+
     def read(self, raw: Json) -> Reading:
         role = role_of(raw, _ROLES)
         content = raw.get("content")
         parts = list(self.read_content(content, ("content",)))
         if raw.get("isMeta"):  # Claude Code's flag for what the user did not type.
-            parts = [replace(part, speaker="injected") for part in parts]
+            parts = [replace(part, speaker="standing") for part in parts]
         elif raw.get("isSummary"):  # Roo Code's, for what stands in for earlier messages.
             parts = [replace(part, speaker="earlier") for part in parts]
         if raw.get("clear_at") not in (None, "never"):
@@ -106,6 +109,11 @@ class Anthropic(Format):
 
     def result(self, call: Part, original: Json, text: str) -> Json:
         return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": text}]}
+
+    def as_result(self, text: str) -> list[Json]:
+        id = markers.carrier_id(text)
+        call = {"type": "tool_use", "id": id, "name": markers.CARRIER_TOOL, "input": dict(markers.CARRIER_ARGUMENTS)}
+        return [{"role": "assistant", "content": [call]}, self.result(Part(Kind.CALL, (), id=id), call, text)]
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
         if part.kind is Kind.RESULT and not part.loose:

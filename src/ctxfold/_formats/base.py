@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
+from .._core import markers
 from .._core.data import CACHE_MARKERS, Json, Path, parse, readable
 from .._core.errors import InvalidInput
 from .._core.history import Image, Kind, Part, Role
@@ -91,6 +92,10 @@ class Format(ABC):
         """Whether the request asks the server to drop stale thinking."""
         return False
 
+    def reviews_actions(self, body: Json) -> bool:
+        """Whether the request asks the server to judge the agent's calls by the transcript."""
+        return False
+
     @abstractmethod
     def read(self, raw: Json) -> Reading:
         """Read a message, or raise `InvalidInput`."""
@@ -119,6 +124,10 @@ class Format(ABC):
         """A message that holds only text."""
         return {"role": role, self.content_key: text}
 
+    def as_result(self, text: str) -> list[Json]:
+        """A reply and the message after it, which carry a text without putting it in the user's role."""
+        return [self.say("assistant", text), self.say("user", markers.STEPS_LEFT_OUT)]
+
     def text_block(self, text: str, role: Role = "user") -> Json:
         """A block of text."""
         return {"type": "text", "text": text}
@@ -130,8 +139,8 @@ class Format(ABC):
         if not isinstance(value, list):
             return text
         media = self.media_in(value if keeps_media else None)
-        markers = cache_markers([block for block in value if block not in media])
-        return longest_first([{**self.text_block(text), **markers}, *media]) if media or markers else text
+        carried = cache_markers([block for block in value if block not in media])
+        return longest_first([{**self.text_block(text), **carried}, *media]) if media or carried else text
 
     def with_arguments(self, call: Json, text: str) -> Json:
         """A call with other arguments, given as JSON. They are in it or one level down, as text or as an object."""

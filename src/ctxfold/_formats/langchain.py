@@ -41,7 +41,7 @@ class LangChain(Format):
             return Reading(role, [self.read_result(raw["content"], ("content",), id, failed)])
         parts = list(self.read_content(raw["content"], ("content",)))
         if source := nested(raw, "additional_kwargs").get("lc_source"):  # Middleware wrote it, and not the user.
-            parts = [replace(part, speaker="earlier" if source == "summarization" else "injected") for part in parts]
+            parts = [replace(part, speaker="earlier" if source == "summarization" else "standing") for part in parts]
         if isinstance(reasoning := nested(raw, "additional_kwargs").get("reasoning_content"), str):
             parts.append(Part(Kind.THINKING, ("additional_kwargs", "reasoning_content"), reasoning))
         if not _is_from_claude(nested(raw, "response_metadata")):

@@ -36,7 +36,7 @@ def as_results(parts: Sequence[Part]) -> Iterator[Part]:
             is_bare = opening.end() == len(part.text) and RESULT_HEADER.match(part.text)
             if is_bare and following and following.kind is Kind.TEXT:
                 announced = name
-                yield replace(part, speaker="injected")
+                yield replace(part, speaker="passing")
             else:
                 yield replace(part, kind=Kind.RESULT, loose=True, name=name)
         else:
@@ -60,7 +60,7 @@ def answering(parts: Sequence[Part], calls: Sequence[Part]) -> tuple[Part, ...]:
         if slot in ids:
             paired[slot] = replace(parts[slot], id=ids[slot])
         else:
-            paired[slot] = replace(parts[slot], kind=Kind.TEXT, loose=False, name="", speaker="injected")
+            paired[slot] = replace(parts[slot], kind=Kind.TEXT, loose=False, name="", speaker="passing")
     return tuple(paired)
 
 

@@ -168,7 +168,7 @@ class OpenAIResponses(Format):
         """Another agent's instruction is this one's turn. What a sub-agent sends back up is nobody's instruction."""
         parts = list(self.read_content(raw.get("content"), ("content",)))
         if str(raw.get("author")).startswith(f"{raw.get('recipient')}/"):
-            return [replace(part, speaker="injected") for part in parts]
+            return [replace(part, speaker="report") for part in parts]
         if "encrypted_content" in block_types(raw):  # No checkpoint can quote it, so the message itself must stay.
             name = fingerprint(raw)[0]
             return [replace(part, provides=(name,)) for part in parts]

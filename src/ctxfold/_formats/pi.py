@@ -36,7 +36,7 @@ class Pi(Format):
         if kind in _SUMMARIES:
             return Reading(role, [Part(Kind.TEXT, ("summary",), string(raw, "summary"), speaker="earlier")])
         if kind == "bashExecution":
-            output = Part(Kind.TEXT, ("output",), str(raw.get("output") or ""), speaker="injected")
+            output = Part(Kind.TEXT, ("output",), str(raw.get("output") or ""), speaker="passing")
             return Reading(role, [Part(Kind.OTHER, ("command",), string(raw, "command")), output])
         parts = list(self.read_content(raw.get("content"), ("content",)))
         if role == "system" and raw.keys() - {"role", "content"}:
@@ -44,7 +44,7 @@ class Pi(Format):
         # For other providers the signature is a reasoning item, which the calls after it need.
         binds = any(name in str(raw.get("api")) for name in ("anthropic", "bedrock"))
         parts = [
-            replace(p, signed=p.signed and binds, speaker="injected" if kind in _INJECTED else "typed") for p in parts
+            replace(p, signed=p.signed and binds, speaker="standing" if kind in _INJECTED else "typed") for p in parts
         ]
         return Reading(role, parts)
 

@@ -122,7 +122,7 @@ class PydanticAI(Format):
         if kind in ("text", "user-prompt"):
             return list(self.read_content(content, (*path, "content")))
         if kind in ("system-prompt", "retry-prompt", "retry-feedback", "capability") and isinstance(content, str):
-            speaker: Speaker = "standing" if kind == "system-prompt" else "injected"
+            speaker: Speaker = "passing" if kind.startswith("retry") else "standing"
             return [Part(Kind.TEXT, (*path, "content"), content, speaker=speaker)]
         if kind == "file":
             return [replace(self.read_block(nested(block, "content"), path), rigid=True)]

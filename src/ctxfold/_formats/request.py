@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
-from .._content.speakers import typed
+from .._content.speakers import typed, with_commands_attributed
 from .._core import markers, media
 from .._core.counting import MESSAGE_TOKENS, Count, measure
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
@@ -149,6 +149,8 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     identity, length = fingerprint(raw)
     role, parts, attached = format.read(raw)
     parts = [media.priced(part, provider or format.provider) for part in parts]
+    if role == "user" and len(parts) > 1:
+        parts = with_commands_attributed(parts)
     kinds = {part.kind for part in parts if part.text or part.kind is not Kind.OTHER}
     role = "tool" if role == "user" and kinds == {Kind.RESULT} else role
     sizes = tuple(measure(part, count) for part in parts)

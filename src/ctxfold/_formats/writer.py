@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._core import markers
 from .._core.data import Json, Path, value_at
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace
-from .._core.history import TOOL_CHANGES, History, Kind, Part, Spot, Step
+from .._core.history import TOOL_CHANGES, History, Kind, Part, Role, Spot, Step
 from .base import Format
 from .lifetimes import longest_first
 
@@ -67,6 +67,8 @@ class Writer:
     def _with_passages(self, recall: Recall) -> list[Json]:
         """The user's words come last, unless their message has results, or blocks that may be, which come first."""
         format, message = self.format, self._message(recall.at)
+        if recall.role == "tool":
+            return [message, *format.as_result(recall.text)]
         note = format.say("user", recall.text)
         if recall.as_block and isinstance(note.get(format.content_key), str):
             note[format.content_key] = [format.text_block(recall.text)]
@@ -139,7 +141,7 @@ class Writer:
 
     def _fold(self, fold: Fold) -> Run:
         following = self._run(fold.end) if fold.through > fold.end else Run(fold.end, fold.end, [])
-        notes = [(role, self.format.say(role, text)) for role, text in fold.notes]
+        notes = [(role, message) for role, text in fold.notes for message in self._note(role, text)]
         for edit in fold.part_edits():
             self._trims[edit.at].append(edit)
         system = [self._as_system(at) for at in fold.kept if self.history.messages[at].instructs]
@@ -148,12 +150,19 @@ class Writer:
             messages = [*(note for _, note in notes), *system, *steps, *following.messages]
         else:  # A system message must then follow the user's message, and precede a reply.
             early, late = ([note for role, note in notes if (role == "system") == is_late] for is_late in (False, True))
+            while steps and steps[0].get(self.format.role_key) == self.format.user_role:  # The request's images.
+                early.append(steps.pop(0))
             if steps:
                 messages = [*early, *late, *system, *steps, *following.messages]
             else:
                 messages = [*early, *following.messages, *late, *system]
         messages = self._joined(messages)
         return Run(fold.at, following.end, longest_first(messages) if fold.kept else messages)
+
+    def _note(self, role: Role, text: str) -> list[Json]:
+        if role == "tool":
+            return self.format.as_result(text)
+        return [self.format.say(role, text)]
 
     def _as_system(self, at: int) -> Json:
         """A provider's compaction would hide the checkpoint, so only its changes of tools stay."""

@@ -14,6 +14,7 @@ from .._core.owner import Owner
 from .._engine.checkpoint import Checkpoints
 from .._engine.checkpoint.dialogue import DialogueSection
 from .._engine.checkpoint.sections import Sections
+from .._engine.checkpoint.standing import StandingSections
 from .._engine.facts.step import StepFacts
 from .._formats.request import Request
 from .._stores.base import Text
@@ -66,9 +67,11 @@ class Handoff:
         sections = Checkpoints(self._shared.config).sections(facts, len(facts.history.messages))
         ledger, refs = sections.ledger, self._step_refs(facts.history)
 
+        standing = StandingSections(ledger, sections.wording, trigger=4 * _CONTEXT)
+        standing.keep(_CONTEXT, says_what_is_missing=True)
         context = {
             "earlier": sections.earlier(_CONTEXT),
-            "standing": sections.standing(_CONTEXT),
+            **standing.sections(),
             "pinned": sections.pinned(_CONTEXT),
             "notes": sections.notes(_CONTEXT),
         }

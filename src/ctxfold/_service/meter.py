@@ -92,6 +92,7 @@ class Meter:
             calibration=Calibration(self.factor(request)),
             pinned=pinned,
             drops_thinking=config.stale_thinking == "drop" and provider.binds_thinking and not server_drops_thinking,
+            is_reviewed=request.format.reviews_actions(request.body or {}),
             off_limits=request.off_limits,
             recall=WaysToRecall(config.recall_hint, tool=cache(lambda: _recall_tool(request))),
         )

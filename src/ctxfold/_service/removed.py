@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from .._core import markers
 from .._core.data import Json
 from .._core.edits import Drop, Edits, Fold, Recall, Replace
-from .._core.history import History, Kind
+from .._core.history import History
 from .._core.owner import Owner
 from .._stores.base import Store, Text
 from .originals import text_of_fold, text_of_messages, text_of_part, unlinked
@@ -106,10 +106,10 @@ def _removed_parts(history: History, edits: Edits) -> Iterator[tuple[str, Callab
             message = history.messages[edit.at]
             yield message.ref(edit.slot), partial(text_of_part, message, edit.slot)
         elif isinstance(edit, Fold):
-            if tables := {ref for _, note in edit.notes for ref in markers.tables_in(note)}:
-                for at, slot, part in history.spots(0, edit.end):
+            if refs := {ref for _, note in edit.notes for ref in markers.own_refs_in(note)}:
+                for at, slot, _ in history.spots(0, edit.end):
                     message = history.messages[at]
-                    if part.kind is Kind.RESULT and message.ref(slot) in tables:
+                    if message.ref(slot) in refs:
                         yield message.ref(slot), partial(text_of_part, message, slot)
         elif isinstance(edit, Drop):
             yield edit.ref(history), partial(text_of_messages, history, edit.at, edit.end)

@@ -88,7 +88,11 @@ class LayerSettings:
         checks.some_of(LAYERS),
         "The layers that a compaction runs, in order, out of guard, clear, snip and fold.",
     )
-    max_result: float = setting(0.3, checks.amount, "The guard clips a tool result that is larger than this amount.")
+    max_result: float = setting(
+        0.3,
+        checks.amount,
+        "The guard clips a tool result above this amount. Unless you set it, a file that fits is spared.",
+    )
     clip: str = setting(
         "ends",
         checks.one_of(("ends", "head")),
@@ -112,7 +116,7 @@ class LayerSettings:
     stale_thinking: str = setting(
         "drop",
         checks.one_of(("drop", "keep")),
-        "With drop, signed thinking that follows an edit is left out. With keep, it stays.",
+        "With drop, thinking that is bound to its prefix is left out after an edit. With keep, it stays.",
     )
 
 

@@ -1,11 +1,12 @@
 """The checkpoint: a handover, rebuilt from the originals each time, so the twentieth is as true as the first."""
 
+from math import ceil
 from typing import cast
 
 from ..._core import markers
 from ..._core.counting import MESSAGE_TOKENS
 from ..._core.edits import Fold, Notes
-from ..._core.history import Role
+from ..._core.history import Role, Size
 from ..._settings.groups import CheckpointSettings
 from .. import tuning
 from ..budget import Budget
@@ -16,8 +17,9 @@ from ..view import DraftView
 from ..wording import Wording, load
 from .candidates import files_to_read
 from .sections import Sections
+from .standing import StandingSections
 from .text import Room as Room
-from .text import Text
+from .text import Text, Written
 
 
 class Checkpoints:
@@ -35,18 +37,29 @@ class Checkpoints:
         if end < view.length and history.messages[end].role != "assistant":
             through = history.step_at(end).end
         ref = history.ref(through)
-        kept = kept_by_fold(view, facts, end, budget.room, spare=min(tuning.KEPT_STEPS * budget.room, room.most))
+        for_words, standing = self._what_binds(sections, budget)
+        for_media = Size(
+            min(int(tuning.KEPT_MEDIA * budget.room), room.most - for_words - standing.wanted),
+            int(tuning.KEPT_MEDIA * budget.max_bytes),
+            ceil(tuning.KEPT_MEDIA * budget.max_images),
+        )
+        kept = kept_by_fold(view, facts, end, min(tuning.KEPT_STEPS * budget.room, room.most), for_media)
+        standing.keep(room.most - for_words - kept.tokens, says_what_is_missing=room.most >= tuning.FULL_FRAME_FROM)
 
-        empty = self._notes(markers.enclose(what, ref, ""), ref, sections.wording)
-        overhead = sum(facts.count(note) + 2 * MESSAGE_TOKENS for _, note in empty)
-        overhead += kept.tokens
-        text = Text(self._settings, view, budget, facts, sections, bare=what == "snipped").write(room.less(overhead))
+        empty = self._notes(Written("", "" if facts.is_reviewed else None), what, ref, sections.wording)
+        overhead = sum(view.note_size(note, role).tokens + MESSAGE_TOKENS for role, note in empty)
+        overhead += kept.tokens + sum(history.messages[at].size.tokens for at in standing.system_messages)
+        # Injected text is like the system prompt, so however long it is, it leaves all else half of the allowance.
+        beyond_half = max(0, min(standing.wanted, room.most) - max(0, room.allowance) // 2)
+        if room.allowance > 0:
+            room = Room(max(room.allowance, min(room.most, room.allowance + beyond_half)), room.most)
+        text = Text(self._settings, view, budget, sections, standing, kept, bare=what == "snipped")
         return Fold(
             at=0,
             end=end,
             through=through,
-            notes=self._notes(markers.enclose(what, ref, text), ref, sections.wording),
-            kept=kept.messages,
+            notes=self._notes(text.write(room.less(overhead)), what, ref, sections.wording),
+            kept=tuple(sorted([*kept.messages, *standing.system_messages])),
             trimmed=kept.trimmed,
             topic=facts.occasion.topic,
             summary=view.summary.text,
@@ -57,10 +70,19 @@ class Checkpoints:
         """What the user's words can count on."""
         return budget.of_room(self._settings.user_share)
 
-    def largest(self, view: DraftView, budget: Budget, end: int) -> int:
+    def least(self, budget: Budget, facts: Facts, end: int) -> int:
+        """What a checkpoint needs for all that cannot be looked up: what binds the agent, and what it has done."""
+        sections = self.sections(facts, end)
+        for_words, standing = self._what_binds(sections, budget)
+        done = sections.effects(int(tuning.EFFECTS * budget.target)) + sections.jobs(int(tuning.JOBS * budget.target))
+        media = sum(facts.history.messages[at].sizes[slot].tokens for at, slot, _ in facts.open_media if at < end)
+        return for_words + standing.wanted + min(media, int(tuning.KEPT_MEDIA * budget.room)) + facts.count(done)
+
+    def largest(self, view: DraftView, budget: Budget, facts: Facts, end: int) -> int:
         """The user's words keep their share even beside a huge step. If that overflows, the step has to be clipped."""
-        beside_tail = int(tuning.VIEW_AFTER_FOLD * budget.room) - view.used_from(end)
-        return max(beside_tail, self.user_share(budget) + tuning.FRAME)
+        tail = view.used_from(end)
+        most = max(int(tuning.VIEW_AFTER_FOLD * budget.room) - tail, self.user_share(budget) + tuning.FRAME)
+        return max(most, min(self.least(budget, facts, end), budget.room - tail))
 
     def files_to_read(self, facts: Facts, end: int) -> list[str]:
         """The paths whose present text a checkpoint of the first `end` messages should have."""
@@ -78,8 +100,26 @@ class Checkpoints:
         """The short sections for a range of messages."""
         return Sections(Ledger(facts, end, start), self.wording(facts))
 
-    def _notes(self, text: str, ref: str, wording: Wording) -> Notes:
+    def _what_binds(self, sections: Sections, budget: Budget) -> tuple[int, StandingSections]:
+        """The tokens that the frame, the pins and the user's turns can count on, and the injected blocks."""
+        ledger, share = sections.ledger, self.user_share(budget)
+        facts, essential, others = ledger.facts, 0, 0
+        for turn in facts.dialogue.turns:
+            if turn.at < ledger.end:
+                size = facts.count(turn.words.text) + tuning.ENTRY_COST + tuning.CLOSING * bool(turn.leans_on)
+                if facts.is_essential(turn):
+                    essential += size
+                else:
+                    others += size
+        pinned = sum(facts.count(text) + tuning.ENTRY_COST for _, text in ledger.pinned)
+        standing = StandingSections(ledger, sections.wording, budget.trigger, crowded=others > share)
+        return tuning.FRAME + pinned + min(essential, budget.room // 2) + min(others, share), standing
+
+    def _notes(self, written: Written, what: markers.What, ref: str, wording: Wording) -> Notes:
         """In another role the checkpoint still needs a user message after it and, as a reply, one before it."""
+        text = markers.enclose(what, ref, written.text)
+        if written.rest is not None:
+            return ("user", text), ("tool", markers.enclose(what, ref, written.rest))
         role = cast(Role, self._settings.checkpoint_role)
         notes: list[tuple[Role, str]] = [(role, text)]
         if role == "assistant":

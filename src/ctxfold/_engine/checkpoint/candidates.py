@@ -93,7 +93,7 @@ def _of_output(action: Action, time: int, ledger: Ledger) -> Iterator[Document]:
     overview = action.readable.overview(ledger.facts.count)
     if overview and action.readable.is_large_table and (result := action.pair.result):
         ref = ledger.facts.history.messages[result.at].ref(result.slot)
-        opening = f"{markers.table(ref)} {ledger.facts.recall.how_to_query()}".rstrip()
+        opening = f"{markers.own_ref('table', ref)} {ledger.facts.recall.how_to_query()}".rstrip()
         overview = f"{opening}\n{overview}"
     if overview:
         yield Document(action, [Piece(overview, time, whole=True)], time, "reduced")

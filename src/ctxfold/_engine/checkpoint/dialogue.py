@@ -1,6 +1,6 @@
 """The section that holds the dialogue: the user's turns and the agent's words, in the order in which they were said."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..._content.quoting import quote, section
 from ..._content.words import stems
@@ -8,6 +8,7 @@ from .. import tuning
 from ..facts import Facts
 from ..facts.dialogue import Turn
 from ..facts.said import Speech
+from ..kept import Place
 from ..wording import Wording
 from .rarity import Rarity
 from .speech import SpeechChooser
@@ -15,9 +16,14 @@ from .turns import KeptTurns, TurnChooser
 
 
 class DialogueSection:
-    """First call `keep_turns`, then `keep_plans`, and then `keep_speech` as often as there is room."""
+    """First call `keep_turns`, then `keep_plans`, and then `keep_speech` as often as there is room.
 
-    def __init__(self, facts: Facts, entries: Sequence[Turn | Speech], wording: Wording) -> None:
+    `media` has the places of the user's images and documents that stay in view.
+    """
+
+    def __init__(
+        self, facts: Facts, entries: Sequence[Turn | Speech], wording: Wording, media: Collection[Place] = ()
+    ) -> None:
         self._facts, self._entries, self._wording = facts, entries, wording
         turns = [entry for entry in entries if isinstance(entry, Turn)]
         speeches = [entry for entry in entries if isinstance(entry, Speech)]
@@ -26,9 +32,11 @@ class DialogueSection:
         self._sources = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
         rarity = Rarity([*(turn.words.stems for turn in turns), *(speech.all_stems for speech in speeches)])
         self._speech = SpeechChooser(speeches, self._weights(speeches), rarity, facts.count)
-        self._turn_chooser = TurnChooser(facts, turns, wording, rarity, self._lead_in)
+        self._turn_chooser = TurnChooser(facts, turns, wording, rarity, self._lead_in, media)
         self.turns = KeptTurns({}, 0, False)
         self.text = ""
+        self.requests = ""
+        """For a provider that reviews actions: the start of the text, which has the user's turns and nothing else."""
         self.tokens = 0
 
     @property
@@ -114,6 +122,8 @@ class DialogueSection:
 
     def _write(self) -> None:
         lines: list[str] = []
+        # A reviewer must see the user's words apart. The agent's are then tied to them by numbers.
+        requests, number = [] if self._facts.is_reviewed else lines, 0
         remarks: list[str] = []
         left_out = 0
 
@@ -133,20 +143,28 @@ class DialogueSection:
                 continue
             if left_out:
                 flush()
-                lines.append(self._wording["turns_left_out"].format(count=left_out))
+                requests.append(self._wording["turns_left_out"].format(count=left_out))
                 left_out = 0
             if isinstance(entry, Speech) and entry.kind == "remark":
                 remarks.append(text)
                 continue
             flush()
-            if isinstance(entry, Turn):
+            if isinstance(entry, Speech):
+                lines += self._speech_lines(entry, text)
+            elif requests is lines:
                 lines.append(text)
             else:
-                lines += self._speech_lines(entry, text)
+                number += 1
+                lines.append(self._wording["request_number"].format(number=number))
+                requests += [lines[-1], text]
         flush()
         if lines and left_out:
-            lines.append(self._wording["turns_left_out"].format(count=left_out))
-        self.text = section(self._wording["dialogue"], lines)
+            requests.append(self._wording["turns_left_out"].format(count=left_out))
+        self.text = section(self._wording["dialogue"], requests)
+        if requests is not lines:
+            self.requests = self.text
+            if len(lines) > number:
+                self.text += "\n\n" + section(self._wording["replies"], lines)
         self.tokens = self._facts.count(self.text)
 
     def _speech_lines(self, speech: Speech, text: str) -> list[str]:

@@ -8,7 +8,6 @@ from ..._content.queries import with_filters
 from ..._content.quoting import quote, section
 from ..._content.rules import RULE_WORD
 from ..._content.shortening import fair_share, one_line, shorten
-from ..._content.standing import Sort
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger
@@ -41,30 +40,6 @@ class Sections:
     def earlier(self, limit: int) -> str:
         """Summaries and checkpoints whose steps we do not have."""
         return self._quoted("earlier", [("-", text) for text in self.ledger.earlier], limit)
-
-    def standing(self, limit: int) -> str:
-        """Instructions from the harness. As many as fit stay whole, and each of the others is named."""
-        instructions = self.ledger.standing
-        entries = {one: f"- {one.name} ({self.wording['load_again']})" for one in instructions}
-        limit -= sum(self._count(entry) + 1 for entry in entries.values())
-        too_long = []
-        for one in sorted(instructions, key=lambda one: (one.sort, -instructions.index(one))):
-            whole = f"- {one.name}:{quote(one.text)}"
-            extra = self._count(whole) - self._count(entries[one])
-            if extra <= limit and not one.was_cut:
-                entries[one] = whole
-                limit -= extra
-            else:
-                too_long.append(one)
-        # A project's rules may not be there to load, so its head and the lines that state one are better than nothing.
-        for one in too_long:
-            size = min(limit, tuning.CUT_INSTRUCTIONS)
-            if one.text and one.sort <= Sort.PROJECT and size >= tuning.SMALLEST_SECTION:
-                entries[one] += ":" + quote(shorten(one.text, size - 10, self._count, RULE_WORD))
-                limit -= size
-        return section(
-            self.wording["standing"], self._affordable(entries.values(), limit + self._cost(entries.values()))
-        )
 
     def effects(self, limit: int) -> str:
         """Each effect, with its outcome. If they do not all fit, those of tools that may only look go first."""

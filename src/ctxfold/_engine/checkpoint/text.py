@@ -17,17 +17,28 @@ from ..budget import Budget
 from ..facts import Facts
 from ..facts.dialogue import Turn
 from ..facts.said import Speech
+from ..kept import Kept
 from ..view import DraftView
 from .dialogue import DialogueSection
 from .names import names
 from .sections import Sections
+from .standing import StandingSections
 from .wanted import candidates
 from .working_set import working_set
 
 _ORDER = (
-    *("earlier", "standing", "pinned", "dialogue", "summary", "notes"),
+    *("earlier", "standing", "set_apart", "in_results", "pinned", "requests", "dialogue", "summary", "notes"),
     *("effects", "jobs", "plan", "failures", "commands", "files", "steps", "working_set", "names"),
 )
+_FROM_USER_MESSAGES = ("standing", "set_apart", "requests")
+
+
+class Written(NamedTuple):
+    """A checkpoint's text. For a provider that reviews actions, that has only what came in the user's role."""
+
+    text: str
+    rest: str | None = None
+    """All else, in that case."""
 
 
 class Room(NamedTuple):
@@ -75,29 +86,49 @@ class Text:
     settings: CheckpointSettings
     view: DraftView
     budget: Budget
-    facts: Facts
     sections: Sections
+    standing: StandingSections
+    kept: Kept
     bare: bool
-    """It has only the pins and the request being worked on."""
+    """The text has only the pins, the injected blocks and the request being worked on."""
 
-    def write(self, room: Room) -> str:
+    @property
+    def facts(self) -> Facts:
+        return self.sections.ledger.facts
+
+    def write(self, room: Room) -> Written:
         """The sections, between an opening and a closing."""
         count = self.facts.count
         slack = sum(map(count, self._frame(room, has_gaps=True))) + 4
         while True:
             page, has_gaps = self._page(room.less(slack))
-            opening, closing = self._frame(room, has_gaps)
-            text = "\n\n".join(filter(None, (opening, *map(page.sections.get, _ORDER), closing)))
+            written = self._joined(page, *self._frame(room, has_gaps))
             # Texts counted apart can come to a little more together.
-            excess = count(text) - room.most
+            excess = count(written.text) + count(written.rest or "") - room.most
             if excess <= 0 or slack > room.most:
-                return text
+                return written
             slack += max(excess, slack // 4)
+
+    def _joined(self, page: _Page, opening: str, closing: str) -> Written:
+        def joined(*texts: str | None) -> str:
+            return "\n\n".join(filter(None, texts))
+
+        if not self.facts.is_reviewed:
+            return Written(joined(opening, *map(page.sections.get, _ORDER), closing))
+        # An agent's own summary came in the user's role. What ctxfold wrote earlier may quote tool output.
+        own = _FROM_USER_MESSAGES if self.facts.history.marked else ("earlier", *_FROM_USER_MESSAGES)
+        rest = (page.sections.get(name) for name in _ORDER if name not in own)
+        return Written(joined(opening, *map(page.sections.get, own), closing), joined(*rest))
 
     def _frame(self, room: Room, has_gaps: bool) -> tuple[str, str]:
         wording, recall = self.sections.wording, self.facts.recall
         if self.bare or room.most < tuning.FULL_FRAME_FROM:
             return wording["bare"], self.settings.continuation or ""
+        opening = [wording["intro"], wording["rules_in_doubt" if has_gaps else "rules_hold"]]
+        if self.facts.is_reviewed:
+            opening.append(wording["rest_follows"])
+        if self.standing.system_messages:
+            opening.append(wording["system_follows"])
         if recall.hint:
             stored = recall.hint
         elif tool := recall.tool():
@@ -109,17 +140,20 @@ class Text:
         go_on = wording["new_turn"]
         if any(isinstance(entry, Turn) and entry.status == "in_progress" for entry in self._said):
             go_on = wording["mid_turn"]
-        rules = wording["rules_in_doubt" if has_gaps else "rules_hold"]
-        return f"{wording['intro']} {rules}", f"{stored}\n{self.settings.continuation or go_on}"
+        return " ".join(opening), f"{stored}\n{self.settings.continuation or go_on}"
 
     def _page(self, room: Room) -> tuple[_Page, bool]:
         """The sections, and whether some of the user's words are missing from them."""
-        page, dialogue = _Page(self.facts, room), DialogueSection(self.facts, self._said, self.sections.wording)
+        page = _Page(self.facts, room)
+        dialogue = DialogueSection(self.facts, self._said, self.sections.wording, self.kept.media)
         self._what_binds(page, dialogue)
         self._what_was_done(page)
         self._what_was_said(page, dialogue)
         self._what_can_be_read_again(page)
         self._use_what_is_left(page, dialogue)
+        if self.facts.is_reviewed:
+            page.put("requests", dialogue.requests)
+            page.put("dialogue", dialogue.text.removeprefix(dialogue.requests).lstrip())
         ledger = self.sections.ledger
         is_withheld = any(
             turn.at < ledger.end and not self.facts.is_recorded(turn) for turn in self.facts.dialogue.turns
@@ -128,18 +162,17 @@ class Text:
         return page, dialogue.turns.has_losses or is_withheld or was_lost
 
     def _what_binds(self, page: _Page, dialogue: DialogueSection) -> None:
-        user_share, most = self.budget.of_room(self.settings.user_share), page.room.most
+        for name, text in self.standing.sections().items():
+            page.put(name, text)
+        user_share, most = self.budget.of_room(self.settings.user_share), page.left.most
         page.put("pinned", self.sections.pinned(max(most // 2, most - user_share) - tuning.HEADING))
         dialogue.keep_turns(user_share, page.left.most - tuning.HEADING)
         page.put("dialogue", dialogue.text)
         if self.bare:
             return
-        # These may go past the allowance too, but not so far that the next compaction is due at once.
-        share = int(tuning.STANDING * min(self.budget.trigger, self.budget.ceiling or self.budget.room))
-        limit = min(share, page.left.most - 2 * tuning.HEADING, max(page.left.allowance, page.room.allowance // 2))
+        # A plan may go past the allowance too, but not so far that the next compaction is due at once.
+        share = int(tuning.APPROVED_PLAN * min(self.budget.trigger, self.budget.ceiling or self.budget.room))
         before = dialogue.tokens
-        if limit > 0:
-            page.put("standing", self.sections.standing(limit))
         limit = min(share, page.left.most - tuning.HEADING, max(page.left.allowance, page.room.allowance // 4))
         dialogue.keep_plans(limit)
         if dialogue.tokens != before:
@@ -176,6 +209,7 @@ class Text:
         """The working set and the names, neither of which repeats what the tail or another section shows."""
         facts, wording, ledger = self.facts, self.sections.wording, self.sections.ledger
         page.write("steps", self.sections.latest_steps, tuning.STEPS if ledger.files else tuning.STEPS_WITHOUT_FILES)
+        page.put("in_results", self.standing.with_more_from_results(page.left.allowance // 2))
         left = page.left.allowance
         if left <= 6 * tuning.HEADING:
             return
@@ -189,7 +223,8 @@ class Text:
         for_text = left - min(for_names, most_names) - 3 * tuning.HEADING
         spans = candidates(ledger, for_text, self.settings.recent_files)
         file_limit = self.settings.file_tokens if self.settings.recent_files else None
-        in_view = f"{page.sections['dialogue']}\n{tail}"  # The user may have pasted a file that the agent then read.
+        # The user may have pasted a file that the agent then read.
+        in_view = "\n".join([page.sections["dialogue"], page.sections["in_results"], tail])
         page.put("working_set", working_set(facts, wording, spans, in_view, for_text, file_limit))
         shown = "\n".join([*page.sections.values(), tail])
         for_names = min(page.left.allowance, most_names) - tuning.HEADING
@@ -209,7 +244,7 @@ class Text:
         elif is_worth_using() and dialogue.has_more:
             dialogue.keep_speech(page.left.allowance)
             page.put("dialogue", dialogue.text)
-        for name in ("standing", "failures", "files", "plan"):
+        for name in ("failures", "files", "plan"):
             if is_worth_using() and not self.bare:
                 page.write(name, getattr(self.sections, name), 1)
 

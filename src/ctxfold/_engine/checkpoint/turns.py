@@ -6,15 +6,17 @@ being worked on outlast all others.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ..._content.quoting import quote
 from ..._content.rules import RULE_WORD
 from ..._content.shortening import fair_share, shorten
+from ..._core import markers
 from .. import tuning
 from ..facts import Facts
 from ..facts.dialogue import Turn
+from ..kept import Place
 from ..wording import Wording
 from .rarity import Rarity
 
@@ -35,8 +37,15 @@ class TurnChooser:
     """`lead_in` gives the tokens of the words that a turn answers and cannot do without."""
 
     def __init__(
-        self, facts: Facts, turns: Sequence[Turn], wording: Wording, rarity: Rarity, lead_in: Callable[[Turn], int]
+        self,
+        facts: Facts,
+        turns: Sequence[Turn],
+        wording: Wording,
+        rarity: Rarity,
+        lead_in: Callable[[Turn], int],
+        media: Collection[Place],
     ) -> None:
+        self._media = media
         self._facts, self._turns, self._wording, self._rarity = facts, turns, wording, rarity
         self._lead_in = {turn: lead_in(turn) for turn in turns}
         self._copies: dict[Turn, int] = {}
@@ -155,8 +164,12 @@ class TurnChooser:
         if notes:
             label = wording["user_with_notes"].format(notes="; ".join(notes))
         entry = label + quote(text)
-        if words.media:
-            entry += "\n" + wording["attached"].format(what=", ".join(words.media))
+        if shown := [spot.part.name for spot in words.media if spot.place in self._media]:
+            entry += "\n" + wording["still_attached"].format(what=", ".join(shown))
+        messages = self._facts.history.messages
+        gone = (spot for spot in words.media if spot.place not in self._media)
+        if refs := [markers.own_ref(part.name, messages[at].ref(slot)) for at, slot, part in gone]:
+            entry += "\n" + wording["attached"].format(what=" ".join(refs))
         self._entries[turn] = entry
         self._costs[turn] = self._facts.count(entry) + 1 + self._lead_in[turn]
 

@@ -10,11 +10,13 @@ from itertools import chain
 from math import log
 from typing import NamedTuple
 
+from ..._content.actions import Action
 from ..._content.calls import Call
 from ..._content.outdated import outdated
 from ..._content.redact import redacted
+from ..._content.standing import Standing, still_standing
 from ..._content.todo import Item, TodoList
-from ..._core.history import History, Step
+from ..._core.history import History, Spot, Step
 from ..._settings.groups import ContentSettings
 from .. import tuning
 from ..terms import Terms
@@ -38,7 +40,7 @@ class Facts:
     def __init__(self, history: History, terms: Terms) -> None:
         self.history = history
         self.count, self.ranker = terms.count, terms.fact_cache.ranker
-        self.occasion, self.recall = terms.occasion, terms.recall
+        self.occasion, self.recall, self.is_reviewed = terms.occasion, terms.recall, terms.is_reviewed
         self._settings: ContentSettings = terms.config
         self._cache, self._pinned, self._files = terms.fact_cache, terms.pinned, terms.files
 
@@ -51,6 +53,11 @@ class Facts:
         """Those of every step."""
         return [self.of(step) for step in self.history.steps]
 
+    def action_of(self, result: Spot) -> Action | None:
+        """The call that a part answers, if it answers one."""
+        actions = self.of(self.history.step_at(result.at)).actions
+        return next((action for action in actions if action.pair.result == result), None)
+
     @cached_property
     def deeds(self) -> list[Deed]:
         """Every call that a checkpoint may tell of, with its final result."""
@@ -61,6 +68,19 @@ class Facts:
         """The snapshots and records that later ones have replaced."""
         return outdated([action for step in self.steps for action in step.actions])
 
+    @cached_property
+    def standing(self) -> dict[Standing, int]:
+        """What a harness has injected, or may have, as far as it still stands. See `still_standing`."""
+        blocks = [block for step in self.steps for block in step.standing]
+        for words in sorted(self.dialogue.set_apart, key=lambda words: (words.at, words.text)):
+            blocks.append(self.of(self.history.step_at(words.at)).unattributed(words.at, words.text))
+        return still_standing(sorted(blocks, key=lambda block: (block.at, block.slot)))
+
+    def standing_in(self, result: Spot) -> list[Standing]:
+        """The blocks in a result that still stand."""
+        blocks = self.of(self.history.step_at(result.at)).standing
+        return [block for block in blocks if (block.at, block.slot) == result.place and block in self.standing]
+
     def protected(self, at: int) -> bool:
         """Whether the user wants this message kept word for word."""
         return self._settings.roles.get(self.history.messages[at].role) == "keep" or self._pinned(at)
@@ -69,6 +89,14 @@ class Facts:
     def system_policy(self) -> str:
         """What becomes of system messages in mid-conversation: keep, fold or drop."""
         return self._settings.roles.get("system", "fold")
+
+    def is_shown(self, block: Standing) -> bool:
+        """Whether a checkpoint is to see to a block. A pinned one is shown with its message."""
+        if block.source == "system":
+            return self.system_policy == "fold"
+        if block.source == "unknown" and self._settings.roles.get("user") == "drop":
+            return False
+        return not self.protected(block.at)
 
     @property
     def has_own_reducers(self) -> bool:
@@ -99,13 +127,19 @@ class Facts:
     @cached_property
     def dialogue(self) -> Dialogue:
         """All that the user and the agent have said."""
-        return Dialogue(self.steps)
+        return Dialogue(self.steps, self.protected)
 
     def is_essential(self, turn: Turn) -> bool:
         """Whether a turn is being worked on, or is pinned."""
         return (
             turn.status == "in_progress" or turn.is_resumed or (turn.words.way == "message" and self.protected(turn.at))
         )
+
+    @cached_property
+    def open_media(self) -> list[Spot]:
+        """The images and documents of the requests that are being worked on, oldest first."""
+        turns = [turn for turn in self.dialogue.turns if turn.status == "in_progress" or turn.is_resumed]
+        return [spot for turn in turns for spot in turn.words.media]
 
     def is_recorded(self, turn: Turn) -> bool:
         """Whether a checkpoint may quote a turn. The role policy cannot drop an essential one."""

@@ -1,7 +1,7 @@
 """The dialogue: what the user and the agent said, in order, and what came of each of the user's turns."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
@@ -52,9 +52,11 @@ class Turn:
 
 
 class Dialogue:
-    """That of some steps."""
+    """What was said in some steps. Everything in a pinned message counts as the user's."""
 
-    def __init__(self, steps: Sequence[StepFacts]) -> None:
+    def __init__(self, steps: Sequence[StepFacts], is_pinned: Callable[[int], bool]) -> None:
+        self.set_apart = {words for words in _set_apart(steps) if not is_pinned(words.at)}
+        """The blocks in user messages that are no turns, since a harness may have added them."""
         self.entries: list[Turn | Speech] = []
         self.turns: list[Turn] = []
         self._open: list[Turn] = []  # The turns that have had no answer, oldest first.
@@ -107,6 +109,8 @@ class Dialogue:
         elif step.is_answer:
             self._answered()
         for said in step.said:
+            if said in self.set_apart:
+                continue
             if isinstance(said, UserWords):
                 self._add_turn(said, is_read_back=step.read_back is not None and said in step.read_back.said)
                 continue
@@ -162,6 +166,31 @@ class Dialogue:
             if aside not in self._latest:
                 aside.status = "interrupted"
         self._open = [turn for turn in self._open if turn.status == "in_progress"]
+
+
+def _set_apart(steps: Sequence[StepFacts]) -> Iterator[UserWords]:
+    """The blocks in unknown tags that come beside the user's own words, or in the middle of the agent's work.
+
+    Any other such block is all that there is of a request. So it is the user's, and so are later ones in its tag.
+    """
+    users_tags = {""}
+    for words, follows_calls in _between_replies(steps):
+        if follows_calls or any(one.tag in users_tags for one in words):
+            yield from (one for one in words if one.tag not in users_tags)
+        elif words:
+            users_tags.add(words[-1].tag)
+
+
+def _between_replies(steps: Sequence[StepFacts]) -> Iterator[tuple[list[UserWords], bool]]:
+    """The words in each run of user messages, and whether the reply before that run made calls."""
+    words: list[UserWords] = []
+    follows_calls = False
+    for step in steps:
+        if step.is_reply:
+            yield words, follows_calls
+            words, follows_calls = [], step.has_calls
+        words += [said for said in step.said if isinstance(said, UserWords) and said.way == "message"]
+    yield words, follows_calls
 
 
 def _is_aside(turn: Turn, job: Turn) -> bool:

@@ -50,16 +50,9 @@ class Ledger:
 
     @cached_property
     def standing(self) -> list[Standing]:
-        """The instructions that still stand, in the order in which they came. A later step may have replaced one."""
-        newest: dict[str, tuple[int, Standing]] = {}
-        for step in self.facts.steps:
-            for instruction in step.standing:
-                if instruction.repeats and instruction.name in newest:
-                    continue
-                newest.pop(instruction.name, None)
-                if not instruction.ends:
-                    newest[instruction.name] = step.start, instruction
-        return [instruction for at, instruction in newest.values() if self.start <= at < self.end]
+        """The injected blocks that still stand, in the order in which they came. A later step may have replaced one."""
+        facts = self.facts
+        return [block for block in facts.standing if self.start <= block.at < self.end and facts.is_shown(block)]
 
     @cached_property
     def effects(self) -> list[Action]:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple, get_args
 
-from ..._content.speakers import Passage
-from ..._content.standing import Sort, Standing, standing_in
+from ..._content.standing import Source, Standing, from_harness
 from .. import wording
 from .said import Speech, SpeechKind, UserWords
 
@@ -20,6 +19,8 @@ _RELEASED = {
 }
 _LISTS = ("effects", "jobs", "commands", "failures", "files", "plan")
 _TEXTS = ("earlier", "summary", "notes")
+_SOURCES: dict[str, Source] = {"standing": "harness", "set_apart": "unknown", "in_results": "result"}
+_SKILL = re.compile(r"- (the skill [^:(\n]*?)(?::| \(|$)")
 _USER = re.compile(r"(?:User|用户)(?: ?[(（](.*)[)）])?[:：]")
 _GAP = re.compile(r"\(\d+ left out\)|（略去 \d+ 条）")
 _FENCE = re.compile("`{3,}")
@@ -41,6 +42,8 @@ class ReadBack:
     has_gaps: bool = False
     """It had left some of the user's turns out."""
     standing: list[Standing] = field(default_factory=list)
+    lacks: set[str] = field(default_factory=set)
+    """The sections of injected text from which it had left something out without naming it."""
     pinned: list[tuple[str, str]] = field(default_factory=list)
     """Each text, after the key of its label."""
     earlier: list[str] = field(default_factory=list)
@@ -57,8 +60,10 @@ def read_back(text: str, at: int) -> ReadBack:
             section = _keys().get(label[3:], "")
         elif section in _LISTS and label.startswith("- "):
             found.lists.setdefault(section, []).append(whole)
-        elif section == "standing" and label.startswith("-"):
-            found.standing.append(_standing(label.strip("-: "), quoted))
+        elif section in _SOURCES and label.startswith("-"):
+            found.standing.append(_standing(_Entry(label, quoted, whole), _SOURCES[section], at))
+        elif section in _SOURCES and key == "others_left_out":
+            found.lacks.add(section)
         elif section == "dialogue" and _GAP.fullmatch(label):
             found.has_gaps = True
         elif not section and any(wording.load(language)["rules_in_doubt"] in label for language in wording.LANGUAGES):
@@ -91,24 +96,13 @@ def _add_turn(found: ReadBack, at: int, text: str, notes: set[str | None]) -> No
         found.interrupted.append(words)
 
 
-def _standing(label: str, text: str | None) -> Standing:
-    # The first release gave no names, and a later instruction can replace this one only by its name.
-    if not label and (known := standing_in(Passage("standing", text or ""))):
-        return known
-    name, was_cut = label, False
-    for language in wording.LANGUAGES:
-        name, notice, _ = name.partition(f" ({wording.load(language)['load_again']})")
-        was_cut |= bool(notice)
-    sort = Sort.PROJECT
-    if name.endswith(" mode"):
-        sort = Sort.MODE
-    elif name.startswith("the skill "):
-        sort = Sort.SKILL
-    elif name.startswith("the environment"):
-        sort = Sort.ENVIRONMENT
-    elif name == "the list of skills":
-        sort = Sort.SKILL_LIST
-    return Standing(sort, name, text or "", was_cut=was_cut)
+def _standing(entry: _Entry, source: Source, at: int) -> Standing:
+    """The entry stays as it was written. A later block can still replace it, or end its mode."""
+    known = from_harness(entry.quoted or "", at, 0)
+    block = replace(known, source=source, ends_mode=False, entry=entry.whole)
+    if skill := _SKILL.match(entry.label):
+        return replace(block, name=skill[1], source="loaded" if source == "result" else source)
+    return block if source == "harness" else replace(block, name="")
 
 
 def _entries(text: str) -> Iterator[_Entry]:

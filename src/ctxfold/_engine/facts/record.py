@@ -144,9 +144,9 @@ def _started(step: StepFacts) -> list[Job]:
 
 def _notices(step: StepFacts) -> Iterator[str]:
     """What the harness said in a step: as the user, as the system, or at the end of a result."""
-    yield from (passage.text for _, passage in step.passages if passage.speaker == "injected")
+    yield from (passage.text for _, passage in step.passages if passage.speaker not in ("typed", "earlier"))
     yield from (part.text for message in step.messages if message.role == "system" for part in message.parts)
-    yield from (action.trailer for action in step.actions if action.trailer)
+    yield from (block for action in step.actions for block in action.added_blocks)
 
 
 def _ends(step: StepFacts, id: str, running: dict[str, Job]) -> bool:

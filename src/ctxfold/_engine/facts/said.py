@@ -8,6 +8,7 @@ from typing import Literal
 from ..._content import rules
 from ..._content.prose import Fragment, pieces_of, urls_in
 from ..._content.words import stems
+from ..._core.history import Spot
 
 _TIME = re.compile(
     r"\d{1,4}[-/:.年月]\d{1,2}[\w:.+/-]*"
@@ -27,7 +28,10 @@ class UserWords:
     text: str
     way: Literal["message", "answering", "refusing"] = "message"
     """How it came: as a message, or in the result of a call."""
-    media: tuple[str, ...] = ()
+    media: tuple[Spot, ...] = ()
+    """The images and documents that came with the words."""
+    tag: str = ""
+    """If the words are a block in a tag that no harness is known to use, its name."""
     was_cut: bool = False
     """It was read back from a checkpoint that had shortened it."""
 

@@ -6,6 +6,7 @@ Redaction and the role policy are applied here, so no part of a checkpoint has t
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import log
 from typing import NamedTuple
@@ -13,13 +14,15 @@ from weakref import WeakKeyDictionary
 
 from ..._content import code_mode, jobs, speakers, standing, todo, tools
 from ..._content.actions import Action
+from ..._content.calls import unwrapped
 from ..._content.names import names_in
 from ..._content.prose import urls_in
 from ..._content.redact import redacted
+from ..._content.set_apart import tag_around
 from ..._content.speakers import Passage, passages
 from ..._content.standing import Standing
 from ..._core import markers
-from ..._core.history import History, Kind, Message, Role, Step
+from ..._core.history import History, Kind, Message, Role, Spot, Step
 from ..._core.ranker import Features, Ranker
 from ..._settings.groups import ContentSettings
 from .read_back import ReadBack, read_back
@@ -88,7 +91,7 @@ class StepFacts:
                 elif part.kind is Kind.SUMMARY or (part.kind is Kind.TEXT and markers.holds_checkpoint(part)):
                     found.append((at, Passage("earlier", part.text)))
         if found and self._awaited_skill and found[0][1].speaker == "typed" and "\n" in found[0][1].text:
-            found[0] = found[0][0], Passage("injected", found[0][1].text)
+            found[0] = found[0][0], Passage("standing", found[0][1].text)
         return found
 
     @cached_property
@@ -96,7 +99,7 @@ class StepFacts:
         """The skill that the agent has just loaded, if the harness sends its text next, as if the user had typed it."""
         for call, result in self._pairs if self.is_reply else self._pairs_before:
             if result and tools.is_among(call.part.name, "loads_skill"):
-                return standing.announced_skill(result.part.text)
+                return standing.announced_skill(unwrapped(result.part.text))
         return None
 
     @cached_property
@@ -134,19 +137,41 @@ class StepFacts:
 
     @cached_property
     def standing(self) -> list[Standing]:
-        """The instructions in it that stay true, and the ends of modes."""
+        """What a harness has injected into it, or may have, apart from what is known to be passing."""
         found = list(self.read_back.standing) if self.read_back else []
+        loaded = list(filter(None, map(standing.loaded_by, self.recorded_actions)))
+        found += loaded
+        for action in [] if self._drops("tool") else self.actions:
+            found += self._at_end_of_result(action, loaded)
         command = next(filter(None, map(speakers.command_in, _passages_of(self._before))), self._awaited_skill)
-        for _, passage in self.passages:
-            if passage.speaker in ("typed", "earlier"):
-                continue
+        for at, passage in self.passages:
             command = speakers.command_in(passage) or command
-            if instruction := standing.standing_in(passage):
-                found.append(instruction)
-            elif command and not passage.text.startswith(("<", "[")):
-                found.append(standing.skill_named(command.lstrip("/"), passage.text))
-        found += filter(None, map(standing.standing_in_result, self.recorded_actions))
-        return [instruction._replace(text=redacted(instruction.text, self._settings)) for instruction in found]
+            if passage.speaker == "standing":
+                found.append(standing.from_harness(passage.text, at, self._slot_of(at, passage.text), command))
+            elif passage.speaker == "unknown":
+                found.append(self.unattributed(at, passage.text))
+        for at, message in enumerate(self.messages, self.start):
+            if message.role == "system" and not message.marked:
+                texts = [part.text for part in message.parts if part.kind is Kind.TEXT and not part.expires]
+                found.append(Standing("\n\n".join(texts), "system", at, 0))
+        return found
+
+    def unattributed(self, at: int, text: str) -> Standing:
+        """A text in one of its user messages that may be the user's or the harness's."""
+        return Standing(text, "unknown", at, self._slot_of(at, text))
+
+    def _slot_of(self, at: int, text: str) -> int:
+        parts = self.messages[at - self.start].parts
+        return next((slot for slot, part in enumerate(parts) if text in part.text), 0)
+
+    def _at_end_of_result(self, action: Action, loaded: list[Standing]) -> Iterator[Standing]:
+        """The blocks after a tool's output, without those that only wrap the output or the user's answer."""
+        for block in action.added_blocks:
+            users_words = filter(None, [action.refusal, *(answer.words for answer in action.answers)])
+            wraps_answer = not speakers.HARNESS_TAG.match(block) and any(words in block for words in users_words)
+            is_output = any(block in one.text for one in loaded) or (action.says_unchanged and block in action.output)
+            if action.pair.result and not (wraps_answer or is_output or speakers.is_passing(block)):
+                yield standing.from_end_of_result(redacted(block, self._settings), action, *action.pair.result.place)
 
     @cached_property
     def said(self) -> list[UserWords | Speech]:
@@ -157,14 +182,35 @@ class StepFacts:
         for action in self.calls:
             found += self._said_in(action)
         for at, message in enumerate(self.messages, self.start):
-            inside = [passage for place, passage in self.passages if place == at]
-            for passage in inside:
-                if passage.speaker == "injected" and "notification>" in passage.text[:30] and not self._drops("tool"):
-                    reports = jobs.reports_in_notice(passage.text)
-                    found += [Speech(at, redacted(report, self._settings), "report") for report in reports]
-            if text := speakers.words_of_user(inside):
-                media = tuple(sorted({part.name for part in message.parts if part.kind is Kind.MEDIA}))
-                found.append(UserWords(at, text, media=media))
+            if message.role == "user":
+                inside = [passage for place, passage in self.passages if place == at]
+                found += self._reports_in(at, inside)
+                found += self._users_words(at, inside)
+        return found
+
+    def _reports_in(self, at: int, inside: list[Passage]) -> list[Speech]:
+        if self._drops("tool"):
+            return []
+        reports = []
+        for passage in inside:
+            if passage.speaker == "report":
+                reports.append(passage.text)
+            elif speakers.is_notification(passage):
+                reports += jobs.reports_in_notice(passage.text)
+        return [Speech(at, redacted(report, self._settings), "report") for report in reports]
+
+    def _users_words(self, at: int, inside: list[Passage]) -> list[UserWords]:
+        """A block in a tag is an entry of its own, since only the whole dialogue shows whether it is the user's."""
+        tags = {passage: tag_around(passage.text) for passage in inside if passage.speaker == "typed"}
+        found = [UserWords(at, passage.text, tag=tag) for passage, tag in tags.items() if tag]
+        parts = self.messages[at - self.start].parts
+        media = tuple(Spot(at, slot, part) for slot, part in enumerate(parts) if part.kind is Kind.MEDIA)
+        if text := speakers.words_of_user([passage for passage in inside if not tags.get(passage)]):
+            found.append(UserWords(at, text, media=media))
+        elif found:
+            found[-1] = replace(found[-1], media=media)
+        elif media and not (self._pairs or self._pairs_before or self.read_back):  # After a call it is the tool's.
+            found.append(UserWords(at, "", media=media))
         return found
 
     @property

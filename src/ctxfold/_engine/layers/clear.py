@@ -59,7 +59,7 @@ class Clear:
         """Stub what lies before the tail, least missed first."""
         excess, edits = view.used - budget.target, []
         if excess > 0:
-            for rank, spot, action in _candidates(view, facts, self._tail.start(view, budget, facts)):
+            for rank, spot, action in _candidates(view, budget, facts, self._tail.start(view, budget, facts)):
                 if excess > 0 and self._spares_records and rank > _Rank.OUTPUT:
                     break
                 # No fold will follow now, and a compaction should leave no old state of a page behind.
@@ -123,7 +123,9 @@ def _may_clear(spot: Spot, view: DraftView, facts: Facts) -> bool:
     edit = view.edit_of(spot)
     if spot.part.rigid or (isinstance(edit, Replace) and not edit.keeps_media):
         return False
-    return view.size_of(spot).tokens > tuning.WORTH_CLEARING and not facts.protected(spot.at)
+    if view.size_of(spot).tokens <= tuning.WORTH_CLEARING or facts.protected(spot.at):
+        return False
+    return not any(block.source == "loaded" for block in facts.standing_in(spot))
 
 
 def _without_arguments(view: DraftView, facts: Facts, action: Action) -> Replace:
@@ -138,9 +140,11 @@ def _without_arguments(view: DraftView, facts: Facts, action: Action) -> Replace
     return Replace(at=call.at, slot=call.slot, text=well_formed(readable(arguments)))
 
 
-def _candidates(view: DraftView, facts: Facts, end: int) -> list[_Candidate]:
+def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> list[_Candidate]:
     """The results and media before `end`, in the order in which they should go."""
-    found = [_Candidate(_Rank.OUTPUT, spot) for spot in view.spots(view.start, end) if spot.part.kind is Kind.MEDIA]
+    media = (spot for spot in view.spots(view.start, end) if spot.part.kind is Kind.MEDIA)
+    in_use = {spot.place for spot in facts.open_media if view.size_of(spot).tokens <= tuning.KEPT_MEDIA * budget.room}
+    found = [_Candidate(_Rank.OUTPUT, spot) for spot in media if spot.place not in in_use]
     wanted = _wanted(view, facts)
     # Going backwards, these hold what later results show in full.
     later_texts: set[str] = set()

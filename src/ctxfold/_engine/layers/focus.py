@@ -106,6 +106,7 @@ def _dispensable(steps: Sequence[Step], facts: Facts) -> Iterator[Step]:
             messages[at].typed or messages[at].resets or messages[at].role == "system" or facts.protected(at)
             for at in range(step.start, step.end)
         )
-        binds = any(action.binds for action in facts.of(step).actions) or facts.of(step).standing
+        binds = any(action.binds for action in facts.of(step).actions)
+        binds |= any(block in facts.standing or block.ends_mode for block in facts.of(step).standing)
         if step.pairs and not (is_tied or must_stay or binds):
             yield step

@@ -26,7 +26,7 @@ class Fold:
         if not end or (end == view.start and not facts.occasion.forced):
             return nothing("no steps before the tail")
         tail = self._tail.charged(view.used_from(end), budget, facts)
-        most = self._checkpoints.largest(view, budget, end)
+        most = self._checkpoints.largest(view, budget, facts, end)
         edit = self._checkpoints.fold(view, budget, facts, end, Room(min(most, budget.target - tail), most))
         if not is_gain(edit, view, budget, facts):
             return nothing("a checkpoint would be no smaller than the steps")

@@ -1,47 +1,85 @@
 """The guard layer: clips a result that is too large as it first arrives, which costs no cache."""
 
+from ..._content.calls import is_recall
+from ..._content.reducers.origin import origin_of
 from ..._core.history import Kind, Spot
 from ..._core.report import pluralize
 from ..._settings.groups import LayerSettings
 from .. import tuning
 from ..budget import Budget
+from ..checkpoint import Checkpoints
 from ..facts import Facts
 from ..stand_ins import clip, with_problems
+from ..tail import cuts
 from ..view import DraftView
 from . import Phase, Proposal, nothing
 
 
 class Guard:
-    """Clips each result whose text is above `max_result`. One that the model has answered waits for a compaction."""
+    """Clips each result whose text is above `max_result`. One that the model has answered waits for a compaction.
+
+    An agent that is given part of what it asked for asks for the rest at once. So an answer of `recall` arrives whole
+    if it can fit, and with `spares_files` so does a file or a skill.
+    """
 
     name = "guard"
     phase = Phase.ARRIVAL | Phase.COMPACTION
 
-    def __init__(self, settings: LayerSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: LayerSettings, checkpoints: Checkpoints, spares_files: bool) -> None:
+        self._settings, self._checkpoints, self._spares_files = settings, checkpoints, spares_files
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
-        messages, first = view.history.messages, view.reset or view.start
-        if not budget.compacting:
-            replies = (at for at in reversed(range(first, view.length)) if messages[at].role == "assistant")
-            first = next(replies, first)
+        messages, start = view.history.messages, view.reset or view.start
+        replies = (at for at in reversed(range(start, view.length)) if messages[at].role == "assistant")
+        first_new = next(replies, start)
         limit = max(tuning.SHORTEST_CLIP, budget.of_room(self._settings.max_result))
-        clips = []
-        for at in range(first, view.length):
+        too_large = []
+        for at in range(start if budget.compacting else first_new, view.length):
             if messages[at].size.tokens <= limit or facts.protected(at):
                 continue
             for spot in view.spots(at, at + 1):
                 is_too_large = view.size_of(spot).tokens - spot.part.extra_tokens > limit
                 if is_too_large and _is_output(spot, facts) and (budget.compacting or not view.edit_of(spot)):
-                    clips.append(clip(view, facts, spot, limit, head_only=self._settings.clip == "head"))
+                    too_large.append(spot)
+        spared = self._spared([spot for spot in too_large if spot.at >= first_new], limit, view, budget, facts)
+        head_only = self._settings.clip == "head"
+        clips = [clip(view, facts, spot, limit, head_only) for spot in too_large if spot.place not in spared]
         if not clips:
-            return nothing(f"no new result is above {limit:,} tokens")
+            return nothing(f"no new result needs clipping to {limit:,} tokens")
         return Proposal([one.edit for one in clips], with_problems(f"clipped {pluralize(len(clips), 'result')}", clips))
+
+    def _spared(
+        self, results: list[Spot], limit: int, view: DraftView, budget: Budget, facts: Facts
+    ) -> set[tuple[int, int]]:
+        """The places of the new results that stay whole, the smallest first. Older steps give way to them."""
+        excess = {spot.place: view.size_of(spot).tokens - spot.part.extra_tokens - limit for spot in results}
+        wanted = [spot.place for spot in results if not view.edit_of(spot) and self._was_asked_for(spot, facts)]
+        if not wanted:
+            return set()
+        newest = max(cuts(view), default=view.start)
+        before = min(view.used - view.used_from(newest), self._checkpoints.least(budget, facts, newest))
+        left = budget.room - before - view.used_from(newest) + sum(excess.values())
+        spared = set()
+        for place in sorted(wanted, key=excess.__getitem__):
+            left -= excess[place]
+            if left >= 0:
+                spared.add(place)
+        return spared
+
+    def _was_asked_for(self, result: Spot, facts: Facts) -> bool:
+        action = facts.action_of(result)
+        if action is None or action.reducer:
+            return False
+        if is_recall(action.pair.call.part):
+            return True
+        is_file = action.kind != "write" and origin_of(action) in ("source", "data")
+        is_skill = any(block.source == "loaded" for block in facts.standing_in(result))
+        return self._spares_files and (is_file or is_skill)
 
 
 def _is_output(spot: Spot, facts: Facts) -> bool:
     """Whether a program wrote this part, and other text can stand in for it."""
-    part, actions = spot.part, facts.of(facts.history.step_at(spot.at)).actions
-    if any(action.pair.result == spot and (action.answers or action.refusal) for action in actions):
+    part, action = spot.part, facts.action_of(spot)
+    if part.rigid or (action and (action.answers or action.refusal)):
         return False
-    return not part.rigid and (part.kind is Kind.RESULT or (part.kind is Kind.TEXT and part.speaker == "injected"))
+    return part.kind is Kind.RESULT or (part.kind is Kind.TEXT and part.speaker in ("passing", "report"))

@@ -43,7 +43,7 @@ class Recall:
         text = RecalledText(view.history, turn.at, self._checkpoints.wording(facts))
         passages = self._choose(view, turn, self._most(view, budget), text, facts)
         if passages:
-            edit = _edit(view, turn.at, passages, text)
+            edit = replace(_edit(view, turn.at, passages, text), role="tool" if facts.is_reviewed else "user")
             if not budget.compacting or budget.fits(view.apply([edit])):
                 return Proposal([edit], f"recalled {pluralize(len(passages), 'passage')}")
         # Another search might find something else, and a retry must get the same view.

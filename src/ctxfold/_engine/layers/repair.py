@@ -23,6 +23,8 @@ class Repair:
             # A step that has grown since it was mended, because a late result came after all, is mended anew.
             if (step.broken or step.start in mended_until) and mended_until.get(step.start) != step.end:
                 edits.append(Mend(at=step.start, end=step.end))
+        if facts.is_reviewed:
+            edits += _without_orphans(view)
         if facts.occasion.refused_thinking:
             if omitted := view.without_thinking(view.start):
                 return Proposal([*edits, *omitted], "left out the thinking that the provider refused")
@@ -31,6 +33,16 @@ class Repair:
         if not edits:
             return nothing("no newly broken pairs")
         return Proposal(edits, f"mended {pluralize(len(edits), 'broken step')}")
+
+
+def _without_orphans(view: DraftView) -> list[Edit]:
+    """A repair turns an orphan into text in the user's role, which a reviewer would take for the user's."""
+    edits: list[Edit] = []
+    for spot in (orphan for step in view.steps for orphan in step.orphans):
+        marker = markers.mark("cleared", view.history.messages[spot.at].ref(spot.slot), spot.part.id)
+        if view.text_of(spot) != (text := f"{marker} Its text is left out."):
+            edits.append(Replace(at=spot.at, slot=spot.slot, text=text))
+    return edits
 
 
 def _without_compactions(view: DraftView) -> list[Edit]:

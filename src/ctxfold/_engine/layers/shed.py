@@ -11,7 +11,7 @@ from . import Phase, Proposal, nothing
 
 
 class Shed:
-    """Stubs the oldest media, in the tail too."""
+    """Stubs the oldest media, in the tail too. Those of the request in progress go last."""
 
     name = "shed"
     phase = Phase.LAST_RESORT
@@ -20,13 +20,12 @@ class Shed:
         if not budget.too_heavy(view):
             return nothing("within the limits on bytes and images")
         _, bytes, images = budget.whole_size(view)
+        media = [spot for spot in view.spots(view.start) if _has_media(spot.part)]
         edits = []
-        for spot in view.spots(view.start):
-            if not _has_media(spot.part):
-                continue
+        for spot in sorted(media, key=lambda spot: spot in facts.open_media):
             share = tuning.SHED_TO
-            # The newest step's media have not been seen yet, so they go only if they must.
-            if spot.at >= view.steps[-1].start:
+            # The newest step's media have not been seen yet, so they too go only if they must.
+            if spot.at >= view.steps[-1].start or spot in facts.open_media:
                 share = 1
             size = view.size_of(spot)
             saves_bytes = bytes > share * budget.max_bytes and size.bytes > len(spot.part.text) + tuning.STUB_BYTES

@@ -35,7 +35,7 @@ class Snip:
         if end <= view.start:
             return nothing("no steps need to go")
 
-        most = self._checkpoints.largest(view, budget, end)
+        most = self._checkpoints.largest(view, budget, facts, end)
         if self._keeps_checkpoint and view.fold and is_checkpoint(view.fold):
             present_size = view.used - view.used_from(view.start)
             edit = self._checkpoints.fold(view, budget, facts, end, Room(present_size, most))

@@ -65,7 +65,8 @@ class Squeeze:
         newest = max(cuts(view), default=view.start)
         room, aim = budget.room, int(tuning.SQUEEZE_TO * budget.room)
         newest_size, user_share = view.used_from(newest), self._checkpoints.user_share(budget)
-        half = max(user_share, room // 2)
+        least = self._checkpoints.least(budget, facts, newest)
+        half = max(user_share, room // 2, min(least, int(tuning.LONGEST_TAIL * room)))
 
         def folding(allowance: int, most: int) -> list[Edit]:
             """Fold all but the newest step, if that is a gain."""
@@ -79,8 +80,9 @@ class Squeeze:
             clips = self._clips(view.apply(edits), facts, newest, size, everything)
             return [*edits, *(one.edit for one in clips)], with_problems(measure, clips)
 
-        if room - newest_size >= 1.5 * user_share:
-            yield folding(min(budget.target, aim - newest_size), room - newest_size), "folded all but the newest step"
+        if room - newest_size >= min(least, 1.5 * user_share):
+            allowance = min(budget.target, max(least, aim - newest_size), room - newest_size)
+            yield folding(allowance, room - newest_size), "folded all but the newest step"
         words_only = folding(0, half)
         yield words_only, "kept only the user's words and the newest step"
         yield clipping(folding(user_share, half), aim, "clipped the newest results", everything=False)
@@ -106,7 +108,7 @@ class Squeeze:
             if spot.part.kind is not Kind.MEDIA and for_text >= tuning.SQUEEZED_PART:
                 clips.append(clip(view, facts, spot, for_text, head_only=self._settings.clip == "head"))
             elif spot.part.kind is not Kind.TEXT:
-                clips.append(Clip(stub(view, facts, spot)))
+                clips.append(Clip(stub(view, facts, spot, keeps_blocks=False)))
         return clips
 
 
