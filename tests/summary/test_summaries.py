@@ -233,7 +233,7 @@ def test_nothing_is_paid_for_where_no_summary_could_fit():
 
 def test_the_report_says_when_a_summary_was_crowded_out():
     messages = history(steps=20).say("Done.").user(lines(195)).messages
-    view = compact(good, messages, budget=count_tokens(messages[-1:]) + 150)
+    view = compact(good, messages, budget=count_tokens(messages[-1:]) + 240)
     assert lines(195) in shown(view) and GIST not in shown(view) and view.report.summary.calls
     assert (view.report.summary.source, view.report.summary.problems) == ("ledger", ("no room was left for it",))
 
