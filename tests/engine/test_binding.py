@@ -262,7 +262,7 @@ def test_a_skill_that_cannot_stay_is_named_and_a_small_one_stays():
         ("Plan mode is active. Make no edits.", "## Exited Plan Mode\nYou can now make edits."),
         ("Plan mode ACTIVE - you are in a READ-ONLY phase.", "Your operational mode has changed from plan to build."),
         ("当前处于计划模式，不得修改文件。", "已退出计划模式。"),
-        ("Review mode is on. Editing is disabled in this mode.", "Review mode is now off."),
+        ("Plan mode is on. Editing is disabled in this mode.", "Plan mode is now off."),
     ],
 )
 def test_a_mode_stands_until_it_ends(start, end):

@@ -25,7 +25,12 @@ def has(view, text):
 @pytest.mark.parametrize("size", [350, 600, 760])
 @pytest.mark.parametrize(
     "call",
-    [("Read", {"file_path": "src/pump.py"}), ("bash", {"command": "cat beds.csv"}), ("skill", {"name": "watering"})],
+    [
+        ("Read", {"file_path": "src/pump.py"}),
+        ("bash", {"command": "cat beds.csv"}),
+        ("skill", {"name": "watering"}),
+        ("mcp__fs__read_multiple_files", {"paths": ["a.py", "b.py"]}),
+    ],
     ids=lambda call: call[0],
 )
 def test_a_file_arrives_whole_and_older_steps_give_way(call, size):
@@ -81,6 +86,14 @@ def test_the_image_of_the_request_in_progress_stays(dialect, layers):
     view = play(script, compactor)
     assert text_of(view.messages).count(MOCK_UP) == 1 and "no longer shown" not in text_of(view.messages)
     assert compactor.restore(view.messages, format=dialect.name) == script.messages
+
+
+def test_it_stays_when_the_originals_are_gone(dialect):
+    script = Script(dialect).user("Make the page look like this.", MOCK_UP)
+    for _ in range(3):
+        view = Compactor(budget=8000).compact(script.work(5, size=60).messages, format=dialect.name)
+        script.messages = list(view.messages)
+        assert text_of(view.messages).count(MOCK_UP) == 1
 
 
 def test_it_stays_before_the_system_messages_that_outlive_the_fold():

@@ -13,13 +13,14 @@ _RULED_LINE = r"(?:---|<<<) ?\w[^\n]{0,300}(?:---|>>>)"
 _OPENS_RULED = re.compile(_RULED_LINE + r"\n")
 _RULED_OPENING, _RULED_CLOSING = re.compile(rf"\n\n(?={_RULED_LINE}\n)"), re.compile(rf"\n{_RULED_LINE}\Z")
 _LONGEST_CLOSING = 400  # Characters.
+_MOST_ALIKE = 2  # More elements of one unknown name are the rows of some data.
 _MOST_BLOCKS, _DEEPEST = 40, 8  # Past these a text is a document in markup, and a search of it could take long.
 
 
 def tag_around(text: str) -> str:
     """The name of the last element of a text that consists of nothing but elements, or else nothing."""
     text = text.strip()
-    elements = _last_elements(text) if text.startswith("<") else []
+    elements = _last_elements(text, len(text)) if text.startswith("<") else []
     if elements and elements[-1][0] == 0:
         return elements[0][2]
     return ""
@@ -27,15 +28,24 @@ def tag_around(text: str) -> str:
 
 def blocks_at_end(result: str) -> list[str]:
     """The blocks that follow a tool's own output, in order."""
-    if not result[-_LONGEST_CLOSING:].rstrip().endswith((">", "---")):
+    ending = result[-_LONGEST_CLOSING:].rstrip()
+    if ">" not in ending and not ending.endswith("---"):
         return []
     blocks, end = [], len(result)
-    for start, element_end, name in _last_elements(result):
-        if not _is_added(result, start, name):
+    if not ending.endswith((">", "---")):  # A line such as an exit status may follow the blocks.
+        end = result.rfind(">") + 1
+    if ruled := _ruled_block(result, end):
+        blocks.append(ruled)
+        end = result.rindex(ruled, 0, end)
+    elements = _last_elements(result, end)
+    names = [name for _, _, name in elements]
+    for start, element_end, name in elements:
+        is_data = names.count(name) > _MOST_ALIKE or not ending.endswith((">", "---"))
+        if not HARNESS_TAG.match(result, start) and (is_data or not _looks_added(result, start, element_end, name)):
             break
         blocks.append(result[start:element_end])
         end = start
-    if ruled := _last_ruled_block(result[:end].rstrip()):
+    if elements and (ruled := _ruled_block(result, end)):
         blocks.append(ruled)
     return blocks[::-1]
 
@@ -44,25 +54,22 @@ def without_known_blocks(result: str) -> str:
     """A result without the blocks in a harness's tags that follow its output."""
     for block in reversed(blocks_at_end(result)):
         start = result.rindex(block)
-        if not (start and HARNESS_TAG.match(block)):
+        if not (start and HARNESS_TAG.match(block)) or result[start + len(block) :].strip():
             break
         result = result[:start].removesuffix("\n")
     return result
 
 
-def _is_added(result: str, start: int, name: str) -> bool:
-    """Output that is markup itself ends in its own elements. A block after those has a gap, and a made-up name."""
-    if HARNESS_TAG.match(result, start):
-        return True
-    if not result[:100].lstrip().startswith("<"):
-        return result[start - 1] == "\n"
-    return result.endswith("\n\n", 0, start) and not name.isalnum()
+def _looks_added(result: str, start: int, end: int, name: str) -> bool:
+    """Whether an element in an unknown tag may be a harness's. Output that is markup ends in elements of its own."""
+    is_document = name in ("script", "style") or (name.isalnum() and result.count("</", start, end) > _DEEPEST)
+    gap = "\n\n" if result[:100].lstrip().startswith("<") else "\n"
+    return result.endswith(gap, 0, start) and not is_document
 
 
-def _last_elements(text: str) -> list[tuple[int, int, str]]:
+def _last_elements(text: str, end: int) -> list[tuple[int, int, str]]:
     """The start, the end and the name of each element of the run that a text ends in, from the last one back."""
     elements: list[tuple[int, int, str]] = []
-    end = len(text)
     while len(elements) < _MOST_BLOCKS:
         window = max(0, end - _LONGEST_CLOSING)
         end = window + len(text[window:end].rstrip())
@@ -76,20 +83,24 @@ def _last_elements(text: str) -> list[tuple[int, int, str]]:
 
 
 def _opening_of(text: str, closing: re.Match[str]) -> int:
-    """Where the element that a tag closes begins, or -1. Its text may have whole elements of the same name."""
-    start, found = closing.start(), -1
-    for opened in range(1, _DEEPEST):
-        start = text.rfind(f"<{closing[1]}", 0, start)
+    """Where the element that a tag closes begins, or -1. Its text may mention the tag, or hold a whole pair of them."""
+    opening, start, found = f"<{closing[1]}", closing.start(), -1
+    for _ in range(_DEEPEST):
+        start = text.rfind(opening, 0, start)
         if start < 0:
             break
-        found = start
-        if text.count(closing[0], start, closing.end()) <= opened:
-            break
+        starts_line = start == 0 or text[start - 1] == "\n"
+        opened, closed = (text.count(tag, start, closing.end()) for tag in (opening, closing[0]))
+        if opened >= closed and starts_line:
+            return start if found < 0 or text.find(closing[0], start, found) < 0 else found
+        if opened >= closed and found < 0:
+            found = start
     return found
 
 
-def _last_ruled_block(text: str) -> str:
-    """A block between lines such as `--- Context ---`. Output that opens with such a line has them of its own."""
+def _ruled_block(text: str, end: int) -> str:
+    """The block between lines such as `--- Context ---` that ends here. Output that opens with one has its own."""
+    text = text[:end].rstrip() if text[max(0, end - _LONGEST_CLOSING) : end].rstrip().endswith(("---", ">>>")) else ""
     if _OPENS_RULED.match(text) or not _RULED_CLOSING.search(text, max(0, len(text) - _LONGEST_CLOSING)):
         return ""
     opening = _RULED_OPENING.search(text)

@@ -22,7 +22,8 @@ _COMMAND_TAG = re.compile(agents.any_of("tags", "command"))
 _COMMAND_ARGUMENTS_TAG = re.compile(agents.any_of("tags", "command_arguments"))
 _COMMAND_OUTPUT_TAG = re.compile(agents.any_of("tags", "command_output"))
 _REPORTING_COMMANDS = agents.listed("notices", "reporting_commands")
-PASSING_NOTICE = re.compile(rf"\s*(?:{agents.any_of('notices', 'passing')})")
+PASSING_NOTICE = re.compile(rf"(?m)^(?:{agents.any_of('notices', 'passing')})")
+_NOTIFICATION_LINE = re.compile(rf"\n<(?:{_NOTIFICATION_TAG.pattern})>")
 _QUEUED = re.compile(agents.any_of("notices", "queued"))
 _RELAYED = agents.patterns("notices", "relayed")
 _NOT_THE_USER: tuple[Speaker, ...] = ("standing", "passing", "earlier")
@@ -108,7 +109,10 @@ def is_notification(passage: Passage) -> bool:
 def is_passing(block: str) -> bool:
     """Whether a block in one of the harnesses' tags is known to matter only at the time."""
     tag = HARNESS_TAG.match(block)
-    return bool(tag and (_PASSING_TAG.fullmatch(tag[1]) or PASSING_NOTICE.match(block, tag.end())))
+    if tag is None or _PASSING_TAG.fullmatch(tag[1]):
+        return tag is not None
+    inside = block[tag.end() : block.rfind("</")].strip()
+    return bool(PASSING_NOTICE.match(inside)) and not PASSING_NOTICE.sub("", inside).strip()
 
 
 def words_of_user(inside: list[Passage]) -> str:
@@ -160,7 +164,7 @@ def _split_at_tags(text: str) -> Iterator[Passage]:
         closing = f"</{name.partition(' ')[0]}>"  # Without its attributes.
         if tag.start() < at or closing in unclosed or _is_quoted(text, at, tag.start(), closing):
             continue
-        end = text.find(closing, tag.end())
+        end = _end_of_block(text, tag, closing)
         if end < 0:
             unclosed.add(closing)
             continue
@@ -173,6 +177,10 @@ def _split_at_tags(text: str) -> Iterator[Passage]:
             yield Passage("typed", f"{command} {inside}".lstrip())
         elif is_passing(block) or _QUEUED.fullmatch(block):  # `words_of_user` takes the words out of a queued one.
             yield Passage("passing", block)
+        elif _NOTIFICATION_LINE.search(inside) and _NOTIFICATION_TAG.search(inside[-100:]):
+            # A sub-agent's report must not gain the authority of the reminder that brings it.
+            for speaker, piece in _split_at_tags(inside.strip()):
+                yield Passage("standing" if speaker == "typed" else speaker, piece)
         else:
             yield Passage("standing", block)
         # Nobody typed a notification, so lines that are run on to its end are likely to be the harness's too.
@@ -183,6 +191,21 @@ def _split_at_tags(text: str) -> Iterator[Passage]:
         yield Passage("typed", text[at:].lstrip("\r\n"))
     else:
         yield Passage("typed", text)
+
+
+def _end_of_block(text: str, tag: re.Match[str], closing: str) -> int:
+    """Where a block is closed, or -1. A file or a report inside it may have the closing tag too.
+
+    So the block goes on to a later closing tag that ends a line, unless the tag has been opened again before that.
+    """
+    end = text.find(closing, tag.end())
+    while end >= 0:
+        reopened = text.find(f"<{closing[2:-1]}", end)
+        later = text.rfind(closing, end + 1, reopened if reopened >= 0 else None)
+        if later < 0 or text[later + len(closing) : later + len(closing) + 1].strip():
+            break
+        end = later
+    return end
 
 
 def _is_quoted(text: str, passage_start: int, tag_start: int, closing: str) -> bool:

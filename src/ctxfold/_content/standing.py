@@ -6,7 +6,7 @@ mode. So failing to recognise a block costs tokens, and nothing else.
 
 import posixpath
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,8 +26,8 @@ user message, set apart by the user or the harness; the result of a call that lo
 _LATEST_TAG = re.compile(agents.any_of("tags", "latest"))
 _FILE_HEADING = re.compile(agents.any_of("openings", "file"))
 _MODE_ENDED = re.compile(agents.any_of("notices", "mode_ended"), re.IGNORECASE)
-_MODE = re.compile(r"(?i)([\w-]+)[ _-]mod(?:e|us)\b|(\w{2})(?:模式|モード)")
-_FORMER_MODE = re.compile(r"(?i)\bmode (?:has |was )?(?:changed|switched) from ([\w-]+)")
+_MODE = re.compile(rf"(?i)({agents.any_of('notices', 'modes')})(?: mode\b|模式)")
+_FORMER_MODE = re.compile(rf"(?i)\bmode (?:has |was )?(?:changed|switched) from ({agents.any_of('notices', 'modes')})")
 _FIRST_SENTENCE = re.compile(r"(?:<[^>\n]{1,200}>)?\s*([^\n.:。]{0,80})")
 _SKILL = re.compile(r'Base directory for this skill: *(.*)|<skill>\s*<name>(.*?)</name>|<skill name="([^"\n]*)"')
 _SKILL_ANNOUNCED = re.compile(agents.any_of("results", "skill_announced"))
@@ -35,7 +35,6 @@ _SKILL_NAME = agents.listed("arguments", "skill")
 _FIELD = re.compile(r"<([\w -]+)>")
 _NUMBER = re.compile(r"\b\d+\b")
 _KIND_WORDS = 3
-_COUNTER = 10  # This many blocks that differ only in their numbers are readings of one counter or clock.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,42 +64,37 @@ class Standing:
         return self.name or " ".join(_NUMBER.sub("", self.text[:200]).split()[: 1 + _KIND_WORDS])
 
     @cached_property
-    def paragraphs(self) -> dict[str, str]:
-        """Its pieces, each with its form without numbers. A system message may be several notices that were joined."""
-        pieces = [self.text or self.entry]
-        if self.source == "system":
-            pieces = [piece.strip() for piece in self.text.split("\n\n") if piece.strip()]
-            pieces = [piece for piece in pieces if not PASSING_NOTICE.match(piece)]
-        return {piece: _NUMBER.sub("", piece) for piece in pieces}
+    def outline(self) -> str:
+        """Its text without numbers, which is the same for each reading of a counter or a clock."""
+        return _NUMBER.sub("", self.text or self.entry)
+
+    @cached_property
+    def paragraphs(self) -> frozenset[str]:
+        """The pieces by which it repeats another. A system message may be several notices that were joined."""
+        if self.source != "system":
+            return frozenset([self.text or self.entry]) - {""}
+        return frozenset(map(str.strip, PASSING_NOTICE.sub("", self.text).split("\n\n"))) - {""}
 
 
-def still_standing(blocks: Sequence[Standing]) -> dict[Standing, int]:
-    """The blocks that no later one has made needless, in order, each with how many others of a counter it stands for.
+def still_standing(blocks: Sequence[Standing]) -> list[Standing]:
+    """The blocks that no later one has made needless, in order.
 
     Blocks from different sources never stand for each other, so a page cannot remove the text that it imitates.
     """
-    distinct = {(block.source, *piece) for block in blocks for piece in block.paragraphs.items()}
-    readings = Counter((source, outline) for source, _, outline in distinct)
-    found: dict[Standing, int] = {}
-    seen: set[tuple[Source, str]] = set()
+    found: list[Standing] = []
+    seen: defaultdict[Source, set[str]] = defaultdict(set)
     names: set[tuple[Source, str]] = set()
     ended = set()
     for block in reversed(blocks):
-        source = block.source
-        pieces = {
-            (source, outline if readings[source, outline] >= _COUNTER else piece)
-            for piece, outline in block.paragraphs.items()
-        }
-        is_needless = pieces <= seen or (source, block.name) in names or block.mode in ended
-        if not is_needless and (block.text or block.entry):
-            others = min(readings[piece] for piece in pieces)
-            found[block] = others - 1 if others >= _COUNTER else 0
-            seen |= pieces
+        is_replaced = (block.source, block.name) in names or block.mode in ended
+        if not (is_replaced or block.paragraphs <= seen[block.source]):
+            found.append(block)
+            seen[block.source] |= block.paragraphs
         if block.name:
-            names.add((source, block.name))
+            names.add((block.source, block.name))
         if block.ends_mode:
             ended.add(block.mode)
-    return dict(reversed(found.items()))
+    return found[::-1]
 
 
 def from_harness(text: str, at: int, slot: int, command: str | None = None) -> Standing:
@@ -168,7 +162,7 @@ def _mode_in(text: str) -> tuple[str, bool]:
     if former := _FORMER_MODE.search(sentence):
         return former[1].lower(), True
     if mode := _MODE.search(sentence):
-        return (mode[1] or mode[2]).lower(), bool(_MODE_ENDED.search(sentence))
+        return mode[1].lower(), bool(_MODE_ENDED.search(sentence))
     return "", False
 
 

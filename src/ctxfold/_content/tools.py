@@ -35,7 +35,7 @@ def is_among(name: str, field: str) -> bool:
 @lru_cache(maxsize=1024)
 def verb_of(name: str) -> Literal["looks", "changes"] | None:
     """What the name of an unknown tool says that it does, if it says."""
-    words = [word.lower() for word in _NAME_WORD.findall(_without_server(name))]
+    words = words_in(name)
     if words[:2] in (["check", "in"], ["check", "out"]):
         return "changes"
     if "and" in words or "or" in words:  # As in `get_or_create_user`.
@@ -48,6 +48,11 @@ def verb_of(name: str) -> Literal["looks", "changes"] | None:
         if word in _CHANGES:
             return "changes"
     return None
+
+
+def words_in(name: str) -> list[str]:
+    """The words of a tool's name, without its server's."""
+    return [word.lower() for word in _NAME_WORD.findall(_without_server(name))]
 
 
 @lru_cache(maxsize=256)

@@ -93,8 +93,10 @@ MOST_NAMES = 0.15
 
 STANDING = 0.65
 """Of the trigger, for all that a harness has injected. With more, the next compaction would be due at once."""
-SERIES = 0.2
-"""Of the trigger, for the older blocks of each kind together, and again for excerpts of those that are too long."""
+SERIES = 0.35
+"""Of the target, for the older blocks of each kind together, and again for excerpts of those that are too long."""
+KINDS, READINGS = 12, 20
+"""Blocks of more kinds than the first are one series. Of those that differ only in numbers, the second many stay."""
 FROM_RESULTS = 0.05
 """Of the trigger. Blocks at the end of results can count on this, and get more only in place of other tool output."""
 MOST_NAMED, NAMING = 6, 60

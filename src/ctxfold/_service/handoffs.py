@@ -67,7 +67,7 @@ class Handoff:
         sections = Checkpoints(self._shared.config).sections(facts, len(facts.history.messages))
         ledger, refs = sections.ledger, self._step_refs(facts.history)
 
-        standing = StandingSections(ledger, sections.wording, trigger=4 * _CONTEXT)
+        standing = StandingSections(ledger, sections.wording, trigger=4 * _CONTEXT, target=2 * _CONTEXT)
         standing.keep(_CONTEXT, says_what_is_missing=True)
         context = {
             "earlier": sections.earlier(_CONTEXT),

@@ -11,7 +11,9 @@ Origin = Literal["source", "data", "lookup", "program", "snapshot", "other"]
 a tool of the snapshot kind, or any other tool."""
 
 _DATA = re.compile(r"(?i)\.(?:[ct]sv|jsonl?|ndjson|log(?:\.\d+)?|out|output|diff|patch)$")
-_PRINTS_FILE = re.compile(r"""(?:cat|nl|sed|head|tail|bat|git show) (?:.* )?["']?(\S+\.[A-Za-z]\w*)["']?$""")
+_PRINTS_FILE = re.compile(
+    r"""(?:cat|nl|sed|head|tail|bat|git show|Get-Content|type) (?:.* )?["']?(\S+\.[A-Za-z]\w*)["']?$"""
+)
 
 
 def origin_of(call: Call) -> Origin:

@@ -112,7 +112,7 @@ class Checkpoints:
                 else:
                     others += size
         pinned = sum(facts.count(text) + tuning.ENTRY_COST for _, text in ledger.pinned)
-        standing = StandingSections(ledger, sections.wording, budget.trigger, crowded=others > share)
+        standing = StandingSections(ledger, sections.wording, budget.trigger, budget.target, crowded=others > share)
         return tuning.FRAME + pinned + min(essential, budget.room // 2) + min(others, share), standing
 
     def _notes(self, written: Written, what: markers.What, ref: str, wording: Wording) -> Notes:

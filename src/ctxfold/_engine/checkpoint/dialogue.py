@@ -151,7 +151,7 @@ class DialogueSection:
             flush()
             if isinstance(entry, Speech):
                 lines += self._speech_lines(entry, text)
-            elif requests is lines:
+            elif requests is lines or entry.words.way != "message":  # An answer came in a result, by its question.
                 lines.append(text)
             else:
                 number += 1

@@ -4,12 +4,14 @@ Blocks keep the authority that they had. A system message stays a system message
 they came from. What cannot stay whole is named.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
 from ..._content.quoting import quote, section
 from ..._content.rules import RULE_WORD
 from ..._content.shortening import one_line, shorten
+from ..._content.speakers import HARNESS_TAG
 from ..._content.standing import Source, Standing
 from ..._core import markers
 from .. import tuning
@@ -33,8 +35,8 @@ class StandingSections:
     If the user's words are `crowded`, nothing that a page or a server may have written gets any room.
     """
 
-    def __init__(self, ledger: Ledger, wording: Wording, trigger: int, crowded: bool = False) -> None:
-        self._crowded = crowded
+    def __init__(self, ledger: Ledger, wording: Wording, trigger: int, target: int, crowded: bool = False) -> None:
+        self._for_series, self._crowded = int(tuning.SERIES * target), crowded
         self._ledger, self._facts, self._wording, self._trigger = ledger, ledger.facts, wording, trigger
         messages = self._facts.history.messages
         self._blocks = [one for one in ledger.standing if one.source != "system" or not is_required(messages[one.at])]
@@ -106,26 +108,30 @@ class StandingSections:
     def _ranked(self) -> dict[Standing, bool]:
         """The blocks, the most needed first, each with whether it is an older one of a series.
 
-        What opened the conversation comes first, with the newest block of each kind. Of those, small ones come before
-        large, what can be loaded again after that, and last what a page or a server may have written.
+        What opened the conversation comes first, with the newest block of each kind, small ones before large. After
+        those comes what arrived in results. There each tool has its turn, so that no one page or file takes over.
         """
         replies = (step.start for step in self._ledger.steps if step.is_reply)
         first_reply = next(replies, self._ledger.end)
-        newest = {(block.source, block.kind): block for block in self._blocks}
-
-        def is_older(block: Standing) -> bool:
-            return block.at >= first_reply and newest[block.source, block.kind] is not block
-
-        def rank(block: Standing) -> tuple[bool, bool, bool, int]:
-            size_or_age = -block.at if is_older(block) else self._cost(block)
-            return _is_remote(block), is_older(block), block.source in ("loaded", "result"), size_or_age
-
-        blocks = (block for block in self._blocks if not (self._crowded and _is_remote(block)))
-        return {block: is_older(block) for block in sorted(blocks, key=rank)}
+        newest = {(block.source, block.kind): block for block in self._blocks if block.at >= first_reply}
+        leading = {*list(newest.values())[: tuning.KINDS], *(block for block in self._blocks if block.name)}
+        ranks: dict[Standing, tuple[bool, bool, int, bool, int]] = {}
+        by_place: Counter[str] = Counter()
+        by_outline: Counter[str] = Counter()
+        for block in reversed(self._blocks):
+            by_place[_place_of(block)] += block.source == "result"
+            by_outline[block.outline] += 1
+            is_older = block.at >= first_reply and block not in leading
+            is_unlikely = _is_remote(block) or (block.source == "result" and not HARNESS_TAG.match(block.text))
+            size_or_age = -block.at if is_older else self._cost(block)
+            if by_outline[block.outline] <= tuning.READINGS and not (self._crowded and _is_remote(block)):
+                from_call = block.source in ("loaded", "result")
+                ranks[block] = is_unlikely, from_call, by_place[_place_of(block)], is_older, size_or_age
+        return {block: ranks[block][3] for block in sorted(ranks, key=ranks.__getitem__)}
 
     def _within_shares(self, for_results: int) -> list[Standing]:
         """The ranked blocks, without those that would let a long series, or the ends of results, take over."""
-        found, for_older = [], int(tuning.SERIES * self._trigger)
+        found, for_older = [], self._for_series
         for block, is_older in self._ranked.items():
             as_older, as_result = self._cost(block) * is_older, self._cost(block) * (block.source == "result")
             if as_older <= for_older and as_result <= for_results:
@@ -144,15 +150,15 @@ class StandingSections:
 
     def _naming(self, whole: set[Standing], limit: int) -> dict[Standing, str]:
         """Each has its opening and a ref. Instructions that may not be there to load get a longer excerpt."""
-        missing = [block for block, is_older in self._ranked.items() if block not in whole and not is_older]
+        missing = [block for block in self._ranked if block not in whole]
         count, named = self._facts.count, {}
         for block in missing[: tuning.MOST_NAMED]:
             entry = self._missing_entry(block, one_line(block.text, _OPENING))
             if count(entry) < limit:
                 named[block] = entry
                 limit -= count(entry) + 1
-        cut = [block for block in named if block.source not in ("loaded", "result")]
-        size = min(limit, int(tuning.SERIES * self._trigger)) // max(1, len(cut))
+        cut = [block for block in named if block.source not in ("loaded", "result") and not self._ranked[block]]
+        size = min(limit, self._for_series) // max(1, len(cut))
         if size >= tuning.SMALLEST_SECTION:
             named |= {block: self._missing_entry(block, shorten(block.text, size, count, RULE_WORD)) for block in cut}
         return named
@@ -177,8 +183,6 @@ class StandingSections:
             name = wording["after_call"].format(call=one_line(block.call.brief, _OPENING))
         if block.source == "result" and block.at < self._latest_request:
             notes += (wording["before_request"],)
-        if others := self._facts.standing[block]:
-            notes += (wording["counter"].format(count=others),)
         if notes:
             name = f"{name} ({'; '.join(notes)})".lstrip()
         return f"- {name}:" if name else "-"
@@ -190,4 +194,12 @@ class StandingSections:
 
 
 def _is_remote(block: Standing) -> bool:
-    return block.source == "result" and block.call is not None and block.call.kind in ("search", "other")
+    call = block.call
+    return block.source == "result" and call is not None and (call.kind in ("search", "other") or "://" in call.command)
+
+
+def _place_of(block: Standing) -> str:
+    """The tool or the program in whose result a block came."""
+    if block.source != "result" or block.call is None:
+        return ""
+    return f"{block.call.name} {block.call.command.partition(' ')[0]}"

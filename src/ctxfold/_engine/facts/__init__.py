@@ -4,7 +4,7 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import chain
 from math import log
@@ -69,12 +69,12 @@ class Facts:
         return outdated([action for step in self.steps for action in step.actions])
 
     @cached_property
-    def standing(self) -> dict[Standing, int]:
-        """What a harness has injected, or may have, as far as it still stands. See `still_standing`."""
+    def standing(self) -> Collection[Standing]:
+        """What a harness has injected, or may have, as far as it still stands, in order."""
         blocks = [block for step in self.steps for block in step.standing]
         for words in sorted(self.dialogue.set_apart, key=lambda words: (words.at, words.text)):
             blocks.append(self.of(self.history.step_at(words.at)).unattributed(words.at, words.text))
-        return still_standing(sorted(blocks, key=lambda block: (block.at, block.slot)))
+        return dict.fromkeys(still_standing(sorted(blocks, key=lambda block: (block.at, block.slot))))
 
     def standing_in(self, result: Spot) -> list[Standing]:
         """The blocks in a result that still stand."""

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple, get_args
 
 from ..._content.standing import Source, Standing, from_harness
+from ..._core.history import Spot
 from .. import wording
 from .said import Speech, SpeechKind, UserWords
 
@@ -51,8 +52,8 @@ class ReadBack:
     """The entries of the sections that are lists, as they were written, by the key of their heading."""
 
 
-def read_back(text: str, at: int) -> ReadBack:
-    """Take apart the checkpoint in the message at this place."""
+def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
+    """Take apart the checkpoint in the message at this place. Any `media` beside it are the open request's."""
     found, section = ReadBack(), ""
     for label, quoted, whole in _entries(text):
         key = _keys().get(label, "")
@@ -75,20 +76,23 @@ def read_back(text: str, at: int) -> ReadBack:
         elif section == "pinned" and key:
             found.pinned.append((key, quoted))
         elif section == "dialogue" and (user := _USER.fullmatch(label)):
-            _add_turn(found, at, quoted, {_keys().get(note.strip()) for note in re.split("[;；]", user[1] or "")})
+            _add_turn(
+                found, at, quoted, {_keys().get(note.strip()) for note in re.split("[;；]", user[1] or "")}, media
+            )
         elif section == "dialogue":
             found.said += [Speech(at, quoted, kind) for kind in get_args(SpeechKind) if kind == key]
     return found
 
 
-def _add_turn(found: ReadBack, at: int, text: str, notes: set[str | None]) -> None:
+def _add_turn(found: ReadBack, at: int, text: str, notes: set[str | None], media: tuple[Spot, ...]) -> None:
     was_cut = "shortened" in notes
     if "answering" in notes:
         words = UserWords(at, text, "answering", was_cut=was_cut)
     elif "refusing" in notes:
         words = UserWords(at, text, "refusing", was_cut=was_cut)
     else:
-        words = UserWords(at, text, was_cut=was_cut)
+        is_first_open = "in_progress" in notes and not found.in_progress
+        words = UserWords(at, text, media=media if is_first_open else (), was_cut=was_cut)
     found.said.append(words)
     if "in_progress" in notes:
         found.in_progress.append(words)

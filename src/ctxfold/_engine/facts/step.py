@@ -124,7 +124,7 @@ class StepFacts:
         for at, passage in self.passages:
             marker = passage.speaker == "earlier" and markers.find(passage.text)
             if marker and marker.what == "checkpoint" and marker.ref:
-                return read_back(passage.text, at)
+                return read_back(passage.text, at, self._media_in(at))
         return None
 
     @cached_property
@@ -203,8 +203,7 @@ class StepFacts:
         """A block in a tag is an entry of its own, since only the whole dialogue shows whether it is the user's."""
         tags = {passage: tag_around(passage.text) for passage in inside if passage.speaker == "typed"}
         found = [UserWords(at, passage.text, tag=tag) for passage, tag in tags.items() if tag]
-        parts = self.messages[at - self.start].parts
-        media = tuple(Spot(at, slot, part) for slot, part in enumerate(parts) if part.kind is Kind.MEDIA)
+        media = () if self.read_back and self.read_back.in_progress else self._media_in(at)
         if text := speakers.words_of_user([passage for passage in inside if not tags.get(passage)]):
             found.append(UserWords(at, text, media=media))
         elif found:
@@ -217,6 +216,10 @@ class StepFacts:
     def recorded_words(self) -> list[UserWords | Speech]:
         """The same, without the user's words if the role policy drops those."""
         return [said for said in self.said if not (isinstance(said, UserWords) and self._drops("user"))]
+
+    def _media_in(self, at: int) -> tuple[Spot, ...]:
+        parts = self.messages[at - self.start].parts
+        return tuple(Spot(at, slot, part) for slot, part in enumerate(parts) if part.kind is Kind.MEDIA)
 
     def _said_in(self, action: Action) -> Iterator[UserWords | Speech]:
         if action.pair.result is None:

@@ -1,5 +1,6 @@
 """The guard layer: clips a result that is too large as it first arrives, which costs no cache."""
 
+from ..._content import tools
 from ..._content.calls import is_recall
 from ..._content.reducers.origin import origin_of
 from ..._core.history import Kind, Spot
@@ -73,6 +74,7 @@ class Guard:
         if is_recall(action.pair.call.part):
             return True
         is_file = action.kind != "write" and origin_of(action) in ("source", "data")
+        is_file |= action.only_looks and "read" in tools.words_in(action.name) and "://" not in action.argument_text
         is_skill = any(block.source == "loaded" for block in facts.standing_in(result))
         return self._spares_files and (is_file or is_skill)
 
