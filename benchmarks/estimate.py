@@ -16,9 +16,9 @@ from typing import Any
 from rs_bpe.bpe import openai
 
 from ctxfold import Compactor, CtxfoldError, count_tokens
-from ctxfold._core.counting import remembering
 from ctxfold._formats.request import open_request
 from ctxfold._logs import open_log
+from ctxfold._providers.counting import remembering
 
 BUDGET = 32_000
 O200K = remembering(openai.o200k_base().count)

@@ -1,6 +1,6 @@
 """Fit the estimate's prices to o200k, and print the module that holds them.
 
-    python benchmarks/fit_estimate.py TYPICAL OTHER > src/ctxfold/_core/estimate_table.py
+    python benchmarks/fit_estimate.py TYPICAL OTHER > src/ctxfold/_providers/estimate_table.py
 
 Each argument is a folder of text files. The fit keeps the estimate tight on TYPICAL (agents' transcripts as plain
 text), and above the true count on both folders and on generated ids, hashes and numbers. Needs scipy and rs-bpe.
@@ -18,7 +18,7 @@ import numpy as np
 from rs_bpe.bpe import openai
 from scipy import optimize, sparse
 
-from ctxfold._core.estimate import features
+from ctxfold._providers.estimate import features
 
 UNIT = 64
 RUNS = (b"ccc", b"cccc", b"vvv", b"999", b"UUU", b"pppp", b"    ")

@@ -20,12 +20,12 @@ from chat import as_chat
 
 from ctxfold import Config, CtxfoldError, tool_definitions
 from ctxfold._cli.replay import _recordings, draw, find
-from ctxfold._content.actions import Action
-from ctxfold._content.shortening import fit
 from ctxfold._core.data import Json, readable
 from ctxfold._core.history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Step
+from ctxfold._meaning.actions import Action
 from ctxfold._replay import Recording, choose, play, summary
 from ctxfold._replay.needs import Needs
+from ctxfold._text.shortening import fit
 
 _LOOKS = re.compile(r"\s*(?:cd|ls|find|tree|grep|rg|cat|nl|head|tail|wc|sort|pwd|sed -n|git (?:log|show|grep))\b")
 _NEXT = 3  # Replies that a note draws on.

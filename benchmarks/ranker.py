@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 
 from ctxfold import Config
 from ctxfold._cli.setup import opened
-from ctxfold._core.ranker import DEFAULT, Ranker
 from ctxfold._replay import Recording, Run
 from ctxfold._replay.figures import figures
+from ctxfold._text.ranker import DEFAULT, Ranker
 from ctxfold._train.examples import examples
 from ctxfold._train.fit import Batch, fit
 from ctxfold._train.lesson import Lesson

@@ -23,8 +23,8 @@ from outputs import Output, Question
 from rs_bpe.bpe import openai
 
 from ctxfold import Compactor
-from ctxfold._content.shortening import fit
 from ctxfold._core.data import Json, parse, well_formed
+from ctxfold._text.shortening import fit
 
 _LIMIT = 2000  # Tokens.
 _CLOSE = 150  # Characters between the parts of an answer, or more if they are on one line.

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ctxfold._content.escapes import unescaped
+from ctxfold._text.escapes import unescaped
 
 
 @pytest.mark.parametrize("text", ["東京 🚲", 'a\nb\t"c"', "C:\\new\\u0041", "\ud83d alone"])

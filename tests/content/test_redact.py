@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from ctxfold._content.redact import REDACTED, hide_credentials
+from ctxfold._text.redact import REDACTED, hide_credentials
 
 GENERATED = "q7Rw2ZkP0vXe5LmT8yBn3HdC"
 BODY = "MIIEvQIBADANBgkq" + GENERATED * 2

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from ctxfold._content.tables import main_table, table_in
-from ctxfold._content.tables.numbers import numbers_in
+from ctxfold._text.tables import main_table, table_in
+from ctxfold._text.tables.numbers import numbers_in
 
 ROWS = [["A1", "Lyon", "5"], ["A2", "São Paulo", "70"], ["A3", "Oslo", "12"]]
 RECORDS = [dict(zip(["id", "city", "total"], row, strict=True)) for row in ROWS]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from genai_prices import Usage, calc_price
 
-from ctxfold._core.prices import Tokens, rates
+from ctxfold._providers.prices import Tokens, rates
 
 
 @pytest.mark.parametrize("model", ["claude-sonnet-4-5", "claude-opus-4-6", "gpt-5.4", "gemini-2.5-pro", "gpt-4"])

@@ -8,7 +8,7 @@ from support.dialects import CHAT, text_of
 from support.histories import Script, lines
 
 from ctxfold import Compactor
-from ctxfold._content.redact import hide_credentials as redact
+from ctxfold._text.redact import hide_credentials as redact
 
 SOURCE = "def total(items):\n    result = 0\n    for item in items:\n        result += item.price\n    return result"
 EDITED = SOURCE.replace("item.price", "item.price * item.quantity")

@@ -6,7 +6,7 @@ import pytest
 from support.checkpoints import begin, entries, fold, section
 
 from ctxfold import count_tokens
-from ctxfold._content.names import names_in
+from ctxfold._text.names import names_in
 
 
 def function(name):

@@ -12,9 +12,9 @@ from support.logs import live, saved
 from support.paths import FIXTURES
 
 from ctxfold import Compactor, repair, validate
-from ctxfold._content.speakers import typed
 from ctxfold._formats.reader import Reader
 from ctxfold._formats.request import open_request
+from ctxfold._meaning.speakers import typed
 
 WORDS = "Leave the night boat alone."
 FEEDBACK = f"The user provided the following feedback:\n<feedback>\n{WORDS}\n</feedback>"

@@ -8,8 +8,8 @@ from support.histories import Script
 from support.homes import Claude
 from support.logs import ClaudeLog, saved, started
 
-from ctxfold._core.prices import Tokens
 from ctxfold._logs import Charge
+from ctxfold._providers.prices import Tokens
 from ctxfold._replay.as_recorded import AsRecorded, Size
 
 READ, WRITE = 0.3e-6, 3.75e-6

@@ -109,8 +109,8 @@ def test_only_reading_is_allowed(sql):
     ],
 )
 def test_a_statement_is_stopped_at_its_limits(sql, cause, monkeypatch):
-    monkeypatch.setattr("ctxfold._service.query.SECONDS", 0.3 if cause == "stopped after" else 60)
-    monkeypatch.setattr("ctxfold._service.query.MEMORY", 20_000_000)
+    monkeypatch.setattr("ctxfold._service.lookup.query.SECONDS", 0.3 if cause == "stopped after" else 60)
+    monkeypatch.setattr("ctxfold._service.lookup.query.MEMORY", 20_000_000)
     with pytest.raises(InvalidInput, match=cause):
         asking(SHAPES["tsv"])(sql)
 
@@ -133,7 +133,7 @@ def test_a_mistake_is_explained(monkeypatch):
     for output in (lines(90), "[" * 1000 + "]" * 1000, "a,b\n" + "1,2\n1,2,3\n" * 99):
         with pytest.raises(InvalidInput, match="not a table"):
             asking(output)("select 1")
-    monkeypatch.setattr("ctxfold._service.query.LARGEST_ORIGINAL", 1000)
+    monkeypatch.setattr("ctxfold._service.lookup.query.LARGEST_ORIGINAL", 1000)
     with pytest.raises(InvalidInput, match="more than 1,000 characters"):
         asking(SHAPES["json"])("select 1")
 

@@ -18,8 +18,8 @@ from support.summaries import GIST, faithful
 from support.upstream import Call, Failure, Reply, Upstream
 
 from ctxfold import Compactor, Config, InvalidInput, Summary, SummaryRequest, count_tokens, register_summarizer
-from ctxfold._service import breaker
-from ctxfold._service.summaries import ask_once as ask
+from ctxfold._service.summaries import breaker
+from ctxfold._service.summaries.summaries import ask_once as ask
 from ctxfold._summary import audit, providers
 
 pytestmark = pytest.mark.usefixtures("bare_environment")

@@ -12,9 +12,9 @@ from support.dialects import CHAT
 from support.paths import FIXTURES
 
 from ctxfold import Compactor, Config, InvalidInput
-from ctxfold._content.entries import entry, header, is_record
-from ctxfold._core.ranker import DEFAULT, Ranker
 from ctxfold._replay import Recording, baselines
+from ctxfold._text.entries import entry, header, is_record
+from ctxfold._text.ranker import DEFAULT, Ranker
 from ctxfold._train import targets as teacher
 from ctxfold._train.agent import solve
 from ctxfold._train.domain import DOMAINS, domain

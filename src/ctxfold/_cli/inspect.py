@@ -6,17 +6,17 @@ from collections import Counter
 from dataclasses import asdict
 from math import ceil
 
-from .._content.redact import redacted
-from .._content.shortening import one_line
-from .._core.counting import MESSAGE_TOKENS
 from .._core.data import Json
 from .._core.history import Kind
 from .._core.report import pluralize
 from .._formats.request import Request, open_request
 from .._logs import Log
+from .._providers.counting import MESSAGE_TOKENS
 from .._service import Meter, problems
 from .._settings.budget import budget_for
 from .._settings.config import Config
+from .._text.redact import redacted
+from .._text.shortening import one_line
 from .setup import config_from, opened
 from .terminal import harmless, show
 

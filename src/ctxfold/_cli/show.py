@@ -7,7 +7,6 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .._content.calls import is_recall
 from .._core import markers
 from .._core.checks import without_password
 from .._core.data import Json
@@ -16,6 +15,7 @@ from .._core.history import Kind, Part
 from .._core.owner import Owner
 from .._core.report import pluralize
 from .._formats import named
+from .._meaning.calls import is_recall
 from .._proxy.options import LOCAL_SCOPE
 from .._service import Sent, Service, heading, last_step, tool_names
 from .._settings.config import Config

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from .._content.speakers import typed
 from .._core.data import Json
 from .._core.history import Kind, Message
 from .._formats.base import Format
 from .._formats.request import read
+from .._meaning.speakers import typed
 
 _LONG = 200  # Characters. A shorter turn, such as "go on", may well be meant twice.
 

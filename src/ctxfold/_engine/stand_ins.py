@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._content.actions import Action
-from .._content.reducers import Source, clip_plainly, reduce
-from .._content.reducers.origin import origin_of
-from .._content.set_apart import blocks_at_end
-from .._content.shortening import one_line
-from .._content.sql_names import column_list
-from .._content.tables import main_table
 from .._core import markers
 from .._core.edits import Replace
 from .._core.history import Kind, Spot
 from .._core.report import pluralize
+from .._meaning.actions import Action
+from .._meaning.origin import origin_of
+from .._meaning.set_apart import blocks_at_end
+from .._text.reducers import Source, clip_plainly, reduce
+from .._text.shortening import one_line
+from .._text.sql_names import column_list
+from .._text.tables import main_table
 from .facts import Facts
 from .view import DraftView
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._core.counting import Count
 from .._core.history import Size
+from .._providers.counting import Count
 from .._settings.config import Config
 
 if TYPE_CHECKING:

@@ -179,7 +179,7 @@ SPEECH_LABEL, SPEECH_FILL = 5, 0.95
 SOURCES = 10
 """URLs that stay with one answer."""
 
-# Ranking. The weights are in `_core/ranker.py`, since users can train their own.
+# Ranking. The weights are in `_text/ranker.py`, since users can train their own.
 
 JUST_NOW = 8
 """About this many steps all count as just now."""

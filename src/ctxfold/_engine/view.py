@@ -11,10 +11,10 @@ from functools import cached_property
 from itertools import accumulate
 
 from .._core import markers
-from .._core.counting import MESSAGE_TOKENS, Count, measure
 from .._core.data import readable
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace, combine
 from .._core.history import History, Kind, Part, Role, Size, Spot, Step, total
+from .._providers.counting import MESSAGE_TOKENS, Count, measure
 from .terms import ModelSummary
 
 _NOTE_BYTES = 160  # For the message around a text that ctxfold adds.

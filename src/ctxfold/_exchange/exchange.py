@@ -5,11 +5,11 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from .._core.errors import CannotFit
-from .._core.overflow import ErrorClass
 from .._core.owner import Owner
 from .._core.report import View
 from .._formats.request import open_request
 from .._formats.usage import Reported
+from .._providers.overflow import ErrorClass
 from .._service import Ask, Origin, Place, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
 from .caps import capped

@@ -9,8 +9,8 @@ from inspect import isawaitable
 from typing import Any, Protocol, TypeVar, cast
 
 from .._core.loop import in_thread
-from .._core.overflow import ErrorClass
 from .._formats.usage import Reported, report_in
+from .._providers.overflow import ErrorClass
 from . import sdk_replies
 from .events import Decoder
 from .replies import PATIENCE, Opening, Watcher

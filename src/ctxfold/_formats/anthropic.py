@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._core import markers, media
+from .._core import markers
 from .._core.data import Json, Path, readable
 from .._core.history import TOOL_CHANGES, Image, Kind, Part, Role
-from .._core.providers import CLAUDE
+from .._providers import media
+from .._providers.providers import CLAUDE
 from .base import Format, Reading, block_types, made_by, nested, opaque, role_of, string, thinking
 from .steps import Grammar
 

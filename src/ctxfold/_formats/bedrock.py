@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._core import media
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role
+from .._providers import media
 from .base import Format, Reading, nested, opaque, role_of, string, thinking
 from .steps import Grammar
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from .._core import media
 from .._core.data import Json, Path, plain, readable
 from .._core.history import Image, Kind, Part, Role
-from .._core.providers import GEMINI
+from .._providers import media
+from .._providers.providers import GEMINI
 from .base import Format, Reading, nested, opaque, role_of, string
 from .steps import Grammar
 

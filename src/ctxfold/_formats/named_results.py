@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from .._content import agents
-from .._content.speakers import RESULT_HEADER
 from .._core.data import readable
 from .._core.history import Kind, Message, Part
+from .._meaning import agents
+from .._meaning.speakers import RESULT_HEADER
 
 _OPENING = re.compile(f"{RESULT_HEADER.pattern}|{agents.any_of('results', 'headless')}")
 _TAG = re.compile(r"<(\w+)>")

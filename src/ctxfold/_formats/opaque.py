@@ -5,9 +5,9 @@ Nothing here goes by a block's type, so a type that a provider adds next year ge
 
 from typing import Any
 
-from .._core import media
 from .._core.data import CACHE_MARKERS, Json, Path, readable
 from .._core.history import Attachment, Kind, Part
+from .._providers import media
 
 _OWN_IDS = ("id", "call_id", "tool_call_id", "toolUseId")
 _PAYLOADS = ("input", "arguments", "args", "action", "output", "response")  # An id in these is the tool's business.

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from .._core import media
 from .._core.data import Json, Path, readable
 from .._core.history import Kind, Part, Role
+from .._providers import media
 from .base import Format, Reading, block_types, nested, objects, opaque, role_of, string
 from .steps import Grammar
 

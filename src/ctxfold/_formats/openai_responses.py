@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._core import media
 from .._core.data import Json, Path, fingerprint, readable
 from .._core.history import COMPACTION, Image, Kind, Part, Role
-from .._core.providers import OPENAI
+from .._providers import media
+from .._providers.providers import OPENAI
 from .base import Format, Reading, block_types, made_by, nested, objects, opaque, role_of, string
 from .steps import Grammar
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from .._core import media
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role, Speaker
+from .._providers import media
 from .base import Format, Reading, nested, objects, opaque, role_of, string, thinking
 from .steps import Grammar
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._content.speakers import WRAPPED_RESULT, typed
 from .._core.cache import Cache, LiveCache
-from .._core.counting import Count
 from .._core.data import Json, fingerprint, unmarked
 from .._core.history import History, Kind, Message, Part
-from .._core.providers import Provider, provider_of
+from .._meaning.speakers import WRAPPED_RESULT, typed
+from .._providers.counting import Count
+from .._providers.providers import Provider, provider_of
 from . import named_results, steps
 from .base import Format
 from .request import Request, as_message, at_message, read

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
-from .._content.speakers import typed, with_commands_attributed
-from .._core import markers, media
-from .._core.counting import MESSAGE_TOKENS, Count, measure
+from .._core import markers
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Message, Part, Size, total
-from .._core.providers import Provider
+from .._meaning.speakers import typed, with_commands_attributed
+from .._providers import media
+from .._providers.counting import MESSAGE_TOKENS, Count, measure
+from .._providers.providers import Provider
 from . import FORMATS, named, recognise
 from .base import Format, opaque
 

@@ -14,9 +14,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._content.speakers import EXPLICIT_CALL, WRAPPED_RESULT, WRITTEN_CALL, typed
 from .._core.data import digest
 from .._core.history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Message, Pair, Part, Spot, Step, is_tool, total
+from .._meaning.speakers import EXPLICIT_CALL, WRAPPED_RESULT, WRITTEN_CALL, typed
 from . import named_results, ties
 
 EMPTY = History((), (), (digest(),))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from .._core.data import Json
-from .._core.prices import Tokens, rates
+from .._providers.prices import Tokens, rates
 
 _MOST_TOKENS = 10**10
 

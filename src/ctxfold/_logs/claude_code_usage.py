@@ -1,8 +1,8 @@
 """The usage in a Claude Code log."""
 
 from .._core.data import Json
-from .._core.prices import USUAL, Tokens
 from .._formats.base import nested
+from .._providers.prices import USUAL, Tokens
 from .charges import Charge, count_in, dollars_in, text_in, time_of
 
 

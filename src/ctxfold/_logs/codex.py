@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._content.speakers import typed
 from .._core.data import Json
 from .._core.report import View
 from .._formats import named
 from .._formats.base import nested
+from .._meaning.speakers import typed
 from .agent import AgentLog, now, rows_of
 from .base import Header
 from .charges import Charge, text_in, time_of

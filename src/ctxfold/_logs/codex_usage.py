@@ -1,8 +1,8 @@
 """The usage in a Codex log. Its `token_count` events give the last request's figures beside a running total."""
 
 from .._core.data import Json
-from .._core.prices import Tokens
 from .._formats.base import nested
+from .._providers.prices import Tokens
 from .charges import Charge, count_in, text_in, time_of
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._core.data import Json
-from .._core.prices import Tokens
 from .._formats.base import nested, objects, string
+from .._providers.prices import Tokens
 from .agent import rows_of
 from .base import Header
 from .charges import Charge, count_in, text_in, time_of

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from .._core.data import Json
-from .._core.prices import Tokens
 from .._formats.base import nested, objects, string
+from .._providers.prices import Tokens
 from .base import Header
 from .charges import Charge, count_in, dollars_in, text_in, time_of
 from .export import Export, only_object, text_block

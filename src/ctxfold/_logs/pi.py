@@ -8,10 +8,10 @@ from typing import Any
 
 from .._core import markers
 from .._core.data import Json
-from .._core.prices import Tokens
 from .._core.report import View
 from .._formats import named
 from .._formats.base import nested
+from .._providers.prices import Tokens
 from .agent import OURS, AgentLog, now, rows_of
 from .base import Header
 from .charges import Charge, count_in, dollars_in, text_in, time_of

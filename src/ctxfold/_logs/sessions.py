@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from .._core.errors import InvalidInput
-from .._core.prices import USUAL
+from .._providers.prices import USUAL
 from . import Charge, Log, open_log, opencode_database
 from .agent import AgentLog
 from .base import Header

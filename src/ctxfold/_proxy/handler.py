@@ -11,12 +11,12 @@ from aiohttp import web
 
 from .._core.data import dumps
 from .._core.errors import CannotFit
-from .._core.overflow import ErrorClass
 from .._core.owner import Owner
 from .._exchange.apis import Route
 from .._exchange.envelopes import envelope_of
 from .._exchange.exchange import Exchange
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
+from .._providers.overflow import ErrorClass
 from .._service import Billing, Service
 from .._settings.budget import Window
 from . import bodies

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core.data import Json, dumps
-from .._core.overflow import classify_error
 from .._core.summary import Summarizer, Summary, SummaryRequest
 from .._exchange.envelopes import Envelope
 from .._formats.base import nested
+from .._providers.overflow import classify_error
 from .._settings.policy import NamedFunction
 from .answers import summary_in
 from .upstream import Call, Upstream, head_of

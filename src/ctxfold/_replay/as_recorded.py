@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from .._core.prices import USUAL, Rates, Tokens, rates
 from .._logs import Charge
+from .._providers.prices import USUAL, Rates, Tokens, rates
 
 _SHORTENED = 0.8  # A prompt falls a little when old thinking is left out. Below this share, the agent compacted.
 _COLD = 0.5  # A request that read less than this share of the one before had lost the cache.

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._core.counting import MESSAGE_TOKENS
 from .._core.data import Json
 from .._core.edits import Fold, Replace
 from .._core.history import Kind, Spot
 from .._formats.writer import Writer
+from .._providers.counting import MESSAGE_TOKENS
 from .recording import Recording
 
 Prepare = Callable[[Any], Any]

@@ -1,6 +1,6 @@
 """What input costs when the provider caches the prefix."""
 
-from .._core.prices import USUAL, Tokens, rates
+from .._providers.prices import USUAL, Tokens, rates
 
 
 def cost(tokens: int, cached: int) -> float:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from .._content.speakers import passages
 from .._core.data import parse
 from .._core.history import History, Kind, Message, Step
 from .._formats.request import Request
+from .._meaning.speakers import passages
 
 _RECENT_STEPS, _RECENT_SHARE = 3, 0.25
 _LONGEST_TURN = 2000  # Characters. Beyond that it is a paste.

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from .._content.speakers import typed
 from .._core.history import History
+from .._meaning.speakers import typed
 from .._settings.budget import Window
 
 _COMMAND = re.compile(r"(?:/|ctxfold: *)compact(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)

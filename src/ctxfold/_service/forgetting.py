@@ -8,7 +8,7 @@ from .._stores.base import Store
 from .notes import NOTES
 from .shared import Shared
 
-_READERS_OF_TEXT = ("ctxfold._content.", "ctxfold._engine.", "ctxfold._service.", "ctxfold._stores.")
+_READERS_OF_TEXT = ("ctxfold._text.", "ctxfold._meaning.", "ctxfold._engine.", "ctxfold._service.", "ctxfold._stores.")
 
 
 def forget(shared: Shared, owner: Owner) -> int:

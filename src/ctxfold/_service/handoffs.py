@@ -5,9 +5,6 @@ Cold state is whole texts in the store. The short forms that stand for them in a
 
 from typing import Any
 
-from .._content.outcome import ERROR_WORD
-from .._content.rules import RULE_WORD
-from .._content.shortening import one_line, shorten
 from .._core.data import REF_LENGTH, Json, digest
 from .._core.history import History
 from .._core.owner import Owner
@@ -17,10 +14,12 @@ from .._engine.checkpoint.sections import Sections
 from .._engine.checkpoint.standing import StandingSections
 from .._engine.facts.step import StepFacts
 from .._formats.request import Request
+from .._meaning.rules import RULE_WORD
 from .._stores.base import Text
-from .damage import all_records
-from .originals import text_of_messages
-from .records import Record
+from .._text.shortening import ERROR_WORD, one_line, shorten
+from .archive.damage import all_records
+from .archive.originals import text_of_messages
+from .archive.records import Record
 from .shared import Shared
 
 REQUESTS_KEY = "user_requests"

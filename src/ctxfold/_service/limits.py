@@ -15,8 +15,8 @@ from .._core.data import Json, digest
 from .._core.errors import StoreError
 from .._core.owner import Owner
 from .._stores.base import Store
+from .archive.records import Record
 from .ask import Ask
-from .records import Record
 
 Kind = Literal["window", "budget", "max_bytes"]
 

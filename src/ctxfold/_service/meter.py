@@ -4,11 +4,7 @@ import re
 from functools import cache
 from math import ceil
 
-from .._content.actions import Action
-from .._core import models
-from .._core.counting import counter, remembering
 from .._core.history import History, Size, total
-from .._core.ranker import DEFAULT, Ranker
 from .._engine.budget import Budget
 from .._engine.facts import Facts
 from .._engine.facts.step import FactCache
@@ -18,8 +14,12 @@ from .._engine.terms import Calibration, Terms, WaysToRecall
 from .._engine.view import DraftView
 from .._formats.reader import Given, Reader
 from .._formats.request import Request
+from .._meaning.actions import Action
+from .._providers import models
+from .._providers.counting import counter, remembering
 from .._settings.budget import NO_WINDOW, budget_for
 from .._settings.config import Config, is_given
+from .._text.ranker import DEFAULT, Ranker
 
 _MARGIN = 3  # Tokens. On a very short request the estimate needs a margin of its own.
 _SEARCH_TOOL = re.compile(r"""["']?name["']?[:=] ?["']([\w.:/-]*)search_history["']""")

@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-from .._content.quoting import quote
-from .._content.redact import redacted
-from .._content.shortening import fair_share, shorten
 from .._core.data import REF_LENGTH, digest
 from .._core.history import History
 from .._core.owner import Owner
@@ -19,6 +16,9 @@ from .._engine.facts.said import Speech
 from .._formats.request import Request, open_request
 from .._settings.budget import budget_for
 from .._summary.providers import resolve
+from .._text.quoting import quote
+from .._text.redact import redacted
+from .._text.shortening import fair_share, shorten
 from .shared import Shared
 
 NOTES = "memory"
@@ -76,7 +76,7 @@ class NoteWriter:
         import logging
 
         from .._summary.audit import identifiers, stripped, unusable
-        from .summaries import ask_once
+        from .summaries.summaries import ask_once
 
         prompt = self._prompt(history)
         request = SummaryRequest(system=_INSTRUCTIONS, prompt=prompt, max_tokens=_TOKENS + _REASONING)
@@ -95,7 +95,7 @@ class NoteWriter:
 
     def _prompt(self, history: History) -> str:
         """The steps as text that one call can take. The longest are clipped first."""
-        from .material import material
+        from .summaries.material import material
 
         count, limit = self._count, budget_for(self._config)
         if window := self._config.summary_window:

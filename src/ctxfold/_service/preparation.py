@@ -21,13 +21,13 @@ from .._formats.request import Request
 from .._formats.writer import Run, Writer, messages_of
 from .._settings.budget import budget_for
 from .._settings.config import configure, is_given
-from . import turns
-from .archive import Stored
+from .archive.archive import Stored
 from .ask import Ask
 from .calibration import Measured
 from .events import announce
+from .lookup import turns
+from .lookup.reach import Reach
 from .pairs import problems
-from .reach import Reach
 from .shared import Shared
 
 # When smaller budgets have not been enough, nothing is spared.

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from .._core.errors import CannotFit
-from .._core.overflow import ErrorClass, classify_error
 from .._core.report import View
 from .._formats.usage import Reported
+from .._providers.overflow import ErrorClass, classify_error
 from . import telemetry
 from .ask import Ask
 from .calibration import Measured

@@ -11,23 +11,25 @@ from .._formats.request import Request
 from .._formats.usage import Reported
 from .._settings.budget import budget_for
 from .._settings.config import Config
-from . import forgetting, recall, sessions, telemetry, tools
+from . import forgetting, telemetry
+from .archive.damage import unsearchable
 from .ask import Ask
-from .attachments import Labelled
 from .calibration import Measured
-from .damage import unsearchable
 from .handoffs import Handoff
-from .hits import described
+from .journal import sessions
+from .journal.overview import Overview
+from .journal.sessions import Origin, Place
+from .journal.tally import Billing
+from .lookup import recall, tools
+from .lookup.attachments import Labelled
+from .lookup.hits import described
+from .lookup.query import query
+from .lookup.reach import Reach
+from .lookup.searching import search
 from .notes import NoteWriter
-from .overview import Overview
 from .preparation import Preparation, conversation_id
-from .query import query
-from .reach import Reach
 from .recovery import Attempts
-from .searching import search
-from .sessions import Origin, Place
 from .shared import Shared
-from .tally import Billing
 
 
 class Service:

@@ -3,23 +3,23 @@
 from typing import TYPE_CHECKING
 
 from .._core.owner import Owner
-from .._core.ranker import DEFAULT, Ranker
 from .._settings.config import Config
 from .._settings.policy import policy, redaction_of
 from .._stores import open_store
-from .archive import Archive
+from .._text.ranker import DEFAULT, Ranker
+from .archive.archive import Archive
+from .archive.unfolding import Unfolder
+from .journal.recorder import Recorder
+from .journal.roles import Roles
+from .journal.sessions import Sessions
+from .journal.tally import Tally
 from .limits import Limits
 from .meter import Meter
-from .recorder import Recorder
-from .roles import Roles
-from .sessions import Sessions
 from .state import States
-from .tally import Tally
-from .unfolding import Unfolder
 
 if TYPE_CHECKING:
-    from .meaning import Meaning
-    from .summaries import Summaries
+    from .lookup.meaning import Meaning
+    from .summaries.summaries import Summaries
 
 
 class Shared:
@@ -40,12 +40,12 @@ class Shared:
         self.keeps_usage = keeps_usage
         self.summaries: Summaries | None = None
         if config.summarizer:
-            from . import summaries  # It is slow to import.
+            from .summaries import summaries  # It is slow to import.
 
             self.summaries = summaries.Summaries(config, self.policy, self.store, self.states)
         self.meaning: Meaning | None = None
         if config.embedder:
-            from . import meaning
+            from .lookup import meaning
 
             self.meaning = meaning.Meaning(config, self.store)
 

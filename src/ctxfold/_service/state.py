@@ -10,7 +10,7 @@ from .._formats.usage import Reported
 from .calibration import Anchor, Measured
 
 if TYPE_CHECKING:
-    from .summaries import Job
+    from .summaries.summaries import Job
 
 _CONVERSATIONS = 10_000
 _EARLIER_ANCHORS = 3

@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .._core.overflow import ErrorClass
 from .._core.report import Report
+from .._providers.overflow import ErrorClass
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer

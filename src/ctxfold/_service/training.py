@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._core.ranker import Features
 from .._engine.budget import Budget
 from .._engine.checkpoint.names import sightings
 from .._engine.checkpoint.wanted import candidates
@@ -13,6 +12,7 @@ from .._engine.facts.ledger import Ledger
 from .._engine.terms import Occasion
 from .._formats.request import Request
 from .._settings.budget import budget_for
+from .._text.ranker import Features
 from .meter import Meter
 
 _WORKING_SET = 0.5  # Of the target: about what a checkpoint has for it.

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._core import models
 from .._core.errors import InvalidInput
+from .._providers import models
 from .groups import BudgetSettings
 
 _DEFAULT_RESERVE = 20_000

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._content.escapes import unescaped
-from .._content.words import keyword_share, keywords, stems, words
 from .._core.report import Hit
+from .._text.escapes import unescaped
+from .._text.words import keyword_share, keywords, stems, words
 
 _PASSAGE = 1500  # The most characters in a passage.
 _OVERLAP = 100  # A line that is longer is cut into pieces that overlap by this much, so that no word is lost.

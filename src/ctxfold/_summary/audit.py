@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from .._content.words import keywords
+from .._text.words import keywords
 
 CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "incomplete")
 _CALLED = ("tool_calls", "tool_use", "function_call")

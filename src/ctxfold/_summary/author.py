@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._core.counting import Count
 from .._core.summary import Summary, SummaryRequest
+from .._providers.counting import Count
 from .._settings.groups import SummarySettings
 from . import audit
 from .chunks import Chunk, Key, chunks, fenced, pieces

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from .._core.counting import Count
 from .._core.data import digest
+from .._providers.counting import Count
 
 
 class Key(NamedTuple):

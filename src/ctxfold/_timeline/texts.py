@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._core import markers
-from .._core.counting import MESSAGE_TOKENS, Count
 from .._core.data import Json
 from .._core.history import Kind, Message, Part
+from .._providers.counting import MESSAGE_TOKENS, Count
 
 GROUPS = ("fixed", "checkpoint", "user", "agent", "calls", "results", "stubs", "recalled")
 """The kinds of content by which a view's tokens are split."""

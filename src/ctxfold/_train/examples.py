@@ -5,12 +5,12 @@ from contextlib import suppress
 from random import Random
 from typing import NamedTuple
 
-from .._content.blocks import blocks_containing
 from .._core.errors import CannotFit
-from .._core.ranker import Features
 from .._replay import Recording
 from .._replay.needs import text_of
 from .._service import Choices, Meter, choices
+from .._text.blocks import blocks_containing
+from .._text.ranker import Features
 from .lesson import Lesson
 
 _HORIZON = 25  # Replies. What is needed later than that is the next checkpoint's to keep.

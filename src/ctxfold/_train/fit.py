@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 
 from .._core.errors import missing_extra
-from .._core.ranker import DEFAULT, Ranker
+from .._text.ranker import DEFAULT, Ranker
 from .examples import Example
 
 try:

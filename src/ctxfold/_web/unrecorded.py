@@ -3,10 +3,10 @@
 from itertools import groupby
 
 from .._core import markers
-from .._core.counting import Count
 from .._core.data import Json
 from .._core.edits import Edit, Fold, Recall, Replace
 from .._core.owner import Owner
+from .._providers.counting import Count
 from .._service import Overview
 from .._timeline import Change, Piece, Texts
 

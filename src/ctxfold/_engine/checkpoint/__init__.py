@@ -4,9 +4,9 @@ from math import ceil
 from typing import cast
 
 from ..._core import markers
-from ..._core.counting import MESSAGE_TOKENS
 from ..._core.edits import Fold, Notes
 from ..._core.history import Role, Size
+from ..._providers.counting import MESSAGE_TOKENS
 from ..._settings.groups import CheckpointSettings
 from .. import tuning
 from ..budget import Budget

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from math import log
 from typing import NamedTuple
 
-from ..._content.actions import Action
-from ..._content.blocks import SIGNIFICANT, blocks_containing, blocks_of
-from ..._content.file_text import Change
 from ..._core import markers
-from ..._core.ranker import Features
+from ..._meaning.actions import Action
+from ..._meaning.file_text import Change
+from ..._text.blocks import SIGNIFICANT, blocks_containing, blocks_of
+from ..._text.ranker import Features
 from .. import tuning
 from ..facts.files import File, Piece
 from ..facts.ledger import Ledger

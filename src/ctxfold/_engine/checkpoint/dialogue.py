@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from ..._content.quoting import quote, section
-from ..._content.words import stems
+from ..._text.quoting import quote, section
+from ..._text.words import stems
 from .. import tuning
 from ..facts import Facts
 from ..facts.dialogue import Turn

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..._content.actions import Action
-from ..._content.names import names_in, shorter_names
-from ..._content.quoting import section
-from ..._core.ranker import Features
+from ..._meaning.actions import Action
+from ..._text.names import names_in, shorter_names
+from ..._text.quoting import section
+from ..._text.ranker import Features
 from .. import tuning
 from ..facts import Facts
 from ..facts.ledger import Ledger

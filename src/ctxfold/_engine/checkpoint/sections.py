@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ..._content.actions import Action
-from ..._content.queries import with_filters
-from ..._content.quoting import quote, section
-from ..._content.rules import RULE_WORD
-from ..._content.shortening import fair_share, one_line, shorten
+from ..._meaning.actions import Action
+from ..._meaning.rules import RULE_WORD
+from ..._text.queries import with_filters
+from ..._text.quoting import quote, section
+from ..._text.shortening import fair_share, one_line, shorten
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger

@@ -8,8 +8,8 @@ import heapq
 from collections.abc import Iterable, Sequence
 from math import fsum
 
-from ..._content.prose import joined
-from ..._core.counting import Count
+from ..._providers.counting import Count
+from ..._text.prose import joined
 from .. import tuning
 from ..facts.said import Speech
 from .rarity import Rarity

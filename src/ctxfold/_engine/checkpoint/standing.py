@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from ..._content.quoting import quote, section
-from ..._content.rules import RULE_WORD
-from ..._content.shortening import one_line, shorten
-from ..._content.speakers import HARNESS_TAG
-from ..._content.standing import Source, Standing
 from ..._core import markers
+from ..._meaning.rules import RULE_WORD
+from ..._meaning.speakers import HARNESS_TAG
+from ..._meaning.standing import Source, Standing
+from ..._text.quoting import quote, section
+from ..._text.shortening import one_line, shorten
 from .. import tuning
 from ..facts.ledger import Ledger
 from ..kept import is_required

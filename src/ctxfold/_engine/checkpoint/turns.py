@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from ..._content.quoting import quote
-from ..._content.rules import RULE_WORD
-from ..._content.shortening import fair_share, shorten
 from ..._core import markers
+from ..._meaning.rules import RULE_WORD
+from ..._text.quoting import quote
+from ..._text.shortening import fair_share, shorten
 from .. import tuning
 from ..facts import Facts
 from ..facts.dialogue import Turn

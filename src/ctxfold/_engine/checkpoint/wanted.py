@@ -8,10 +8,10 @@ from itertools import accumulate, chain, islice, pairwise
 from math import sqrt
 from typing import NamedTuple
 
-from ..._content.blocks import blocks_of
-from ..._content.entries import Range, entry, header, is_record
-from ..._content.relevance import Search, searches
-from ..._core.ranker import Features
+from ..._text.blocks import blocks_of
+from ..._text.entries import Range, entry, header, is_record
+from ..._text.ranker import Features
+from ..._text.relevance import Search, searches
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger

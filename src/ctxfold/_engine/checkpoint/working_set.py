@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..._content.blocks import significant_lines
-from ..._content.file_text import GAP
-from ..._content.quoting import quote, section
-from ..._content.redact import REDACTED
-from ..._core.ranker import Ranker
+from ..._meaning.file_text import GAP
+from ..._text.blocks import significant_lines
+from ..._text.quoting import quote, section
+from ..._text.ranker import Ranker
+from ..._text.redact import REDACTED
 from .. import tuning
 from ..facts import Facts
 from ..facts.files import File

@@ -10,14 +10,14 @@ from itertools import chain
 from math import log
 from typing import NamedTuple
 
-from ..._content.actions import Action
-from ..._content.calls import Call
-from ..._content.outdated import outdated
-from ..._content.redact import redacted
-from ..._content.standing import Standing, still_standing
-from ..._content.todo import Item, TodoList
 from ..._core.history import History, Spot, Step
+from ..._meaning.actions import Action
+from ..._meaning.calls import Call
+from ..._meaning.outdated import outdated
+from ..._meaning.standing import Standing, still_standing
+from ..._meaning.todo import Item, TodoList
 from ..._settings.groups import ContentSettings
+from ..._text.redact import redacted
 from .. import tuning
 from ..terms import Terms
 from ..wording import language_of

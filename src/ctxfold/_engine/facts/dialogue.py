@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
-from ..._content.rules import calls_off
+from ..._meaning.rules import calls_off
 from .. import tuning
 from .said import Speech, UserWords
 from .step import StepFacts

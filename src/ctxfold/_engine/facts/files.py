@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ..._content.actions import Action
-from ..._content.blocks import SIGNIFICANT
-from ..._content.file_text import GAP, Change
+from ..._meaning.actions import Action
+from ..._meaning.file_text import GAP, Change
+from ..._text.blocks import SIGNIFICANT
 from .. import tuning
 
 

@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from ..._content.actions import Action
-from ..._content.paths import Folder, common_folder
-from ..._content.standing import Standing
-from ..._content.todo import Item
 from ..._core.history import COMPLETE_FOCUS, Kind, is_tool
+from ..._meaning.actions import Action
+from ..._meaning.standing import Standing
+from ..._meaning.todo import Item
+from ..._text.paths import Folder, common_folder
 from . import Facts, todo_after
 from .files import File, files
 from .record import Deed, Failure, Job, effects, failures, running_jobs, useful_commands

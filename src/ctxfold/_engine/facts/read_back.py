@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple, get_args
 
-from ..._content.standing import Source, Standing, from_harness
 from ..._core.history import Spot
+from ..._meaning.standing import Source, Standing, from_harness
 from .. import wording
 from .said import Speech, SpeechKind, UserWords
 

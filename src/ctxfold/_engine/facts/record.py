@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..._content import shell
-from ..._content.actions import Action
-from ..._content.jobs import notice_ends, says_ended
+from ..._meaning import shell
+from ..._meaning.actions import Action
+from ..._meaning.jobs import notice_ends, says_ended
 from .. import tuning
 from .step import StepFacts
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ..._content import rules
-from ..._content.prose import Fragment, pieces_of, urls_in
-from ..._content.words import stems
 from ..._core.history import Spot
+from ..._meaning import rules
+from ..._text.prose import Fragment, pieces_of, urls_in
+from ..._text.words import stems
 
 _TIME = re.compile(
     r"\d{1,4}[-/:.年月]\d{1,2}[\w:.+/-]*"

@@ -12,19 +12,19 @@ from math import log
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from ..._content import code_mode, jobs, speakers, standing, todo, tools
-from ..._content.actions import Action
-from ..._content.calls import unwrapped
-from ..._content.names import names_in
-from ..._content.prose import urls_in
-from ..._content.redact import redacted
-from ..._content.set_apart import tag_around
-from ..._content.speakers import Passage, passages
-from ..._content.standing import Standing
 from ..._core import markers
 from ..._core.history import History, Kind, Message, Role, Spot, Step
-from ..._core.ranker import Features, Ranker
+from ..._meaning import code_mode, jobs, speakers, standing, todo, tools
+from ..._meaning.actions import Action
+from ..._meaning.calls import unwrapped
+from ..._meaning.set_apart import tag_around
+from ..._meaning.speakers import Passage, passages
+from ..._meaning.standing import Standing
 from ..._settings.groups import ContentSettings
+from ..._text.names import names_in
+from ..._text.prose import urls_in
+from ..._text.ranker import Features, Ranker
+from ..._text.redact import redacted
 from .read_back import ReadBack, read_back
 from .said import Speech, SpeechKind, UserWords
 

@@ -3,14 +3,14 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from ..._content.actions import Action
-from ..._content.relevance import matching
 from ..._core import markers
 from ..._core.data import readable, well_formed
 from ..._core.edits import Replace
 from ..._core.history import Kind, Spot
 from ..._core.report import pluralize
+from ..._meaning.actions import Action
 from ..._settings.groups import LayerSettings
+from ..._text.relevance import matching
 from .. import tuning
 from ..budget import Budget
 from ..facts import Facts

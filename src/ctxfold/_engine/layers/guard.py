@@ -1,10 +1,10 @@
 """The guard layer: clips a result that is too large as it first arrives, which costs no cache."""
 
-from ..._content import tools
-from ..._content.calls import is_recall
-from ..._content.reducers.origin import origin_of
 from ..._core.history import Kind, Spot
 from ..._core.report import pluralize
+from ..._meaning import tools
+from ..._meaning.calls import is_recall
+from ..._meaning.origin import origin_of
 from ..._settings.groups import LayerSettings
 from .. import tuning
 from ..budget import Budget

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from ..._content.shortening import fair_share
-from ..._content.speakers import typed
 from ..._core.edits import Edit
 from ..._core.errors import CannotFit
 from ..._core.history import Kind, Spot, Step
+from ..._meaning.speakers import typed
 from ..._settings.groups import LayerSettings
+from ..._text.shortening import fair_share
 from .. import tuning
 from ..budget import Budget
 from ..checkpoint import Checkpoints, Room

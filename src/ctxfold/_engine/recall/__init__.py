@@ -7,9 +7,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..._content import rules
-from ..._content.prose import pieces_of
-from ..._content.speakers import typed
+from ..._meaning import rules
+from ..._meaning.speakers import typed
+from ..._text.prose import pieces_of
 from .. import tuning
 from ..facts import Facts
 from ..view import DraftView

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ..._content import rules
-from ..._content.prose import pieces_of
-from ..._content.words import terms
+from ..._meaning import rules
+from ..._text.prose import pieces_of
+from ..._text.words import terms
 from .. import tuning
 from .in_view import InView
 from .matching import Match, Query, is_name

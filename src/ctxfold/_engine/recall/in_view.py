@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from ..._content.prose import pieces_of
 from ..._core.edits import Replace
+from ..._text.prose import pieces_of
 from ..view import DraftView
 from .passages import Passage
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from heapq import nlargest
 from typing import NamedTuple
 
-from ..._content.words import terms
+from ..._text.words import terms
 from .. import tuning
 from . import NewTurn
 from .index import Index

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..._content.actions import Action
-from ..._content.chunks import chunks
-from ..._content.escapes import unescaped
-from ..._content.words import terms
 from ..._core.history import Spot
+from ..._meaning.actions import Action
+from ..._text.chunks import chunks
+from ..._text.escapes import unescaped
+from ..._text.words import terms
 from .. import tuning
 from ..facts.said import UserWords
 from ..facts.step import StepFacts

@@ -4,10 +4,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..._content.entries import header
-from ..._content.prose import CUT
-from ..._content.quoting import quote
 from ..._core.history import History, Kind, Spot
+from ..._text.entries import header
+from ..._text.prose import CUT
+from ..._text.quoting import quote
 from ..wording import Wording
 from .passages import Passage
 

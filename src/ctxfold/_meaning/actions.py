@@ -1,0 +1,264 @@
+"""What a call means: the user's words that it brought, its effects and jobs, and what it did to files."""
+
+import re
+from functools import cached_property
+
+from .._core import markers
+from .._core.data import Json, parse, readable
+from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, is_tool
+from .._core.reducer import Reducer
+from .._text.queries import with_filters
+from .._text.redact import redacted
+from .._text.shortening import one_line
+from . import agents, effects, file_text, jobs, outcome, shell, tools, user_words
+from .calls import PATCH, Call, unwrapped
+from .file_text import Change, Excerpt, Written
+from .readable import Readable
+
+_CONTENT, _OLD, _NEW, _PURPOSE, _BACKGROUND, _ANSWER = (
+    agents.listed("arguments", key) for key in ("content", "old_text", "new_text", "purpose", "background", "answer")
+)
+_OPENING_MARKUP = re.compile(r"(?:<[\w-]+>|[\s\[<(])*")
+_UNCHANGED = re.compile(agents.any_of("results", "unchanged"))
+_IDENTIFIES = re.compile(r"(?i)(?:id|name|path|url|number|to)$")
+
+
+class Action(Call):
+    """A call, with what a checkpoint needs to know of it."""
+
+    _finished: "Action | None" = None
+
+    @property
+    def calls(self) -> "list[Action]":
+        """What it did: the call itself or, for a script, the calls in it."""
+        return [self]
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """What tells its call from every other, even in one script."""
+        return self.pair.call.place
+
+    @cached_property
+    def attempts(self) -> list[tuple[str, ...]]:
+        """What it tries to do, in a form that a second try would share even if its details differ."""
+        if self.kind == "run":
+            stages = shell.working_stages(self.command) or shell.stages(shell.without_cd(self.command))[:1]
+            # If the last stage works one day, those before it have too. One that names itself in the error is to blame.
+            blamed = [
+                stage
+                for stage in shell.stages(self.command)
+                if self.failed and f"{stage.partition(' ')[0]}: " in self.error
+            ]
+            if self.failed:
+                stages = blamed[-1:] or stages[-1:]
+            return [shell.attempt(stage) for stage in stages] or [(self.brief,)]
+        if self.kind in ("read", "write"):
+            paths = [self.path] if self.path else re.findall(r"File: (.*)", self.argument_text)
+            return [(f"{self.kind} {path.strip().rpartition('/')[2]}",) for path in paths] or [(self.brief,)]
+        values = {key: str(value) for key, value in self.arguments.items() if isinstance(value, (str, int))}
+        subject = [values[key] for key in values if _IDENTIFIES.search(key)] or list(values.values())[:1]
+        del subject[4:]
+        # A second try may add an id that was missing, but one with another id is about something else.
+        return [(" ".join([self.name, *subject[:size]]),) for size in range(min(1, len(subject)), len(subject) + 1)]
+
+    @property
+    def reducer(self) -> Reducer | None:
+        """The user's own for this tool."""
+        return tools.entry_for(self.pair.call.part.name, self._settings.reducers)
+
+    @cached_property
+    def readable(self) -> Readable:
+        """Its result, for a checkpoint or a recalled passage."""
+        return Readable(self, self.reducer)
+
+    # The user's words.
+
+    @property
+    def gives_answer(self) -> bool:
+        """Whether it is how the agent gives its answer, and so asks nothing."""
+        return self.kind == "ask" and tools.is_among(self.name, "gives_answer")
+
+    @property
+    def questions(self) -> str:
+        """What it asked the user, or told them."""
+        if self.gives_answer:
+            return self.text(_ANSWER) or ""
+        return redacted("\n".join(user_words.questions_in(self.arguments)), self._settings)
+
+    @cached_property
+    def answers(self) -> list[user_words.Answer]:
+        """What the user answered, if it asked them. Their words are not redacted."""
+        if self.kind != "ask" or not self.worked or self.pair.result is None or markers.opening(self.pair.result.part):
+            return []
+        if self.gives_answer:
+            feedback = user_words.feedback_in(self.pair.result.part.text)
+            return [user_words.Answer(self.questions, feedback)] if feedback else []
+        questions = user_words.questions_in(self.arguments)
+        answers = user_words.answers_in(unwrapped(self.pair.result.part.text), questions)
+        return [answer._replace(question=redacted(answer.question, self._settings)) for answer in answers]
+
+    @cached_property
+    def approved_plan(self) -> str:
+        """The plan that the user approved. They may have edited it, so the result's copy counts."""
+        if not (tools.is_among(self.name, "proposes_plan") and self.worked):
+            return ""
+        _, has_copy, copy = self.output.partition("Approved Plan")
+        if has_copy:
+            return copy.partition("\n")[2].strip()
+        return self.text(["plan"]) or ""
+
+    @property
+    def binds(self) -> bool:
+        """Whether its result has something that could not be looked up again, so that no stub can stand for it."""
+        return bool(self.refusal or self.answers or self.approved_plan or self.job_id)
+
+    # Effects and jobs.
+
+    @cached_property
+    def effect(self) -> str:
+        """The call with its key arguments, if it may have changed something outside the workspace."""
+        if self.kind == "run":
+            return " && ".join(with_filters(stage, 110) for stage in shell.effects(self.command)[:4])
+        is_bookkeeping = is_tool(self.name, START_FOCUS) or is_tool(self.name, COMPLETE_FOCUS)
+        is_bookkeeping |= any(tools.is_among(self.name, key) for key in ("proposes_plan", "enters_mode", "loads_skill"))
+        if self.kind == "effect" or (self.kind == "other" and not self.only_looks and not is_bookkeeping):
+            arguments = parse(redacted(readable(self.arguments), self._settings))
+            if not isinstance(arguments, dict):  # Redaction has broken the JSON.
+                return self.brief
+            return f"{self.name} {effects.key_arguments(arguments)}".rstrip()
+        return ""
+
+    @property
+    def has_several_steps(self) -> bool:
+        """Whether its command has more stages after its first effect, so that the effect may have happened anyway."""
+        stages = shell.stages(self.command) if self.kind == "run" else ()
+        return any(shell.effects(stage) for stage in stages[:-1])
+
+    @property
+    def is_certain_effect(self) -> bool:
+        """Whether it surely matters outside the workspace, which an unknown tool or a rebase may not."""
+        if self.kind == "run":
+            return not all(map(shell.is_local, shell.effects(self.command)))
+        return self.kind == "effect" or self._verb == "changes"
+
+    @cached_property
+    def effect_outcome(self) -> str:
+        """What its result says came of that."""
+        if self.kind == "run":
+            return effects.outcome_of_command(self.output, self.command)
+        if self.shows_state:  # It is the page, and will soon be out of date.
+            return ""
+        return effects.outcome_of_tool(self.output, self.arguments)
+
+    @cached_property
+    def routines(self) -> dict[str, str]:
+        """The stages of its command that could be run again as they are, by their program and subcommand."""
+        if self.kind != "run" or self.job_id or "\n" in self.command.strip():
+            return {}
+        stages = (stage for stage in shell.working_stages(self.command) if len(stage) <= 200)
+        return {routine: stage for stage in stages if (routine := shell.routine(stage))}
+
+    @property
+    def in_background(self) -> bool:
+        """Whether it asks to be left running."""
+        return any(self.arguments.get(key) is True for key in _BACKGROUND) or self.arguments.get("tty") is True
+
+    @cached_property
+    def job_id(self) -> str | None:
+        """The id of the sub-agent or the command that it left running."""
+        if self.pair.result is None or self.kind not in ("run", "agent", "other", "effect") or self.failed:
+            return None
+        result = self.pair.result.part.text
+        if self.kind == "run" and not self.in_background:  # Only the harness can say so, and not the command's output.
+            result = result.removesuffix(self.output) if result.startswith(("Chunk ID", "Command: ")) else result[:200]
+            if not re.search(
+                r"(?m)^(?:Command|Process) (?:is )?(?:still )?running|moved to (?:the )?background", result
+            ):
+                return None
+        elif self.only_looks:
+            return None
+        id = jobs.started_id(result, self.in_background)
+        if id is None or redacted(id, self._settings) != id:
+            return None
+        # A call that names the job only asks after it, unless it gives a new agent its name.
+        if jobs.is_named(id, self.pair.call.part.text) and not (self.kind == "agent" and self.text(_PURPOSE)):
+            return None
+        return id
+
+    @property
+    def ended_job(self) -> str | None:
+        """The id of a job whose end this result is."""
+        return None
+
+    def finished_by(self, poll: "Action") -> "Action | None":
+        """For a command that outlasted its call: the same call with its real result, if `poll` has brought that."""
+        call, result = poll.pair
+        if self.kind != "run" or result is None or not self.job_id or self.job_id not in call.part.text:
+            return None
+        if outcome.exit_status(result.part.text) is None:
+            return None
+        if self._finished is None or self._finished.pair.result != result:
+            self._finished = Action(Pair(self.pair.call, result), self._settings)
+        return self._finished
+
+    @property
+    def purpose(self) -> str:
+        """What a job was started for."""
+        if self.kind == "run":
+            return self.brief
+        return f"{self.name} {one_line(self.text(_PURPOSE) or self.argument_text, 160)}"
+
+    @cached_property
+    def reports(self) -> list[str]:
+        """What sub-agents reported in its result."""
+        if self.kind != "agent" or not self.worked or self.job_id:
+            return []
+        return [report for report in jobs.reports_in_result(self.output) if report.strip()]
+
+    # Files.
+
+    @cached_property
+    def says_unchanged(self) -> bool:
+        """Whether a read gave only a notice that the file is as it was."""
+        if self.kind != "read" or len(self.output) >= 400:
+            return False
+        return bool(_UNCHANGED.match(_OPENING_MARKUP.sub("", self.output, count=1)))
+
+    @cached_property
+    def content(self) -> str | None:
+        """The file's whole new text, if it wrote one."""
+        if self.kind == "write" and self.path:
+            return self.text(_CONTENT)
+        return None
+
+    @cached_property
+    def excerpt(self) -> Excerpt:
+        """What a read showed of its file."""
+        return file_text.excerpt(self.output, self.range)
+
+    @cached_property
+    def written(self) -> list[Written]:
+        """What a write did to each file."""
+        if self.content is not None:
+            return [Written(self.path, self.content)]
+        if PATCH in self.argument_text or not self.path:
+            return list(file_text.patched(self.argument_text))
+        edits = self.arguments.get("edits")
+        if not isinstance(edits, list):
+            edits = [self.arguments]
+        return [Written(self.path, self._change(edit)) for edit in edits if isinstance(edit, dict)]
+
+    @cached_property
+    def rewritten_files(self) -> list[str] | None:
+        """See `shell.rewritten_files`."""
+        return shell.rewritten_files(self.command)
+
+    @cached_property
+    def removed_files(self) -> list[str]:
+        """See `shell.removed_files`."""
+        if not self.worked:
+            return []
+        return shell.removed_files(self.command)
+
+    def _change(self, edit: Json) -> Change:
+        return Change(self.text(_OLD, edit) or "", self.text(_NEW, edit) or "", bool(edit.get("replace_all")))

@@ -1,0 +1,249 @@
+"""A call and its result, in the same terms for every agent: what was asked, what came back, and whether it worked."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from .._core import markers
+from .._core.data import Json, parse, readable
+from .._core.history import Kind, Pair, Part, is_tool
+from .._settings.groups import ContentSettings
+from .._text.queries import with_filters
+from .._text.redact import redacted
+from .._text.shortening import one_line
+from . import agents, effects, outcome, shell, tools, user_words
+from .set_apart import blocks_at_end, without_known_blocks
+from .speakers import RESULT_HEADER
+
+_PATH, _RANGE, _COMMAND, _INNER_TOOL = (
+    agents.listed("arguments", key) for key in ("path", "range", "command", "inner_tool")
+)
+_LONGEST_ANSWER = 100_000  # Characters.
+_SNAPSHOT_LINES, _SNAPSHOT_SIZE = 12, 2000  # The second is in characters.
+PATCH = "*** Begin Patch"
+_RECALLING_COMMANDS = ("ctxfold recall ", "ctxfold search ", "ctxfold query ")
+# What harnesses put around a tool's own output.
+_JSON_WRAPPER, _JSON_WRAPPER_KEYS = re.compile(r'\{\s*"(?:output|returncode)":'), {"metadata", "returncode"}
+_PREAMBLE = re.compile(agents.any_of("results", "preambles"))
+_TRAILER = re.compile(agents.any_of("results", "trailers"))
+
+
+class Call:
+    """A call with its result. All text that it gives out has been redacted, and is worked out only once."""
+
+    is_uncertain = False
+    """It is in a script whose output does not show how it went, so it has neither worked nor failed."""
+
+    def __init__(self, pair: Pair, settings: ContentSettings) -> None:
+        self.pair = pair
+        self._settings = settings
+        call = pair.call.part
+        self.name = one_line(call.name, 60)
+        arguments = parse(call.text)
+        if not isinstance(arguments, dict):
+            arguments = {"input": call.text}
+        self.arguments: Json = arguments
+        self.range = " ".join(f"{key}={arguments[key]!a:.24}".replace("'", "") for key in _RANGE if arguments.get(key))
+        self.path = ""
+        self.kind = self._tool_kind = tools.kind_of(call.name, settings.tool_kinds)
+        # In all but what its results replace, a snapshot tool is like an unknown one: a click may have an effect.
+        self.is_snapshot = self.kind == "snapshot"
+        if self.is_snapshot:
+            self.kind = "other"
+        if self.kind in ("read", "write"):
+            self.path = self.path_argument
+
+        # Some tools do several things, and only their arguments say which.
+        if self.kind == "write" and arguments.get("command") == "view":
+            self.kind = "read"
+        elif self.kind == "run" and PATCH in self.command:
+            self.kind = "write"
+        elif self.kind == "run" and (printed := shell.printed_file(self.command)):
+            self.kind = "read"
+            self.path, self.range = printed
+        if self.kind == "read" and not self.path:
+            self.kind = "other"
+        # `clear_kinds` and the ranker count the finer kinds as other.
+        self.broad_kind = self.kind
+        if self.kind in ("ask", "agent", "effect"):
+            self.broad_kind = "other"
+
+    # The call.
+
+    def text(self, keys: Sequence[str], within: Json | None = None) -> str | None:
+        """The first of these arguments that is text. `within` is an object to look in, in place of the arguments."""
+        if within is None:
+            within = self.arguments
+        for key in keys:
+            if isinstance(value := within.get(key), str):
+                return redacted(value, self._settings)
+        return None
+
+    @property
+    def path_argument(self) -> str:
+        """The file that it names, whatever it does with it."""
+        return one_line(self.text(_PATH) or "", 400)
+
+    @cached_property
+    def command(self) -> str:
+        """The shell command or script that it ran."""
+        words = self.arguments.get("command")
+        if not isinstance(words, list):
+            return self.text(_COMMAND) or ""
+        if words[1:2] in (["-c"], ["-lc"]):
+            words = words[2:]
+        return redacted(" ".join(map(str, words)), self._settings)
+
+    @cached_property
+    def argument_text(self) -> str:
+        """The text of all its arguments."""
+        return redacted("\n".join(_strings(self.arguments)), self._settings)
+
+    @cached_property
+    def brief(self) -> str:
+        """The call on one line."""
+        if self.kind == "write" and not self.path:
+            patched = " ".join(re.findall(r"File: (.*)", self.argument_text))
+            return f"{self.name} {one_line(patched, 160)}".rstrip()
+        if self.kind != "write" and self._tool_kind == "run" and self.command:
+            return f"{self.name} {with_filters(shell.without_cd(self.command), 160)}"
+        if self.path:
+            return f"{self.name} {one_line(f'{self.path} {self.range}', 200)}"
+        return f"{self.name} {with_filters(redacted(readable(self.arguments), self._settings), 200)}"
+
+    @property
+    def _verb(self) -> str | None:
+        """What the tool's name says that it does. If it only passes the call on, the other tool's name counts."""
+        if "tool" in self.name.lower() and (inner := self.text(_INNER_TOOL)):
+            return tools.verb_of(inner[:60])
+        return tools.verb_of(self.name)
+
+    @cached_property
+    def only_looks(self) -> bool:
+        """Whether all that it does is to fetch something."""
+        if self._tool_kind in ("read", "search") or self.kind == "read":
+            return True
+        if self.kind == "run":
+            return bool(self.command) and not shell.working_stages(self.command)
+        if self.kind != "other":
+            return False
+        by_arguments = effects.only_reads(self.arguments)
+        if by_arguments is None:
+            return self._verb == "looks"
+        return by_arguments
+
+    # The result.
+
+    @cached_property
+    def output(self) -> str:
+        """What the tool itself returned. Nothing, if all we have is a stub whose original is gone."""
+        text = ""
+        if self.pair.result:
+            marker = markers.opening(self.pair.result.part)
+            if marker is None or marker.what == "clipped":
+                text = unwrapped(self.pair.result.part.text)
+        return redacted(text, self._settings).replace("\r\n", "\n").strip("\n")
+
+    @cached_property
+    def added_blocks(self) -> list[str]:
+        """The blocks that follow the tool's own output, which a harness may have added. They are not redacted."""
+        return blocks_at_end(self.pair.result.part.text) if self.pair.result else []
+
+    @cached_property
+    def failed(self) -> bool:
+        """Whether it went wrong. A call without a result has not."""
+        if self.pair.result is None:
+            return False
+        if self.refusal is not None:
+            return True
+        if self.kind == "ask":  # The user may well talk of errors.
+            return self.pair.result.part.failed
+        command = ""
+        if self._tool_kind == "run" or (self.kind == "other" and "command" in self.arguments):
+            command = self.command or self.name
+        fetches = self.only_looks or self.kind == "agent"
+        return outcome.has_failed(self.pair.result.part, self.output, self.kind, command, fetches)
+
+    @property
+    def worked(self) -> bool:
+        """Whether it has a result that is no failure."""
+        return self.pair.result is not None and not self.failed and not self.is_uncertain
+
+    @cached_property
+    def shows_state(self) -> bool:
+        """Whether its result is a snapshot. A browser's click may only say that it worked."""
+        if not (self.is_snapshot and self.worked and self.pair.result):
+            return False
+        is_users_own = tools.kind_of(self.pair.call.part.name, {}) != "snapshot"
+        is_long = self.output.count("\n") >= _SNAPSHOT_LINES or len(self.output) >= _SNAPSHOT_SIZE
+        return is_long or bool(self.pair.result.part.images) or (is_users_own and self._verb != "changes")
+
+    @cached_property
+    def error(self) -> str:
+        """The lines of the result that say what went wrong."""
+        return outcome.error_lines(self.output)
+
+    @cached_property
+    def refusal(self) -> str | None:
+        """If the user refused the call, the reason that they typed, which may be empty. It is not redacted."""
+        if self.pair.result is None:
+            return None
+        result = self.pair.result.part
+        reason = user_words.refusal_in(without_known_blocks(result.text)[:_LONGEST_ANSWER])
+        if reason is None or (self._tool_kind == "run" and outcome.exit_status(result.text, in_prose=True)):
+            return None
+        # Without the format's flag, only a call that does not bring in outside text can be believed.
+        if self.kind == "run":
+            is_quiet = shell.is_quiet(self.command)
+        elif "url" in self.arguments:
+            is_quiet = False
+        else:
+            is_quiet = self.kind in ("write", "ask", "effect") or self._verb == "changes"
+        if result.failed or (is_quiet and not self.only_looks) or tools.is_among(self.name, "proposes_plan"):
+            return reason
+        # A refused deployment must not go on record as done. A script could print a reason, so that is not believed.
+        if self.kind == "run" and shell.effects(self.command) and "://" not in self.command:
+            return ""
+        return None
+
+
+def is_recall(part: Part) -> bool:
+    """Whether a part is a call that recalls or searches, by a tool or by the shell."""
+    if part.kind is not Kind.CALL:
+        return False
+    if is_tool(part.name, "recall") or is_tool(part.name, "search_history"):
+        return True
+    return any(command in part.text for command in _RECALLING_COMMANDS)
+
+
+def unwrapped(result: str) -> str:
+    """A result without what the harness put around the tool's output."""
+    if header := RESULT_HEADER.match(result):
+        result = result[len(header[0].rstrip(" \t")) :]
+    if _JSON_WRAPPER.match(result):
+        wrapper = parse(result)
+        if isinstance(wrapper, dict) and wrapper.keys() & _JSON_WRAPPER_KEYS:
+            result = str(wrapper.get("output", result))
+    preamble = _PREAMBLE.match(result)
+    if preamble:
+        result = result[preamble.end() :]
+    result = without_known_blocks(result)
+    if trailer := _TRAILER.search(result):
+        result = result[: trailer.start()]
+    if preamble and "<output>" in preamble[0]:
+        result = result.rstrip().removesuffix("</output>")
+    return result
+
+
+def _strings(value: Any) -> Iterator[str]:
+    """The texts in some JSON data, in order, and the numbers that are long enough to be ids."""
+    stack = [value]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, dict):
+            stack += reversed(item.values())
+        elif isinstance(item, list):
+            stack += reversed(item)
+        elif isinstance(item, str) or (isinstance(item, int) and abs(item) > 9999):
+            yield str(item)

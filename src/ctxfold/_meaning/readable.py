@@ -1,0 +1,84 @@
+"""A result as a checkpoint or a recalled passage shows it: a page as its text, and records in whole pieces."""
+
+from functools import cached_property
+
+from .._core.reducer import Reducer
+from .._providers.counting import Count
+from .._text.blocks import blocks_of
+from .._text.chunks import chunks
+from .._text.reducers import Reduced, Source, by_own, reduce
+from .._text.tables import main_table
+from .calls import Call
+from .origin import origin_of
+
+_LARGE = 3000  # Characters. A table beyond this is shown by an overview, since its first rows would mislead.
+_FEW_ROWS = 30
+_OVERVIEW = 400  # Tokens.
+
+
+class Readable:
+    """What one call returned, redacted."""
+
+    def __init__(self, call: Call, own: Reducer | None) -> None:
+        self._call, self._own = call, own
+        self._overview: Reduced | None = None
+
+    @cached_property
+    def text(self) -> str:
+        """All of it or, of a web page, the main text."""
+        output = self._call.output
+        if "<" in output[:2000] and "</" in output and origin_of(self._call) in ("other", "program", "snapshot"):
+            from .._text.page_text import page_text
+
+            return page_text(output) or output
+        return output
+
+    @cached_property
+    def blocks(self) -> list[str]:
+        """The pieces that are each kept or left out as one. Together they are the text and a line end."""
+        text = self.text + "\n"
+        if not self._is_data:
+            return blocks_of(text)
+        is_json = text.startswith(("{", "[{", "[\n"))
+        # Half of a record misleads, and so do rows without their header or without the other rows.
+        if len(text) <= _LARGE and (text.startswith("{") or (not is_json and self._rows)):
+            return [text]
+        if is_json:
+            return [text[start:end] for start, end in chunks(text)]
+        return blocks_of(text)
+
+    def overview(self, count: Count) -> str:
+        """A large table as its reducer shows it, and likewise a large result for which the user has a reducer."""
+        if len(self.text) <= _LARGE:
+            return ""
+        if self._overview is None:
+            self._overview = self._reduced(count)
+        return self._overview.text
+
+    @property
+    def problem(self) -> str:
+        """Why the user's reducer gave no overview, if it was asked for one and failed."""
+        return self._overview.problem if self._overview else ""
+
+    @property
+    def is_large_table(self) -> bool:
+        """Whether it has too many rows to be worth showing."""
+        return self._rows > _FEW_ROWS and origin_of(self._call) not in ("source", "snapshot")
+
+    def _reduced(self, count: Count) -> Reduced:
+        if not (self._own or self.is_large_table):
+            return Reduced("")
+        source = Source(self._call.output, asked=(self._call.argument_text,), origin=origin_of(self._call))
+        if self._own and not self.is_large_table:
+            return by_own(self._own, source, _OVERVIEW, count)
+        return reduce(source, _OVERVIEW, count, self._own)
+
+    @property
+    def _is_data(self) -> bool:
+        """A command's output is seldom records, and there is too much of it to look at each."""
+        return self._call.broad_kind == "other" and not self._call.is_snapshot
+
+    @cached_property
+    def _rows(self) -> int:
+        table = main_table(self._call.output)
+        return len(table.rows) if table else 0

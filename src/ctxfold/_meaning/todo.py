@@ -1,0 +1,107 @@
+"""An agent's todo list, from its todo tool or from a checklist in a reply."""
+
+import re
+from typing import NamedTuple
+
+from .._text.shortening import one_line
+from . import agents
+from .actions import Action
+
+_LIST, _TEXT = agents.listed("arguments", "todo_list"), agents.listed("arguments", "todo_text")
+_BOXES = {"completed": "x", "done": "x", "in_progress": ">", "cancelled": "-"}
+_CHECKBOX = re.compile(r"(?m)^ {0,8}(?:[-*]|\d{1,3}\.) \[([ xX])\] +(.+)")
+
+
+class Item(NamedTuple):
+    """One thing to do."""
+
+    text: str
+    status: str
+    """In the tool's own word."""
+
+    @property
+    def box(self) -> str:
+        """What stands in its checkbox."""
+        return _BOXES.get(self.status, " ")
+
+    @property
+    def is_done(self) -> bool:
+        return self.box == "x"
+
+    @property
+    def is_open(self) -> bool:
+        return self.box in " >"
+
+    @property
+    def title(self) -> str:
+        """Its text, on one line."""
+        return one_line(self.text, 200)
+
+    def __str__(self) -> str:
+        return f"- [{self.box}] {self.title}"
+
+
+def checklist(reply: str) -> list[Item]:
+    """The checklist in a reply. One checkbox alone is not a list."""
+    if "] " not in reply:
+        return []
+    items = []
+    for box, text in _CHECKBOX.findall(reply):
+        if box == " ":
+            items.append(Item(text, "pending"))
+        else:
+            items.append(Item(text, "done"))
+    if len(items) < 2:
+        return []
+    return items
+
+
+def listed(lines: list[str]) -> list[Item]:
+    """The items that `str` has written."""
+    statuses = {box: status for status, box in _BOXES.items()}
+    return [Item(line[6:], statuses.get(line[3:4], "pending")) for line in lines]
+
+
+class TodoList:
+    """The list as it changes."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[str, Item] = {}
+
+    @property
+    def items(self) -> list[Item]:
+        """The items, in order."""
+        return [item for item in self._by_id.values() if item.text and item.status != "deleted"]
+
+    @property
+    def done(self) -> set[str]:
+        """The texts of the finished items."""
+        return {item.text for item in self._by_id.values() if item.is_done}
+
+    def replace(self, items: list[Item]) -> None:
+        """Start again with these items."""
+        self._by_id = {str(number): item for number, item in enumerate(items)}
+
+    def apply(self, call: Action) -> None:
+        """Follow a call to a todo tool. Some send the whole list each time, and others add or update one item."""
+        arguments = call.arguments
+        listed = next((arguments[key] for key in _LIST if key in arguments), None)
+        if isinstance(listed, str):
+            listed = [line for line in listed.split("\n") if line.strip()]
+        if isinstance(listed, list):
+            self.replace([_item(call, row) for row in listed])
+        elif "taskId" in arguments:
+            id = str(arguments["taskId"])
+            old = self._by_id.get(id, Item("", ""))
+            self._by_id[id] = Item(call.text(["subject"]) or old.text, str(arguments.get("status", old.status)))
+        else:
+            id = str(len(self._by_id) + 1)
+            if number := re.search(r"#(\d+)", call.output):
+                id = number[1]
+            self._by_id[id] = Item(call.text(_TEXT) or "", "pending")
+
+
+def _item(call: Action, row: object) -> Item:
+    if not isinstance(row, dict):
+        row = {"text": row}
+    return Item(call.text(_TEXT, row) or "", str(row.get("status")))

@@ -1,0 +1,98 @@
+"""What is known about models by name."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from .._core.errors import InvalidInput
+
+_CLAUDE, _OTHERS = 1.4, 1.15
+_O200K = ("gpt-4o", "gpt-4.1", "gpt-5", "gpt-6", "gpt-oss", "o1", "o3", "o4", "codex")
+
+# Where genai-prices is wrong or silent. It is a table of prices, so models that cost the same can share one entry.
+_CORRECTIONS = {
+    r"gpt-5[\d.-]*-chat.*": 128_000,
+    r"gpt-5\.5(-pro)?(-[\d-]+)?": 1_050_000,
+    r"gemini-2\.5-flash-image.*": 32_768,
+    r"gemini-3[\d.]*-(pro|flash)-image.*": 65_536,
+    r"gemini-3-pro-preview|gemini-pro-latest": 1_048_576,
+    r"deepseek-(chat|reasoner)": 131_072,
+}
+# From GPT-5 on, OpenAI sets this much of a large window aside for output, whatever the request asks for.
+_OPENAI_OUTPUT, _OPENAI_LARGE = 128_000, 400_000
+_GPT_5_OR_LATER = r"gpt-[5-9]"
+_ON_BEDROCK = r"(?:[a-z-]+\.){1,2}(?=[a-z])(?P<name>.+?)(?:-v\d+)?(?::\w+)*"  # us.anthropic.NAME-v1:0
+_SUFFIX = r"(?:\[\w+\]|@\w+|:(?:free|online|nitro|floor|thinking|exacto))+$"  # Claude Code's, Vertex's, OpenRouter's.
+# pydantic-ai and LangChain write PROVIDER:NAME. Ollama's NAME:TAG looks the same, so the providers are listed.
+_FRAMEWORK_PREFIX = (
+    r"^(openai|anthropic|azure|google|gemini|bedrock|deepseek|xai|grok|moonshotai|openrouter|litellm)"
+    r"(?:[_-][a-z_-]+)?:(?=[a-z][\w.]*[-/]|o\d|arn:)"
+)
+_BEDROCK_REGIONS = ("", "us.", "global.")
+_CLAUDE_RELEASE = r"(?P<line>claude-[a-z]+-\d+)[-.](?P<minor>[1-9]\d?)(?:-\d{8})?"
+
+
+def factor(model: str | None) -> float:
+    """How many of this model's tokens to allow for each one estimated."""
+    name = _with_slash(model or "").rpartition("/")[2]
+    if not name or name.startswith(_O200K):
+        return 1.0
+    return _CLAUDE if "claude" in name else _OTHERS
+
+
+@lru_cache(maxsize=256)
+def limits(model: str) -> tuple[int, int]:
+    """A model's window, and the most of it that can be input."""
+    given = re.sub(_SUFFIX, "", _with_slash(model[-200:]))
+    name = given.rpartition("/")[2]
+    on_bedrock = re.fullmatch(_ON_BEDROCK, name)
+    if on_bedrock:
+        name = on_bedrock["name"]
+    elif name.startswith("ft:"):  # ft:BASE:ORGANISATION:SUFFIX:ID is a model that was tuned at OpenAI.
+        name = name.split(":")[1]
+    name = name.replace("claude-mythos-", "claude-fable-")  # They differ only in safeguards and access.
+    window = next((size for pattern, size in _CORRECTIONS.items() if re.fullmatch(pattern, name)), None)
+    for provider, entry in _entries(given, name, bool(on_bedrock)):
+        window = window or _listed(provider, entry)
+    if not window:
+        raise InvalidInput(f"the window of model {model!r} is not known; set window or budget")
+    if window >= _OPENAI_LARGE and re.match(_GPT_5_OR_LATER, name):
+        return window, window - _OPENAI_OUTPUT
+    return window, window
+
+
+def _with_slash(model: str) -> str:
+    """A name in lower case, with any provider before it written as gateways write it."""
+    return re.sub(_FRAMEWORK_PREFIX, r"\1/", model.lower())
+
+
+def _entries(given: str, name: str, is_on_bedrock: bool) -> Iterator[tuple[str | None, str]]:
+    """Under which provider and name the table may have a model, the surest first. No provider means its maker."""
+    if is_on_bedrock:
+        yield "aws", given.rpartition("/")[2]
+        # The table may have a model under only some of its regions.
+        without_region = re.sub(r"^[a-z-]+\.(?=[a-z-]+\.[a-z])", "", given.rpartition("/")[2])
+        yield from (("aws", region + without_region) for region in _BEDROCK_REGIONS)
+    yield None, name
+    # A host's figure holds for its own copy of a model. So it is taken only where the name says who the host is, or
+    # where all copies are the maker's. An open model may be running on a small machine under the same name.
+    host, slash, hosted = given.partition("/")
+    if slash:
+        yield host, hosted
+    if name.startswith(("chatgpt-", "codex-")):
+        yield "openai", name
+    if name.startswith("gemini-"):
+        yield "openrouter", "google/" + name.removesuffix("-customtools")
+        yield "openrouter", "google/" + re.sub(r"-(?:preview|exp)-[\d-]+$", "", name)
+    # The table trails a release by some weeks, and within a line of Claude's the window has never shrunk.
+    if release := re.fullmatch(_CLAUDE_RELEASE, name):
+        yield None, f"{release['line']}-{int(release['minor']) - 1}".removesuffix("-0")
+
+
+def _listed(provider: str | None, name: str) -> int | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider_model(name, None, provider, None)[1].context_window
+    except LookupError:
+        return None

@@ -1,0 +1,60 @@
+"""The kinds of record that the service keeps in a store. A key is its kind's letter, and then a name.
+
+The letters and the names are part of the store's format, so a kind can be added and none can change.
+A record that has no `version` is of version 1.
+"""
+
+from enum import StrEnum
+
+from ..._core.data import REF_LENGTH, digest
+from ..._core.history import History
+
+
+class Record(StrEnum):
+    """Each kind's letter, with what it holds and how it is named."""
+
+    EDITS = "e"
+    """All the edits of a history, named by the policy and the history's hash. Another compaction of the same history
+    adds "+" to the name."""
+    STEPS = "s"
+    """Folded messages, named by the ref at their end, with a link to those that were folded before them."""
+    ORIGIN = "v"
+    """What some edited messages of a view stand for. A lone message with a marker is named by its text, so it is
+    known wherever it turns up. Others are named by the hash of the view up to their end."""
+    IMAGES = "i"
+    """The images of a result that had text too, named by the ref of that text."""
+    AUDIT = "a"
+    """A finished compaction, named by the key of its edits."""
+    SUMMARY = "c"
+    """A model's summary of one chunk of steps, named by the hashes of its instructions and of the chunk."""
+    USAGE = "u"
+    """What some requests through the proxy sent and saved, and the latest usage report. Its name is random."""
+    LIMIT = "l"
+    """A limit that a refusal taught the proxy, named by a hash of the model and its server, and then at random."""
+    HANDOFF = "h"
+    """A message of a handoff, named by its run and its number."""
+
+    TURN = "t"
+    """A step's passages and when they were stored, for other conversations to recall. Named by the step's ref."""
+    VECTOR = "m"
+    """What an embedder made of a text, named by the embedder's hash, the vector's length and the text's hash."""
+
+    BLOCK = "b"
+    """A message of a local agent's request, or a piece of its system prompt or tools. Named by its hash."""
+    REQUEST = "r"
+    """A local agent's request: its figures, and the blocks of its history and its view. Named by its time."""
+    MEMBER = "g"
+    """A conversation's agent, folder and first request. Named by its session, a run, itself and an hour."""
+    RUN = "n"
+    """The same record again, named by the run and the conversation."""
+    DROPPED = "d"
+    """Which blocks the agent itself dropped from its history, named by the ref under which their text is kept."""
+
+    def key(self, name: str = "") -> str:
+        """The key of a record of this kind. With the start of a name, it is the start of such keys."""
+        return self + name
+
+
+def turn_ref(history: History, end: int) -> str:
+    """The ref of a step that is stored for other conversations to find."""
+    return digest("turn", history.chain[end])[:REF_LENGTH]

@@ -1,0 +1,267 @@
+"""Getting a history back from a view, for callers who keep the view and for `restore`.
+
+Whenever edits are stored, each run of edited messages gets an origin record that says what it stands for.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..._core import markers
+from ..._core.cache import Cache
+from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.edits import Edits, Fold, Mend, combine, decode, encode, shift
+from ..._core.errors import Damaged
+from ..._core.history import History, Message
+from ..._core.owner import Owner
+from ..._formats import named, steps
+from ..._formats.base import Format
+from ..._formats.reader import Given, Reader
+from ..._formats.request import Request
+from ..._formats.writer import Run
+from ..._stores.base import Store, UncheckedRecord
+from . import damage, unchecked
+from .records import Record
+from .removed import Origins, folds
+
+_CAUSES = "it was collected, it is in another store or scope, or its message was changed"
+_PASTED = ("checkpoint", "snipped", "orphan")
+
+
+class Unfolded(NamedTuple):
+    """A request, its history with the originals back in place, and the edits that took them out."""
+
+    request: Request
+    given: Given
+    edits: Edits
+    runs: list[Run]
+    """The edited messages, as they were sent."""
+    unresolved: list[str]
+    """Refs of markers that had to stay."""
+    origins: dict[int, Json]
+    """The origin records that were used, by the place in the view of the first message that each stands for."""
+
+
+class Unfolder:
+    """Writes origin records, and reads requests by them."""
+
+    def __init__(self, store: Store, reader: Reader, redaction: str | None = None) -> None:
+        self._store, self._reader, self._redaction = store, reader, redaction
+        # Prefixes that were nobody's view when they first came. The store is not asked about those again.
+        self._unedited: Cache[bool] = Cache(10_000)
+
+    def origins(self, format: Format, history: History, runs: Sequence[Run]) -> Origins:
+        """The key of each origin record that a view needs, with a function that makes the record."""
+        edited: list[tuple[str, Run, bool]] = []
+        link = steps.EMPTY.chain[0]
+        for run in runs:
+            messages = history.messages[run.start : run.end]
+            if run.edits:
+                messages = [self._reader.message(format, raw) for raw in run.messages]
+            for message in messages:
+                link = digest(link, message.digest)
+            if not run.edits:
+                continue
+            # A repair's marker does not say which original it stands for, so its text is no key.
+            if len(messages) == 1 and _refs(messages) and not any(isinstance(edit, Mend) for edit in run.edits):
+                edited.append((_key_by_text(messages[0]), run, False))
+            else:
+                edited.append((Record.ORIGIN.key(link), run, True))
+
+        records: Origins = {}
+        following = None
+        # The last comes first. So if the end of a log is lost, it is a marker that cannot be restored, and that shows.
+        for key, run, is_by_prefix in reversed(edited):
+            records.setdefault(key, partial(_origin_record, format, history, run, following, self._redaction))
+            if is_by_prefix:
+                following = key
+        return records
+
+    def unfold(self, request: Request, scope: str) -> Unfolded:
+        """Read a request, and undo whatever ctxfold did to its messages."""
+        sent = self._reader.read(request, scope)
+        view = sent.history
+        origins = self._find_origins(view, scope)
+        if not origins:
+            return Unfolded(request, sent, (), [], _unresolved(view, view.marked), {})
+        # A view can be plain text, which several formats share, while its originals are not.
+        other_formats = {origin["format"] for origin in origins.values()} - {request.format.name}
+        if request.guessed and other_formats:
+            return self.unfold(replace(request, format=named(min(other_formats)), guessed=False), scope)
+        return self._put_back(request, scope, sent, origins)
+
+    def restore(self, request: Request, scope: str) -> Any:
+        """The history that a view stands for, in the shape of the request. It raises unless that is all of it."""
+        self.forget(scope)  # A record may have been stored again since it was missed.
+        request, given, _, runs, unresolved, origins = self.unfold(request, scope)
+        view = self._reader.read(request, scope).history
+        if unresolved:
+            keys = {*_keys_by_prefix(view), *(_key_by_text(view.messages[at]) for at in view.marked)}
+            keys.update(map(Record.STEPS.key, unresolved))
+            message = f"cannot restore ref {unresolved[0]}: {_CAUSES}"
+            raise damage.missing(self._store, Owner(scope), keys, message)
+        self._require_unmarked(Owner(scope), view, origins)
+        for (at, origin), run in zip(origins.items(), runs, strict=True):
+            if isinstance(origin, UncheckedRecord) and not unchecked.run_is_sound(request.format, given.history, run):
+                raise Damaged(f"the store's record of message {at + 1} of this view is damaged. {damage.HEALING}")
+        return request.rebuilt([given.original(at) for at in range(len(given.originals))])[1]
+
+    def forget(self, scope: str) -> None:
+        """Drop what is remembered of a scope's requests."""
+        self._unedited.discard(lambda key: key[0] == scope)
+
+    def _require_unmarked(self, owner: Owner, view: History, origins: dict[int, Json]) -> None:
+        """Raise if the record is lost of an edit that leaves no ref, such as a repair or omitted reasoning."""
+        keys = _keys_by_prefix(view)
+        resolved = {at + inside for at, origin in origins.items() for inside in range(origin["size"])}
+        expected = self._store.held(owner, keys) | {found.key for found in self._store.damage(owner)}
+        expected.update(origin["next"] for origin in origins.values() if "next" in origin)
+        for at, key in enumerate(keys):
+            if at not in resolved and (key in expected or _is_repaired(view.messages[at])):
+                raise damage.missing(self._store, owner, keys, f"cannot restore message {at + 1}: {_CAUSES}")
+
+    def _find_origins(self, view: History, scope: str) -> dict[int, Json]:
+        """The origin records of a request's messages, by the first message that each stands for."""
+        length = len(view.messages)
+        by_text = {at: _key_by_text(view.messages[at]) for at in view.marked}
+        unedited = next((n for n in range(length, 0, -1) if self._unedited.get((scope, view.chain[n]))), 0)
+        by_prefix = [Record.ORIGIN.key(link) for link in view.chain[unedited + 1 :]]
+        records = self._store.find(Owner(scope), [*by_text.values(), *by_prefix])
+        if not records:
+            if not by_text:
+                self._unedited.put((scope, view.chain[-1]), True, replacing=(scope, view.chain[unedited]))
+            return {}
+
+        origins, end = {}, length
+        while end > 0:  # Backwards, since a run is known by its last message.
+            origin = records.get(Record.ORIGIN.key(view.chain[end])) or records.get(by_text.get(end - 1, ""))
+            if origin and 0 < origin["size"] <= end:
+                end -= origin["size"]
+                origins[end] = origin
+            else:
+                end -= 1
+        return origins
+
+    def _put_back(self, request: Request, scope: str, sent: Given, origins: dict[int, Json]) -> Unfolded:
+        view, format = sent.history, request.format
+        cache_key = scope, format.name, self._reader.provider(request), view.messages[0].digest
+        known = self._reader.assembled(cache_key)
+        messages: list[Message] = []
+        originals: list[Json | None] = []
+        runs: list[Run] = []
+        used: dict[int, Json] = {}
+        unresolved: list[str] = []
+        at = 0
+        while at < len(view.messages):
+            origin, restored = origins.get(at), None
+            # A checkpoint's edit counts from the start of the history, so one that was moved has to stay.
+            if origin and origin["steps"] and at > 0:
+                unresolved += _refs([view.messages[at]])
+            elif origin:
+                restored = self._sound_originals(scope, request, origin, known, view.messages[at : at + origin["size"]])
+            if origin is None or restored is None:
+                unresolved += _unresolved(view, [at])
+                messages.append(view.messages[at])
+                originals.append(sent.originals[at])
+                at += 1
+                continue
+            start = len(messages)
+            edits = [shift(decode(edit), start) for edit in origin["edits"]]
+            as_sent = [sent.original(place) for place in range(at, at + origin["size"])]
+            runs.append(Run(start, start + len(restored), as_sent, edits))
+            messages += restored
+            originals += [None] * len(restored)
+            used[at] = origin
+            at += origin["size"]
+        given = Given(self._reader.assemble(cache_key, format, messages), originals)
+        all_edits = combine((), (edit for run in runs for edit in run.edits))
+        if self._redaction and any(origin.get("redaction") != self._redaction for origin in used.values()):
+            all_edits = ()  # Their texts may show what this compactor is to hide.
+        return Unfolded(request, given, all_edits, runs, unresolved, used)
+
+    def _sound_originals(
+        self, scope: str, request: Request, origin: Json, known: History, sent: Sequence[Message]
+    ) -> list[Message] | None:
+        """The messages that an origin record stands for, or None if some are gone or damaged."""
+        with suppress(*unchecked.MALFORMED):  # An unchecked record can have any shape.
+            restored = self._originals(scope, request, origin, known)
+            if restored is None or not isinstance(origin, UncheckedRecord):
+                return restored
+            if unchecked.origin_is_sound(origin, restored, sent):
+                return restored
+        return None
+
+    def _originals(self, scope: str, request: Request, origin: Json, known: History) -> list[Message] | None:
+        read = partial(self._reader.message, request.format, provider=self._reader.provider(request))
+        folded: Sequence[Message] = []
+        if origin["steps"]:
+            ref, length = origin["steps"]
+            if length < len(known.chain) and known.ref(length) == ref:
+                folded = known.messages[:length]
+            else:
+                records = [record for _, record in folds(self._store, Owner(scope), ref)]
+                raws = (raw for record in reversed(records) for raw in record["messages"])
+                folded = list(map(read, raws))
+                if _ref_of(folded) != ref:
+                    return None
+        return [*folded, *map(read, origin["messages"])]
+
+
+def _origin_record(format: Format, history: History, run: Run, following: str | None, redaction: str | None) -> Json:
+    """Folded messages are in records of their own, so this one only names them."""
+    folded = next((edit.through for edit in run.edits if isinstance(edit, Fold)), 0)
+    record = {
+        "format": format.name,
+        "size": len(run.messages),
+        "steps": [history.ref(folded), folded] if folded else None,
+        "messages": [message.raw for message in history.messages[max(folded, run.start) : run.end]],
+        "edits": [encode(shift(edit, -run.start)) for edit in run.edits],
+    }
+    if following:
+        record["next"] = following
+    if redaction:
+        record["redaction"] = redaction
+    return record
+
+
+def _ref_of(messages: Iterable[Message]) -> str:
+    link = steps.EMPTY.chain[0]
+    for message in messages:
+        link = digest(link, message.digest)
+    return link[:REF_LENGTH]
+
+
+def _unresolved(view: History, places: Iterable[int]) -> list[str]:
+    """The refs in messages that have no origin record, apart from checkpoints that the user has pasted."""
+    refs = []
+    for at in places:
+        message = view.messages[at]
+        # Ours opens a view. This one comes after the user has spoken, and with more words of theirs.
+        if message.marked and message.typed and view.typed[0] < at:
+            refs += [marker.ref for marker in markers.in_message(message) if marker.ref and marker.what not in _PASTED]
+        elif message.marked:
+            refs += _refs([message])
+    return refs
+
+
+def _is_repaired(message: Message) -> bool:
+    """Whether it has a result that ctxfold made up. Its marker is tied to the call, so it is no quotation."""
+    return message.marked and any(part.text == markers.no_result(part.id) for part in message.parts)
+
+
+def _keys_by_prefix(view: History) -> list[str]:
+    """For each message, the key of a run that ends with it."""
+    return [Record.ORIGIN.key(link) for link in view.chain[1:]]
+
+
+def _key_by_text(message: Message) -> str:
+    # Frameworks reshape messages, and split or join their blocks, but keep the text.
+    return Record.ORIGIN.key(digest("\n\n".join(part.id + part.text for part in message.parts)))
+
+
+def _refs(messages: Iterable[Message]) -> list[str]:
+    """The refs of what these messages lack. An orphan still shows its text."""
+    found = (marker for message in messages for marker in markers.in_message(message))
+    return [marker.ref for marker in found if marker.ref and marker.what != "orphan"]

@@ -1,0 +1,1 @@
+"""What the proxy records: sessions, requests, and what those cost and saved."""

@@ -1,0 +1,141 @@
+"""A record of each request, from which its history and its view can be rebuilt.
+
+Each distinct message is stored once for a conversation, as a block under its hash. A request's record lists the blocks
+of its history and of its view. A list is mostly that of an earlier request, so it is written as stretches of the
+earlier list and the names that are new. A request therefore takes room only for what it adds.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..._core.data import Json, fingerprint, unmarked
+from ..._core.errors import StoreError
+from ..._core.owner import Owner
+from ..._core.stretches import spelt_out
+from ..._formats.request import Request
+from ..._stores.base import Store
+from ..archive import damage
+from ..archive.records import Record
+
+VERSION = 1
+_NAME_LENGTH = 16
+
+
+class Entry(NamedTuple):
+    """A request's record, with the names of its blocks spelt out."""
+
+    record: Json
+    history: list[str]
+    view: list[str]
+
+
+class Sent(NamedTuple):
+    """A request as the model got it, but for its cache markers."""
+
+    record: Json
+    fixed: Json
+    """The fields that the model reads beside the messages, such as tools."""
+    prompt: list[Json]
+    """The system messages that open the list."""
+    messages: list[Json]
+    history: list[str]
+    """The names of the blocks that the agent had sent."""
+
+
+class Blocks:
+    """Gives values their names, and remembers them until they are stored."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+
+    def add(self, value: Any, digest: str = "") -> str:
+        """The name of a value. `digest` is that of a message, if it is known already."""
+        if not digest:
+            digest, _ = fingerprint(value if isinstance(value, dict) else {"": value})
+        name = digest[:_NAME_LENGTH]
+        self.values.setdefault(name, value)
+        return name
+
+    def frame(self, request: Request) -> Json:
+        """What surrounds a history. A list is stored item by item, since some agents change one in every request."""
+        fixed: Json = {}
+        for field, value in request.fixed.items():
+            if isinstance(value, list):
+                fixed[field] = [self.add(item) for item in value]
+            else:
+                fixed[field] = self.add(value)
+        return {"fixed": fixed, "prompt": [self.add(message) for message in request.prompt]}
+
+    def records(self, conversation: str, stored: set[str]) -> dict[str, Json]:
+        """Those of the blocks that are not stored yet."""
+        records = {}
+        for name, value in self.values.items():
+            if name not in stored:
+                bare = unmarked(value) if isinstance(value, dict) else value
+                records[Record.BLOCK.key(name)] = {"conversation": conversation, "value": bare}
+        return records
+
+
+def block_key(digest: str) -> str:
+    """Where a message is stored, if it is."""
+    return Record.BLOCK.key(digest[:_NAME_LENGTH])
+
+
+def records_of(store: Store, owner: Owner) -> list[Json]:
+    """The records of a conversation's requests, oldest first."""
+    records = store.starting(owner, Record.REQUEST.key())
+    if any(record.get("version") != VERSION for record in records):
+        raise StoreError("the store holds a request that a later release wrote; upgrade ctxfold to read it")
+    return sorted(records, key=lambda record: record["key"])
+
+
+def last_step(requests: Sequence[Json]) -> Json | None:
+    """The last of these requests that was the agent's own step, or else the last of all."""
+    return max(reversed(requests), key=lambda record: not record["is_side"], default=None)
+
+
+def entries(records: Sequence[Json]) -> Iterator[Entry]:
+    """Each record with its lists. One that builds on a lost record is left out."""
+    return (entry for _, entry in with_earlier(records))
+
+
+def with_earlier(records: Sequence[Json]) -> Iterator[tuple[Entry, Entry]]:
+    """The same, each after the one that it builds on. The first builds on one that is empty."""
+    awaited = Counter(record["after"] for record in records)
+    needed: dict[str | None, Entry] = {None: Entry({}, [], [])}
+    for record in records:
+        earlier = needed.get(record["after"])
+        if earlier is None:
+            continue
+        entry = Entry(record, spelt_out(earlier.history, record["history"]), spelt_out(earlier.view, record["view"]))
+        if awaited[record["key"]]:
+            needed[record["key"]] = entry
+        awaited[record["after"]] -= 1
+        if not awaited[record["after"]]:
+            del needed[record["after"]]
+        yield earlier, entry
+
+
+def sent(store: Store, owner: Owner, record: Json, records: Sequence[Json]) -> Sent:
+    """Rebuild one of a conversation's requests."""
+    entry = next((entry for entry in entries(records) if entry.record is record), None)
+    if entry is None:
+        raise damage.missing(store, owner, [], "the store has lost an earlier request that this one builds on")
+    [frame] = values(store, owner, [record["frame"]])
+    fixed = {}
+    for field, names in frame["fixed"].items():
+        if isinstance(names, list):
+            fixed[field] = values(store, owner, names)
+        else:
+            [fixed[field]] = values(store, owner, [names])
+    return Sent(record, fixed, values(store, owner, frame["prompt"]), values(store, owner, entry.view), entry.history)
+
+
+def values(store: Store, owner: Owner, names: Sequence[str]) -> list[Any]:
+    """What is in some blocks."""
+    keys = [Record.BLOCK.key(name) for name in names]
+    found = store.find(owner, list(dict.fromkeys(keys)))
+    if lost := [key for key in keys if key not in found]:
+        raise damage.missing(store, owner, lost, "the store has lost a message of this request")
+    return [found[key]["value"] for key in keys]

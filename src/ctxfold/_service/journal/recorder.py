@@ -1,0 +1,202 @@
+"""Storing a local agent's requests before they are sent."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..._core.cache import Cache
+from ..._core.data import Json
+from ..._core.history import History
+from ..._core.owner import Owner
+from ..._core.report import View
+from ..._core.stretches import stretches
+from ..._meaning.calls import is_recall
+from ..._meaning.speakers import typed
+from ..._stores.base import Store
+from ..archive.records import Record
+from . import brought, journal, sessions
+from .authors import acting_layers
+from .dropped import Dropped
+from .journal import Blocks, Entry
+from .roles import RECENT, Roles
+from .sessions import Place
+
+_CONVERSATIONS = 256
+_BRANCHES = 8  # Histories with one opening that can grow side by side, as those of forked sub-agents do.
+_FIRST_REQUEST = 200  # Characters of it that name a conversation.
+_NO_REQUEST = Entry({"key": None}, [], [])
+
+
+@dataclass
+class _Conversation:
+    ends: list[Entry]
+    """The latest request of each branch, the newest last."""
+    damage: int
+    """How much of it the store knew of when those were read."""
+    blocks: set[str] = field(default_factory=set)
+    """Those that this process has stored."""
+    brought: set[str] = field(default_factory=set)
+    """The refs in the agent's own history that this process has looked for."""
+    member: str = ""
+    """The key under which this process last noted its session."""
+
+    def follow(self, entry: Entry, extended: Entry | None) -> None:
+        """Note a request. The agent's own latest is never given up for those on the side."""
+        is_replaced = extended is not None and extended.record["is_side"] == entry.record["is_side"]
+        self.ends = [end for end in self.ends if not (is_replaced and end is extended)] + [entry]
+        if len(self.ends) > _BRANCHES:
+            own = [end for end in self.ends if not end.record["is_side"]][-1:]
+            self.ends.remove(next(end for end in self.ends if end not in own))
+
+
+class Recorder:
+    """Threads share it."""
+
+    def __init__(self, store: Store, roles: Roles) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._conversations: Cache[_Conversation] = Cache(_CONVERSATIONS)
+        self._roles = roles
+
+    def add(self, place: Place, view: View, outcome: str, is_for_a_reply: bool) -> None:
+        """Store a request. With the outcome "shadow" it is the history that is sent, and not the view."""
+        blocks = Blocks()
+        history = [blocks.add(message.raw, message.digest) for message in place.given.history.messages]
+        shown = history if outcome == "shadow" else _names_in(view, place, history, blocks)
+        frame = blocks.add(blocks.frame(place.request))
+
+        with self._lock:
+            conversation, (is_side, may_replace) = self._conversation(place.owner), self._roles.note(place)
+            extended = _extended(conversation.ends, history)
+            # A history that was compacted can still open with all that the first request had.
+            goes_on = extended is not None and extended.record["last_reply"]
+            if may_replace and not goes_on:
+                self._keep_dropped(place, conversation, history)
+
+            earlier = extended or next(reversed(conversation.ends), _NO_REQUEST)
+            record = {
+                **_figures(place, view),
+                "key": _key_after(conversation.ends),
+                "outcome": outcome,
+                "is_side": is_side or not is_for_a_reply,
+                "last_reply": place.last_reply,
+                "helper": place.origin.helper,
+                "asked": _new_recalls(place.given.history, history, conversation),
+                "layers": acting_layers(view, len(extended.history) if extended else 0),
+                "after": earlier.record["key"],
+                "frame": frame,
+                "history": stretches(earlier.history, history),
+                "view": stretches(earlier.view, shown),
+            }
+            records = blocks.records(place.owner.conversation or "", conversation.blocks)
+            records[Record.REQUEST.key(record["key"])] = record
+            member = sessions.member_key(place)
+            if member != conversation.member:
+                records |= sessions.membership(place, member, self._first_request(place, is_side), is_side)
+            refs = brought.refs_in(place.given.history) - conversation.brought
+            originals, their_records = brought.copies(self._store, place.owner, refs)
+            self._store.put(place.owner, originals, their_records | records)
+
+            conversation.follow(Entry(record, history, shown), extended)
+            conversation.blocks.update(blocks.values)
+            conversation.brought.update(refs)
+            conversation.member = member
+
+    def forget(self, owner: Owner) -> None:
+        """Drop what is remembered of a scope or a conversation."""
+        with self._lock:
+            self._conversations.discard(owner.covers)
+
+    def _conversation(self, owner: Owner) -> _Conversation:
+        """What is known of a conversation. Another process may have removed it, or found it damaged."""
+        known = self._conversations.get(owner)
+        if known and known.ends and known.damage == len(self._store.damage(owner)):
+            keys = [Record.REQUEST.key(end.record["key"]) for end in known.ends]
+            if len(self._store.held(owner, keys)) == len(keys):
+                return known
+        latest = {entry.record["is_side"]: entry for entry in journal.entries(journal.records_of(self._store, owner))}
+        ends = sorted(latest.values(), key=lambda entry: entry.record["key"])
+        known = _Conversation(ends, len(self._store.damage(owner)))
+        self._conversations.put(owner, known)
+        return known
+
+    def _keep_dropped(self, place: Place, conversation: _Conversation, history: Sequence[str]) -> None:
+        """Keep what this history lacks of its conversation, or of its session if it opens a new conversation."""
+        dropped, helper = Dropped(self._store, place.given.history, history), place.origin.helper
+        conversations = {place.owner: conversation}
+        if not conversation.ends:
+            conversations = {owner: self._conversation(owner) for owner in self._replaceable(place)}
+        for owner, known in conversations.items():
+            dropped.keep(owner, [end for end in reversed(known.ends) if helper in ("", end.record["helper"])])
+
+    def _replaceable(self, place: Place) -> list[Owner]:
+        """The conversations of which a new one may be the shorter history, the agent's own first."""
+        helper, scope = place.origin.helper, place.owner.scope
+        members = sessions.members(self._store, Owner(scope), place.session)
+        if any(member["has_tools"] for member in members) and not sessions.tools_of(place.request):
+            return []  # It is on the side, and was not known to be because it opens its run.
+        members = [member for member in members if helper in ("", member["helper"])]
+        own = [member for member in members if member["has_tools"] and not member["is_side"]]
+        stored = [Owner(scope, member["conversation"]) for member in (*own[-RECENT:], *members[-RECENT:])]
+        return list(dict.fromkeys([*self._roles.recent(place), *stored]))
+
+    def _first_request(self, place: Place, is_side: bool) -> str:
+        """After the agent's own compaction the history has lost it, and the session still has it."""
+        history = place.given.history
+        if not is_side and (place.origin.session or place.last_reply):
+            for member in sessions.members(self._store, Owner(place.owner.scope), place.session):
+                if member["conversation"] == place.owner.conversation or (
+                    member["has_tools"] and not member["is_side"]
+                ):
+                    return str(member["first_request"])
+        if history.first_typed is None:
+            return ""
+        words = " ".join(typed(part)[: 10 * _FIRST_REQUEST] for part in history.messages[history.first_typed].parts)
+        return " ".join(words.split())[:_FIRST_REQUEST]
+
+
+def _names_in(view: View, place: Place, history: Sequence[str], blocks: Blocks) -> list[str]:
+    """Most of a view is the caller's own objects, which need not be hashed again."""
+    known = {id(original): name for original, name in zip(place.given.originals, history, strict=True)}
+    messages = place.request.format.listed(view.messages)[len(place.request.prompt) :]
+    return [known.get(id(message)) or blocks.add(message) for message in messages]
+
+
+def _extended(ends: Sequence[Entry], history: list[str]) -> Entry | None:
+    """The request that has most of this history, and nothing else."""
+    earlier = (end for end in reversed(ends) if history[: len(end.history)] == end.history)
+    return max(earlier, key=lambda end: len(end.history), default=None)
+
+
+def _figures(place: Place, view: View) -> Json:
+    report = view.report
+    return {
+        "version": journal.VERSION,
+        "time": round(time.time(), 3),
+        "run": place.origin.run,
+        "format": report.format,
+        "model": place.request.model,
+        "budget": report.budget,
+        "tokens_before": report.tokens_before,
+        "tokens_after": report.tokens_after,
+        "compacted": report.compacted,
+        "reason": report.reason,
+        "folded": report.messages_folded,
+        "recalled": list(report.recalled),
+    }
+
+
+def _key_after(ends: Sequence[Entry]) -> str:
+    """Keys sort by time, and a clock can be set back."""
+    latest = max((int(end.record["key"][:16], 16) for end in ends), default=0)
+    return f"{max(time.time_ns(), latest + 1):016x}{os.urandom(2).hex()}"
+
+
+def _new_recalls(history: History, names: Sequence[str], conversation: _Conversation) -> int:
+    """How often the agent has asked for something back since its last request. A first one brings only old calls."""
+    if not conversation.ends:
+        return 0
+    known = {name for end in conversation.ends for name in end.history}
+    new = (message for message, name in zip(history.messages, names, strict=True) if name not in known)
+    return sum(is_recall(part) for message in new for part in message.parts)

@@ -1,0 +1,199 @@
+"""Which conversation a local agent's request belongs to, and which conversations belong together.
+
+A *run* is one launch of an agent. A *session* is what the agent itself calls one, and can go on through several runs.
+It has a conversation for each history that the agent sends in it: its own, the shorter one after it has compacted, a
+sub-agent's, a request for a title. Each conversation has its own edits, count and figures, so none can spoil another.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..._core.cache import Cache
+from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.history import History, Step
+from ..._core.owner import Owner
+from ..._formats.reader import Given
+from ..._formats.request import Request
+from ..._stores.base import Store
+from ..archive.records import Record
+from . import journal
+
+PERIOD = 3600  # Seconds.
+_VERSION = 1
+_REMEMBERED = 10_000
+_LOOKED_BACK = 200  # Messages by which a session without an id is known again.
+_TELLING = 50  # Tokens of a reply that no other session is likely to have had.
+
+
+class Origin(NamedTuple):
+    """What is known of where a request comes from. Any of it can be empty."""
+
+    agent: str = ""
+    folder: str = ""
+    run: str = ""
+    session: str = ""
+    """The agent's own id for it."""
+    helper: str = ""
+    """If the agent says that the request is no step of its own: which sub-agent's it is, or what it is for."""
+    always_has_tools: bool = False
+    """Whether the agent is known to offer tools in every step."""
+
+
+class Place(NamedTuple):
+    """A request, and where it belongs."""
+
+    owner: Owner
+    session: str
+    """A hash, which is the same in every run."""
+    opening: str
+    """What tells its conversation from the others in the session."""
+    origin: Origin
+    request: Request
+    given: Given
+
+    @property
+    def last_reply(self) -> str:
+        """A hash of the last step in which the model spoke. It is empty if the model has not spoken yet."""
+        history = self.given.history
+        replies = (step for step in reversed(history.steps) if history.messages[step.start].role == "assistant")
+        return next((name_of(history, step) for step in replies), "")
+
+
+class Sessions:
+    """The credential plays no part, since a login's token rotates."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # For agents that send no id: the conversation and session of each opening, and the session that a run resumed.
+        self._known: Cache[tuple[str, str]] = Cache(_REMEMBERED)
+        self._resumed: Cache[str] = Cache(_REMEMBERED)
+
+    def place(self, scope: str, origin: Origin, request: Request, given: Given, first_ref: str) -> Place:
+        """Where a request belongs. `first_ref` is the id that its content alone would give it."""
+        # A question about the history, such as whether the agent is in a loop, opens as the history does.
+        opening = _short(first_ref, str(bool(tools_of(request))))
+        if origin.session:
+            session = _short(origin.session)
+            conversation = _short(session, opening)
+        else:
+            key = origin.run, opening
+            conversation, session = self._known.get(key) or self._known.setdefault(
+                key, self._by_content(scope, origin, opening, given.history)
+            )
+        return Place(Owner(scope, conversation), session, opening, origin, request, given)
+
+    def _by_content(self, scope: str, origin: Origin, opening: str, history: History) -> tuple[str, str]:
+        """Two runs can open alike, so only what the model has answered shows that one goes on from another."""
+        conversation = _short(origin.run, origin.folder, opening)
+        session = self._resumed_session(scope, origin.folder, opening, history)
+        if session is None:
+            return conversation, self._resumed.get(origin.run) or _short(origin.run or conversation)
+        if origin.run:
+            self._resumed.put(origin.run, session)
+        for member in members(self._store, Owner(scope), session):
+            if member["opening"] == opening:
+                conversation = member["conversation"]
+        return conversation, session
+
+    def _resumed_session(self, scope: str, folder: str, opening: str, history: History) -> str | None:
+        """The session in this folder from which a history goes on."""
+        recent = reversed(history.messages[-_LOOKED_BACK:])
+        keys = [journal.block_key(message.digest) for message in recent if message.role in ("assistant", "tool")]
+        holders = dict.fromkeys(block["conversation"] for block in self._store.find(Owner(scope), keys).values())
+        for owner in (Owner(scope, name) for name in holders):
+            noted = [member for member in members(self._store, owner) if member["folder"] == folder]
+            if noted and self._goes_on(owner, history, opens_alike=noted[-1]["opening"] == opening):
+                return str(noted[-1]["session"])
+        return None
+
+    def _goes_on(self, owner: Owner, history: History, opens_alike: bool) -> bool:
+        """Whether a history has a conversation's last step, and before that no result that the conversation lacks."""
+        last = journal.last_step(journal.records_of(self._store, owner))
+        recent = history.steps[-_LOOKED_BACK:]
+        step = next((step for step in recent if last and name_of(history, step) == last["last_reply"]), None)
+        if step is None:
+            return False
+        # An agent that compacts keeps its last steps under a new opening. A plain "Done." proves nothing then.
+        if not (opens_alike or step.pairs or history.messages[step.start].size.tokens >= _TELLING):
+            return False
+        results = {journal.block_key(one.digest) for one in history.messages[: step.end] if one.role == "tool"}
+        return self._store.held(owner, list(results)) == results
+
+
+def name_of(history: History, step: Step) -> str:
+    """A hash of a step, which is the same wherever in a history it stands."""
+    return _short(*(message.digest for message in history.messages[step.start : step.end]))
+
+
+def member_key(place: Place) -> str:
+    """A conversation is noted again in each run and each period, so that the latest is found without reading all."""
+    period = int(time.time() // PERIOD)
+    return Record.MEMBER.key(f"{place.session}-{_short(place.origin.run)}-{place.owner.conversation}-{period}")
+
+
+def membership(place: Place, key: str, first_request: str, is_side: bool) -> dict[str, Json]:
+    """The records by which a conversation is found from its session, and from this run."""
+    origin = place.origin
+    record = {
+        "version": _VERSION,
+        "time": time.time(),
+        "conversation": place.owner.conversation,
+        "session": place.session,
+        "opening": place.opening,
+        "run": origin.run,
+        "agent": origin.agent,
+        "folder": origin.folder,
+        "helper": origin.helper,
+        "is_side": is_side,
+        "has_tools": bool(tools_of(place.request)),
+        "first_request": first_request,
+    }
+    records = {key: record}
+    if origin.run:
+        records[Record.RUN.key(f"{_short(origin.run)}-{place.owner.conversation}")] = record
+    return records
+
+
+def members(store: Store, owner: Owner, session: str = "") -> list[Json]:
+    """The records that note the owner's conversations, oldest first. With `session`, only those of that one."""
+    return _readable(store.starting(owner, Record.MEMBER.key(session)))
+
+
+def of_run(store: Store, scope: str, run: str) -> list[Json]:
+    """One such record for each conversation that had a request in a run."""
+    return _readable(store.starting(Owner(scope), Record.RUN.key(_short(run))))
+
+
+def reached(store: Store, scope: str, run: str) -> list[Owner]:
+    """All conversations of the sessions that a run has worked in."""
+    sessions = dict.fromkeys(member["session"] for member in of_run(store, scope, run))
+    found = (member for session in sessions for member in members(store, Owner(scope), session))
+    return list(dict.fromkeys(Owner(scope, member["conversation"]) for member in found))
+
+
+def tools_of(request: Request) -> list[object]:
+    """The definitions of the tools that a request offers, wherever it has them."""
+    in_fields = [value for field, value in request.fixed.items() if field.startswith(("tool", "functions"))]
+    return in_fields + [message["tools"] for message in request.prompt if message.get("tools")]
+
+
+def tool_names(value: object) -> Iterator[str]:
+    """Each API nests its definitions in a way of its own, and the outermost name is the tool's."""
+    if isinstance(value, dict) and isinstance(value.get("name"), str):
+        yield value["name"]
+    elif isinstance(value, dict):
+        inner = [name for item in value.values() for name in tool_names(item)]
+        yield from inner or [str(value.get("type") or next(iter(value), ""))]
+    elif isinstance(value, list):
+        for item in value:
+            yield from tool_names(item)
+
+
+def _readable(records: Sequence[Json]) -> list[Json]:
+    known = (record for record in records if record.get("version") == _VERSION)
+    return sorted(known, key=lambda record: record["time"])
+
+
+def _short(*texts: str) -> str:
+    return digest(*texts)[:REF_LENGTH]

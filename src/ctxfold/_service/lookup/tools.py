@@ -1,0 +1,210 @@
+"""The tools that an agent can be given: what it is told of them, and what they do."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from ..._core.data import Json, dumps, parse, well_formed
+from ..._core.errors import Damaged, InvalidInput, MissingRef, unknown
+from ..._core.history import COMPLETE_FOCUS, START_FOCUS, Image, is_tool
+from ..._core.owner import Owner
+from ..._core.report import Hit
+from ..._providers import media
+from ..._text.shortening import shorten
+from ..archive.damage import unsearchable
+from ..archive.reading import bare
+from ..shared import Shared
+from .attachments import Labelled
+from .query import query
+from .reach import Reach
+from .recall import limit_for, select
+
+_HITS = 10
+_MORE = "[There are more matches. Narrow the query, or call recall with a ref and a pattern.]"
+_INCOMPLETE = "\n[Some of the stored text is damaged, and was not searched.]"
+_DAMAGED = "Error: that text is missing because the store is damaged. It may be back on your next step."
+
+Search = Callable[[Sequence[Owner], str, int, Collection[str] | None], list[Hit]]
+
+
+class Answer(NamedTuple):
+    """A tool's result. The text has a label for each image, so it can stand alone."""
+
+    text: str
+    images: Sequence[Image] = ()
+
+    @property
+    def mcp_content(self) -> list[Json]:
+        """It as the content of an MCP result."""
+        images = [{"type": "image", "data": image.data, "mimeType": image.media_type} for image in self.images]
+        return [{"type": "text", "text": well_formed(self.text)}, *images]
+
+
+class Tool(NamedTuple):
+    """All arguments are text, which every API and every model can do. The first is required."""
+
+    name: str
+    description: str
+    arguments: dict[str, str]
+
+    @property
+    def schema(self) -> Json:
+        """The arguments as JSON Schema."""
+        properties = {name: {"type": "string", "description": text} for name, text in self.arguments.items()}
+        return {"type": "object", "properties": properties, "required": list(properties)[:1]}
+
+
+_RECALL = (
+    Tool(
+        "recall",
+        "Get back text that was removed from this conversation to save space. Its marker gives a ref.",
+        {
+            "ref": "The value after ref= in a marker, or a ref from search_history.",
+            "lines": "Only these lines, such as 10-40.",
+            "pattern": "Only the lines with this text. Separate alternatives with |.",
+            "offset": "Skip this many characters.",
+            "sql": "For a table or records: one SQLite SELECT, on the table named result.",
+        },
+    ),
+    Tool(
+        "search_history",
+        "Search all that was removed from this conversation. Each match gives a ref and a line for recall.",
+        {"query": "Words, names or identifiers."},
+    ),
+)
+_FOCUS = (
+    Tool(
+        START_FOCUS,
+        "Call this before you explore or try something that will take several calls. End it with complete_focus.",
+        {"topic": "What you want to find out or get done."},
+    ),
+    Tool(
+        COMPLETE_FOCUS,
+        "End the latest focus. Its calls and results leave the conversation, and your summary stays in their place.",
+        {"summary": "What you tried, learnt and concluded, with the exact paths, names and values that you will need."},
+    ),
+)
+
+
+def offered_tools(focus: bool) -> tuple[Tool, ...]:
+    """The tools for recall, and if wanted those for focus."""
+    if focus:
+        return _RECALL + _FOCUS
+    return _RECALL
+
+
+def run(shared: Shared, search: Search, reach: Reach | Sequence[Owner], name: str, arguments: Any) -> Answer:
+    """A tool's result. A mistake in the arguments is the model's, so it is told, and nothing is raised.
+
+    A caller that sees no history, such as an MCP server, gives owners, and reaches all that they have.
+    """
+    tool = next((tool for tool in offered_tools(True) if is_tool(name, tool.name)), None)
+    if tool is None:
+        raise unknown("tool", name, (tool.name for tool in offered_tools(True)))
+    if isinstance(arguments, str):
+        arguments = parse(arguments)
+    if not isinstance(arguments, dict):
+        arguments = {}
+    given = {key: str(arguments[key]) for key in tool.arguments if arguments.get(key)}
+    required = next(iter(tool.arguments))
+    if required not in given:
+        return Answer(f"Error: {required} is required.")
+
+    if tool.name == START_FOCUS:
+        return Answer("Focus started.")
+    if tool.name == COMPLETE_FOCUS:
+        return Answer("Focus complete.")
+
+    own = among = None
+    if not isinstance(reach, Reach):
+        owners = reach
+    elif reach.is_whole_scope:
+        owners, own = [Owner(reach.owner.scope)], reach.refs(shared.store)
+    else:
+        owners, among = [reach.owner], reach.refs(shared.store)
+    limit = limit_for(shared.config)
+    if tool.name == "search_history":
+        hits = search(owners, given["query"], _HITS + 1, among)
+        # A model can do nothing about damage, so it still gets the rest.
+        if any(unsearchable(shared.store, owner, among) for owner in owners):
+            return Answer(_listed(shared, hits, own, limit - shared.meter.count(_INCOMPLETE)) + _INCOMPLETE)
+        return Answer(_listed(shared, hits, own, limit))
+    try:
+        text = shared.archive.text(owners, given["ref"], among)
+        if "sql" in given:
+            return _query(shared, text, given, limit)
+        original = Labelled(text)
+        original.add_stored_images(shared.store, owners, bare(given["ref"]))
+        return _with_images(shared, original, given, limit)
+    except Damaged:  # Its message names the store's place, which is for whoever runs it.
+        return Answer(_DAMAGED)
+    except (InvalidInput, MissingRef) as error:
+        return Answer(f"Error: {error}")
+
+
+def _listed(shared: Shared, hits: Sequence[Hit], own: Collection[str] | None, limit: int) -> str:
+    """As many of the best hits as fit. With `own`, those under other refs are marked."""
+    if not hits:
+        return "No match."
+    count, lines = shared.meter.count, [_line(hit, own) for hit in hits[:_HITS]]
+    if len(lines) == len(hits) and count("\n".join(lines)) <= limit:
+        return "\n".join(lines)
+    if len(hits) == 1:
+        return shorten(lines[0], limit, count)
+    room = limit - count(f"\n{_MORE}")
+    while len(lines) > 1 and (len(lines) == len(hits) or count("\n".join(lines)) > room):
+        lines.pop()
+    return shorten("\n".join(lines), room, count) + f"\n{_MORE}"
+
+
+def _line(hit: Hit, own: Collection[str] | None) -> str:
+    labels = []
+    if hit.speaker:
+        labels.append(hit.speaker)
+    if own is not None and hit.ref not in own:
+        labels.append("in another conversation")
+    place = f"ref={hit.ref} line {hit.line}"
+    if labels:
+        place += f" ({', '.join(labels)})"
+    return f"{place}: {hit.text}"
+
+
+def _selects(given: dict[str, str]) -> bool:
+    """Whether a call asks for only a part of the text. Some models fill in every argument."""
+    return "lines" in given or "pattern" in given or given.get("offset", "0") != "0"
+
+
+def _query(shared: Shared, text: str, given: dict[str, str], limit: int) -> Answer:
+    if _selects(given):
+        raise InvalidInput("sql cannot be combined with lines, pattern or offset. Use WHERE, LIMIT and OFFSET.")
+    return Answer(query(text, given["sql"], limit, shared.meter.count))
+
+
+def _with_images(shared: Shared, original: Labelled, given: dict[str, str], limit: int) -> Answer:
+    """The text, and the images that fit beside it. One is given in any case, since it cannot be cut."""
+    text = _recall(shared, original.text, given, limit)
+    # The labels of one result may be on its last page, and its images should not have to wait for that.
+    wants_all = not (_selects(given) or original.has_folded_steps)
+    wanted = [image for label, image in original.images.items() if wants_all or label in text]
+    if not wanted:
+        return Answer(text)
+    room = limit - shared.meter.count(text)
+    images = wanted[: max(1, sum(total <= room for total in accumulate(map(media.tokens_of, wanted))))]
+    if len(images) < len(wanted):
+        rest = f"\n[Images given: the first {len(images)}. For another, add a pattern such as 'image 2:'.]"
+        text = _recall(shared, original.text, given, limit - shared.meter.count(rest)) + rest
+    return Answer(text, images)
+
+
+def _recall(shared: Shared, text: str, given: dict[str, str], limit: int) -> str:
+    pattern = None
+    if "pattern" in given:  # It is taken as plain words, since a model's regular expression could run for ever.
+        words = [word for word in given["pattern"].split("|") if word]
+        # A hit shows a word with its escapes read, and the original has them.
+        spellings = dict.fromkeys([*words, *(dumps(word)[1:-1] for word in words)])
+        pattern = "(?i)" + "|".join(map(re.escape, spellings))
+    offset = given.get("offset", "0")
+    if not re.fullmatch(r"[0-9]{1,12}", offset):
+        raise InvalidInput("offset must be a whole number.")
+    return select(text, given.get("lines"), pattern, int(offset), limit, shared.meter.count)

@@ -1,0 +1,93 @@
+"""Storing every step of a conversation, so that the scope's other conversations can find it and recall from it."""
+
+import time
+from collections.abc import Sequence
+
+from ..._core.data import Json
+from ..._core.history import History, Step
+from ..._core.owner import Owner
+from ..._engine.facts import Facts
+from ..._engine.recall.passages import Origin, Passage, passages_of
+from ..._meaning import rules
+from ..._stores.base import Text
+from ..._text.chunks import chunks
+from ..._text.redact import redacted
+from ..archive.originals import text_of_messages
+from ..archive.records import Record, turn_ref
+from ..shared import Shared
+from .searching import search
+
+_USUALLY_NEW = 8  # Steps. If the one before these is stored, all earlier ones are.
+_HITS, _FOLLOWED = 60, 3
+_LONGEST = 50_000  # Characters of one text that can be recalled. Search still finds the rest.
+_ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
+
+
+def keep(shared: Shared, owner: Owner, facts: Facts, heals: bool) -> None:
+    """Store the steps that the store lacks. If it `heals`, any of them may be lost, and not only the newest."""
+    history = facts.history
+    steps = [step for step in history.steps if not step.pending]
+    new = _missing(shared, owner, history, steps[-_USUALLY_NEW - 1 :])
+    if heals or len(new) > _USUALLY_NEW:
+        new = _missing(shared, owner, history, steps)
+    originals: dict[str, Text] = {}
+    records: dict[str, Json] = {}
+    for step in new:
+        # An answer is stored with its question, since only the question may have the words that are looked for.
+        together = [step]
+        if step.start and _answers(history, step):
+            together.insert(0, history.step_at(step.start - 1))
+        ref = turn_ref(history, step.end)
+        originals[ref] = text_of_messages(history, together[0].start, step.end)
+        passages = (passage for one in together for passage in passages_of(facts.of(one)) if not passage.start)
+        texts = [[passage.speaker, passage.call, passage.whole[:_LONGEST]] for passage in passages]
+        records[Record.TURN.key(ref)] = {"time": time.time(), "end": step.end, "texts": texts}
+    if new:
+        shared.store.put(owner, originals, records)
+
+
+def matching(shared: Shared, owner: Owner, history: History, words: str) -> list[Passage]:
+    """The passages of the stored steps that best match some words, oldest first, without this history's own."""
+    scope, config = Owner(owner.scope), shared.config
+    hits = search(shared, scope, words, _HITS)
+    # A correction has words of what it corrects, and may have none of the turn's.
+    best = [hit.text for hit in hits if hit.conversation != owner.conversation][:_FOLLOWED]
+    if best:
+        hits += shared.store.search(scope, " ".join(best), _HITS // 2)
+    conversations = {hit.ref: hit.conversation for hit in hits}
+    records = shared.store.find(scope, [Record.TURN.key(ref) for ref in conversations])
+    found: list[Passage] = []
+    latest: dict[str, list[str]] = {}  # Each conversation's last text, which its next step may have too.
+    for key, record in sorted(records.items(), key=lambda item: (item[1]["time"], item[1]["end"])):
+        ref = key.removeprefix(Record.TURN.key())
+        if record["end"] <= len(history.messages) and turn_ref(history, record["end"]) == ref:
+            continue
+        origin = Origin(conversations[ref], ref, time.strftime("%Y-%m-%d", time.gmtime(record["time"])))
+        texts = record["texts"]
+        if texts and texts[0] == latest.get(origin.conversation):
+            texts = texts[1:]
+        for speaker, call, text in texts:
+            latest[origin.conversation] = [speaker, call, text]
+            # The settings that count are the reader's, which may be stricter than the writer's were.
+            if config.roles.get(_ROLES[speaker]) == "drop":
+                continue
+            if speaker != "user":
+                call, text = call and redacted(call, config), redacted(text, config)
+            at = len(found)
+            found += [Passage(at, speaker, text, start, end, call, origin=origin) for start, end in chunks(text)]
+    return [passage for passage in found if passage.text]
+
+
+def _answers(history: History, step: Step) -> bool:
+    """Whether a step follows the user's words, or is the user's answer to a question."""
+    before = history.messages[step.start - 1]
+    if before.typed:
+        return True
+    is_after_reply = history.messages[step.start].typed and before.role == "assistant"
+    return bool(is_after_reply and before.parts and rules.asks(before.parts[-1].text.strip()))
+
+
+def _missing(shared: Shared, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
+    by_ref = {turn_ref(history, step.end): step for step in steps}
+    held = shared.store.held(owner, [*by_ref, *map(Record.TURN.key, by_ref)])
+    return [step for ref, step in by_ref.items() if not {ref, Record.TURN.key(ref)} <= held]

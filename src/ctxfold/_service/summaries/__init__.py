@@ -1,0 +1,1 @@
+"""Getting a summary from a model, in time, and without letting its failure block a request."""

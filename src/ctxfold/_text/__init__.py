@@ -1,0 +1,1 @@
+"""Text as such: its words, passages and names, and ranking, shortening, quoting and redacting it."""

@@ -1,0 +1,195 @@
+"""Logs and test output: repeated lines once, with their count, and the failures, the rare lines and the summary."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice
+
+from ..shortening import ERROR_WORD
+from .mentions import mentioned
+from .oddities import odd_rows
+from .selection import Selection
+from .source import Shorten, Source
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# A word that differs from one line of a form to the next: it has a digit, or is a path or a symbol.
+_VARIABLE = re.compile(r"\d|\w[/_.,;|]\w|::")
+_NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
+_FAILURE = re.compile(
+    rf"{ERROR_WORD.pattern}|CRIT|panicked|[✕✖✗●]|^\s*× |^E  "
+    r"|^\s*not ok\b|^_{3,} .* _{3,}$|Caused by|Segmentation fault"
+)
+_PASSED = re.compile(r"\bPASS(?:ED)?\b(?!.*(?:FAIL|ailed))|^\s*(?:ok\b|[✓✔]|=== |# Subtest)|\.\.\. ok$")
+_WARNING = re.compile(r"WARN|arning\b")
+_JSON = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"])')
+_FEWEST_LINES, _REPEATED, _MANY = 20, 4, 20
+_SUMMARY, _TRACE_BEFORE, _TRACE_AFTER, _HEADING_WITHIN = 8, 8, 24, 100  # Lines.
+_FORM = 12  # Words. Long lines that open alike and are as long have one form.
+_MOST = 2000  # Failures and forms that are looked into.
+
+
+def reducer(source: Source) -> Shorten | None:
+    """It takes a text whose lines mostly repeat, and the output of a program that reports a failure."""
+    if len(source.lines) < _FEWEST_LINES or _JSON.match(source.text):
+        return None
+    log = _Log(source)
+    if log.is_repetitive or (source.origin in ("program", "other") and log.has_trace):
+        return log.within
+    return None
+
+
+class _Log:
+    """Lines have the same form if they differ only in numbers, paths and symbols."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._lines = [_as_displayed(line) for line in source.lines]
+        masked: dict[str, str] = {}
+        self._forms: defaultdict[str, list[int]] = defaultdict(list)
+        for at, line in enumerate(self._lines):
+            words = line.split()
+            for word in words[:_FORM]:
+                if word not in masked:
+                    masked[word] = "#" if _VARIABLE.search(word) else word
+            if words:
+                self._forms[" ".join(map(masked.__getitem__, words[:_FORM])) + " #" * (len(words) - _FORM)].append(at)
+        self._repeated = {form: places for form, places in self._forms.items() if len(places) >= _REPEATED}
+        # What comes only a few times may well be a line of each failure's trace.
+        self._routine = {at for places in self._repeated.values() if len(places) >= _MANY for at in places}
+
+    @property
+    def is_repetitive(self) -> bool:
+        # Lines that are all variable are a list or a ragged table, of which one cannot stand for the others.
+        worded = (places for form, places in self._repeated.items() if any(map(str.isalpha, form)))
+        return 2 * sum(len(self._lines[at]) for places in worded for at in places) > sum(map(len, self._lines))
+
+    @property
+    def has_trace(self) -> bool:
+        if self._source.origin == "program":
+            return bool(self._failures) and any(" " in form for form in self._forms)
+        return bool(re.search(r"(?m)^(?:Traceback \(|\s+at \S.*:\d+|--- FAIL|FAILED )", self._source.text))
+
+    def within(self, size: int) -> str:
+        lines, end = self._lines, len(self._lines)
+        chosen = Selection(lines, size, remarks=self._counts)
+        chosen.take(islice((at for at in reversed(range(end)) if lines[at].strip()), _SUMMARY), 0.15)
+        chosen.take_unbroken(range(3), 0.1)
+        chosen.take(self._mentioned[:3], 0.15)
+        for first in self._failures[:1]:  # The later ones often follow from it.
+            chosen.take_unbroken(sorted(self._trace(first), key=lambda at: abs(at - first)), 0.25)
+        chosen.take_groups(map(self._with_heading, self._failures), 0.3)
+        chosen.take(self._counts, 0.15)
+        chosen.take(self._mentioned, 0.1)
+        chosen.take(self._rare[:5], 0.15)
+        chosen.take(self._odd[:5], 0.15)
+        chosen.take_groups(map(self._trace, self._failures), 0.3)
+        chosen.take_groups(map(self._with_heading, self._failures))
+        chosen.take(chain(self._odd[:_MANY], self._rare, self._counts, self._mentioned))
+        chosen.take(self._reworded)
+        about = f"Too long to show whole ({end:,} lines). Failures and rare lines come before repeats."
+        return f"{self._source.note(about)}\n{chosen}"
+
+    @cached_property
+    def _counts(self) -> dict[int, str]:
+        """The remark on the first line of each repeated form, commonest first."""
+        in_traces = {at for failure in self._failures[:_MOST] for at in self._trace(failure)}
+        counts, failures = {}, set(self._failures)
+        for places in sorted(self._repeated.values(), key=lambda places: -len(places)):
+            is_part_of_traces = len(places) < _MANY and in_traces.issuperset(places)
+            is_repeated_failure = places[0] in failures and not failures.issuperset(places)
+            is_indented_text = self._lines[places[0]][:1].isspace() and len(places) < len(self._lines) // 10
+            if is_repeated_failure or not (is_part_of_traces or is_indented_text):
+                counts[places[0]] = f" [×{len(places):,} like this]"
+        return counts
+
+    @cached_property
+    def _mentioned(self) -> list[int]:
+        return mentioned(self._lines, self._source.asked)
+
+    @cached_property
+    def _failures(self) -> list[int]:
+        """Each distinct one. Every form has its first before any has a second."""
+        ranked: list[tuple[int, int]] = []
+        for places in self._forms.values():
+            failed = (at for at in places if _FAILURE.search(self._lines[at]) and not _PASSED.search(self._lines[at]))
+            distinct: dict[str, int] = {}
+            for at in islice(failed, _MOST):
+                # A few are each worth seeing, even if only a number tells them apart.
+                key = self._lines[at] if len(places) < _MANY else _NUMBER.sub("", self._lines[at])
+                distinct.setdefault(key, at)
+            ranked += enumerate(distinct.values())
+        return [at for _, at in sorted(ranked)]
+
+    def _with_heading(self, at: int) -> list[int]:
+        """An indented failure comes with the line that it is under, which says in which file or test it is."""
+        above = (place for place in range(at, max(-1, at - _HEADING_WITHIN), -1) if self._lines[place][:1].strip())
+        return [next(above, at), at]
+
+    def _trace(self, at: int) -> range:
+        """The lines around a failure that are indented, or are not the log's usual ones."""
+
+        def belongs(place: int) -> bool:
+            line = self._lines[place]
+            return not _PASSED.search(line) and (place not in self._routine or line.startswith((" ", "\t", "E  ", ">")))
+
+        start, end = at, at + 1
+        while start > max(0, at - _TRACE_BEFORE) and belongs(start - 1):
+            start -= 1
+        while end < min(len(self._lines), at + _TRACE_AFTER) and belongs(end):
+            end += 1
+        return range(start, end)
+
+    @cached_property
+    def _rare(self) -> list[int]:
+        """Warnings first, then the lines whose words the rest of the log has least, so that a family comes last."""
+        holders: Counter[str] = Counter()
+        for form, places in self._forms.items():
+            for word in set(form.split()) - {"#"}:
+                holders[word] += len(places)
+
+        def usualness(form: str) -> tuple[int, int]:
+            counts = sorted(holders[word] for word in form.split() if word != "#") or [len(self._lines)]
+            return 2 * bool(_PASSED.search(form)) + (not _WARNING.search(form)), counts[len(counts) // 2]
+
+        rare = sorted((form for form in self._forms if form not in self._repeated), key=usualness)
+        return [at for form in rare for at in self._forms[form]]
+
+    @cached_property
+    def _odd(self) -> list[int]:
+        """Lines of a common form with an unusual value, such as one status of 500 among thousands of 200."""
+        ranked = []
+        for places in self._repeated.values():
+            if len(places) >= _MANY:
+                fields = zip(*(self._lines[at].split() for at in places), strict=True)
+                values = ([_value(word) for word in field] for field in fields if len(set(field)) > 1)
+                ranked += [(rank, places[row]) for rank, row in enumerate(odd_rows(values, is_log=True))]
+        return [at for _, at in sorted(ranked)]
+
+    @cached_property
+    def _reworded(self) -> list[int]:
+        """For what room is left: from both ends inward, the lines that are new in more than their numbers."""
+        first: dict[str, int] = {}
+        for at in self._inward():
+            first.setdefault(_NUMBER.sub("", self._lines[at]), at)
+        return list(first.values())
+
+    def _inward(self) -> Iterator[int]:
+        for at in range(min(len(self._lines) // 2 + 1, 5 * _MOST)):
+            yield from (at, len(self._lines) - 1 - at)
+
+
+_MEASURE = re.compile(r"(?:[A-Za-z_]+[=:]|\()?(-?\d+(?:\.\d+)?)[a-zA-Z%]{0,3}[),]?")
+
+
+def _value(word: str) -> str:
+    """The number in a word such as `took=12ms`, so that a slow request stands out."""
+    measure = _MEASURE.fullmatch(word)
+    return measure[1] if measure else word
+
+
+def _as_displayed(line: str) -> str:
+    """Without colours, and with only the last state of a progress bar."""
+    if "\x1b" in line:
+        line = _COLOUR.sub("", line)
+    return line.rstrip("\r").rpartition("\r")[2]

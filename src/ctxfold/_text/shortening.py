@@ -1,0 +1,126 @@
+"""Shortening a text so that what is left is still of use."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+ERROR_WORD = re.compile(
+    r"rror\b(?<=[Ee]rror)|ERROR|FAIL|ailed\b|atal\b|FATAL|panic:|Exception\b|Traceback|ERR!|错误|失败|エラー"
+)
+from .._providers.counting import Count
+
+# Shares of an excerpt's size. The tail gets what these leave.
+_HEAD, _MIDDLE = 0.5, 0.2
+_LINE = 240  # Characters of one line that is kept from the middle.
+_MOST_KEPT = 5000
+_CHARACTERS_A_TOKEN = 6  # Few texts have more, so this is where the search for a size starts.
+
+Span = tuple[int, int]
+
+
+def shorten(text: str, limit: int, count: Count, keep: re.Pattern[str] = ERROR_WORD) -> str:
+    """The text, or an excerpt of it within `limit` tokens."""
+    return fit(Excerpts(text, keep), len(text), limit, count)
+
+
+def fit(make: Callable[[int], str], most: int, limit: int, count: Count) -> str:
+    """The text that `make` gives for about the largest size in characters that is within `limit` tokens."""
+    size = min(most, max(0, limit) * _CHARACTERS_A_TOKEN)
+    while True:
+        text = make(size)
+        tokens = count(text)
+        if tokens <= limit or not size:
+            return text
+        size = int(size * min(0.97, max(0, limit) / tokens))
+
+
+def fair_share(sizes: list[int], allowance: int) -> int:
+    """The highest cap at which the sizes add up to no more than the allowance. Small ones stay whole."""
+    for taken, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - taken) > allowance:
+            return max(0, allowance // (len(sizes) - taken))
+        allowance -= size
+    return max(sizes, default=0)
+
+
+def one_line(text: str, size: int) -> str:
+    """The start of a text, on one line, so that it cannot pass for a heading."""
+    line = " ".join(text[: size * 4].split())
+    if len(line) <= size and len(text) <= size * 4:
+        return line
+    return line[:size] + "…"
+
+
+def head(text: str, size: int) -> str:
+    """The first lines of a text, within a size in characters."""
+    if len(text) <= size:
+        return text
+    return text[: _line_end(text, size)].removesuffix("\n") + "\n[… the rest left out …]"
+
+
+class Excerpts:
+    """Called with a size in characters, gives the head, some lines from between, and the tail.
+
+    Those are the `wanted` spans, of which the best comes first, and then the lines that match `keep`.
+    """
+
+    def __init__(self, text: str, keep: re.Pattern[str] | None = ERROR_WORD, wanted: Sequence[Span] = ()) -> None:
+        self._text, self._keep, self._wanted = text, keep, wanted
+
+    def __call__(self, size: int) -> str:
+        text = self._text
+        if len(text) <= size or not size:
+            return text[:size]
+        pieces, shown, line = [], 0, 1
+        for start, end in self._spans(size):
+            if start > shown:
+                skipped = text.count("\n", shown, start)
+                if text[shown - 1] == text[start - 1] == "\n":
+                    pieces.append(f"[… lines {line}-{line + skipped - 1} left out …]\n")
+                else:
+                    pieces.append(f"\n[… {start - shown:,} characters left out …]\n")
+                line += skipped
+            pieces.append(text[start:end])
+            shown = end
+            line += text.count("\n", start, end)
+        return "".join(pieces)
+
+    def _spans(self, size: int) -> list[Span]:
+        text = self._text
+        spans = [(0, _line_end(text, int(size * _HEAD)))]
+        # The tail is sure to reach back to here, however much is kept before it.
+        middle_end, spare = len(text) - int(size * (1 - _HEAD - _MIDDLE)), size * _MIDDLE
+        between = []
+        for start, end in dict.fromkeys([*self._wanted, *self._matching_lines]):
+            if spans[0][1] <= start < middle_end:
+                spare = spare - (end - start) - 30  # The note on the gap before it takes some too.
+                if spare < 0:
+                    break
+                between.append((start, end))
+        for start, end in sorted(between):
+            if end > spans[-1][1]:
+                spans.append((max(start, spans[-1][1]), end))
+        for_tail = size - sum(end - start for start, end in spans)
+        while len(spans) > 1 and len(text) - spans[-1][1] <= for_tail:  # The tail takes in the lines that it reaches.
+            start, end = spans.pop()
+            for_tail += end - start
+        tail_start = max(spans[-1][1], len(text) - for_tail)
+        next_line = text.find("\n", tail_start - 1, tail_start + for_tail // 3) + 1
+        return [*spans, (next_line or tail_start, len(text))]
+
+    @cached_property
+    def _matching_lines(self) -> list[Span]:
+        """Found once, however many sizes are tried."""
+        text, end = self._text, 0
+        spans: list[Span] = []
+        while self._keep and len(spans) < _MOST_KEPT and (match := self._keep.search(text, end)):
+            earliest = max(end, match.start() - _LINE // 2)
+            start = max(earliest, text.rfind("\n", earliest, match.start()) + 1)
+            end = text.find("\n", start, start + _LINE) + 1 or start + _LINE
+            spans.append((start, end))
+        return spans
+
+
+def _line_end(text: str, at: int) -> int:
+    """The end of a line shortly before a place, or else that place."""
+    return text.rfind("\n", at * 7 // 10, at) + 1 or at
