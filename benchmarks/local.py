@@ -32,15 +32,15 @@ def measure(path: Path, budget: str, store: Path) -> list[str]:
         data = dumps(whole.rebuilt(whole.messages[: reply.start])[1]).encode()
         request = recording.open(loads(data))
         reading = perf_counter()
-        service.place(request, "", origin)  # This first call reads the new messages, which any view needs.
+        unfolded = service.read(request, "")
         started = perf_counter()
-        place = service.place(request, "", origin)
+        place = service.place(unfolded, "", origin)
         placed = perf_counter()
-        view = service.view(request, place.owner, Ask())
+        prepared = service.attempts(unfolded, place.owner, Ask()).prepared
         viewed = perf_counter()
-        service.record(place, view, "edited", is_for_a_reply=True)
+        service.record(place, prepared, "edited", is_for_a_reply=True)
         sizes.append(len(data))
-        viewing.append(viewed - placed + started - reading - (placed - started))
+        viewing.append(viewed - placed + started - reading)
         storing.append(perf_counter() - viewed + placed - started)
 
     lines = (line for log in store.rglob("records.jsonl") for line in log.read_bytes().splitlines())

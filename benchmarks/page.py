@@ -47,8 +47,8 @@ def store_requests(messages: list[dict], store: Path, budget: str) -> str:
     service = Service(Config(budget=budget, store=store))
     for length in range(1, len(messages), 2):
         request = open_request(messages[:length], "openai-chat")
-        place = service.place(request, LOCAL_SCOPE, Origin(agent="generated", session="one"))
-        service.record(place, service.view(request, place.owner, Ask()), "edited", True)
+        place = service.place(service.read(request, LOCAL_SCOPE), LOCAL_SCOPE, Origin(agent="generated", session="one"))
+        service.record(place, service.prepare(request, place.owner, Ask()), "edited", True)
     return place.owner.conversation
 
 

@@ -15,7 +15,7 @@ from ._formats import named
 from ._formats.request import open_request
 from ._formats.usage import report_of
 from ._options import CompactOptions, PrepareOptions, QueryOptions, RecallOptions, RestoreOptions, SearchOptions, Whose
-from ._service import Answer, Ask, Attempts, Lines, Service
+from ._service import Answer, Ask, Attempts, Lines, Reach, Service
 from ._settings.config import Config, configure
 from ._settings.keywords import Settings
 from ._settings.unused import warn_of_unused
@@ -57,7 +57,7 @@ class Compactor:
         Raises `CannotFit` if nothing can make it fit.
         """
         request = open_request(messages, format, system, tools)
-        return self._service.view(request, owner_of(scope, conversation), Ask(plan=_plan(plan)))
+        return self._service.prepare(request, owner_of(scope, conversation), Ask(plan=_plan(plan))).view
 
     def compact(
         self,
@@ -74,7 +74,7 @@ class Compactor:
         """Like `prepare`, but compact now, whatever the size. What matches `focus` is likelier to stay."""
         request = open_request(messages, format, system, tools)
         ask = Ask(topic=checks.text(focus or ""), plan=_plan(plan))
-        return self._service.view(request, owner_of(scope, conversation), ask)
+        return self._service.prepare(request, owner_of(scope, conversation), ask).view
 
     def call(self, send: Callable[[Any], T], request: Any, **options: Unpack[PrepareOptions]) -> T:
         """Prepare a request, `send` it and return the reply. If the provider refuses it as too long, try smaller.
@@ -88,10 +88,10 @@ class Compactor:
 
     def observe(self, view: View, usage: Any) -> bool:
         """Anchor the count on the usage that the provider reported for a view. Returns whether it was plausible."""
-        if Service.owner_of(view) is None:
+        if not isinstance(view, View) or view._receipt is None:
             raise InvalidInput("observe takes the view that prepare or compact returned, and then the usage")
         reported = report_of(usage)
-        return reported is not None and self._service.observe(view, reported)
+        return reported is not None and self._service.observe(view.report, view._receipt, reported)
 
     def restore(self, messages: Any, *, format: str | None = None, scope: str = "") -> Any:
         """Return the history that a view stands for, in the shape given. Raises `MissingRef` if some is gone."""
@@ -214,7 +214,7 @@ class Compactor:
         return await in_thread(self.forget, **options)
 
     def _answer(self, view: View, name: str, arguments: Any) -> Answer:
-        reach = Service.reach_of(view)
+        reach = reach_of(self, view)
         if reach is None:
             raise InvalidInput(
                 "run_tool takes the view that the model was sent, and then the call's name and arguments"
@@ -232,13 +232,24 @@ class Compactor:
         scope: str = "",
         conversation: str | None = None,
     ) -> Attempts:
-        opened = open_request(request, format, system, tools)
-        return self._service.attempts(opened, owner_of(scope, conversation), Ask(plan=_plan(plan)))
+        opened, owner, ask = (
+            open_request(request, format, system, tools),
+            owner_of(scope, conversation),
+            Ask(plan=_plan(plan)),
+        )
+        return self._service.attempts(self._service.read(opened, owner.scope), owner, ask)
 
 
 def service_of(compactor: Compactor) -> Service:
     """For the ways in that are given a compactor, and need more of its service than is public."""
     return compactor._service
+
+
+def reach_of(compactor: Compactor, view: object) -> Reach | None:
+    """What a view's tools may get at. None means that it is no view that a compactor made."""
+    if not isinstance(view, View) or view._receipt is None:
+        return None
+    return compactor._service.reach(open_request(view.messages, view.report.format), view._receipt.owner)
 
 
 def _plan(plan: object) -> tuple[str, ...] | None:

@@ -58,7 +58,7 @@ def test_an_agent_behind_the_proxy_recalls_its_own_data_and_no_other():
             assert "the voucher is plum ada" in (await call(client, "recall", ref=own_refs[0], pattern="voucher"))[0]
             text, failed = await call(client, "search_history", query="voucher plum bob")
             assert not failed and "plum ada" in text and "bob" not in text
-            scope = Compactor(store="store")._service._shared.store.owners()
+            scope = Compactor(store="store")._service.store.owners()
             for owner in scope:  # No argument widens its reach.
                 text, _ = await call(client, "recall", ref=other_refs[0], **owner._asdict())
                 assert text.startswith("Error: no original") and "Nothing is stored" not in text

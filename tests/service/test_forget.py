@@ -39,13 +39,17 @@ def test_no_byte_of_a_folder_has_the_text_or_the_name(whose):
 IN_MEMORY = """
 import sys
 from ctxfold import Compactor
+from ctxfold._core.owner import Owner
+from ctxfold._formats.request import open_request
+from ctxfold._service import Ask, Outline
 from test_forget import strings_with, telling
 compactor = Compactor(budget=2000, store=sys.argv[1] or None)
 view = compactor.prepare(telling("qzotter" + str(41)), scope="a", conversation="c")
-compactor._service.add_to_tally(view, None, False)
+prepared = compactor._service.prepare(open_request(view.messages), Owner("a", "c"), Ask())
+compactor._service.add_to_tally(Outline.of(prepared), None, False)
 view = compactor.prepare(view.messages, scope="a", conversation="c")
 compactor.run_tool(view, "search_history", {"query": "qzotter" + str(41)})
-del view
+del view, prepared
 assert strings_with("qzotter", "41")
 compactor.forget(scope="a", conversation=sys.argv[2] or None)
 assert not strings_with("qzotter", "41"), [text[:80] for text in strings_with("qzotter", "41")]
@@ -148,4 +152,4 @@ def test_a_summary_under_way_is_not_stored_afterwards(forgets):
         answer.set()
         preparing.result()
     (owner,) = compactor._service.owners()
-    assert bool(compactor._service._shared.store.starting(owner, "c")) != forgets
+    assert bool(compactor._service.store.starting(owner, "c")) != forgets

@@ -5,7 +5,6 @@ import sys
 from support.histories import Script
 
 from ctxfold import Compactor
-from ctxfold._formats import reader
 
 
 def lines_run(work):
@@ -33,9 +32,7 @@ def test_a_first_compaction_is_linear_in_the_steps():
     assert work_for(600) < 4.4 * work_for(150)
 
 
-def test_a_request_costs_the_same_however_many_conversations_are_live(monkeypatch):
-    monkeypatch.setattr(reader, "_CAPACITY", 100_000)  # One of these conversations weighs more.
-
+def test_a_request_costs_the_same_however_many_conversations_are_live():
     def work_for(conversations):
         compactor = Compactor(budget=100_000)
         # They end alike, so only their openings tell them apart.
@@ -55,4 +52,4 @@ def test_a_first_message_that_changes_leaves_no_copies_of_the_history_behind():
     rest = Script().user("Go.").work(40, size=3).messages[1:]
     for minute in range(5):
         compactor.prepare([{"role": "user", "content": f"Go. It is 10:0{minute}."}, *rest])
-    assert len(compactor._service._shared.meter.reader._histories._entries) == 1
+    assert len(compactor._service._live._branches) == 1

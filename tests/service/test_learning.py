@@ -13,7 +13,7 @@ from ctxfold import CannotFit, Compactor, Config, StoreError, classify_error, co
 from ctxfold._core.owner import Owner
 from ctxfold._formats.request import open_request
 from ctxfold._formats.usage import Reported
-from ctxfold._service import Ask, Service, limits
+from ctxfold._service import Ask, Outline, Service, limits
 from ctxfold._settings.budget import Window
 
 
@@ -223,20 +223,24 @@ def test_a_limit_lasts_for_a_day(monkeypatch):
 # Only the proxy keeps a tally, so these go to the service itself.
 
 
-def view_of(service, request):
-    return service.view(open_request(request), Owner("", "one"), Ask())
+def outline_of(service, request):
+    return Outline.of(service.prepare(open_request(request), Owner("", "one"), Ask()))
+
+
+def attempts_for(service, request, owner, ask):
+    return service.attempts(service.read(open_request(request), owner.scope), owner, ask)
 
 
 def test_a_saved_usage_report_holds_only_for_its_model(tmp_path):
     config = Config(budget=50_000, store=tmp_path)
     service = Service(config, keeps_usage=True)
-    counted = (view := view_of(service, body())).report.tokens_after
+    counted = (view := outline_of(service, body())).report.tokens_after
     service.add_to_tally(view, Reported(counted + 1000), shadow=False)
     service.save_tally()
 
     restarted = Service(config, keeps_usage=True)
-    assert view_of(restarted, body("another")).report.tokens_after == counted
-    assert view_of(restarted, body()).report.tokens_after == pytest.approx(counted + 1000, abs=1)
+    assert outline_of(restarted, body("another")).report.tokens_after == counted
+    assert outline_of(restarted, body()).report.tokens_after == pytest.approx(counted + 1000, abs=1)
 
 
 def test_figures_that_cannot_be_stored_are_kept_for_the_next_time(monkeypatch):
@@ -244,10 +248,10 @@ def test_figures_that_cannot_be_stored_are_kept_for_the_next_time(monkeypatch):
         raise StoreError("the disk is full")
 
     service = Service(Config(budget=50_000))
-    view = view_of(service, body())
+    view = outline_of(service, body())
     service.add_to_tally(view, None, shadow=False)
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(service._shared.store, "put", full)
+        patch.setattr(service.store, "put", full)
         service.save_tally()
     service.add_to_tally(view, None, shadow=False)
     service.save_tally()
@@ -257,9 +261,9 @@ def test_figures_that_cannot_be_stored_are_kept_for_the_next_time(monkeypatch):
 def test_usage_with_a_hosted_tools_rounds_is_not_saved(tmp_path):
     config, request = Config(budget=50_000, store=tmp_path), {"messages": QUESTION, "tools": [SEARCH]}
     service = Service(config, keeps_usage=True)
-    service.add_to_tally(view := view_of(service, request), Reported(9000), shadow=False)
+    service.add_to_tally(view := outline_of(service, request), Reported(9000), shadow=False)
     service.save_tally()
-    assert view_of(Service(config, keeps_usage=True), request).report.tokens_after == view.report.tokens_after
+    assert outline_of(Service(config, keeps_usage=True), request).report.tokens_after == view.report.tokens_after
 
 
 HERE = Ask(server="http://127.0.0.1:8000")
@@ -270,7 +274,7 @@ def started(store):
 
 
 def refuse(service, conversation, message, status=400):
-    attempts = service.attempts(open_request(body()), Owner("a", conversation), HERE)
+    attempts = attempts_for(service, body(), Owner("a", conversation), HERE)
     assert attempts.retry(classify_error(status, message))
     attempts.succeeded(None)
     service.save_tally()
@@ -278,7 +282,7 @@ def refuse(service, conversation, message, status=400):
 
 
 def learnt(service, conversation="new", scope="a", model="m", ask=HERE):
-    return service.attempts(open_request(body(model)), Owner(scope, conversation), ask).learnt
+    return attempts_for(service, body(model), Owner(scope, conversation), ask).learnt
 
 
 def test_saved_limits_hold_after_a_restart_and_only_where_they_were_learnt(tmp_path):
@@ -299,14 +303,14 @@ def test_saved_limits_hold_after_a_restart_and_only_where_they_were_learnt(tmp_p
 
 def test_a_saved_limit_that_proved_wrong_stays_ended(tmp_path):
     refuse(service := started(tmp_path), "one", "prompt is too long: 4100 tokens > 4000 maximum")
-    service.attempts(open_request(body(system="Be careful. " * 3000)), Owner("a", "two"), HERE).succeeded(None)
+    attempts_for(service, body(system="Be careful. " * 3000), Owner("a", "two"), HERE).succeeded(None)
     service.save_tally()
     assert learnt(started(tmp_path)).window is None
 
 
 def test_forget_removes_limits_both_saved_and_unsaved(tmp_path):
     refuse(service := started(tmp_path), "one", "The input is too long.")
-    attempts = service.attempts(open_request(body()), Owner("a", "two"), HERE)
+    attempts = attempts_for(service, body(), Owner("a", "two"), HERE)
     attempts.learn(classify_error(400, "This model's maximum context length is 4000 tokens."))
     service.forget(Owner("a"))
     service.save_tally()

@@ -642,14 +642,12 @@ def test_a_focus_of_format_1_is_restored_and_recalled(more_of_format_1):
 
 
 def test_the_proxys_figures_of_format_1_are_read(more_of_format_1, run):
-    case, parts = more_of_format_1["focused"], Compactor(store="store")._service._shared
+    case, parts = more_of_format_1["focused"], Compactor(store="store")._service
     (row,) = json.loads(run("status", "--json")[1])["conversations"]
     assert (row["conversation"], row["requests"], row["compactions"]) == (case["conversation"], 2, 1)
     assert row["tokens_before"] > row["tokens_after"] > 0
-    history = parts.unfolder.unfold(open_request(case["history"]), case["scope"])[1].history
-    measured, reported = parts.tally.stored_anchor(
-        Owner(case["scope"], case["conversation"]), "gpt-5", history, parts.archive
-    )
+    history = parts.read(open_request(case["history"]), case["scope"]).given.history
+    measured, reported = parts._tally.stored_anchor(Owner(case["scope"], case["conversation"]), "gpt-5", tuple)
     assert measured.link == history.chain[measured.length] and reported == 189
 
 
@@ -660,7 +658,7 @@ def test_a_summary_of_format_1_is_restored_and_used_again(more_of_format_1, monk
     compactor = Compactor(store="store", summarizer=asked.append, **settings)
     assert compactor.restore(case["view"]) == case["history"]
     # A key names the summarizer and its prompt, which may change. The record's form may not.
-    store = compactor._service._shared.store
+    store = compactor._service.store
     monkeypatch.setattr(store, "starting", lambda owner, key, find=store.starting: find(owner, key[:1]))
     view = compactor.compact(case["history"], conversation="summarized")
     assert "Chose slow draining." in json.dumps(view.messages) and not asked

@@ -138,6 +138,8 @@ class Message:
     """One for each part."""
     size: Size
     digest: str
+    weight: int
+    """About the bytes that it keeps in memory, with its share of a history's."""
     attached: bool = False
     """It makes no sense without the message before it, so no cut falls between them."""
     resets: bool = False
@@ -242,6 +244,11 @@ class History:
     """The parts that provide something."""
     ties: Sequence[Tie] = ()
     """In the order of their later parts' steps."""
+
+    @property
+    def weight(self) -> int:
+        """About the bytes that it keeps in memory."""
+        return sum([message.weight for message in self.messages])
 
     def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:
         """Every part of a range of messages."""

@@ -1,7 +1,9 @@
 """What ctxfold tells its caller."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+from .owner import Owner
 
 
 def pluralize(number: int, noun: str) -> str:
@@ -127,6 +129,30 @@ class Hit:
     """Whose message it is in, such as "user", "assistant" or "result". It is empty where that is not certain."""
 
 
+class Receipt(NamedTuple):
+    """Whose a view is, and what ctxfold counted in it. A usage report is compared with this.
+
+    A receipt holds no text. It is stored beside such a report, so a new field needs a default.
+    """
+
+    owner: Owner
+    model: str | None
+    link: str
+    """The hash of its history."""
+    length: int
+    edits: int
+    """The hash of its edits, which holds only in this process."""
+    fixed: int
+    counted: int
+    bytes: int
+    whole: int
+    """What we make of the history without its edits."""
+    has_unseen_prompt: bool = False
+    """Whether the request names content on the server, which can be of any size."""
+    expected: int | None = None
+    """The size that we expect, if the request offers hosted tools. A higher report may include their rounds."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class View:
     """What to send to the model."""
@@ -135,5 +161,4 @@ class View:
     request: Any
     """In the shape that came in: the whole body with these messages, or the list itself."""
     report: Report
-    _measured: Any = field(default=None, repr=False, compare=False)
-    _reach: Any = field(default=None, repr=False, compare=False)
+    _receipt: Receipt | None = field(default=None, repr=False, compare=False)

@@ -9,10 +9,13 @@ from .._core.errors import CannotFit
 from .._core.history import History
 from .._core.report import LayerReport
 from .._settings.config import is_given
+from .._settings.groups import ContentSettings
+from .._text.ranker import Ranker
 from . import tuning
 from .budget import Budget
 from .checkpoint import Checkpoints, is_checkpoint
 from .facts import Facts
+from .facts.step import FactCache
 from .gate import Cause, Hold, Verdict, decide
 from .layers import Layer, Phase
 from .layers.clear import Clear
@@ -26,7 +29,8 @@ from .layers.repair import Repair
 from .layers.shed import Shed
 from .layers.snip import Snip
 from .layers.squeeze import Squeeze
-from .recall import new_turn
+from .recall import Found, new_turn
+from .recall.index import Indexes
 from .results import NeedFiles, NeedPassages, NeedSummary, Plan, SummaryTask, Unfit
 from .stand_ins import with_checkpoint_problems
 from .tail import Tail, cuts
@@ -34,9 +38,27 @@ from .terms import Terms
 from .view import DraftView
 
 
-def plan(history: History, edits: Edits, terms: Terms) -> Plan | NeedPassages | NeedFiles | NeedSummary | Unfit:
-    """The view of a history that has these edits so far. The same arguments always give the same result."""
-    config, budget, facts = terms.config, Budget.of(terms), Facts(history, terms)
+class Workings:
+    """What has been worked out from the steps of a history. It only saves time, and never changes a plan."""
+
+    def __init__(self, settings: ContentSettings, ranker: Ranker) -> None:
+        self.facts = FactCache(settings, ranker)
+        self.indexes = Indexes(self.facts.of)
+
+    @property
+    def weight(self) -> int:
+        """About the bytes that this keeps in memory, beside the history."""
+        return self.facts.weight + self.indexes.weight
+
+
+def plan(
+    history: History, edits: Edits, terms: Terms, workings: Workings, found: Found | None = None
+) -> Plan | NeedPassages | NeedFiles | NeedSummary | Unfit:
+    """The view of a history that has these edits so far. The same arguments always give the same result.
+
+    `found` is the answer to `NeedPassages`.
+    """
+    config, budget, facts = terms.config, Budget.of(terms), Facts(history, terms, workings.facts)
     earlier = DraftView(history, edits, terms.count, terms.drops_thinking)
     if terms.off_limits:
         verdict = Verdict(terms.off_limits)
@@ -49,10 +71,10 @@ def plan(history: History, edits: Edits, terms: Terms) -> Plan | NeedPassages | 
     if not config.auto_recall and any(isinstance(edit, Recalled) for edit in stored):
         # The setting is no part of the policy, so these edits may have been made while it was on.
         earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not isinstance(edit, Recalled)))
-    if request := _need_passages(earlier, budget, facts, terms):
+    if found is None and (request := _need_passages(earlier, budget, facts, terms, workings.indexes)):
         return request
     checkpoints = Checkpoints(config)
-    pipeline = _Pipeline(_layers(terms, checkpoints), facts)
+    pipeline = _Pipeline(_layers(terms, checkpoints, workings.indexes, found), facts)
 
     # What the first two phases free counts before the gates are checked.
     arrived = pipeline.run(Phase.ARRIVAL, earlier, budget)
@@ -106,7 +128,7 @@ def _is_in_users_role(edit: Edit) -> bool:
     return isinstance(edit, Recalled) and bool(edit.text) and edit.role == "user"
 
 
-def _layers(terms: Terms, checkpoints: Checkpoints) -> list[Layer]:
+def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: Found | None) -> list[Layer]:
     """Within each phase, layers run in this order."""
     config = terms.config
     tail, folds = Tail(config, widens=config.preset is None), "fold" in config.layers
@@ -120,7 +142,7 @@ def _layers(terms: Terms, checkpoints: Checkpoints) -> list[Layer]:
     if config.focus_reminder:
         layers.append(Remind(config.focus_reminder, checkpoints))
     if config.auto_recall:
-        layers.append(Recall(config, checkpoints, terms.indexes, terms.passages))
+        layers.append(Recall(config, checkpoints, indexes, found))
     return [*layers, Shed(), Squeeze(config, checkpoints)]
 
 
@@ -173,18 +195,20 @@ class _Pipeline:
         self._reports[name] = LayerReport(name=name, edits=edits, tokens_freed=freed, reason=reason)
 
 
-def _need_passages(view: DraftView, budget: Budget, facts: Facts, terms: Terms) -> NeedPassages | None:
+def _need_passages(
+    view: DraftView, budget: Budget, facts: Facts, terms: Terms, indexes: Indexes
+) -> NeedPassages | None:
     """The request for what the history's own words cannot tell about a new turn."""
     # Embedding begins well before anything is out of view, so that the first recall has little of it left to do.
     embeds = terms.config.embedder and (view.edits or view.used > budget.trigger // 2)
-    if terms.passages or not terms.config.auto_recall or not (embeds or terms.crosses_conversations):
+    if not terms.config.auto_recall or not (embeds or terms.crosses_conversations):
         return None
     turn = new_turn(view, facts)
     if turn is None or turn.is_settled:
         return None
     texts = []
     if embeds:
-        index = terms.indexes.of(view.history)
+        index = indexes.of(view.history)
         texts = [passage.text for passage in index.words.passages[: index.length] if passage.is_embedded]
     return NeedPassages(words=turn.words, texts=texts)
 

@@ -3,16 +3,11 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._core.history import Size
 from .._providers.counting import Count
 from .._settings.config import Config
-
-if TYPE_CHECKING:
-    from .facts.step import FactCache
-    from .recall import Found
-    from .recall.index import Indexes
 
 
 class Calibration(NamedTuple):
@@ -88,8 +83,6 @@ class Terms:
 
     config: Config
     count: Count
-    fact_cache: "FactCache"
-    indexes: "Indexes"
 
     budget: int
     max_bytes: int
@@ -111,7 +104,5 @@ class Terms:
 
     summary: ModelSummary | None = None
     """The answer to `NeedSummary`."""
-    passages: "Found | None" = None
-    """The answer to `NeedPassages`."""
     files: Mapping[str, str | None] = field(default_factory=dict)
     """The answers to `NeedFiles`: each path's present text, or None if it cannot be read."""

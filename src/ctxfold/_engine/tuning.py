@@ -280,5 +280,3 @@ ARGUMENTS_BEYOND_BRIEF = 40
 """Characters. Shorter arguments are all in the line that names the call."""
 LONGEST_INDEXED = 2_000_000
 """Characters of one text that can be recalled."""
-LEAST_INDEXED, MOST_INDEXED = 40_000, 200_000
-"""Bytes that a request indexes when it recalls nothing. A few steps together are quicker than each by itself."""

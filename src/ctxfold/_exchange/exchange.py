@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cached_property
 
 from .._core.errors import CannotFit
 from .._core.owner import Owner
@@ -10,7 +11,7 @@ from .._core.report import View
 from .._formats.request import open_request
 from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass
-from .._service import Ask, Origin, Place, Service
+from .._service import Ask, Origin, Outline, Place, Service, Unfolded
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
 from .caps import capped
 from .envelopes import Envelope
@@ -48,8 +49,18 @@ class Exchange:
         self._was_refused = False
         self._place: Place | None = None
         if origin:
-            self._place = service.place(self.request, owner.scope, origin)
+            self._place = service.place(self._unfolded, owner.scope, origin)
             self._owner = self._place.owner
+
+    @cached_property
+    def _unfolded(self) -> Unfolded:
+        """The request is read once, however many views are made of it."""
+        return self._service.read(self.request, self._owner.scope)
+
+    @property
+    def outline(self) -> Outline:
+        """What the figures need of the view last made."""
+        return Outline.of(self._attempts.prepared)
 
     @property
     def view(self) -> View:
@@ -87,7 +98,7 @@ class Exchange:
         """A step that is taken for one costs tokens. The other mistake hides text from a summary or a review."""
         if self.purpose is Purpose.SIDE_OR_FORK:
             # A fork follows every turn, and is cheap only while it shares the agent's view and so its cache.
-            return not self._service.reach(self.request, self._owner).edits
+            return not self._service.has_edits(self._unfolded, self._owner)
         return self.purpose is Purpose.SIDE or bool(self._place and self._service.is_side_request(self._place))
 
     def _models_window(self) -> Window | None:
@@ -99,7 +110,7 @@ class Exchange:
 
     def _within(self, window: Window, off_limits: str | None = None) -> None:
         ask = Ask(commands=True, window=window, caps_output=True, server=self._server, off_limits=off_limits)
-        self._attempts = self._service.attempts(self.request, self._owner, ask)
+        self._attempts = self._service.attempts(self._unfolded, self._owner, ask)
         self._write()
 
     def classify(self, status: int | BaseException | None, body: object = None) -> ErrorClass:
@@ -139,7 +150,7 @@ class Exchange:
     def record(self, outcome: str) -> None:
         """Store a local agent's request, if it brings its history and a model is to read it."""
         if self._place and not self.envelope.route.counts and not self.request.off_limits:
-            self._service.record(self._place, self.view, outcome, self.envelope.is_for_a_reply)
+            self._service.record(self._place, self._attempts.prepared, outcome, self.envelope.is_for_a_reply)
 
     def own_limit(self) -> int | None:
         """The size at which the agent would have had to compact without ctxfold."""

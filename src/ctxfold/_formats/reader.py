@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from .._core.cache import Cache, LiveCache
 from .._core.data import Json, fingerprint, unmarked
 from .._core.history import History, Kind, Message, Part
 from .._meaning.speakers import WRAPPED_RESULT, typed
@@ -14,10 +13,25 @@ from . import named_results, steps
 from .base import Format
 from .request import Request, as_message, at_message, read
 
-# What remembered histories may weigh, in bytes: in any case, and for conversations that are live.
-_CAPACITY, _CEILING = 48_000_000, 1_000_000_000
-_OPENINGS = 10_000
-_OVERHEAD = 1500  # What a message's objects weigh beside its text.
+
+class Ending(NamedTuple):
+    """What a history is remembered by. Only a comparison of all its messages shows that a request goes on from it."""
+
+    opening: Hashable
+    """Its scope, format and provider, and an early message."""
+    length: int
+    last: str
+    """The hash of its last message."""
+
+
+class Remembered(Protocol):
+    """The histories that a reader need not read again."""
+
+    def ending_in(self, ending: Ending) -> History | None:
+        """The history that ends in this way."""
+
+    def latest(self, opening: Hashable) -> History | None:
+        """The newest that opens in this way."""
 
 
 class Given(NamedTuple):
@@ -25,6 +39,12 @@ class Given(NamedTuple):
 
     history: History
     originals: Sequence[Json | None]
+    ending: Ending = Ending(None, 0, "")
+    """What the messages as they came should be remembered by."""
+    like: Ending | None = None
+    """The remembered history whose reading this one took over, as far as they agree."""
+    extends: bool = False
+    """Whether the request had that history's last message too, so that this one can take its place."""
 
     def original(self, at: int) -> Json:
         """A message that is safe to hand to the caller."""
@@ -41,28 +61,45 @@ class Given(NamedTuple):
         return given
 
 
+class _LastRead:
+    """The memory of a reader that serves one conversation."""
+
+    def __init__(self) -> None:
+        self.given = Given(steps.EMPTY, [])
+
+    def ending_in(self, ending: Ending) -> History | None:
+        return self.given.history if ending == self.given.ending else None
+
+    def latest(self, opening: Hashable) -> History | None:
+        return self.given.history if opening == self.given.ending.opening else None
+
+
 class Reader:
-    """Remembers recent histories, so that it need not read the same messages on every request."""
+    """Reads only the messages that it has not seen. By itself it remembers the last history that it read."""
 
     def __init__(self, count: Count, is_output: Callable[[Json], bool] | None = None, model: str | None = None) -> None:
         self._count, self._is_output, self._model = count, is_output, model
-        self._histories: LiveCache[History] = LiveCache(_CAPACITY, _CEILING)
-        self._latest: Cache[Hashable] = Cache(_OPENINGS)  # The key of the newest history with each opening.
+        self._last_read = _LastRead()
 
     def provider(self, request: Request) -> Provider:
         """Whose prices and rules hold for a request."""
         return provider_of(self._model or request.model, request.format.provider)
 
-    def read(self, request: Request, scope: str = "") -> Given:
+    def read(self, request: Request) -> Given:
         """Read the messages after the system prompt."""
+        self._last_read.given = given = self.read_among(self._last_read, request, "")
+        return given
+
+    def read_among(self, remembered: Remembered, request: Request, scope: str) -> Given:
+        """The same for one of many conversations, whose histories the caller remembers."""
         given, format, provider = request.messages, request.format, self.provider(request)
         if not given:
             return Given(steps.build([], format.grammar), [])
         # Some clients write the time into their first message, and many first replies are alike.
         early = min(2, len(given) - 1)
         with at_message(len(request.prompt) + early):
-            opening, _ = fingerprint(as_message(given[early]))
-        latest = self._histories.get(self._latest.get((scope, format.name, provider, opening))) or steps.EMPTY
+            opening = scope, format.name, provider, fingerprint(as_message(given[early]))[0]
+        latest = remembered.latest(opening) or steps.EMPTY
         fresh: dict[int, Message] = {}
 
         def read_once(at: int) -> Message:
@@ -71,21 +108,15 @@ class Reader:
                     fresh[at] = self.message(format, as_message(given[at]), provider)
             return fresh[at]
 
-        def key(length: int) -> Hashable:
-            """A history is remembered by its length, an early message and its last. The rest is checked below."""
+        def ending(length: int) -> Ending:
             if length == len(latest.messages) and latest.messages[-1].raw == given[length - 1]:
-                last = latest.messages[-1]
-            else:
-                last = read_once(length - 1)
-            return scope, format.name, provider, opening, length, last.digest
+                return Ending(opening, length, latest.messages[-1].digest)
+            return Ending(opening, length, read_once(length - 1).digest)
 
         # If no prefix is remembered, the latest history may have been rewound, or its last message edited.
-        known, known_key = latest, None
-        for length in range(len(given), 0, -1):
-            if remembered := self._histories.get(key(length)):
-                known, known_key = remembered, key(length)
-                break
-
+        prefixes = (remembered.ending_in(ending(length)) for length in range(len(given), 0, -1))
+        extended = next(filter(None, prefixes), None)
+        known = extended or latest
         reused = known.messages[: len(given)]
         messages = list(reused)
         changed = _changed(reused, given)
@@ -93,14 +124,13 @@ class Reader:
             messages[at] = read_once(at)
         messages += map(read_once, range(len(messages), len(given)))
         history = steps.build(messages, format.grammar, known, min(changed, default=len(reused)))
-        self._histories.put(key(len(given)), history, _weight(history), replacing=known_key)
-        self._latest.put((scope, format.name, provider, opening), key(len(given)))
 
         originals = list(given)
         for at, message in fresh.items():
             if not isinstance(given[at], dict) or message.raw != given[at]:  # It held an SDK's objects.
                 originals[at] = as_message(message.raw)
-        return Given(history, originals)
+        like = Ending(opening, len(known.messages), known.messages[-1].digest) if known.messages else None
+        return Given(history, originals, Ending(opening, len(given), messages[-1].digest), like, bool(extended))
 
     def message(self, format: Format, raw: Json, provider: Provider | None = None) -> Message:
         """Read one message, which the reader then owns."""
@@ -115,21 +145,6 @@ class Reader:
         if opens_with_text and WRAPPED_RESULT.match(message.parts[0].text):
             return replace(message, as_output=_as_output(message))
         return message
-
-    def forget(self, scope: str) -> None:
-        """Drop a scope's histories, whose keys start with it. One that was only measured was read with no scope."""
-        for cache in (self._histories, self._latest):
-            cache.discard(lambda key: key[0] in (scope, ""))
-
-    def assembled(self, key: Hashable) -> History:
-        """The history last assembled under this key, or an empty one."""
-        return self._histories.get(key) or steps.EMPTY
-
-    def assemble(self, key: Hashable, format: Format, messages: Sequence[Message]) -> History:
-        """A history of messages that have been read already."""
-        history = steps.build(messages, format.grammar, self.assembled(key))
-        self._histories.put(key, history, _weight(history))
-        return history
 
 
 def _changed(known: Sequence[Message], given: Sequence[object]) -> list[int]:
@@ -154,7 +169,3 @@ def _as_result(part: Part) -> Part:
     if part.kind is Kind.TEXT:
         return replace(part, kind=Kind.RESULT, loose=True)
     return part
-
-
-def _weight(history: History) -> int:
-    return history.totals[-1].bytes + _OVERHEAD * len(history.messages)

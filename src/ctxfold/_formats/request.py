@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from inspect import signature
+from sys import getsizeof
 from typing import Any
 
 from .._core import markers
@@ -18,6 +19,7 @@ from . import FORMATS, named, recognise
 from .base import Format, opaque
 
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
+_MESSAGE_BYTES, _PART_BYTES = 900, 600  # In memory, beside their texts.
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +160,18 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     size = Size(MESSAGE_TOKENS + sum(s.tokens for s in sizes), length + _SLACK, sum(s.images for s in sizes))
     resets, marked = Kind.SUMMARY in kinds, any(map(markers.opening, parts))
     speaks = role == "user" and any(map(typed, parts))
-    return Message(raw, role, tuple(parts), sizes, size, identity, attached, resets, marked, speaks)
+    return Message(
+        raw, role, tuple(parts), sizes, size, identity, _weight(parts, length), attached, resets, marked, speaks
+    )
+
+
+def _weight(parts: Sequence[Part], length: int) -> int:
+    """A text is shared with the original. A call's is a copy, and so is that of a result in several blocks."""
+    texts = sum(
+        [getsizeof(part.text) * (1 if part.kind is Kind.TEXT or part.kind is Kind.RESULT else 2) for part in parts]
+    )
+    beside_texts = max(0, length - sum([len(part.text) for part in parts]))
+    return _MESSAGE_BYTES + _PART_BYTES * len(parts) + texts + beside_texts
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 import re
 import shlex
-from functools import lru_cache
 from typing import NamedTuple
 
+from .._core.cache import caching_text
 from . import agents
 
 _CHANGE_DIRECTORY = re.compile(r"\s*cd\s+\S+\s*(?:&&|;)\s*")
@@ -98,7 +98,7 @@ def removed_files(command: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=1024)
+@caching_text(1024)
 def stages(command: str) -> tuple[str, ...]:
     """The simple commands in a command, without what only starts them, such as `sudo`.
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Literal, TypeVar
 
+from .._core.cache import caching_text
 from . import agents
 
 _Entry = TypeVar("_Entry")
@@ -26,13 +26,13 @@ def entry_for(name: str, table: Mapping[str, _Entry]) -> _Entry | None:
     return table.get(name) or table.get(_without_server(name))
 
 
-@lru_cache(maxsize=1024)
+@caching_text(1024)
 def is_among(name: str, field: str) -> bool:
     """Whether a field of `tool_names` has this tool. These are an agent's own tools, so no server's can be."""
     return _simplified(name) in map(_simplified, agents.listed("tool_names", field))
 
 
-@lru_cache(maxsize=1024)
+@caching_text(1024)
 def verb_of(name: str) -> Literal["looks", "changes"] | None:
     """What the name of an unknown tool says that it does, if it says."""
     words = words_in(name)
@@ -55,7 +55,7 @@ def words_in(name: str) -> list[str]:
     return [word.lower() for word in _NAME_WORD.findall(_without_server(name))]
 
 
-@lru_cache(maxsize=256)
+@caching_text(256)
 def _without_server(name: str) -> str:
     return re.split(r"__|[.:/]", name)[-1]
 

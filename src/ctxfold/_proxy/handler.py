@@ -173,7 +173,7 @@ class Handler:
                 options = self.parts.options
                 run = options.local.run if options.local else ""
                 billing = Billing(answered, watcher.had_cache(), self._own_limit, run)
-                self.parts.service.add_to_tally(self.exchange.view, usage, options.shadow, billing)
+                self.parts.service.add_to_tally(self.exchange.outline, usage, options.shadow, billing)
 
     @property
     def _live(self) -> Exchange | None:

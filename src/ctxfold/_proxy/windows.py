@@ -36,7 +36,7 @@ class Windows:
 
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
-        self._lists: Cache[tuple[float, dict[str, int]]] = Cache(100_000)
+        self._lists: Cache[tuple[float, dict[str, int]]] = Cache(1000)
 
     async def listed(self, call: Call, scope: str, server: str, model: str | None) -> int | None:
         """A model's window, asked for with the caller's own credential."""
@@ -44,7 +44,7 @@ class Windows:
         asked, windows = self._lists.get(key) or (-_ASK_AGAIN, {})
         if time.monotonic() - asked >= _ASK_AGAIN:
             windows = await self._fetch(call)
-            self._lists.put(key, (time.monotonic(), windows), 1 + len(windows))
+            self._lists.put(key, (time.monotonic(), windows))
         # A server of one model answers to any name.
         return (windows.get(model or "") if len(windows) != 1 else max(windows.values())) or None
 

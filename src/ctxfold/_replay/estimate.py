@@ -56,11 +56,11 @@ def estimate(
             now = charge.time.timestamp()
         given = recording.open(request.rebuilt(request.messages[: reply.start])[1])
         try:
-            view = service.view(given, Owner(""), Ask(time=now))
+            view, receipt, _, _ = service.prepare(given, Owner(""), Ask(time=now))
         except CannotFit as error:
             raise InvalidInput(f"request {at + 1}: {error}") from None
         size = cache.send(recording.open(view.request)).size
-        service.observe(view, Reported(agent.tokens(size.counted), is_one_reading=True))
+        service.observe(view.report, receipt, Reported(agent.tokens(size.counted), is_one_reading=True))
         costs.append(agent.price(at, size))
         compactions += view.report.compacted
         advance(1 / len(recording.replies))

@@ -9,8 +9,8 @@ from functools import reduce
 from .._core.data import plain
 from .._core.errors import CannotFit
 from .._core.history import History, Kind, Message
-from .._core.report import View
 from .._formats.request import Request
+from .._service import Prepared
 from .._timeline import Timeline
 from . import bill
 from .as_recorded import Cost
@@ -89,7 +89,7 @@ class _Judge:
             run.timeline, run.misses = self.trace.timeline, self.trace.misses
 
     def score(
-        self, view: Request, ours: View | None, length: int, needs: Needs, *, refused: bool, mutated: bool
+        self, view: Request, ours: Prepared | None, length: int, needs: Needs, *, refused: bool, mutated: bool
     ) -> None:
         recording, run = self.recording, self.run
         history, messages, same, size, broke = self.cache.send(view)

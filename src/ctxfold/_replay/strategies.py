@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from .._core.errors import InvalidInput, unknown
 from .._core.owner import Owner
-from .._core.report import View
-from .._service import Ask, Service
+from .._service import Ask, Prepared, Service
 from .._settings.config import Config, configure
 from .._settings.presets import PRESETS
 from . import baselines
@@ -28,12 +27,12 @@ class Compacting:
 
     def __init__(self, service: Service, recording: Recording) -> None:
         self._service, self._recording = service, recording
-        self.last: View | None = None
+        self.last: Prepared | None = None
 
     def __call__(self, request: Any) -> Any:
         self.last = None  # In case it cannot fit.
-        self.last = self._service.view(self._recording.open(request), Owner(""), Ask())
-        return self.last.request
+        self.last = self._service.prepare(self._recording.open(request), Owner(""), Ask())
+        return self.last.view.request
 
 
 def choose(names: Sequence[str] | None, config: Config) -> list[Strategy]:

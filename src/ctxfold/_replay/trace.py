@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from .._core.data import Json, digest, readable
 from .._core.history import Kind, Message
-from .._core.report import View
 from .._formats.request import Request, read
-from .._service import acting_layers
+from .._service import Prepared, acting_layers
 from .._timeline import Lists, Timeline
 from .needs import call_text
 from .recording import Recording
@@ -50,7 +49,7 @@ class Trace:
         self._searched: dict[tuple[str, str], tuple[int, Removal | None]] = {}  # In how many removals, so far.
 
     def add(
-        self, view: Request, messages: Sequence[Message], same: int, length: int, tokens: int, ours: View | None
+        self, view: Request, messages: Sequence[Message], same: int, length: int, tokens: int, ours: Prepared | None
     ) -> None:
         """Note a view of the first `length` messages, whose first `same` were in the last view too.
 
@@ -62,8 +61,8 @@ class Trace:
         figures: Json = {"tokens": tokens}
         if ours:
             figures["layers"] = acting_layers(ours, len(self._last.history))
-            if ours.report.compacted:
-                figures["reason"] = ours.report.reason
+            if ours.view.report.compacted:
+                figures["reason"] = ours.view.report.reason
         count = len(self.timeline.requests)
         changes = self.timeline.add(count - 1 if count else None, self._last, now, self._frame_of(view), figures)
         self._last = now

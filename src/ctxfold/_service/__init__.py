@@ -5,6 +5,7 @@ This file is its face. `Compactor`, the proxy, replay and the adapters use what 
 
 from .archive.originals import heading as heading
 from .archive.reading import bare as bare
+from .archive.unfolding import Unfolded as Unfolded
 from .ask import Ask as Ask
 from .handoffs import REQUESTS_KEY as REQUESTS_KEY
 from .handoffs import Handoff as Handoff
@@ -21,6 +22,7 @@ from .journal.sessions import Origin as Origin
 from .journal.sessions import Place as Place
 from .journal.sessions import tool_names as tool_names
 from .journal.tally import Billing as Billing
+from .journal.tally import Outline as Outline
 from .lookup.reach import Reach as Reach
 from .lookup.recall import Lines as Lines
 from .lookup.tools import Answer as Answer
@@ -30,6 +32,7 @@ from .meter import Meter as Meter
 from .notes import NoteWriter as NoteWriter
 from .pairs import mended as mended
 from .pairs import problems as problems
+from .prepared import Prepared as Prepared
 from .recovery import Attempts as Attempts
 from .service import Service as Service
 from .training import Choices as Choices

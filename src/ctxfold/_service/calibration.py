@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .._core.history import History
 from .._core.owner import Owner
+from .._core.report import Receipt
 from .._engine.results import Plan
 from .._engine.terms import Calibration
 from .._formats.request import Request
@@ -15,81 +16,61 @@ _MARGIN = 0.05  # Of what was added since a report. The estimate errs high on a 
 _TRUNCATED = 0.5  # Some servers drop the front of a long prompt, and report what is left.
 
 
-class Measured(NamedTuple):
-    """Which view a usage figure belongs to, and what we made of it. It is stored, so a new field needs a default."""
+def receipt_for(owner: Owner, request: Request, plan: Plan) -> Receipt:
+    """What a usage report on this view will be compared with."""
+    view, fixed = plan.view, plan.budget.fixed
+    has_hosted_tools = offers_hosted_tools(request.body or {}, request.fixed.get("tools"))
+    return Receipt(
+        owner=owner,
+        model=request.model,
+        link=view.history.chain[-1],
+        length=view.length,
+        edits=hash(view.edits),
+        fixed=fixed.tokens,
+        counted=fixed.tokens + view.used,
+        bytes=fixed.bytes + view.size.bytes,
+        whole=fixed.tokens + view.history.totals[-1].tokens,
+        has_unseen_prompt=request.format.has_unseen_prompt(request.body or {}),
+        expected=plan.budget.tokens(view) if has_hosted_tools else None,
+    )
 
-    owner: Owner
-    model: str | None
-    link: str
-    """The hash of its history."""
-    length: int
-    edits: int
-    """The hash of its edits, which holds only in this process."""
-    fixed: int
-    counted: int
-    bytes: int
-    whole: int
-    """What we make of the history without its edits."""
-    has_unseen_prompt: bool = False
-    """Whether the request names content on the server, which can be of any size."""
-    expected: int | None = None
-    """The size that we expect, if the request offers hosted tools. A higher report may include their rounds."""
 
-    @classmethod
-    def of(cls, owner: Owner, request: Request, plan: Plan) -> "Measured":
-        """What a usage report on this view will be compared with."""
-        view, fixed = plan.view, plan.budget.fixed
-        has_hosted_tools = offers_hosted_tools(request.body or {}, request.fixed.get("tools"))
-        return cls(
-            owner=owner,
-            model=request.model,
-            link=view.history.chain[-1],
-            length=view.length,
-            edits=hash(view.edits),
-            fixed=fixed.tokens,
-            counted=fixed.tokens + view.used,
-            bytes=fixed.bytes + view.size.bytes,
-            whole=fixed.tokens + view.history.totals[-1].tokens,
-            has_unseen_prompt=request.format.has_unseen_prompt(request.body or {}),
-            expected=plan.budget.tokens(view) if has_hosted_tools else None,
-        )
-
-    def believes(self, reported: Reported) -> bool:
-        """Whether a report can be taken for the size of this prompt."""
-        if self.expected and reported.tokens > self.expected and not reported.is_one_reading:
-            return False
-        if self.has_unseen_prompt and reported.tokens > self.counted:
-            return True
-        return _TRUNCATED * self.counted <= reported.tokens <= _STEEPEST * self.counted + _MOST_HIDDEN
+def is_believable(receipt: Receipt, reported: Reported) -> bool:
+    """Whether a report can be taken for the size of a view."""
+    if receipt.expected and reported.tokens > receipt.expected and not reported.is_one_reading:
+        return False
+    if receipt.has_unseen_prompt and reported.tokens > receipt.counted:
+        return True
+    return _TRUNCATED * receipt.counted <= reported.tokens <= _STEEPEST * receipt.counted + _MOST_HIDDEN
 
 
 class Anchor(NamedTuple):
     """A view, and the provider's count of it."""
 
-    measured: Measured
+    receipt: Receipt
     reported: int
 
     @property
     def is_low(self) -> bool:
         """Whether the provider counted less than we did."""
-        return self.reported < self.measured.counted
+        return self.reported < self.receipt.counted
 
     def measures_start_of(self, history: History) -> bool:
         """Whether a history goes on from the one that was measured."""
-        length = self.measured.length
-        return length < len(history.chain) and history.chain[length] == self.measured.link
+        length = self.receipt.length
+        return length < len(history.chain) and history.chain[length] == self.receipt.link
 
     def calibration(self, history: History, fixed: int) -> Calibration:
         """A high report raises every later count. A low one is believed only for the very prefix that it measured."""
-        measured, reported = self
-        scale = steepness(measured.counted, reported)
+        receipt, reported = self
+        scale = steepness(receipt.counted, reported)
         if scale >= 1:
-            return Calibration(scale, hidden=max(0, round(reported - scale * measured.counted)))
-        if not self.measures_start_of(history) or fixed != measured.fixed:
+            return Calibration(scale, hidden=max(0, round(reported - scale * receipt.counted)))
+        if not self.measures_start_of(history) or fixed != receipt.fixed:
             return Calibration()
-        added = history.totals[-1].tokens - history.totals[measured.length].tokens
-        credit = max(0, measured.counted - reported - int(_MARGIN * added))
-        return Calibration(credit=credit, length=measured.length, edits=measured.edits)
+        added = history.totals[-1].tokens - history.totals[receipt.length].tokens
+        credit = max(0, receipt.counted - reported - int(_MARGIN * added))
+        return Calibration(credit=credit, length=receipt.length, edits=receipt.edits)
 
 
 def steepness(counted: int, reported: int) -> float:

@@ -15,12 +15,12 @@ from .._engine.checkpoint.standing import StandingSections
 from .._engine.facts.step import StepFacts
 from .._formats.request import Request
 from .._meaning.rules import RULE_WORD
-from .._stores.base import Text
+from .._stores.base import Store, Text
 from .._text.shortening import ERROR_WORD, one_line, shorten
 from .archive.damage import all_records
 from .archive.originals import text_of_messages
 from .archive.records import Record
-from .shared import Shared
+from .preparation import Preparer
 
 REQUESTS_KEY = "user_requests"
 _WARM = 100  # Tokens of a text that a checkpoint keeps.
@@ -32,19 +32,19 @@ _CONCLUSIONS, _FAILURES, _FILES, _STEPS = 3, 5, 40, 6  # How many of the latest 
 class Handoff:
     """It serves one message. It collects the originals that the message refers to, and stores them with it."""
 
-    def __init__(self, shared: Shared, owner: Owner) -> None:
-        self._shared, self._owner = shared, owner
-        self.count = shared.meter.count
+    def __init__(self, store: Store, preparer: Preparer, owner: Owner) -> None:
+        self._store, self._preparer, self._owner = store, preparer, owner
+        self.count = preparer.meter.count
         self._originals: dict[str, Text] = {}
 
     def stored_messages(self) -> list[str]:
         """Every message that has been sent, in no order."""
-        return [record["message"] for record in all_records(self._shared.store, self._owner, Record.HANDOFF)]
+        return [record["message"] for record in all_records(self._store, self._owner, Record.HANDOFF)]
 
     def store(self, run: int, number: int, message: str) -> None:
         """Store the originals, and then the message."""
         records = {Record.HANDOFF.key(f"{run}-{number}"): {"message": message}}
-        self._shared.store.put(self._owner, self._originals, records)
+        self._store.put(self._owner, self._originals, records)
 
     def warm(self, value: Any) -> Any:
         """A value of the same shape, with an excerpt for each long text."""
@@ -61,9 +61,8 @@ class Handoff:
 
         Entries are keyed by what they are about, so a step changes few of them. Every step goes to cold state.
         """
-        unfolded = self._shared.unfolder.unfold(request, self._owner.scope)
-        facts = self._shared.meter.facts(unfolded.request, unfolded.given)
-        sections = Checkpoints(self._shared.config).sections(facts, len(facts.history.messages))
+        facts = self._preparer.facts(request, self._owner)
+        sections = Checkpoints(self._preparer.config).sections(facts, len(facts.history.messages))
         ledger, refs = sections.ledger, self._step_refs(facts.history)
 
         standing = StandingSections(ledger, sections.wording, trigger=4 * _CONTEXT, target=2 * _CONTEXT)
@@ -107,7 +106,7 @@ class Handoff:
 
     def _step_refs(self, history: History) -> list[str]:
         steps = {digest("step", history.chain[step.end])[:REF_LENGTH]: step for step in history.steps}
-        held = self._shared.store.held(self._owner, list(steps))
+        held = self._store.held(self._owner, list(steps))
         for ref, step in steps.items():
             if ref not in held:
                 self._originals[ref] = text_of_messages(history, step.start, step.end)

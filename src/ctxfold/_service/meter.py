@@ -7,9 +7,8 @@ from math import ceil
 from .._core.history import History, Size, total
 from .._engine.budget import Budget
 from .._engine.facts import Facts
-from .._engine.facts.step import FactCache
 from .._engine.gate import decide
-from .._engine.recall.index import Indexes
+from .._engine.plan import Workings
 from .._engine.terms import Calibration, Terms, WaysToRecall
 from .._engine.view import DraftView
 from .._formats.reader import Given, Reader
@@ -32,8 +31,11 @@ class Meter:
         self.config = config
         self.count = remembering(counter(config.counter))
         self.reader = Reader(self.count, config.tool_output, config.model)
-        self._fact_cache = FactCache(config, ranker)
-        self._indexes = Indexes(self._fact_cache.of)
+        self._ranker = ranker
+
+    def workings(self) -> Workings:
+        """Empty ones, for a history of which nothing has been worked out yet."""
+        return Workings(self.config, self._ranker)
 
     def factor(self, request: Request) -> float:
         """How many of the model's tokens to allow for each one counted. An exact counter needs no allowance."""
@@ -61,7 +63,8 @@ class Meter:
         if request.off_limits:
             return False
         terms = self.terms(request, given, budget_for(self.config, request.model, request.output))
-        return decide(DraftView(given.history, (), self.count), Budget.of(terms), Facts(given.history, terms)).due
+        facts = Facts(given.history, terms, self.workings().facts)
+        return decide(DraftView(given.history, (), self.count), Budget.of(terms), facts).due
 
     def history(self, request: Request) -> History:
         """A request's messages after the system prompt, read and measured."""
@@ -69,7 +72,8 @@ class Meter:
 
     def actions(self, history: History) -> list[Action]:
         """Every call with its result."""
-        return [action for step in history.steps for action in self._fact_cache.of(history, step).actions]
+        facts = self.workings().facts
+        return [action for step in history.steps for action in facts.of(history, step).actions]
 
     def terms(self, request: Request, given: Given, budget: int) -> Terms:
         """What the engine is told, before anything that earlier requests have taught."""
@@ -83,8 +87,6 @@ class Meter:
         return Terms(
             config=config,
             count=self.count,
-            fact_cache=self._fact_cache,
-            indexes=self._indexes,
             budget=budget,
             max_bytes=config.max_bytes,
             max_images=config.max_images if is_given(config, "max_images") else provider.max_images,
@@ -97,9 +99,9 @@ class Meter:
             recall=WaysToRecall(config.recall_hint, tool=cache(lambda: _recall_tool(request))),
         )
 
-    def facts(self, request: Request, given: Given) -> Facts:
+    def facts(self, request: Request, given: Given, workings: Workings) -> Facts:
         """The facts of a history, for a use that has limits of its own and so needs no budget."""
-        return Facts(given.history, self.terms(request, given, NO_WINDOW))
+        return Facts(given.history, self.terms(request, given, NO_WINDOW), workings.facts)
 
 
 def _recall_tool(request: Request) -> str | None:

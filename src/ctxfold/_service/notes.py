@@ -1,5 +1,6 @@
 """A `Conversation`'s notes: what is worth knowing in a later conversation, by a model or from the ledger."""
 
+import re
 from dataclasses import replace
 
 from .._core.data import REF_LENGTH, digest
@@ -15,11 +16,12 @@ from .._engine.facts.ledger import Ledger
 from .._engine.facts.said import Speech
 from .._formats.request import Request, open_request
 from .._settings.budget import budget_for
+from .._stores.base import Store
 from .._summary.providers import resolve
 from .._text.quoting import quote
 from .._text.redact import redacted
 from .._text.shortening import fair_share, shorten
-from .shared import Shared
+from .preparation import Preparer
 
 NOTES = "memory"
 """The conversation under which a scope's notes are stored."""
@@ -37,8 +39,8 @@ Answer with a Markdown list of at most 500 words, and nothing else."""
 class NoteWriter:
     """Writes one scope's notes, and stores copies so that they are searched."""
 
-    def __init__(self, shared: Shared, scope: str) -> None:
-        self._shared, self._config, self._count = shared, shared.config, shared.meter.count
+    def __init__(self, store: Store, preparer: Preparer, scope: str) -> None:
+        self._store, self._preparer, self._config, self._count = store, preparer, preparer.config, preparer.meter.count
         self._owner = Owner(scope, NOTES)
         if self._config.memory_summarizer:
             resolve(self._config.memory_summarizer, self._config)  # An unknown name should fail now.
@@ -59,12 +61,11 @@ class NoteWriter:
     def keep(self, entries: list[str]) -> None:
         """Store those of some entries that the store lacks."""
         originals = {digest(text)[:REF_LENGTH]: text for text in map(str.strip, entries) if text}
-        if new := originals.keys() - self._shared.store.held(self._owner, list(originals)):
-            self._shared.store.put(self._owner, {ref: originals[ref] for ref in new}, {})
+        if new := originals.keys() - self._store.held(self._owner, list(originals)):
+            self._store.put(self._owner, {ref: originals[ref] for ref in new}, {})
 
     def _facts(self, request: Request) -> Facts:
-        unfolded = self._shared.unfolder.unfold(request, self._owner.scope)
-        return self._shared.meter.facts(unfolded.request, unfolded.given)
+        return self._preparer.facts(request, self._owner, remembers=False)
 
     def _by_model(self, history: History) -> str:
         """A model's notes on some steps, or nothing if there is no model or it fails."""
@@ -126,3 +127,22 @@ class NoteWriter:
             for write in (short.effects, short.plan, short.failures, short.files, short.latest_steps)
         ]
         return "\n\n".join(filter(None, sections))
+
+
+def forget_notes(store: Store, owner: Owner) -> None:
+    """The notes of a scope's conversations are stored together, and each entry's heading names its conversation."""
+    if owner.conversation is None:
+        return
+    notes = Owner(owner.scope, NOTES)
+    heading = re.compile(r"# [\d :-]+, conversation (.*)")
+    entries = {ref: store.original(notes, ref) or "" for _, ref in store.refs(notes)}
+    others = {}
+    for ref, text in entries.items():
+        match = heading.match(text)
+        # A damaged note has no text. It is left out, so that it is copied from its file again.
+        if text and (match is None or match[1].strip() != owner.conversation):
+            others[ref] = text
+    if len(others) < len(entries):
+        store.forget(notes)
+        if others:
+            store.put(notes, others, {})

@@ -1,8 +1,11 @@
 """The one way through: from a request, by way of the store and the engine, to a view."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 from .._core.data import digest
 from .._core.edits import Edits
@@ -20,39 +23,116 @@ from .._formats.lifetimes import asked_lifetime
 from .._formats.request import Request
 from .._formats.writer import Run, Writer, messages_of
 from .._settings.budget import budget_for
-from .._settings.config import configure, is_given
-from .archive.archive import Stored
+from .._settings.config import Config, configure, is_given
+from .._settings.policy import policy, redaction_of
+from .._stores.base import Store
+from .._text.ranker import DEFAULT, Ranker
+from . import telemetry
+from .archive.archive import Archive, Stored
+from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
-from .calibration import Measured
+from .calibration import Anchor, receipt_for
 from .events import announce
+from .limits import Limits
+from .live import LiveConversation, LiveConversations
 from .lookup import turns
-from .lookup.reach import Reach
+from .lookup.searching import Searcher
+from .meter import Meter
 from .pairs import problems
-from .shared import Shared
+from .prepared import Prepared
+
+if TYPE_CHECKING:
+    from .summaries.summaries import Summaries
+
+StoredAnchor = Callable[[Owner, str | None, Callable[[], Edits]], Anchor | None]
 
 # When smaller budgets have not been enough, nothing is spared.
 _LAST_TRY = {"max_result": 200, "tail": 0, "tail_messages": 0, "tail_turns": 0}
 
 
-class Preparation:
+class Preparer:
+    """Makes views, from the parts that a service has. `stored_anchor` finds a usage report of an earlier process."""
+
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        live: LiveConversations,
+        searcher: Searcher,
+        limits: Limits,
+        stored_anchor: StoredAnchor | None,
+    ) -> None:
+        redaction = redaction_of(config)
+        self.config, self.policy = config, policy(config, redaction)
+        self.store, self.live, self.searcher, self.limits, self.stored_anchor = (
+            store,
+            live,
+            searcher,
+            limits,
+            stored_anchor,
+        )
+        self.meter = Meter(config, Ranker.load(config.ranker) if config.ranker else DEFAULT)
+        self.archive = Archive(store, self.policy, live)
+        self.unfolder = Unfolder(store, self.meter, live, redaction)
+        self.summaries: Summaries | None = None
+        if config.summarizer:
+            from .summaries import summaries  # It is slow to import.
+
+            self.summaries = summaries.Summaries(config, self.policy, store)
+
+    def prepare(self, unfolded: Unfolded, owner: Owner, ask: Ask) -> Prepared:
+        """The view of a request that has been read."""
+        with telemetry.preparing() as tell, self.holding(unfolded, owner) as conversation:
+            while (prepared := _Preparation(self, conversation, unfolded, ask).prepared()) is None:
+                continue
+            tell(prepared.view.report)
+            return prepared
+
+    def edits_of(self, unfolded: Unfolded, owner: Owner) -> tuple[Owner, Edits]:
+        """Whose a history is, and all the edits that it has had. This compacts nothing."""
+        with self.holding(unfolded, owner) as conversation:
+            return conversation.owner, (*unfolded.edits, *self.archive.find(conversation, unfolded.branch).edits)
+
+    def facts(self, request: Request, owner: Owner, remembers: bool = True) -> Facts:
+        """The facts of a history or a view, for a use that has limits of its own."""
+        unfolded = self.unfolder.unfold(request, owner.scope)
+        if remembers:
+            self.live.keep(self.live.of(owner), unfolded.branch, unfolded.replaces)
+        return self.meter.facts(unfolded.request, unfolded.given, unfolded.branch.workings)
+
+    def crosses_conversations(self, owner: Owner) -> bool:
+        """Whether a scope's conversations reach each other. All that name no scope share one, and may be anybody's."""
+        return self.config.across_conversations and bool(owner.scope)
+
+    @contextmanager
+    def holding(self, unfolded: Unfolded, owner: Owner) -> Iterator[LiveConversation]:
+        """A request's conversation. Afterwards that keeps the history, with all that has been worked out from it."""
+        conversation = self.live.of(Owner(owner.scope, owner.conversation or conversation_id(unfolded.given.history)))
+        try:
+            yield conversation
+        finally:
+            self.live.keep(conversation, unfolded.branch, unfolded.replaces)
+
+
+class _Preparation:
     """The making of one view."""
 
-    def __init__(self, shared: Shared, request: Request, owner: Owner, ask: Ask) -> None:
-        self._shared, self._ask = shared, ask
-        self._unfolded = shared.unfolder.unfold(request, owner.scope)
-        self._request, self._history = self._unfolded.request, self._unfolded.given.history
-        self._owner = Owner(owner.scope, owner.conversation or conversation_id(self._history))
-        self._state = shared.states.of(self._owner)
+    def __init__(self, preparer: Preparer, conversation: LiveConversation, unfolded: Unfolded, ask: Ask) -> None:
+        self._preparer, self._config, self._ask = preparer, preparer.config, ask
+        self._conversation, self._owner = conversation, conversation.owner
+        self._unfolded, self._request, self._branch = unfolded, unfolded.request, unfolded.branch
+        self._history = unfolded.given.history
         self._reported_share = 1.0  # The provider's count over ours, where it has reported less than we counted.
         self._terms = self._first_terms()
         self._summary_report: SummaryReport | None = None
 
-    def view(self) -> View | None:
+    def prepared(self) -> Prepared | None:
         """The view, or None if another process has stored other edits meanwhile. Then those must be used."""
-        shared, edits, stored = self._shared, self._unfolded.edits, Stored((), 0, "")
-        if not self._terms.off_limits:
-            stored = shared.archive.find(self._owner, self._history, self._state.edited_length)
-            self._state.edited_length = stored.length
+        preparer, conversation = self._preparer, self._conversation
+        edits, stored = self._unfolded.edits, Stored((), 0, "")
+        if not self._request.off_limits:
+            stored = preparer.archive.find(conversation, self._branch)
+            conversation.edited_length = stored.length
             # A caller who keeps the view has sent edits too, which may be newer.
             edits = max(stored.edits, edits, key=_recency)
 
@@ -65,46 +145,52 @@ class Preparation:
             event = self._event("skipped", planned)
 
         # An earlier release may have written the caller's view in another way. Then ours has no records yet.
-        if self._state.was_view and not self._unfolded.runs:
-            shared.archive.doubt(self._owner)
-        self._state.was_view = bool(self._unfolded.runs)
-        heals = not self._terms.off_limits and shared.archive.needs_healing(self._owner)
-        if planned.edited:
-            origins = shared.unfolder.origins(self._request.format, self._history, runs)
-            audit = event if planned.outcome.due else None
-            key, length = shared.archive.place_for(self._history, stored, planned.view.edits)
-            winner = shared.archive.commit(self._owner, key, self._history, planned.view.edits, origins, audit)
-            if winner != planned.view.edits:
-                return None
-            self._state.edited_length = length
-        elif heals and (self._state.edited_length or self._terms.crosses_conversations):
-            origins = shared.unfolder.origins(self._request.format, self._history, runs)
-            shared.archive.heal(self._owner, self._history, planned.view.edits, origins)
-        if self._terms.crosses_conversations and not self._terms.off_limits:
-            turns.keep(shared, self._owner, Facts(self._history, self._terms), heals)
+        if conversation.was_view and not self._unfolded.runs:
+            conversation.is_healed = False
+        conversation.was_view = bool(self._unfolded.runs)
+        if not self._store(planned, stored, runs, event):
+            return None
         if event:
-            announce(shared.config, event)
-        if shared.summaries and (task := planned.summary_ahead):
-            shared.summaries.start(self._owner, task, lambda text: self._on_prefix(task, text))
+            announce(self._config, event)
+        if preparer.summaries and (task := planned.summary_ahead):
+            preparer.summaries.start(conversation, task, lambda text: self._on_prefix(task, text))
         messages, whole = self._request.rebuilt(messages_of(runs))
-        measured = Measured.of(self._owner, self._request, planned)
-        reach = Reach(self._owner, self._history, planned.view.edits, self._terms.crosses_conversations)
-        return View(messages=messages, request=whole, report=self._report(planned), _measured=measured, _reach=reach)
+        receipt = receipt_for(self._owner, self._request, planned)
+        view = View(messages=messages, request=whole, report=self._report(planned), _receipt=receipt)
+        return Prepared(view, receipt, self._history, planned.view.edits)
+
+    def _store(self, planned: Plan, stored: Stored, runs: list[Run], event: Event | None) -> bool:
+        """Store any new edits with all that they remove. False means that another process has stored its own first."""
+        archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
+        origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)
+        heals = not self._request.off_limits and not conversation.is_healed
+        if planned.edited:
+            key, length = archive.place_for(self._history, stored, edits)
+            audit = event if planned.outcome.due else None
+            if archive.commit(conversation, self._branch, key, edits, origins(), audit) != edits:
+                return False
+            conversation.edited_length = length
+        elif heals and (conversation.edited_length or self._terms.crosses_conversations):
+            archive.heal(conversation, self._history, edits, origins())
+        if self._terms.crosses_conversations and not self._request.off_limits:
+            facts = Facts(self._history, self._terms, self._branch.workings.facts)
+            turns.keep(self._preparer.store, self._owner, facts, heals)
+        return True
 
     def _plan(self, edits: Edits) -> Plan:
         """Ask the engine for a plan, and get it whatever it requests."""
-        terms = self._terms
-        result = plan(self._history, edits, terms)
+        terms, found, workings = self._terms, None, self._branch.workings
+        result = plan(self._history, edits, terms, workings)
         while isinstance(result, (NeedPassages, Unfit)):
             if isinstance(result, NeedPassages):
-                terms = replace(terms, passages=self._passages(result))
+                found = self._passages(result)
             elif doubting := self._doubting(terms):
                 terms = doubting
             else:
                 break
-            result = plan(self._history, edits, terms)
+            result = plan(self._history, edits, terms, workings, found)
         if result.verdict.due:
-            announce(self._shared.config, self._event("started", result))
+            announce(self._config, self._event("started", result))
         while not isinstance(result, Plan):
             if isinstance(result, NeedFiles):
                 terms = replace(terms, files={**terms.files, **{path: self._read(path) for path in result.paths}})
@@ -112,7 +198,7 @@ class Preparation:
                 terms = replace(terms, summary=self._summary(result.task))
             elif isinstance(result, Unfit):
                 raise CannotFit(result.explanation)
-            result = plan(self._history, edits, terms)
+            result = plan(self._history, edits, terms, workings, found)
 
         report = self._summary_report
         if report and report.source != "ledger" and not shows_summary(result.view):
@@ -123,13 +209,13 @@ class Preparation:
     # What the engine is told.
 
     def _first_terms(self) -> Terms:
-        config, request, ask = self._shared.config, self._request, self._ask
-        learnt = self._shared.limits.of(self._owner, request.model, ask)
+        config, request, ask = self._config, self._request, self._ask
+        learnt = self._preparer.limits.of(self._owner, request.model, ask)
         budget = self._budget(learnt.window)
-        terms = self._shared.meter.terms(request, self._unfolded.given, _lowest(budget, learnt.budget, ask.budget))
+        terms = self._preparer.meter.terms(request, self._unfolded.given, _lowest(budget, learnt.budget, ask.budget))
         recall = terms.recall
         if config.stub_paths:
-            recall = recall._replace(folder=self._shared.store.folder(self._owner))
+            recall = recall._replace(folder=self._preparer.store.folder(self._owner))
         if ask.last_try:
             config = configure(config, _LAST_TRY)
         return replace(
@@ -138,13 +224,13 @@ class Preparation:
             max_bytes=_lowest(config.max_bytes, learnt.max_bytes, ask.max_bytes),
             calibration=self._calibration(terms),
             recall=recall,
-            crosses_conversations=self._shared.crosses_conversations(self._owner),
+            crosses_conversations=self._preparer.crosses_conversations(self._owner),
             occasion=self._occasion(),
             off_limits=terms.off_limits or ask.off_limits,
         )
 
     def _budget(self, stated: int | None) -> int:
-        config, request, ask = self._shared.config, self._request, self._ask
+        config, request, ask = self._config, self._request, self._ask
         return budget_for(
             config, request.model, request.output, window=ask.window, stated=stated, caps_output=ask.caps_output
         )
@@ -154,73 +240,74 @@ class Preparation:
 
         Only a request that is sent can correct a wrong report, so a report must never stop a request from being sent.
         """
-        scale = min(terms.calibration.scale, self._shared.meter.factor(self._request))
+        scale = min(terms.calibration.scale, self._preparer.meter.factor(self._request))
         if terms.calibration.hidden or scale < terms.calibration.scale:
             return replace(terms, calibration=Calibration(scale))
         # What this request's own refusals have said still holds.
         budget = _lowest(self._budget(self._ask.stated), self._ask.budget)
-        max_bytes = _lowest(self._shared.config.max_bytes, self._ask.max_bytes)
+        max_bytes = _lowest(self._config.max_bytes, self._ask.max_bytes)
         if budget > terms.budget or max_bytes > terms.max_bytes:
             return replace(terms, budget=budget, max_bytes=max_bytes)
         return None
 
     def _calibration(self, terms: Terms) -> Calibration:
-        shared, learnt = self._shared, self._state.with_model(self._request.model)
-        if shared.keeps_usage and learnt.anchor is None and not learnt.anchor_sought:
-            learnt.anchor = shared.tally.stored_anchor(self._owner, self._request.model, self._history, shared.archive)
-            learnt.anchor_sought = True
-        if anchor := learnt.anchor:
+        anchors, stored_anchor = self._conversation.anchors(self._request.model), self._preparer.stored_anchor
+        if stored_anchor and anchors.latest is None and not anchors.was_sought:
+            find = partial(self._preparer.archive.find, self._conversation, self._branch)
+            anchors.latest = stored_anchor(self._owner, self._request.model, lambda: find().edits)
+            anchors.was_sought = True
+        if anchor := anchors.latest:
             if anchor.is_low and not anchor.measures_start_of(self._history):  # It says nothing of this history.
-                anchor = next((one for one in learnt.earlier if one.measures_start_of(self._history)), anchor)
-            self._reported_share = min(1.0, anchor.reported / max(1, anchor.measured.counted))
+                anchor = next((one for one in anchors.earlier if one.measures_start_of(self._history)), anchor)
+            self._reported_share = min(1.0, anchor.reported / max(1, anchor.receipt.counted))
             return anchor.calibration(self._history, total(terms.fixed.values()).tokens)
         return terms.calibration
 
     def _occasion(self) -> Occasion:
-        """It also notes this request, for the next one to be compared with."""
-        state, ask, now = self._state, self._ask, self._ask.time or time.time()
+        """Why a compaction might be due now. Also records the time and the plan, for the next request to compare."""
+        conversation, ask, now = self._conversation, self._ask, self._ask.time or time.time()
         items = [digest(item) for item in ask.plan or ()]
         topic = ask.topic_in(self._history)
         occasion = Occasion(
             forced=topic is not None,
             topic=topic or "",
             plan=ask.plan,
-            plan_advanced=state.next_item is not None and state.next_item not in items,
-            cache_expired=self._has_cache_expired(now - (state.last_request or now)),
+            plan_advanced=conversation.next_item is not None and conversation.next_item not in items,
+            cache_expired=self._has_cache_expired(now - (conversation.last_request or now)),
             refused_thinking=ask.refused_thinking,
             refused_size=ask.budget is not None,
         )
-        state.last_request, state.next_item = now, next(iter(items), None)
+        conversation.last_request, conversation.next_item = now, next(iter(items), None)
         return occasion
 
     def _has_cache_expired(self, idle: float) -> bool:
-        config, request = self._shared.config, self._request
+        config, request = self._config, self._request
         if idle <= config.cache_ttl:
             return False
         return is_given(config, "cache_ttl") or idle > asked_lifetime(request.body or {}, request.messages)
 
     def _read(self, path: str) -> str | None:
-        assert self._shared.config.read_file
+        assert self._config.read_file
         try:
-            return self._shared.config.read_file(path)
+            return self._config.read_file(path)
         except (OSError, UnicodeError):
             return None
 
     def _passages(self, request: NeedPassages) -> Found:
-        shared, elsewhere = self._shared, []
+        searcher, elsewhere = self._preparer.searcher, []
         if self._terms.crosses_conversations:
-            elsewhere = turns.matching(shared, self._owner, self._history, request.words)
-        if shared.meaning is None:
+            elsewhere = turns.matching(searcher, self._config, self._owner, self._history, request.words)
+        if searcher.meaning is None:
             return Found({}, elsewhere)
         texts = dict.fromkeys(request.texts, self._owner)
         for passage in elsewhere:
             if passage.origin and passage.is_embedded:
                 texts.setdefault(passage.text, Owner(self._owner.scope, passage.origin.conversation))
-        return Found(shared.meaning.closeness(request.words, texts), elsewhere)
+        return Found(searcher.meaning.closeness(request.words, texts), elsewhere)
 
     def _summary(self, task: SummaryTask) -> ModelSummary:
-        assert self._shared.summaries
-        written = self._shared.summaries.get(self._owner, task, lambda text: self._on_prefix(task, text))
+        assert self._preparer.summaries
+        written = self._preparer.summaries.get(self._conversation, task, lambda text: self._on_prefix(task, text))
         self._summary_report = written.report
         return ModelSummary(written.text, written.end)
 
@@ -260,8 +347,8 @@ class Preparation:
             conversation=self._owner.conversation or "",
             reason=reason,
             trigger="manual" if self._terms.occasion.forced else "auto",
-            actor=self._shared.config.actor,
-            policy=self._shared.policy,
+            actor=self._config.actor,
+            policy=self._preparer.policy,
             tokens_before=result.tokens_before,
             tokens_after=tokens_after,
             time=time.time(),
@@ -282,7 +369,7 @@ class Preparation:
             repairs=() if self._terms.off_limits else tuple(problems(view.steps, len(request.prompt))),
             messages_folded=view.start,
             ref=self._history.ref(view.fold.through) if view.fold else None,
-            policy=self._shared.policy,
+            policy=self._preparer.policy,
             summary=self._summary_report,
             recalled=_recalled(planned),
         )

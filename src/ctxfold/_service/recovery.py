@@ -1,19 +1,20 @@
 """What to send after a provider has refused a view. It sends nothing itself, so every way in can share it."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .._core.errors import CannotFit
+from .._core.owner import Owner
 from .._core.report import View
 from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass, classify_error
 from . import telemetry
+from .archive.unfolding import Unfolded
 from .ask import Ask
-from .calibration import Measured
 from .limits import Kind, Learnt
-from .shared import Shared
+from .preparation import Preparer
 
 # Of the size just refused. The last is a hard clip, for when three retries were not enough.
 _SHRINK = (0.9, 0.7, 0.6, 0.5)
@@ -23,14 +24,19 @@ _SHRINK_BYTES = 0.7
 class Attempts:
     """The views to try for one request, each smaller than the last."""
 
-    def __init__(self, prepare: Callable[[Ask], View], ask: Ask, shared: Shared) -> None:
-        self._prepare, self._ask, self._shared = prepare, ask, shared
-        self._deadline = time.monotonic() + shared.config.timeout
+    def __init__(self, preparer: Preparer, unfolded: Unfolded, owner: Owner, ask: Ask) -> None:
+        self._preparer, self._prepare, self._ask = preparer, partial(preparer.prepare, unfolded, owner), ask
+        self._deadline = time.monotonic() + preparer.config.timeout
         # Limits that were found by trial. If the request gets through, they hold for the conversation.
         self._tried_budget: int | None = None
         self._tried_bytes: int | None = None
-        self.view = prepare(ask)
+        self.prepared = self._prepare(ask)
         self.retries = 0
+
+    @property
+    def view(self) -> View:
+        """The view last made."""
+        return self.prepared.view
 
     @property
     def off_limits(self) -> str | None:
@@ -44,7 +50,7 @@ class Attempts:
 
     def classify(self, status: int | BaseException | None, body: object = None) -> ErrorClass:
         """Why the provider refused."""
-        return classify_error(status, body, patterns=self._shared.config.overflow_patterns)
+        return classify_error(status, body, patterns=self._preparer.config.overflow_patterns)
 
     def retry(self, error: ErrorClass) -> bool:
         """Move `view` on after a refusal. False means that nothing here can help, and the refusal stands."""
@@ -55,14 +61,14 @@ class Attempts:
         if ask is None:
             return False
         try:
-            view = self._prepare(ask)
+            prepared = self._prepare(ask)
         except CannotFit:
             if error.limit:
                 raise
             return False  # The size that would not fit was only our guess.
-        if view.request == self.view.request:
+        if prepared.view.request == self.view.request:
             return False
-        self.view, self._ask, self.retries = view, ask, self.retries + 1
+        self.prepared, self._ask, self.retries = prepared, ask, self.retries + 1
         return True
 
     def learn(self, error: ErrorClass) -> bool:
@@ -71,7 +77,7 @@ class Attempts:
             self._note("window", error.limit)
         if error.used is None:
             return False
-        return self._shared.states.observe(self._measured, Reported(error.used, is_one_reading=True))
+        return self._observe(Reported(error.used, is_one_reading=True))
 
     def succeeded(self, reported: Reported | None) -> None:
         """Learn from the request that got through."""
@@ -80,10 +86,10 @@ class Attempts:
             self._note("window", None)
         if self._tried_budget or (learnt.budget and tokens > learnt.budget):
             self._note("budget", self._tried_budget)
-        if self._tried_bytes or (learnt.max_bytes and self._measured.bytes > learnt.max_bytes):
+        if self._tried_bytes or (learnt.max_bytes and self.prepared.receipt.bytes > learnt.max_bytes):
             self._note("max_bytes", self._tried_bytes)
         if reported is not None:
-            is_plausible = self._shared.states.observe(self._measured, reported)
+            is_plausible = self._observe(reported)
             telemetry.observed(self.view.report, reported.tokens, is_plausible)
 
     def failed(self, error: ErrorClass) -> None:
@@ -95,15 +101,14 @@ class Attempts:
     @property
     def learnt(self) -> Learnt:
         """The limits that refusals have taught for this request."""
-        return self._shared.limits.of(self._measured.owner, self._measured.model, self._ask)
+        return self._preparer.limits.of(self.prepared.receipt.owner, self.prepared.receipt.model, self._ask)
 
     def _note(self, kind: Kind, value: int | None) -> None:
-        self._shared.limits.note(self._measured.owner, self._measured.model, self._ask, kind, value)
+        self._preparer.limits.note(self.prepared.receipt.owner, self.prepared.receipt.model, self._ask, kind, value)
 
-    @property
-    def _measured(self) -> Measured:
-        measured: Measured = self.view._measured
-        return measured
+    def _observe(self, reported: Reported) -> bool:
+        receipt = self.prepared.receipt
+        return self._preparer.live.of(receipt.owner).observe(receipt, reported)
 
     def _after(self, error: ErrorClass) -> Ask | None:
         ask = self._ask._replace(topic=None, commands=False, off_limits=None, stated=error.limit or self._ask.stated)
@@ -112,7 +117,7 @@ class Attempts:
                 return None
             return ask._replace(refused_thinking=True)
         if error.kind == "bytes":
-            self._tried_bytes = max(1, int(_SHRINK_BYTES * self._measured.bytes))
+            self._tried_bytes = max(1, int(_SHRINK_BYTES * self.prepared.receipt.bytes))
             return ask._replace(max_bytes=self._tried_bytes)
         if not error.overflow:
             return None

@@ -39,7 +39,7 @@ def choices(meter: Meter, request: Request, end: int, plan: tuple[str, ...] | No
     given = meter.reader.read(request)
     terms = meter.terms(request, given, budget_for(meter.config, request.model, request.output))
     terms = replace(terms, occasion=Occasion(plan=plan))
-    facts, budget = Facts(given.history, terms), Budget.of(terms)
+    facts, budget = Facts(given.history, terms, meter.workings().facts), Budget.of(terms)
     spans = candidates(Ledger(facts, end), int(_WORKING_SET * budget.target), meter.config.recent_files)
     pieces = [
         Blocks(span.blocks, [{**span.features, **span.extras.get(at, {})} for at in range(len(span.blocks))])

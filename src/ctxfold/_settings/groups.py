@@ -252,6 +252,11 @@ class ServiceSettings:
     store: str | os.PathLike[str] | Store | None = setting(
         None, checks.store, "The folder for originals, or a postgresql:// URL."
     )
+    cache_bytes: int = setting(
+        64_000_000,
+        checks.size,
+        "Bytes of memory for live conversations. One that is given up must be read afresh.",
+    )
     overflow_patterns: tuple[str, ...] = setting(
         (), checks.patterns, "Regular expressions for more errors that mean that a request is too long."
     )

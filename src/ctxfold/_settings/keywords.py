@@ -105,6 +105,7 @@ class Settings(TypedDict, total=False):
     successors: Switch
 
     store: Path | Store | None
+    cache_bytes: Number
     overflow_patterns: Sequence[str]
     notify: Switch
     actor: str

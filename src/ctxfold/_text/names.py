@@ -1,7 +1,8 @@
 """The names in a text: paths, symbols, ids, hashes and URLs."""
 
 import re
-from functools import lru_cache
+
+from .._core.cache import caching_text
 
 # A table for `bytes.translate`, which turns all that cannot be in a name into spaces. It is far quicker than a pattern.
 _SEPARATORS = re.sub(rb"[^\w./-]", b" ", bytes(range(256)))
@@ -94,14 +95,14 @@ def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
     return _WORD_BEYOND_ASCII.sub(take, line)
 
 
-@lru_cache(maxsize=1 << 12)
+@caching_text(1 << 12)
 def shorter_names(name: str) -> tuple[str, ...]:
     """The names that can be read off a name, such as a path's folder and its file."""
     cuts = [match.start() for match in re.finditer(r"[./]", name)]
     return *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)
 
 
-@lru_cache(maxsize=1 << 16)
+@caching_text(1 << 16)
 def _as_name(word: bytes) -> tuple[str, str] | None:
     name = word.decode().rstrip("./-").lstrip("-").removeprefix("//")
     if len(name) <= 4 or _NO_NAME.fullmatch(name):

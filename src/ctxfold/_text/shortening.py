@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from .._providers.counting import Count
+
 ERROR_WORD = re.compile(
     r"rror\b(?<=[Ee]rror)|ERROR|FAIL|ailed\b|atal\b|FATAL|panic:|Exception\b|Traceback|ERR!|错误|失败|エラー"
 )
-from .._providers.counting import Count
 
 # Shares of an excerpt's size. The tail gets what these leave.
 _HEAD, _MIDDLE = 0.5, 0.2

@@ -1,7 +1,8 @@
 """Splitting text into words to match on, in scripts with spaces and without, and in identifiers."""
 
 import re
-from functools import lru_cache
+
+from .._core.cache import caching_text
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
@@ -39,7 +40,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=64)
+@caching_text(64)
 def keywords(query: str) -> tuple[str, ...]:
     """The distinct words of a query that say something."""
     every = tuple(dict.fromkeys(words(query)))
@@ -71,7 +72,7 @@ def terms(text: str) -> set[str]:
     return found.union(*map(_terms_of, set(text.encode(errors="replace").translate(_PUNCTUATION).split())))
 
 
-@lru_cache(maxsize=1 << 16)
+@caching_text(1 << 16)
 def _terms_of(encoded: bytes) -> tuple[str, ...]:
     word = encoded.decode()
     pieces = _PIECE.findall(word) if len(word) <= _LONGEST_WORD else []
@@ -80,7 +81,7 @@ def _terms_of(encoded: bytes) -> tuple[str, ...]:
     return tuple(stems(word))
 
 
-@lru_cache(maxsize=1 << 15)
+@caching_text(1 << 15)
 def _stem(word: str) -> str:
     if word in _COMMON or len(word) > _LONGEST_WORD or (len(word) == 1 and not word.isdigit()):
         return ""

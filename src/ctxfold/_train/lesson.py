@@ -39,7 +39,7 @@ class Lesson(NamedTuple):
     def view(self, service: Service, request: Any) -> View:
         """The view of one of its requests."""
         opened = self.recording.open(request)
-        return service.view(opened, Owner(""), Ask(plan=self.plans.get(len(opened.messages))))
+        return service.prepare(opened, Owner(""), Ask(plan=self.plans.get(len(opened.messages)))).view
 
     def played(self, name: str, ranker: str | None) -> Run:
         """Its replay with a ranker's file, or with the default."""

@@ -1,7 +1,6 @@
 """Middleware for LangChain's `create_agent`. The graph's state keeps the whole history."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from copy import copy
 from typing import Any, NamedTuple
 
 from .._compactor import Compactor
@@ -75,7 +74,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
             return
         owner = self._owner(request.runtime, request.state)
         within = reach(self._compactor, mirror.messages, "langchain", **owner)
-        self._reaches.put(_key(owner, request.state["messages"]), copy(within))  # A copy holds no text.
+        self._reaches.put(_key(owner, request.state["messages"]), within)
 
     def _reach(self, runtime: ToolRuntime[Any, Any]) -> Reach:
         owner, messages = self._owner(runtime, runtime.state), runtime.state["messages"]

@@ -58,7 +58,7 @@ class CtxfoldCallback(CustomLogger):
         body = _body(kwargs)
         view = await self._compactor.aprepare(body, **self._options(kwargs))
         # Without its messages, since a call that fails is never heard of again.
-        self._sent.put(kwargs.get("litellm_call_id"), replace(view, messages=[], request=None, _reach=None))
+        self._sent.put(kwargs.get("litellm_call_id"), replace(view, messages=[], request=None))
         return _viewed(kwargs, body, view.request)
 
     async def async_post_call_success_deployment_hook(self, request_data: Json, response: Any, call_type: Any) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from .._compactor import Compactor
+from .._compactor import Compactor, reach_of
 from .._core.data import Json
 from .._core.loop import in_thread
 from .._core.report import View
 from .._formats.usage import usage_in
-from .._service import Service, offered_tools
+from .._service import offered_tools
 from ._adapter import Scope, checked, extra, resolve, run_tool
 
 with extra("openai-agents"):
@@ -85,7 +85,7 @@ class CtxfoldFilter(RunHooks[Any]):
             self._compactor.observe(view, usage_in(reply))
 
     async def _run_tool(self, context: ToolContext[Any], arguments: str) -> Any:
-        within = Service.reach_of(self._view(context.agent))
+        within = await in_thread(reach_of, self._compactor, self._view(context.agent))
         if within is None:
             return "Error: this conversation is not being compacted, so there is nothing to get back."
         text, images = await in_thread(run_tool, self._compactor, within, context.tool_name, arguments)

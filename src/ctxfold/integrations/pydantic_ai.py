@@ -5,11 +5,11 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from .._compactor import Compactor
+from .._compactor import Compactor, reach_of
 from .._core.data import Json
 from .._core.report import View
-from .._service import Service, offered_tools
 from .._service import Tool as OfferedTool
+from .._service import offered_tools
 from ._adapter import Scope, checked, extra, reach, resolve, run_tool
 
 with extra("pydantic-ai"):
@@ -79,7 +79,7 @@ class CtxfoldCapability(AbstractCapability[Any]):
     def _tool(self, tool: OfferedTool) -> Tool[Any]:
         def run(ctx: RunContext[Any], /, **arguments: Any) -> Any:
             # Other capabilities can have changed what was sent, so the view is the better source.
-            within = Service.reach_of(self._view)
+            within = reach_of(self._compactor, self._view)
             if within is None:
                 within = reach(self._compactor, Projection(ctx.messages).messages, "langchain", **self._owner(ctx))
             text, images = run_tool(self._compactor, within, tool.name, arguments)

@@ -24,7 +24,7 @@ from ..wording import language_of
 from .dialogue import Dialogue, Turn
 from .record import Deed, deeds_in
 from .said import UserWords
-from .step import StepFacts
+from .step import FactCache, StepFacts
 
 
 class Age(NamedTuple):
@@ -37,12 +37,12 @@ class Age(NamedTuple):
 class Facts:
     """Each is worked out when it is first wanted, so a request that needs no compaction pays for few."""
 
-    def __init__(self, history: History, terms: Terms) -> None:
+    def __init__(self, history: History, terms: Terms, cache: FactCache) -> None:
         self.history = history
-        self.count, self.ranker = terms.count, terms.fact_cache.ranker
+        self.count, self.ranker = terms.count, cache.ranker
         self.occasion, self.recall, self.is_reviewed = terms.occasion, terms.recall, terms.is_reviewed
         self._settings: ContentSettings = terms.config
-        self._cache, self._pinned, self._files = terms.fact_cache, terms.pinned, terms.files
+        self._cache, self._pinned, self._files = cache, terms.pinned, terms.files
 
     def of(self, step: Step) -> StepFacts:
         """The facts of one step."""

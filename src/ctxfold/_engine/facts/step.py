@@ -29,6 +29,7 @@ from .read_back import ReadBack, read_back
 from .said import Speech, SpeechKind, UserWords
 
 _LAST_PLACE_OF_CHECKPOINT = 1  # As a reply, it has a user message before it.
+_STEP_BYTES = 2000
 
 
 class Mention(NamedTuple):
@@ -332,6 +333,8 @@ class FactCache:
     def __init__(self, settings: ContentSettings, ranker: Ranker) -> None:
         self._settings, self.ranker = settings, ranker
         self._known: WeakKeyDictionary[Step, StepFacts] = WeakKeyDictionary()
+        self.weight = 0
+        """About the bytes of all the facts that have been made. It errs high once a history has been rewound."""
 
     def of(self, history: History, step: Step) -> StepFacts:
         """The facts of a step of this history."""
@@ -339,6 +342,7 @@ class FactCache:
         if facts is None:
             facts = StepFacts(step, history, self._settings, self.ranker)
             self._known[step] = facts
+            self.weight += _STEP_BYTES + sum(message.weight for message in facts.messages)
         return facts
 
 

@@ -38,7 +38,6 @@ class Recall:
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         turn = new_turn(view, facts)
         if turn is None or (turn.is_settled and not budget.compacting):
-            self._indexes.keep_up(view.history)
             return nothing("no new turn refers to anything")
         text = RecalledText(view.history, turn.at, self._checkpoints.wording(facts))
         passages = self._choose(view, turn, self._most(view, budget), text, facts)
@@ -75,8 +74,6 @@ class Recall:
         own: list[Passage] = []
         if any(not isinstance(edit, Recalled) for edit in view.edits) or view.reset is not None:
             own = best(self._indexes.of(view.history), most // 2 if found.elsewhere else most)
-        else:
-            self._indexes.keep_up(view.history)
         return best(Index.of(found.elsewhere), most - sum(map(cost, own))) + own
 
 

@@ -17,6 +17,7 @@ from ..facts.step import StepFacts
 from .passages import Passage, passages_of
 
 _READ_THROUGH = 10  # Reading this many of a term's holders takes as long as looking one passage up among them.
+_STEP_BYTES, _PASSAGE_BYTES, _TERM_BYTES, _HOLDER_BYTES = 200, 220, 170, 10
 
 
 class Words:
@@ -27,6 +28,11 @@ class Words:
         self.sizes: list[int] = []
         """How many distinct terms each has."""
         self.holders: defaultdict[str, list[int]] = defaultdict(list)
+
+    @property
+    def weight(self) -> int:
+        """About the bytes that this keeps in memory."""
+        return _PASSAGE_BYTES * len(self.passages) + _TERM_BYTES * len(self.holders) + _HOLDER_BYTES * sum(self.sizes)
 
     def add(self, passages: Iterable[Passage]) -> None:
         holders = self.holders
@@ -90,39 +96,26 @@ class Indexes:
     def __init__(self, facts_of: Callable[[History, Step], StepFacts]) -> None:
         self._facts_of = facts_of
         self._up_to: WeakKeyDictionary[Step, Index] = WeakKeyDictionary()
-        self._locks = [threading.Lock() for _ in range(64)]
+        self._lock = threading.Lock()
+        self.weight = 0
+        """About the bytes of the index that was asked for last."""
 
     def of(self, history: History) -> Index:
-        """A history's index."""
-        return self._grown(history, 0, history.totals[-1].bytes)
-
-    def keep_up(self, history: History) -> None:
-        """Index some of what is new, so that the request that needs the index has little left to do."""
-        self._grown(history, tuning.LEAST_INDEXED, tuning.MOST_INDEXED)
-
-    def _grown(self, history: History, least_bytes: int, most_bytes: int) -> Index:
+        """A history's index, which is built when it is first asked for and then only added to."""
         steps = _settled_steps(history)
-        # Histories that share any words open alike, so they get the same lock, and few others wait for it.
-        with self._locks[hash(history.chain[min(1, len(history.messages))]) % len(self._locks)]:
+        with self._lock:
             done = len(steps)
             while done and steps[done - 1] not in self._up_to:
                 done -= 1
             index = self._up_to[steps[done - 1]] if done else Index.of(())
-            if done == len(steps) or _bytes(history, steps[done], steps[-1]) < least_bytes:
-                return index
             for step in steps[done:]:
-                if step is not steps[done] and _bytes(history, steps[done], step) > most_bytes:
-                    break
                 words = index.words
                 if len(words.passages) > index.length:  # Another branch has gone on from here.
                     words = words.first(index.length)
                 words.add(passages_of(self._facts_of(history, step)))
                 index = self._up_to[step] = Index(words, len(words.passages))
+            self.weight = index.words.weight + _STEP_BYTES * len(steps)
             return index
-
-
-def _bytes(history: History, first: Step, last: Step) -> int:
-    return history.totals[last.end].bytes - history.totals[first.start].bytes
 
 
 def _settled_steps(history: History) -> Sequence[Step]:

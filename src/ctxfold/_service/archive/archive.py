@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from ..._core.cache import Cache, LiveCache
 from ..._core.data import dumps
 from ..._core.edits import Edits, decode, encode, reach
 from ..._core.errors import Damaged, MissingRef
@@ -12,13 +11,11 @@ from ..._core.history import History, Kind, Message
 from ..._core.owner import Owner
 from ..._core.report import Event
 from ..._stores.base import Store, UncheckedRecord
+from ..live import Branch, KnownEdits, LiveConversation, LiveConversations
 from . import damage, unchecked
 from .reading import absent, whole_original
 from .records import Record
 from .removed import Origins, Removed
-
-_CONVERSATIONS = 100_000
-_CAPACITY, _CEILING = 16_000_000, 200_000_000  # Bytes of edits: in any case, and for conversations that are live.
 
 
 class Stored(NamedTuple):
@@ -34,12 +31,6 @@ class Stored(NamedTuple):
 class _Found(NamedTuple):
     key: str
     stamp: object
-    """Another process can collect a conversation and store other edits under the same key. Then this differs."""
-
-
-class _Cached(NamedTuple):
-    found: _Found
-    edits: Edits
 
 
 class Archive:
@@ -49,23 +40,22 @@ class Archive:
     process meets, and again whenever a read has found damage.
     """
 
-    def __init__(self, store: Store, policy: str) -> None:
-        self._store, self._policy = store, policy
-        self._latest: LiveCache[_Cached] = LiveCache(_CAPACITY, _CEILING)
-        self._healed: Cache[bool] = Cache(_CONVERSATIONS)
+    def __init__(self, store: Store, policy: str, live: LiveConversations) -> None:
+        self._store, self._policy, self._live = store, policy, live
 
-    def find(self, owner: Owner, history: History, likely: int = 0) -> Stored:
-        """The stored edits for a history. A prefix that is `likely` long had some, so shorter ones are tried last."""
+    def find(self, conversation: LiveConversation, branch: Branch) -> Stored:
+        """The stored edits for a history. Prefixes shorter than the one that last had some are tried last."""
+        owner, history, likely = conversation.owner, branch.history, conversation.edited_length
         whole = len(history.messages)
         longest = self._longest(owner, history, range(likely, whole + 1))
         if longest is None:
             longest = self._longest(owner, history, range(min(likely, whole + 1)))
         edits = None
         if longest is not None:
-            edits = self._edits(owner, history, longest[1])
+            edits = self._edits(conversation, branch, longest[1])
         if longest is None or edits is None:  # If there were any, they have been collected or are damaged.
-            if self._latest.get(owner) or longest:
-                self._healed.put(owner, False)
+            if branch.edits or longest:
+                conversation.is_healed = False
             return Stored((), 0, self._key(history, whole))
         length, found = longest
         if length == whole:
@@ -86,36 +76,42 @@ class Archive:
         return self._key(history, whole - 1), whole - 1
 
     def commit(
-        self, owner: Owner, key: str, history: History, edits: Edits, origins: Origins, event: Event | None
+        self,
+        conversation: LiveConversation,
+        branch: Branch,
+        key: str,
+        edits: Edits,
+        origins: Origins,
+        event: Event | None,
     ) -> Edits:
-        """Store what the edits remove, then the edits, then the audit record. Returns those that won the key."""
-        originals, records = self._removed(owner, history).missing(edits, origins)
+        """Store what the edits remove, then the edits, then the audit record. Returns those that won the key.
+
+        A conversation that is not healed is checked whole on the way.
+        """
+        originals, records = self._removed(conversation, branch.history).missing(edits, origins)
         records[key] = {"edits": [encode(edit) for edit in edits]}
         if event:
             records[Record.AUDIT.key(key)] = asdict(event)
-        self._store.put(owner, originals, records)
+        self._store.put(conversation.owner, originals, records)
         winner = None
-        if found := self._newest(owner, key):
-            winner = self._edits(owner, history, found)
-        self._healed.put(owner, winner == edits)
-        if winner is None:  # It was collected at once.
+        if found := self._newest(conversation.owner, key):
+            winner = self._edits(conversation, branch, found)
+        conversation.is_healed = winner == edits
+        if winner is None:  # They were collected at once.
             return edits
         return winner
 
-    def needs_healing(self, owner: Owner) -> bool:
-        """Whether the next `commit` will check all of a conversation. If there is none to make, `heal` should."""
-        return not self._healed.get(owner)
-
-    def heal(self, owner: Owner, history: History, edits: Edits, origins: Origins) -> None:
+    def heal(self, conversation: LiveConversation, history: History, edits: Edits, origins: Origins) -> None:
         """Store again whatever is damaged or lost of what the edits remove."""
-        originals, records = self._removed(owner, history).missing(edits, origins)
+        originals, records = self._removed(conversation, history).missing(edits, origins)
         if originals or records:
-            self._store.put(owner, originals, records)
-        self._healed.put(owner, True)
+            self._store.put(conversation.owner, originals, records)
+        conversation.is_healed = True
 
     def doubt(self, owner: Owner) -> None:
         """Have a conversation, or those of a scope, checked again at their next request."""
-        self._healed.discard(owner.covers)
+        for conversation in self._live.covered_by(owner):
+            conversation.is_healed = False
 
     def text(self, owners: Sequence[Owner], ref: str, among: Collection[str] | None = None) -> str:
         """An original, as `whole_original` gives it, from the first of the owners that has it."""
@@ -134,15 +130,9 @@ class Archive:
         events = [Event(**record) for record in damage.all_records(self._store, owner, Record.AUDIT)]
         return sorted(events, key=lambda event: event.time)
 
-    def forget(self, owner: Owner) -> None:
-        """Drop what is remembered of a scope or a conversation."""
-        self._latest.discard(owner.covers)
-        self.doubt(owner)
-
-    def _removed(self, owner: Owner, history: History) -> Removed:
-        if self.needs_healing(owner):
-            return Removed(self._store, owner, history, self._store.check(owner))
-        return Removed(self._store, owner, history, None)
+    def _removed(self, conversation: LiveConversation, history: History) -> Removed:
+        owner = conversation.owner
+        return Removed(self._store, owner, history, None if conversation.is_healed else self._store.check(owner))
 
     def _key(self, history: History, length: int) -> str:
         return Record.EDITS.key(f"{self._policy}-{history.chain[length]}")
@@ -171,12 +161,12 @@ class Archive:
             return None
         return _Found(key, stamps[key])
 
-    def _edits(self, owner: Owner, history: History, found: _Found) -> Edits | None:
-        cached = self._latest.get(owner)
-        if cached and cached.found == found:
-            return cached.edits
-        if cached and cached.found.key == found.key:  # The store has changed under them.
-            self._healed.put(owner, False)
+    def _edits(self, conversation: LiveConversation, branch: Branch, found: _Found) -> Edits | None:
+        owner, history, known = conversation.owner, branch.history, branch.edits
+        if known and (known.owner, known.key) == (owner, found.key):
+            if known.stamp == found.stamp:
+                return known.edits
+            conversation.is_healed = False  # The store has changed under them.
         record = self._store.find(owner, [found.key]).get(found.key)
         if record is None:
             return None
@@ -184,7 +174,7 @@ class Archive:
         if isinstance(record, UncheckedRecord) and not unchecked.edits_are_sound(self._store, owner, history, edits):
             edits = []
         decoded = tuple(map(decode, edits))
-        self._latest.put(owner, _Cached(found, decoded), len(dumps(record)))
+        branch.edits = KnownEdits(owner, *found, decoded, weight=2 * len(dumps(record)))
         return decoded
 
 

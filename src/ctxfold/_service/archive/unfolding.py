@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._core import markers
-from ..._core.cache import Cache
 from ..._core.data import REF_LENGTH, Json, digest
 from ..._core.edits import Edits, Fold, Mend, combine, decode, encode, shift
 from ..._core.errors import Damaged
@@ -18,10 +17,12 @@ from ..._core.history import History, Message
 from ..._core.owner import Owner
 from ..._formats import named, steps
 from ..._formats.base import Format
-from ..._formats.reader import Given, Reader
+from ..._formats.reader import Ending, Given
 from ..._formats.request import Request
 from ..._formats.writer import Run
 from ..._stores.base import Store, UncheckedRecord
+from ..live import Branch, LiveConversations
+from ..meter import Meter
 from . import damage, unchecked
 from .records import Record
 from .removed import Origins, folds
@@ -42,15 +43,18 @@ class Unfolded(NamedTuple):
     """Refs of markers that had to stay."""
     origins: dict[int, Json]
     """The origin records that were used, by the place in the view of the first message that each stands for."""
+    branch: Branch
+    """What to remember of all this."""
+    replaces: Ending | None
+    """The remembered branch that this one makes needless."""
 
 
 class Unfolder:
     """Writes origin records, and reads requests by them."""
 
-    def __init__(self, store: Store, reader: Reader, redaction: str | None = None) -> None:
-        self._store, self._reader, self._redaction = store, reader, redaction
-        # Prefixes that were nobody's view when they first came. The store is not asked about those again.
-        self._unedited: Cache[bool] = Cache(10_000)
+    def __init__(self, store: Store, meter: Meter, live: LiveConversations, redaction: str | None) -> None:
+        self._store, self._meter, self._reader = store, meter, meter.reader
+        self._live, self._redaction = live, redaction
 
     def origins(self, format: Format, history: History, runs: Sequence[Run]) -> Origins:
         """The key of each origin record that a view needs, with a function that makes the record."""
@@ -79,24 +83,31 @@ class Unfolder:
                 following = key
         return records
 
-    def unfold(self, request: Request, scope: str) -> Unfolded:
+    def unfold(self, request: Request, scope: str, trusts_memory: bool = True) -> Unfolded:
         """Read a request, and undo whatever ctxfold did to its messages."""
-        sent = self._reader.read(request, scope)
-        view = sent.history
-        origins = self._find_origins(view, scope)
+        sent = self._reader.read_among(self._live, request, scope)
+        view, like = sent.history, self._live.branch_at(sent.like)
+        branch = Branch(sent.ending, view, view, like.workings if like else self._meter.workings())
+        if like:
+            branch.edits = like.edits
+            agreed = min(like.unedited, len(view.messages))
+            branch.unedited = agreed if trusts_memory and like.sent.chain[agreed] == view.chain[agreed] else 0
+        origins = self._find_origins(branch, scope)
+        replaces = sent.like if sent.extends else None
         if not origins:
-            return Unfolded(request, sent, (), [], _unresolved(view, view.marked), {})
+            return Unfolded(request, sent, (), [], _unresolved(view, view.marked), {}, branch, replaces)
         # A view can be plain text, which several formats share, while its originals are not.
         other_formats = {origin["format"] for origin in origins.values()} - {request.format.name}
         if request.guessed and other_formats:
-            return self.unfold(replace(request, format=named(min(other_formats)), guessed=False), scope)
-        return self._put_back(request, scope, sent, origins)
+            return self.unfold(replace(request, format=named(min(other_formats)), guessed=False), scope, trusts_memory)
+        as_sent = Unfolded(request, sent, (), [], [], origins, branch, replaces)
+        return self._put_back(as_sent, scope, like.history if like else steps.EMPTY)
 
     def restore(self, request: Request, scope: str) -> Any:
         """The history that a view stands for, in the shape of the request. It raises unless that is all of it."""
-        self.forget(scope)  # A record may have been stored again since it was missed.
-        request, given, _, runs, unresolved, origins = self.unfold(request, scope)
-        view = self._reader.read(request, scope).history
+        # A record may have been stored again since it was missed.
+        request, given, _, runs, unresolved, origins, branch, _ = self.unfold(request, scope, trusts_memory=False)
+        view = branch.sent
         if unresolved:
             keys = {*_keys_by_prefix(view), *(_key_by_text(view.messages[at]) for at in view.marked)}
             keys.update(map(Record.STEPS.key, unresolved))
@@ -108,10 +119,6 @@ class Unfolder:
                 raise Damaged(f"the store's record of message {at + 1} of this view is damaged. {damage.HEALING}")
         return request.rebuilt([given.original(at) for at in range(len(given.originals))])[1]
 
-    def forget(self, scope: str) -> None:
-        """Drop what is remembered of a scope's requests."""
-        self._unedited.discard(lambda key: key[0] == scope)
-
     def _require_unmarked(self, owner: Owner, view: History, origins: dict[int, Json]) -> None:
         """Raise if the record is lost of an edit that leaves no ref, such as a repair or omitted reasoning."""
         keys = _keys_by_prefix(view)
@@ -122,16 +129,15 @@ class Unfolder:
             if at not in resolved and (key in expected or _is_repaired(view.messages[at])):
                 raise damage.missing(self._store, owner, keys, f"cannot restore message {at + 1}: {_CAUSES}")
 
-    def _find_origins(self, view: History, scope: str) -> dict[int, Json]:
+    def _find_origins(self, branch: Branch, scope: str) -> dict[int, Json]:
         """The origin records of a request's messages, by the first message that each stands for."""
-        length = len(view.messages)
+        view, length = branch.sent, len(branch.sent.messages)
         by_text = {at: _key_by_text(view.messages[at]) for at in view.marked}
-        unedited = next((n for n in range(length, 0, -1) if self._unedited.get((scope, view.chain[n]))), 0)
-        by_prefix = [Record.ORIGIN.key(link) for link in view.chain[unedited + 1 :]]
+        by_prefix = [Record.ORIGIN.key(link) for link in view.chain[branch.unedited + 1 :]]
         records = self._store.find(Owner(scope), [*by_text.values(), *by_prefix])
         if not records:
             if not by_text:
-                self._unedited.put((scope, view.chain[-1]), True, replacing=(scope, view.chain[unedited]))
+                branch.unedited = length
             return {}
 
         origins, end = {}, length
@@ -144,10 +150,9 @@ class Unfolder:
                 end -= 1
         return origins
 
-    def _put_back(self, request: Request, scope: str, sent: Given, origins: dict[int, Json]) -> Unfolded:
-        view, format = sent.history, request.format
-        cache_key = scope, format.name, self._reader.provider(request), view.messages[0].digest
-        known = self._reader.assembled(cache_key)
+    def _put_back(self, as_sent: Unfolded, scope: str, known: History) -> Unfolded:
+        """`known` is the history that an earlier request like this one stood for."""
+        request, sent, origins, view = as_sent.request, as_sent.given, as_sent.origins, as_sent.given.history
         messages: list[Message] = []
         originals: list[Json | None] = []
         runs: list[Run] = []
@@ -169,17 +174,18 @@ class Unfolder:
                 continue
             start = len(messages)
             edits = [shift(decode(edit), start) for edit in origin["edits"]]
-            as_sent = [sent.original(place) for place in range(at, at + origin["size"])]
-            runs.append(Run(start, start + len(restored), as_sent, edits))
+            theirs = [sent.original(place) for place in range(at, at + origin["size"])]
+            runs.append(Run(start, start + len(restored), theirs, edits))
             messages += restored
             originals += [None] * len(restored)
             used[at] = origin
             at += origin["size"]
-        given = Given(self._reader.assemble(cache_key, format, messages), originals)
+        as_sent.branch.history = steps.build(messages, request.format.grammar, known)
+        given = Given(as_sent.branch.history, originals)
         all_edits = combine((), (edit for run in runs for edit in run.edits))
         if self._redaction and any(origin.get("redaction") != self._redaction for origin in used.values()):
             all_edits = ()  # Their texts may show what this compactor is to hide.
-        return Unfolded(request, given, all_edits, runs, unresolved, used)
+        return as_sent._replace(given=given, edits=all_edits, runs=runs, unresolved=unresolved, origins=used)
 
     def _sound_originals(
         self, scope: str, request: Request, origin: Json, known: History, sent: Sequence[Message]

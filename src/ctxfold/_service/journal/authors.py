@@ -3,27 +3,26 @@
 from ..._core.data import Json
 from ..._core.edits import Drop, Edit, Fold, Recall, Replace
 from ..._core.history import History
-from ..._core.report import View
-from ..lookup.reach import Reach
+from ..prepared import Prepared
 
 
-def acting_layers(view: View, earlier_length: int) -> list[Json]:
+def acting_layers(prepared: Prepared, earlier_length: int) -> list[Json]:
     """The layers whose edits came after a history of this length, each with the refs of the markers that it wrote.
 
     The edits may have been made for a request that was never sent, such as a count of tokens. Then this view's report
     says nothing of them, and their layer has no reason.
     """
-    reach: Reach = view._reach
+    view, _, history, edits = prepared
     layers = {
         layer.name: {"name": layer.name, "reason": layer.reason, "tokens_freed": layer.tokens_freed, "refs": []}
         for layer in view.report.layers
         if layer.edits
     }
     refs: dict[str, list[str]] = {}
-    newest = min(earlier_length + 1, len(reach.history.messages))
-    for edit in reach.edits:
+    newest = min(earlier_length + 1, len(history.messages))
+    for edit in edits:
         if edit.since >= newest:
-            refs.setdefault(edit.layer, []).append(_ref(edit, reach.history))
+            refs.setdefault(edit.layer, []).append(_ref(edit, history))
     for name, written in refs.items():
         layers.setdefault(name, {"name": name, "reason": "", "tokens_freed": None})["refs"] = sorted(set(written))
     return list(layers.values())

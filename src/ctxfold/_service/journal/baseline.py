@@ -5,6 +5,7 @@ itself the agent sends its whole history until that reaches its limit, and then 
 history and its edits, so a restart or a new credential changes none of it. Sizes are in the counter's units.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._core.edits import Edits
@@ -23,11 +24,16 @@ class Input(NamedTuple):
     """How much of it is in the cache, unless that has expired."""
 
 
-def by_itself(history: History, fixed: int, limit: float) -> list[Input]:
-    """The calls that the agent would have made for this request. If it had to compact, one is for its summary."""
+def sizes_asked_at(history: History) -> list[int]:
+    """The size of a history at each request so far, this one included."""
+    return [history.totals[length].tokens for length in (*_earlier_requests(history), len(history.messages))]
+
+
+def by_itself(sizes: Sequence[int], fixed: int, limit: float) -> list[Input]:
+    """The calls that the agent would have made for the last request. If it had to compact, one is for its summary."""
     dropped, before, calls = 0, fixed, []
-    for length in [*_earlier_requests(history), len(history.messages)]:
-        size = fixed + history.totals[length].tokens - dropped
+    for history_size in sizes:
+        size = fixed + history_size - dropped
         calls = [Input(size, before)]
         if size > limit:
             kept = min(size, fixed + round(_KEPT_SHARE * limit))

@@ -7,6 +7,7 @@ earlier list and the names that are new. A request therefore takes room only for
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..._core.data import Json, fingerprint, unmarked
@@ -19,6 +20,8 @@ from ..archive import damage
 from ..archive.records import Record
 
 VERSION = 1
+_BRANCHES = 8  # Histories with one opening that can grow side by side, as those of forked sub-agents do.
+_NAME_BYTES = 60
 _NAME_LENGTH = 16
 
 
@@ -41,6 +44,35 @@ class Sent(NamedTuple):
     messages: list[Json]
     history: list[str]
     """The names of the blocks that the agent had sent."""
+
+
+@dataclass
+class Recording:
+    """What this process knows of the requests that have been stored for a conversation."""
+
+    ends: list[Entry]
+    """The latest request of each branch, the newest last."""
+    damage: int
+    """How much of it the store knew of when those were read."""
+    blocks: set[str]
+    """Those that this process has stored."""
+    brought: set[str]
+    """The refs in the agent's own history that this process has looked for."""
+    member: str = ""
+    """The key under which this process last noted its session."""
+
+    @property
+    def weight(self) -> int:
+        """About the bytes that this keeps in memory."""
+        return _NAME_BYTES * (len(self.blocks) + sum(len(end.history) + len(end.view) for end in self.ends))
+
+    def follow(self, entry: Entry, extended: Entry | None) -> None:
+        """Note a request. The agent's own latest is never given up for those on the side."""
+        is_replaced = extended is not None and extended.record["is_side"] == entry.record["is_side"]
+        self.ends = [end for end in self.ends if not (is_replaced and end is extended)] + [entry]
+        if len(self.ends) > _BRANCHES:
+            own = [end for end in self.ends if not end.record["is_side"]][-1:]
+            self.ends.remove(next(end for end in self.ends if end not in own))
 
 
 class Blocks:

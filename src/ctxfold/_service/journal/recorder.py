@@ -4,9 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from ..._core.cache import Cache
 from ..._core.data import Json
 from ..._core.history import History
 from ..._core.owner import Owner
@@ -16,117 +14,88 @@ from ..._meaning.calls import is_recall
 from ..._meaning.speakers import typed
 from ..._stores.base import Store
 from ..archive.records import Record
+from ..live import LiveConversations
+from ..prepared import Prepared
 from . import brought, journal, sessions
 from .authors import acting_layers
 from .dropped import Dropped
-from .journal import Blocks, Entry
+from .journal import Blocks, Entry, Recording
 from .roles import RECENT, Roles
 from .sessions import Place
 
-_CONVERSATIONS = 256
-_BRANCHES = 8  # Histories with one opening that can grow side by side, as those of forked sub-agents do.
 _FIRST_REQUEST = 200  # Characters of it that name a conversation.
 _NO_REQUEST = Entry({"key": None}, [], [])
-
-
-@dataclass
-class _Conversation:
-    ends: list[Entry]
-    """The latest request of each branch, the newest last."""
-    damage: int
-    """How much of it the store knew of when those were read."""
-    blocks: set[str] = field(default_factory=set)
-    """Those that this process has stored."""
-    brought: set[str] = field(default_factory=set)
-    """The refs in the agent's own history that this process has looked for."""
-    member: str = ""
-    """The key under which this process last noted its session."""
-
-    def follow(self, entry: Entry, extended: Entry | None) -> None:
-        """Note a request. The agent's own latest is never given up for those on the side."""
-        is_replaced = extended is not None and extended.record["is_side"] == entry.record["is_side"]
-        self.ends = [end for end in self.ends if not (is_replaced and end is extended)] + [entry]
-        if len(self.ends) > _BRANCHES:
-            own = [end for end in self.ends if not end.record["is_side"]][-1:]
-            self.ends.remove(next(end for end in self.ends if end not in own))
 
 
 class Recorder:
     """Threads share it."""
 
-    def __init__(self, store: Store, roles: Roles) -> None:
-        self._store, self._lock = store, threading.Lock()
-        self._conversations: Cache[_Conversation] = Cache(_CONVERSATIONS)
-        self._roles = roles
+    def __init__(self, store: Store, roles: Roles, live: LiveConversations) -> None:
+        self._store, self._roles, self._live, self._lock = store, roles, live, threading.Lock()
 
-    def add(self, place: Place, view: View, outcome: str, is_for_a_reply: bool) -> None:
+    def add(self, place: Place, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
         """Store a request. With the outcome "shadow" it is the history that is sent, and not the view."""
-        blocks = Blocks()
+        blocks, view = Blocks(), prepared.view
         history = [blocks.add(message.raw, message.digest) for message in place.given.history.messages]
         shown = history if outcome == "shadow" else _names_in(view, place, history, blocks)
         frame = blocks.add(blocks.frame(place.request))
 
         with self._lock:
-            conversation, (is_side, may_replace) = self._conversation(place.owner), self._roles.note(place)
-            extended = _extended(conversation.ends, history)
+            recording, (is_side, may_replace) = self._recording(place.owner), self._roles.note(place)
+            extended = _extended(recording.ends, history)
             # A history that was compacted can still open with all that the first request had.
             goes_on = extended is not None and extended.record["last_reply"]
             if may_replace and not goes_on:
-                self._keep_dropped(place, conversation, history)
+                self._keep_dropped(place, recording, history)
 
-            earlier = extended or next(reversed(conversation.ends), _NO_REQUEST)
+            earlier = extended or next(reversed(recording.ends), _NO_REQUEST)
             record = {
                 **_figures(place, view),
-                "key": _key_after(conversation.ends),
+                "key": _key_after(recording.ends),
                 "outcome": outcome,
                 "is_side": is_side or not is_for_a_reply,
                 "last_reply": place.last_reply,
                 "helper": place.origin.helper,
-                "asked": _new_recalls(place.given.history, history, conversation),
-                "layers": acting_layers(view, len(extended.history) if extended else 0),
+                "asked": _new_recalls(place.given.history, history, recording),
+                "layers": acting_layers(prepared, len(extended.history) if extended else 0),
                 "after": earlier.record["key"],
                 "frame": frame,
                 "history": stretches(earlier.history, history),
                 "view": stretches(earlier.view, shown),
             }
-            records = blocks.records(place.owner.conversation or "", conversation.blocks)
+            records = blocks.records(place.owner.conversation or "", recording.blocks)
             records[Record.REQUEST.key(record["key"])] = record
             member = sessions.member_key(place)
-            if member != conversation.member:
+            if member != recording.member:
                 records |= sessions.membership(place, member, self._first_request(place, is_side), is_side)
-            refs = brought.refs_in(place.given.history) - conversation.brought
+            refs = brought.refs_in(place.given.history) - recording.brought
             originals, their_records = brought.copies(self._store, place.owner, refs)
             self._store.put(place.owner, originals, their_records | records)
 
-            conversation.follow(Entry(record, history, shown), extended)
-            conversation.blocks.update(blocks.values)
-            conversation.brought.update(refs)
-            conversation.member = member
+            recording.follow(Entry(record, history, shown), extended)
+            recording.blocks.update(blocks.values)
+            recording.brought.update(refs)
+            recording.member = member
 
-    def forget(self, owner: Owner) -> None:
-        """Drop what is remembered of a scope or a conversation."""
-        with self._lock:
-            self._conversations.discard(owner.covers)
-
-    def _conversation(self, owner: Owner) -> _Conversation:
+    def _recording(self, owner: Owner) -> Recording:
         """What is known of a conversation. Another process may have removed it, or found it damaged."""
-        known = self._conversations.get(owner)
+        live = self._live.of(owner)
+        known = live.recording
         if known and known.ends and known.damage == len(self._store.damage(owner)):
             keys = [Record.REQUEST.key(end.record["key"]) for end in known.ends]
             if len(self._store.held(owner, keys)) == len(keys):
                 return known
         latest = {entry.record["is_side"]: entry for entry in journal.entries(journal.records_of(self._store, owner))}
         ends = sorted(latest.values(), key=lambda entry: entry.record["key"])
-        known = _Conversation(ends, len(self._store.damage(owner)))
-        self._conversations.put(owner, known)
-        return known
+        live.recording = Recording(ends, len(self._store.damage(owner)), blocks=set(), brought=set())
+        return live.recording
 
-    def _keep_dropped(self, place: Place, conversation: _Conversation, history: Sequence[str]) -> None:
+    def _keep_dropped(self, place: Place, recording: Recording, history: Sequence[str]) -> None:
         """Keep what this history lacks of its conversation, or of its session if it opens a new conversation."""
         dropped, helper = Dropped(self._store, place.given.history, history), place.origin.helper
-        conversations = {place.owner: conversation}
-        if not conversation.ends:
-            conversations = {owner: self._conversation(owner) for owner in self._replaceable(place)}
+        conversations = {place.owner: recording}
+        if not recording.ends:
+            conversations = {owner: self._recording(owner) for owner in self._replaceable(place)}
         for owner, known in conversations.items():
             dropped.keep(owner, [end for end in reversed(known.ends) if helper in ("", end.record["helper"])])
 
@@ -193,10 +162,10 @@ def _key_after(ends: Sequence[Entry]) -> str:
     return f"{max(time.time_ns(), latest + 1):016x}{os.urandom(2).hex()}"
 
 
-def _new_recalls(history: History, names: Sequence[str], conversation: _Conversation) -> int:
+def _new_recalls(history: History, names: Sequence[str], recording: Recording) -> int:
     """How often the agent has asked for something back since its last request. A first one brings only old calls."""
-    if not conversation.ends:
+    if not recording.ends:
         return 0
-    known = {name for end in conversation.ends for name in end.history}
+    known = {name for end in recording.ends for name in end.history}
     new = (message for message, name in zip(history.messages, names, strict=True) if name not in known)
     return sum(is_recall(part) for message in new for part in message.parts)

@@ -3,25 +3,24 @@
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import time
 from typing import NamedTuple
 
 from ..._core.cache import Cache
 from ..._core.data import Json
+from ..._core.edits import Edits
 from ..._core.errors import StoreError
-from ..._core.history import History
 from ..._core.owner import Owner
-from ..._core.report import View
+from ..._core.report import Receipt, Report
 from ..._formats.usage import Reported
 from ..._providers import prices
 from ..._settings.groups import TimingSettings
 from ..._stores.base import Store
-from ..archive.archive import Archive
 from ..archive.records import Record
-from ..calibration import Anchor, Measured, steepness
-from ..lookup.reach import Reach
+from ..calibration import Anchor, is_believable, steepness
+from ..prepared import Prepared
 from . import baseline
 from .baseline import Input
 
@@ -54,8 +53,29 @@ class Billing(NamedTuple):
     run: str = ""
 
 
+class Outline(NamedTuple):
+    """All that the figures need of a request. It holds no text, so it can wait for a long reply."""
+
+    report: Report
+    receipt: Receipt
+    sent: Input
+    sizes: Sequence[int]
+    """The history's size at each request so far, or nothing if the view is the very request that the agent made."""
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> "Outline":
+        view, receipt, history, edits = prepared
+        freed = sum(layer.tokens_freed for layer in view.report.layers)
+        sent = baseline.with_view(history, edits, receipt.fixed, receipt.counted, freed)
+        return cls(view.report, receipt, sent, baseline.sizes_asked_at(history) if edits else ())
+
+    def calls_by_itself(self, limit: float) -> list[Input]:
+        """The calls that the agent would have made without ctxfold."""
+        return baseline.by_itself(self.sizes, self.receipt.fixed, limit) if self.sizes else [self.sent]
+
+
 class _Waiting(NamedTuple):
-    view: View
+    outline: Outline
     reported: Reported | None
     shadow: bool
     billing: Billing
@@ -73,10 +93,10 @@ class Tally:
         self._last_billed: Cache[float] = Cache(_CONVERSATIONS)
         self._lock, self._saving = threading.Lock(), threading.Lock()
 
-    def add(self, view: View, reported: Reported | None, shadow: bool, billing: Billing) -> None:
+    def add(self, outline: Outline, reported: Reported | None, shadow: bool, billing: Billing) -> None:
         """Count a request. `reported` is the provider's count of what it was sent."""
         with self._lock:
-            self._waiting.append(_Waiting(view, reported, shadow, billing, time()))
+            self._waiting.append(_Waiting(outline, reported, shadow, billing, time()))
 
     def save(self) -> None:
         """Store what has been counted since the last time. What cannot be stored is kept."""
@@ -84,7 +104,7 @@ class Tally:
             with self._lock:
                 waiting, self._waiting = self._waiting, []
             for request in waiting:
-                key = request.view._measured.owner, request.billing.run
+                key = request.outline.receipt.owner, request.billing.run
                 self._unsaved[key] = _merged(self._unsaved.get(key, {}), self._figures(*request))
             for (owner, run), record in list(self._unsaved.items()):
                 stored = {**record, "time": round(time(), 3)}
@@ -96,60 +116,59 @@ class Tally:
     def forget(self, owner: Owner) -> None:
         """Drop the unsaved figures of a scope or a conversation, once any that are being saved are in the store."""
         with self._saving, self._lock:
-            self._waiting = [request for request in self._waiting if not owner.covers(request.view._measured.owner)]
+            self._waiting = [request for request in self._waiting if not owner.covers(request.outline.receipt.owner)]
             self._unsaved = {key: record for key, record in self._unsaved.items() if not owner.covers(key[0])}
 
-    def stored_anchor(self, owner: Owner, model: str | None, history: History, archive: Archive) -> Anchor | None:
-        """The latest usage report that was saved for a conversation."""
+    def stored_anchor(self, owner: Owner, model: str | None, edits: Callable[[], Edits]) -> Anchor | None:
+        """The latest usage report that was saved for a conversation, whose stored edits `edits` gives."""
         records = [record for record in self.records(owner) if "usage" in record and record["usage"]["model"] == model]
         if not records:
             return None
         usage = dict(max(records, key=lambda record: record["time"])["usage"])
         reported = usage.pop("reported")
-        edits_then = tuple(edit for edit in archive.find(owner, history).edits if edit.since <= usage["length"])
-        return Anchor(Measured(owner=owner, edits=hash(edits_then), **usage), reported)
+        edits_then = tuple(edit for edit in edits() if edit.since <= usage["length"])
+        return Anchor(Receipt(owner=owner, edits=hash(edits_then), **usage), reported)
 
     def records(self, owner: Owner) -> list[Json]:
         """A conversation's stored figures. One of an earlier release lacks some."""
         return self._store.starting(owner, Record.USAGE.key())
 
-    def _figures(self, view: View, reported: Reported | None, shadow: bool, billing: Billing, now: float) -> Json:
-        report = view.report
-        measured: Measured = view._measured
-        sent = measured.whole if shadow else measured.counted
-        scale = steepness(measured.counted, report.tokens_after)
+    def _figures(self, outline: Outline, reported: Reported | None, shadow: bool, billing: Billing, now: float) -> Json:
+        report, receipt = outline.report, outline.receipt
+        sent = receipt.whole if shadow else receipt.counted
+        scale = steepness(receipt.counted, report.tokens_after)
         record: Json = {}
-        if reported and measured._replace(counted=sent).believes(reported):
+        if reported and is_believable(receipt._replace(counted=sent), reported):
             scale = steepness(sent, reported.tokens)
             if not shadow:
-                lasting = {name: value for name, value in measured._asdict().items() if name not in _OF_THIS_PROCESS}
+                lasting = {name: value for name, value in receipt._asdict().items() if name not in _OF_THIS_PROCESS}
                 record["usage"] = {**lasting, "reported": reported.tokens}
         record |= {
             "requests": 1,
             "shadowed": int(shadow),
             "compactions": int(report.compacted),
-            "tokens_before": round(scale * measured.whole),
-            "tokens_after": round(scale * measured.counted),
+            "tokens_before": round(scale * receipt.whole),
+            "tokens_after": round(scale * receipt.counted),
             "size": round(scale * sent),
         }
-        return record | self._savings(view, billing, scale, now)
+        return record | self._savings(outline, billing, scale, now)
 
-    def _savings(self, view: View, billing: Billing, scale: float, now: float) -> Json:
-        measured: Measured = view._measured
+    def _savings(self, outline: Outline, billing: Billing, scale: float, now: float) -> Json:
+        receipt = outline.receipt
         ours: list[prices.Tokens] = []
         theirs: list[prices.Tokens] = []
         if billing.is_billed:
-            is_warm = self._was_used_lately(measured.owner, now) or billing.had_cache
-            with_ctxfold, by_itself = _inputs(view, (billing.own_limit or math.inf) / scale)
-            ours, theirs = _billed(with_ctxfold, scale, is_warm), _billed(by_itself, scale, is_warm)
-        if summary := view.report.summary:
+            is_warm = self._was_used_lately(receipt.owner, now) or billing.had_cache
+            by_itself = outline.calls_by_itself((billing.own_limit or math.inf) / scale)
+            ours, theirs = _billed([outline.sent], scale, is_warm), _billed(by_itself, scale, is_warm)
+        if summary := outline.report.summary:
             ours.append(prices.Tokens(plain=summary.input_tokens, output=summary.output_tokens))
 
         relative = prices.USUAL._replace(read=self._settings.cache_read, written=self._settings.cache_write)
         paid, would_pay = sum(map(relative.of, ours)), sum(map(relative.of, theirs))
         figures: Json = {"saved": round(would_pay - paid), "baseline": round(would_pay)}
-        figures["without_limit"] = int(billing.own_limit is None and measured.whole != measured.counted)
-        dollars, own_dollars = _dollars(ours, measured.model), _dollars(theirs, measured.model)
+        figures["without_limit"] = int(billing.own_limit is None and receipt.whole != receipt.counted)
+        dollars, own_dollars = _dollars(ours, receipt.model), _dollars(theirs, receipt.model)
         if dollars is None or own_dollars is None:
             return figures | {"saved_unpriced": figures["saved"]}
         return figures | {"dollars_saved": own_dollars - dollars, "dollars_baseline": own_dollars}
@@ -162,17 +181,6 @@ class Tally:
             with suppress(StoreError):
                 last = max((record["time"] for record in self.records(owner)), default=None)
         return last is not None and now - last <= self._settings.cache_ttl
-
-
-def _inputs(view: View, limit: float) -> tuple[list[Input], list[Input]]:
-    """The calls with ctxfold, and those without."""
-    measured: Measured = view._measured
-    reach: Reach = view._reach
-    freed = sum(layer.tokens_freed for layer in view.report.layers)
-    sent = [baseline.with_view(reach.history, reach.edits, measured.fixed, measured.counted, freed)]
-    if not reach.edits:  # It is the very request that the agent made.
-        return sent, sent
-    return sent, baseline.by_itself(reach.history, measured.fixed, limit)
 
 
 def _billed(calls: Sequence[Input], scale: float, is_warm: bool) -> list[prices.Tokens]:

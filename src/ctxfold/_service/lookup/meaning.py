@@ -11,7 +11,6 @@ from operator import mul
 from statistics import fmean, pstdev
 from typing import Any
 
-from ..._core.cache import Cache
 from ..._core.data import digest, well_formed
 from ..._core.errors import missing_extra
 from ..._core.owner import Owner
@@ -20,10 +19,10 @@ from ..._settings.policy import identity
 from ..._stores.base import Store
 from ..._text.redact import redacted
 from ..archive.records import Record
+from ..live import LiveConversations
 
 _BATCH = 64  # Texts in one call of the embedder.
 _NEW_AT_ONCE = 1024  # Texts that one request or search waits for.
-_CAPACITY = 100_000  # Vectors in memory.
 _PROBE = "Which model is this?"
 _USUAL = 30  # With fewer texts, the others are taken to be like the farthest, or none could stand out.
 
@@ -31,12 +30,11 @@ _USUAL = 30  # With fewer texts, the others are taken to be like the farthest, o
 class Meaning:
     """A vector is stored as signed bytes, which is a quarter of the size and loses little."""
 
-    def __init__(self, config: Config, store: Store) -> None:
-        self._config, self._store = config, store
+    def __init__(self, config: Config, store: Store, live: LiveConversations) -> None:
+        self._config, self._store, self._live = config, store, live
         self._embed: Callable[[list[str]], Any] = config.embedder
         if isinstance(config.embedder, str):
             self._embed = _Model(config.embedder)
-        self._vectors: Cache[bytes] = Cache(_CAPACITY)
 
     def closeness(self, query: str, texts: Mapping[str, Owner]) -> dict[str, float]:
         """For each text, how many standard deviations closer to the query it is than the usual one.
@@ -59,10 +57,6 @@ class Meaning:
         if not spread:
             return {}
         return {text: (cosine - mean) / spread for text, cosine in zip(vectors, cosines, strict=True)}
-
-    def forget(self, owner: Owner) -> None:
-        """Drop the vectors of a scope or a conversation from memory."""
-        self._vectors.discard(lambda key: owner.covers(key[0]))
 
     @cached_property
     def _name(self) -> str:
@@ -88,11 +82,11 @@ class Meaning:
 
     def _known(self, owner: Owner, texts: Mapping[str, str]) -> dict[str, bytes]:
         """From memory, or else from the store. The texts are given by their keys."""
-        found = {key: vector for key in texts if (vector := self._vectors.get((owner, key)))}
+        vectors = self._live.of(owner).vectors
+        found = {key: vectors[key] for key in texts if key in vectors}
         if missing := [key for key in texts if key not in found]:
             for key, record in self._store.find(owner, missing).items():
-                found[key] = b64decode(record["vector"])
-                self._vectors.put((owner, key), found[key])
+                found[key] = vectors[key] = b64decode(record["vector"])
         return {texts[key]: vector for key, vector in found.items()}
 
     def _embedded(self, texts: list[str], size: int | None = None) -> list[bytes]:

@@ -1,17 +1,20 @@
 """Search, as the method, the tools, the command and recall from other conversations all get it."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from heapq import merge
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._stores.base import Store
 from ..._text.chunks import chunks
 from ..._text.escapes import unescaped
-from ..shared import Shared
+from .hits import described
+
+if TYPE_CHECKING:
+    from .meaning import Meaning
 
 _HEADING = re.compile(r"^=== message \d+: (.*) ===\n", re.MULTILINE)
 _COMPARED = 20_000  # Chunks that one search compares by meaning. It takes time for each.
@@ -28,19 +31,37 @@ class _Chunk(NamedTuple):
     is_dialogue: bool
 
 
-def search(shared: Shared, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
-    """The best matches by words, and by meaning if there is an embedder. With `among`, only under those refs."""
-    by_words = shared.store.search(owner, query, limit, among)
-    if shared.meaning is None or not query.strip():
-        return by_words
-    stored = list(islice(_chunks(shared.store, owner, among), _COMPARED))
-    stored.sort(key=lambda chunk: not chunk.is_dialogue)  # If not all can be embedded at once, these are.
-    closeness = shared.meaning.closeness(query, {chunk.text: chunk.owner for chunk in stored})
-    close = [chunk for chunk in stored if closeness.get(chunk.text, 0) >= _STANDS_OUT]
-    close.sort(key=lambda chunk: -closeness[chunk.text])
-    others = (chunk for chunk in close if not any(_holds(chunk, hit) for hit in by_words))
-    by_meaning = (_hit(chunk, closeness[chunk.text]) for chunk in others)
-    return list(islice(merge(by_words, by_meaning, key=lambda hit: -hit.score), limit))
+class Searcher:
+    """Searches a store by words, and by meaning if there is an embedder. With `among`, only under those refs."""
+
+    def __init__(self, store: Store, meaning: "Meaning | None") -> None:
+        self.store, self.meaning = store, meaning
+
+    def described_hits(
+        self, owners: Sequence[Owner], query: str, limit: int, among: Collection[str] | None
+    ) -> list[Hit]:
+        """The best matches of several owners, each with its record and its speaker."""
+        found = []
+        seen: set[tuple[str, int]] = set()  # The conversations of a session can have the same original.
+        for owner in owners:
+            hits = [hit for hit in self.hits(owner, query, limit, among) if (hit.ref, hit.line) not in seen]
+            seen.update((hit.ref, hit.line) for hit in hits)
+            found.append(described(self.store, owner.scope, hits))
+        return list(merge(*found, key=lambda hit: -hit.score))[:limit]
+
+    def hits(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
+        """The best matches of one owner, as the index has them."""
+        by_words = self.store.search(owner, query, limit, among)
+        if self.meaning is None or not query.strip():
+            return by_words
+        stored = list(islice(_chunks(self.store, owner, among), _COMPARED))
+        stored.sort(key=lambda chunk: not chunk.is_dialogue)  # If not all can be embedded at once, these are.
+        closeness = self.meaning.closeness(query, {chunk.text: chunk.owner for chunk in stored})
+        close = [chunk for chunk in stored if closeness.get(chunk.text, 0) >= _STANDS_OUT]
+        close.sort(key=lambda chunk: -closeness[chunk.text])
+        others = (chunk for chunk in close if not any(_holds(chunk, hit) for hit in by_words))
+        by_meaning = (_hit(chunk, closeness[chunk.text]) for chunk in others)
+        return list(islice(merge(by_words, by_meaning, key=lambda hit: -hit.score), limit))
 
 
 def _chunks(store: Store, owner: Owner, among: Collection[str] | None) -> Iterator[_Chunk]:

@@ -1,7 +1,7 @@
 """The tools that an agent can be given: what it is told of them, and what they do."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -11,21 +11,22 @@ from ..._core.history import COMPLETE_FOCUS, START_FOCUS, Image, is_tool
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._providers import media
+from ..._providers.counting import Count
+from ..._settings.groups import BudgetSettings
 from ..._text.shortening import shorten
+from ..archive.archive import Archive
 from ..archive.damage import unsearchable
 from ..archive.reading import bare
-from ..shared import Shared
 from .attachments import Labelled
 from .query import query
 from .reach import Reach
 from .recall import limit_for, select
+from .searching import Searcher
 
 _HITS = 10
 _MORE = "[There are more matches. Narrow the query, or call recall with a ref and a pattern.]"
 _INCOMPLETE = "\n[Some of the stored text is damaged, and was not searched.]"
 _DAMAGED = "Error: that text is missing because the store is damaged. It may be back on your next step."
-
-Search = Callable[[Sequence[Owner], str, int, Collection[str] | None], list[Hit]]
 
 
 class Answer(NamedTuple):
@@ -94,60 +95,66 @@ def offered_tools(focus: bool) -> tuple[Tool, ...]:
     return _RECALL
 
 
-def run(shared: Shared, search: Search, reach: Reach | Sequence[Owner], name: str, arguments: Any) -> Answer:
-    """A tool's result. A mistake in the arguments is the model's, so it is told, and nothing is raised.
+class Tools:
+    """Answers a model's calls."""
 
-    A caller that sees no history, such as an MCP server, gives owners, and reaches all that they have.
-    """
-    tool = next((tool for tool in offered_tools(True) if is_tool(name, tool.name)), None)
-    if tool is None:
-        raise unknown("tool", name, (tool.name for tool in offered_tools(True)))
-    if isinstance(arguments, str):
-        arguments = parse(arguments)
-    if not isinstance(arguments, dict):
-        arguments = {}
-    given = {key: str(arguments[key]) for key in tool.arguments if arguments.get(key)}
-    required = next(iter(tool.arguments))
-    if required not in given:
-        return Answer(f"Error: {required} is required.")
+    def __init__(self, settings: BudgetSettings, count: Count, archive: Archive, searcher: Searcher) -> None:
+        self._settings, self._count, self._archive, self._searcher = settings, count, archive, searcher
 
-    if tool.name == START_FOCUS:
-        return Answer("Focus started.")
-    if tool.name == COMPLETE_FOCUS:
-        return Answer("Focus complete.")
+    def run(self, reach: Reach | Sequence[Owner], name: str, arguments: Any) -> Answer:
+        """A tool's result. A mistake in the arguments is the model's, so it is told, and nothing is raised.
 
-    own = among = None
-    if not isinstance(reach, Reach):
-        owners = reach
-    elif reach.is_whole_scope:
-        owners, own = [Owner(reach.owner.scope)], reach.refs(shared.store)
-    else:
-        owners, among = [reach.owner], reach.refs(shared.store)
-    limit = limit_for(shared.config)
-    if tool.name == "search_history":
-        hits = search(owners, given["query"], _HITS + 1, among)
-        # A model can do nothing about damage, so it still gets the rest.
-        if any(unsearchable(shared.store, owner, among) for owner in owners):
-            return Answer(_listed(shared, hits, own, limit - shared.meter.count(_INCOMPLETE)) + _INCOMPLETE)
-        return Answer(_listed(shared, hits, own, limit))
-    try:
-        text = shared.archive.text(owners, given["ref"], among)
-        if "sql" in given:
-            return _query(shared, text, given, limit)
-        original = Labelled(text)
-        original.add_stored_images(shared.store, owners, bare(given["ref"]))
-        return _with_images(shared, original, given, limit)
-    except Damaged:  # Its message names the store's place, which is for whoever runs it.
-        return Answer(_DAMAGED)
-    except (InvalidInput, MissingRef) as error:
-        return Answer(f"Error: {error}")
+        A caller that sees no history, such as an MCP server, gives owners, and reaches all that they have.
+        """
+        tool = next((tool for tool in offered_tools(True) if is_tool(name, tool.name)), None)
+        if tool is None:
+            raise unknown("tool", name, (tool.name for tool in offered_tools(True)))
+        if isinstance(arguments, str):
+            arguments = parse(arguments)
+        if not isinstance(arguments, dict):
+            arguments = {}
+        given = {key: str(arguments[key]) for key in tool.arguments if arguments.get(key)}
+        required = next(iter(tool.arguments))
+        if required not in given:
+            return Answer(f"Error: {required} is required.")
+
+        if tool.name == START_FOCUS:
+            return Answer("Focus started.")
+        if tool.name == COMPLETE_FOCUS:
+            return Answer("Focus complete.")
+
+        own = among = None
+        if not isinstance(reach, Reach):
+            owners = reach
+        elif reach.is_whole_scope:
+            owners, own = [Owner(reach.owner.scope)], reach.refs(self._searcher.store)
+        else:
+            owners, among = [reach.owner], reach.refs(self._searcher.store)
+        limit = limit_for(self._settings)
+        if tool.name == "search_history":
+            hits = self._searcher.described_hits(owners, given["query"], _HITS + 1, among)
+            # A model can do nothing about damage, so it still gets the rest.
+            if any(unsearchable(self._searcher.store, owner, among) for owner in owners):
+                return Answer(_listed(self._count, hits, own, limit - self._count(_INCOMPLETE)) + _INCOMPLETE)
+            return Answer(_listed(self._count, hits, own, limit))
+        try:
+            text = self._archive.text(owners, given["ref"], among)
+            if "sql" in given:
+                return _query(self._count, text, given, limit)
+            original = Labelled(text)
+            original.add_stored_images(self._searcher.store, owners, bare(given["ref"]))
+            return _with_images(self._count, original, given, limit)
+        except Damaged:  # Its message names the store's place, which is for whoever runs it.
+            return Answer(_DAMAGED)
+        except (InvalidInput, MissingRef) as error:
+            return Answer(f"Error: {error}")
 
 
-def _listed(shared: Shared, hits: Sequence[Hit], own: Collection[str] | None, limit: int) -> str:
+def _listed(count: Count, hits: Sequence[Hit], own: Collection[str] | None, limit: int) -> str:
     """As many of the best hits as fit. With `own`, those under other refs are marked."""
     if not hits:
         return "No match."
-    count, lines = shared.meter.count, [_line(hit, own) for hit in hits[:_HITS]]
+    lines = [_line(hit, own) for hit in hits[:_HITS]]
     if len(lines) == len(hits) and count("\n".join(lines)) <= limit:
         return "\n".join(lines)
     if len(hits) == 1:
@@ -175,29 +182,29 @@ def _selects(given: dict[str, str]) -> bool:
     return "lines" in given or "pattern" in given or given.get("offset", "0") != "0"
 
 
-def _query(shared: Shared, text: str, given: dict[str, str], limit: int) -> Answer:
+def _query(count: Count, text: str, given: dict[str, str], limit: int) -> Answer:
     if _selects(given):
         raise InvalidInput("sql cannot be combined with lines, pattern or offset. Use WHERE, LIMIT and OFFSET.")
-    return Answer(query(text, given["sql"], limit, shared.meter.count))
+    return Answer(query(text, given["sql"], limit, count))
 
 
-def _with_images(shared: Shared, original: Labelled, given: dict[str, str], limit: int) -> Answer:
+def _with_images(count: Count, original: Labelled, given: dict[str, str], limit: int) -> Answer:
     """The text, and the images that fit beside it. One is given in any case, since it cannot be cut."""
-    text = _recall(shared, original.text, given, limit)
+    text = _recall(count, original.text, given, limit)
     # The labels of one result may be on its last page, and its images should not have to wait for that.
     wants_all = not (_selects(given) or original.has_folded_steps)
     wanted = [image for label, image in original.images.items() if wants_all or label in text]
     if not wanted:
         return Answer(text)
-    room = limit - shared.meter.count(text)
+    room = limit - count(text)
     images = wanted[: max(1, sum(total <= room for total in accumulate(map(media.tokens_of, wanted))))]
     if len(images) < len(wanted):
         rest = f"\n[Images given: the first {len(images)}. For another, add a pattern such as 'image 2:'.]"
-        text = _recall(shared, original.text, given, limit - shared.meter.count(rest)) + rest
+        text = _recall(count, original.text, given, limit - count(rest)) + rest
     return Answer(text, images)
 
 
-def _recall(shared: Shared, text: str, given: dict[str, str], limit: int) -> str:
+def _recall(count: Count, text: str, given: dict[str, str], limit: int) -> str:
     pattern = None
     if "pattern" in given:  # It is taken as plain words, since a model's regular expression could run for ever.
         words = [word for word in given["pattern"].split("|") if word]
@@ -207,4 +214,4 @@ def _recall(shared: Shared, text: str, given: dict[str, str], limit: int) -> str
     offset = given.get("offset", "0")
     if not re.fullmatch(r"[0-9]{1,12}", offset):
         raise InvalidInput("offset must be a whole number.")
-    return select(text, given.get("lines"), pattern, int(offset), limit, shared.meter.count)
+    return select(text, given.get("lines"), pattern, int(offset), limit, count)

@@ -9,13 +9,13 @@ from ..._core.owner import Owner
 from ..._engine.facts import Facts
 from ..._engine.recall.passages import Origin, Passage, passages_of
 from ..._meaning import rules
-from ..._stores.base import Text
+from ..._settings.groups import ContentSettings
+from ..._stores.base import Store, Text
 from ..._text.chunks import chunks
 from ..._text.redact import redacted
 from ..archive.originals import text_of_messages
 from ..archive.records import Record, turn_ref
-from ..shared import Shared
-from .searching import search
+from .searching import Searcher
 
 _USUALLY_NEW = 8  # Steps. If the one before these is stored, all earlier ones are.
 _HITS, _FOLLOWED = 60, 3
@@ -23,13 +23,13 @@ _LONGEST = 50_000  # Characters of one text that can be recalled. Search still f
 _ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
 
 
-def keep(shared: Shared, owner: Owner, facts: Facts, heals: bool) -> None:
+def keep(store: Store, owner: Owner, facts: Facts, heals: bool) -> None:
     """Store the steps that the store lacks. If it `heals`, any of them may be lost, and not only the newest."""
     history = facts.history
     steps = [step for step in history.steps if not step.pending]
-    new = _missing(shared, owner, history, steps[-_USUALLY_NEW - 1 :])
+    new = _missing(store, owner, history, steps[-_USUALLY_NEW - 1 :])
     if heals or len(new) > _USUALLY_NEW:
-        new = _missing(shared, owner, history, steps)
+        new = _missing(store, owner, history, steps)
     originals: dict[str, Text] = {}
     records: dict[str, Json] = {}
     for step in new:
@@ -43,19 +43,19 @@ def keep(shared: Shared, owner: Owner, facts: Facts, heals: bool) -> None:
         texts = [[passage.speaker, passage.call, passage.whole[:_LONGEST]] for passage in passages]
         records[Record.TURN.key(ref)] = {"time": time.time(), "end": step.end, "texts": texts}
     if new:
-        shared.store.put(owner, originals, records)
+        store.put(owner, originals, records)
 
 
-def matching(shared: Shared, owner: Owner, history: History, words: str) -> list[Passage]:
+def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history: History, words: str) -> list[Passage]:
     """The passages of the stored steps that best match some words, oldest first, without this history's own."""
-    scope, config = Owner(owner.scope), shared.config
-    hits = search(shared, scope, words, _HITS)
+    scope, store = Owner(owner.scope), searcher.store
+    hits = searcher.hits(scope, words, _HITS)
     # A correction has words of what it corrects, and may have none of the turn's.
     best = [hit.text for hit in hits if hit.conversation != owner.conversation][:_FOLLOWED]
     if best:
-        hits += shared.store.search(scope, " ".join(best), _HITS // 2)
+        hits += store.search(scope, " ".join(best), _HITS // 2)
     conversations = {hit.ref: hit.conversation for hit in hits}
-    records = shared.store.find(scope, [Record.TURN.key(ref) for ref in conversations])
+    records = store.find(scope, [Record.TURN.key(ref) for ref in conversations])
     found: list[Passage] = []
     latest: dict[str, list[str]] = {}  # Each conversation's last text, which its next step may have too.
     for key, record in sorted(records.items(), key=lambda item: (item[1]["time"], item[1]["end"])):
@@ -87,7 +87,7 @@ def _answers(history: History, step: Step) -> bool:
     return bool(is_after_reply and before.parts and rules.asks(before.parts[-1].text.strip()))
 
 
-def _missing(shared: Shared, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
+def _missing(store: Store, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
     by_ref = {turn_ref(history, step.end): step for step in steps}
-    held = shared.store.held(owner, [*by_ref, *map(Record.TURN.key, by_ref)])
+    held = store.held(owner, [*by_ref, *map(Record.TURN.key, by_ref)])
     return [step for ref, step in by_ref.items() if not {ref, Record.TURN.key(ref)} <= held]

@@ -3,21 +3,15 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from ..._core.data import digest, plain, readable
-from ..._core.errors import InvalidInput, StoreError
+from ..._core.data import digest, readable
+from ..._core.errors import StoreError
 from ..._core.history import total
-from ..._core.owner import Owner
-from ..._core.report import SummaryReport
 from ..._core.summary import Summarizer, Summary, SummaryRequest
 from ..._engine.results import SummaryTask
 from ..._formats.request import as_message, open_request, read
-from ..._formats.usage import prompt_tokens
 from ..._settings.config import Config
 from ..._stores.base import Store
 from ..._summary.author import Author, Rejected
@@ -27,85 +21,23 @@ from ..._summary.template import template_for
 from ..._text.redact import redacted
 from ..._text.shortening import one_line
 from ..archive.records import Record
-from ..state import ConversationState, States
+from ..live import LiveConversation
 from .breaker import FAILURES, Breaker
 from .calls import call, done_by, each, spawn
+from .job import Job, Progress, Written, WrittenBy
 from .material import in_view, material
 
 OnPrefix = Callable[[str], Any]
 """Makes the agent's own request with an instruction added."""
-WrittenBy = Literal["summarizer", "fallback", "ledger"]
 
 _IN_BACKGROUND = 32  # Jobs at once. Any more wait for their trigger.
-
-
-class Written(NamedTuple):
-    """A summary of the first `end` messages. Its text is empty if there is none."""
-
-    text: str
-    end: int
-    report: SummaryReport
-
-
-@dataclass
-class _Progress:
-    """What a job has done so far. Its threads only append."""
-
-    calls: list[None] = field(default_factory=list)
-    usage: list[tuple[int, int]] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-
-    def call(self, summarizer: Summarizer, deadline: float, request: SummaryRequest) -> Summary:
-        self.calls.append(None)
-        answer = call(summarizer, request, deadline)
-        with suppress(InvalidInput):  # Odd figures are no reason to refuse a summary.
-            usage = plain(answer.usage)
-            if isinstance(usage, dict):
-                written = usage.get("output_tokens") or usage.get("completion_tokens")
-                self.usage.append((prompt_tokens(usage) or 0, written if isinstance(written, int) else 0))
-        return answer
-
-    def report(self, written_by: WrittenBy, *problems: str) -> SummaryReport:
-        return SummaryReport(
-            source=written_by,
-            calls=len(self.calls),
-            problems=(*self.problems, *problems),
-            input_tokens=sum(read for read, _ in self.usage),
-            output_tokens=sum(written for _, written in self.usage),
-        )
-
-
-class Job(NamedTuple):
-    """A summary that is being written, or has been."""
-
-    end: int
-    link: str
-    """The hash of the messages that it covers."""
-    topic: str
-    progress: _Progress
-    future: Future[Written]
-
-    def serves(self, task: SummaryTask) -> bool:
-        """Whether it covers steps of this history that are still in view, or just those that the task asks for."""
-        chain = task.view.history.chain
-        is_unchanged = self.end < len(chain) and chain[self.end] == self.link
-        return is_unchanged and self.topic == task.topic and (self.end > task.view.start or self.end == task.end)
-
-    def has_failed(self, task: SummaryTask) -> bool:
-        """Whether it has ended without a summary that would do."""
-        if not self.future.done():
-            return False
-        if self.future.exception():
-            return True
-        text = self.future.result().text
-        return not text or task.view.count(text) > task.limit
 
 
 class Summaries:
     """A service's summarizers, and their jobs."""
 
-    def __init__(self, config: Config, policy: str, store: Store, states: States) -> None:
-        self._config, self._policy, self._store, self._states = config, policy, store, states
+    def __init__(self, config: Config, policy: str, store: Store) -> None:
+        self._config, self._policy, self._store = config, policy, store
         self._template = template_for(config)
         self._summarizers: dict[WrittenBy, Summarizer] = {"summarizer": resolve(config.summarizer, config)}
         if config.fallback_summarizer:
@@ -113,14 +45,14 @@ class Summaries:
         self._breaker, self._lock = Breaker(), threading.Lock()
         self._background = threading.Semaphore(_IN_BACKGROUND)
 
-    def get(self, owner: Owner, task: SummaryTask, on_prefix: OnPrefix) -> Written:
+    def get(self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix) -> Written:
         """The summary that a task asks for, or one of the steps that a job under way covers."""
         deadline = time.monotonic() + self._config.timeout
         while True:
             with self._lock:
-                job = self._states.of(owner).summary_job
+                job = conversation.summary_job
                 if job is None or not job.serves(task) or job.has_failed(task):
-                    job = self._begin(owner, task, on_prefix, deadline)
+                    job = self._begin(conversation, task, on_prefix, deadline)
             if not done_by(job.future, deadline):
                 return Written("", task.end, job.progress.report("ledger", "no summary before the deadline"))
             written = job.future.result()
@@ -128,35 +60,33 @@ class Summaries:
             if not written.text or task.view.count(written.text) <= task.limit:
                 return written
 
-    def start(self, owner: Owner, task: SummaryTask, on_prefix: OnPrefix) -> None:
+    def start(self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix) -> None:
         """Begin what `get` will need. A job that fails is not begun again before then."""
         with self._lock:
-            job = self._states.of(owner).summary_job
+            job = conversation.summary_job
             if (job is None or not job.serves(task)) and self._background.acquire(blocking=False):
-                job = self._begin(owner, task, on_prefix, time.monotonic() + self._config.timeout)
+                job = self._begin(conversation, task, on_prefix, time.monotonic() + self._config.timeout)
                 job.future.add_done_callback(lambda _: self._background.release())
 
-    def _begin(self, owner: Owner, task: SummaryTask, on_prefix: OnPrefix, deadline: float) -> Job:
-        progress = _Progress()
-        state = self._states.of(owner)
-        future = spawn(partial(self._write, owner, state, task, on_prefix, deadline, progress))
+    def _begin(self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix, deadline: float) -> Job:
+        progress = Progress()
+        future = spawn(partial(self._write, conversation, task, on_prefix, deadline, progress))
         job = Job(task.end, task.view.history.chain[task.end], task.topic, progress, future)
-        state.summary_job = job
+        conversation.summary_job = job
         return job
 
     def _write(
         self,
-        owner: Owner,
-        state: ConversationState,
+        conversation: LiveConversation,
         task: SummaryTask,
         on_prefix: OnPrefix,
         deadline: float,
-        progress: _Progress,
+        progress: Progress,
     ) -> Written:
         for number, (name, summarizer) in enumerate(self._summarizers.items()):
             note = partial(self._note, progress, name)
             # By scope, so that one caller's bad credential does not stop another's summaries.
-            breaker_key = owner.scope, name
+            breaker_key = conversation.owner.scope, name
             if not self._breaker.allows(breaker_key):
                 note(f"not asked, after {FAILURES} failures in a row")
                 continue
@@ -164,7 +94,7 @@ class Summaries:
             until = time.monotonic() + (deadline - time.monotonic()) / (len(self._summarizers) - number)
             text, calls_before = "", len(progress.calls)
             try:
-                author = self._author(owner, state, task, partial(progress.call, summarizer, until), note)
+                author = self._author(conversation, task, partial(progress.call, summarizer, until), note)
                 author.check_room()
                 if self._config.summary_on_prefix and name == "summarizer":
                     text = self._try_on_prefix(author, task, on_prefix)
@@ -183,20 +113,19 @@ class Summaries:
 
     def _author(
         self,
-        owner: Owner,
-        state: ConversationState,
+        conversation: LiveConversation,
         task: SummaryTask,
         ask: Callable[[SummaryRequest], Summary],
         note: Callable[[str], None],
     ) -> Author:
         config = self._config
         prefix = Record.SUMMARY.key(digest(self._policy, self._template.system, task.topic)[:12] + "-")
-        stored = self._store.starting(owner, prefix)
+        stored = self._store.starting(conversation.owner, prefix)
 
         def keep(key: Key, text: str) -> None:
-            with state.storing:
-                if not state.is_forgotten:
-                    self._store.put(owner, {}, {prefix + key.digest: {**key._asdict(), "text": text}})
+            with conversation.storing:
+                if not conversation.is_forgotten:
+                    self._store.put(conversation.owner, {}, {prefix + key.digest: {**key._asdict(), "text": text}})
 
         return Author(
             settings=config,
@@ -237,7 +166,7 @@ class Summaries:
             author.note(f"on the prefix, {_described(error)}")
             return ""
 
-    def _note(self, progress: _Progress, name: WrittenBy, problem: str) -> None:
+    def _note(self, progress: Progress, name: WrittenBy, problem: str) -> None:
         progress.problems.append(f"{name}: {one_line(redacted(problem, self._config), 400)}")
 
 
