@@ -18,7 +18,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from .._core.errors import InvalidInput, StoreError
 from .._exchange.apis import openai_error, routes_of
 from .._service import Service
-from .._settings.config import Config, configure
+from .._settings.config import Config, configure, is_given
 from . import bodies
 from .access import TOKEN_HEADER, Refused, admit
 from .handler import Handler, Parts
@@ -31,6 +31,7 @@ from .windows import Windows
 from .workers import THREADS, Workers
 from .workspaces import Workspaces
 
+_CACHE_BYTES = 48_000_000
 _CHORES = ThreadPoolExecutor(1)  # So that they, and the exit, never wait behind requests.
 _SAVE_EVERY, _EXPIRE_EVERY = 1, 3600  # Seconds.
 _TURN = 0.001  # Seconds for which a thread that compacts may keep the others waiting.
@@ -47,6 +48,8 @@ def service_for(config: Config, options: Options) -> Service:
         provider, _, model = str(getattr(config, name)).partition(":")
         if options.shadow or provider == "upstream":  # In shadow mode a summary would be a cost for nothing.
             config = configure(config, {name: None if options.shadow else from_upstream(model)})
+    if not is_given(config, "cache_bytes"):  # A library shares each text with its caller, and a proxy has its own copy.
+        config = configure(config, {"cache_bytes": _CACHE_BYTES})
     return Service(config, keeps_usage=True)
 
 

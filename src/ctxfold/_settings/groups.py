@@ -253,9 +253,9 @@ class ServiceSettings:
         None, checks.store, "The folder for originals, or a postgresql:// URL."
     )
     cache_bytes: int = setting(
-        64_000_000,
+        256_000_000,
         checks.size,
-        "Bytes of memory for live conversations. One that is given up must be read afresh.",
+        "Bytes of memory for live conversations. In the proxy it is 48,000,000 by default.",
     )
     overflow_patterns: tuple[str, ...] = setting(
         (), checks.patterns, "Regular expressions for more errors that mean that a request is too long."

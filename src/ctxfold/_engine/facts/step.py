@@ -29,7 +29,7 @@ from .read_back import ReadBack, read_back
 from .said import Speech, SpeechKind, UserWords
 
 _LAST_PLACE_OF_CHECKPOINT = 1  # As a reply, it has a user message before it.
-_STEP_BYTES = 2000
+_STEP_BYTES, _COPIES = 2500, 1.3  # The facts of a step keep about this much, and this many times its messages.
 
 
 class Mention(NamedTuple):
@@ -342,7 +342,7 @@ class FactCache:
         if facts is None:
             facts = StepFacts(step, history, self._settings, self.ranker)
             self._known[step] = facts
-            self.weight += _STEP_BYTES + sum(message.weight for message in facts.messages)
+            self.weight += _STEP_BYTES + int(_COPIES * sum(message.weight for message in facts.messages))
         return facts
 
 

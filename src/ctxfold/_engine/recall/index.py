@@ -17,7 +17,7 @@ from ..facts.step import StepFacts
 from .passages import Passage, passages_of
 
 _READ_THROUGH = 10  # Reading this many of a term's holders takes as long as looking one passage up among them.
-_STEP_BYTES, _PASSAGE_BYTES, _TERM_BYTES, _HOLDER_BYTES = 200, 220, 170, 10
+_STEP_BYTES, _PASSAGE_BYTES, _TERM_BYTES, _HOLDER_BYTES = 200, 250, 190, 12
 
 
 class Words:
