@@ -9,8 +9,8 @@ from .._core.edits import Replace
 from .._core.history import Kind, Spot
 from .._core.report import pluralize
 from .._meaning.actions import Action
-from .._meaning.origin import origin_of
-from .._meaning.set_apart import blocks_at_end
+from .._meaning.results import origin_of
+from .._meaning.speakers import blocks_at_end
 from .._text.reducers import Source, clip_plainly, reduce
 from .._text.shortening import one_line
 from .._text.sql_names import column_list

@@ -10,10 +10,10 @@ from .._core.reducer import Reducer
 from .._text.queries import with_filters
 from .._text.redact import redacted
 from .._text.shortening import one_line
-from . import agents, effects, file_text, jobs, outcome, shell, tools, user_words
+from . import agents, file_text, jobs, outcome, shell, tools, user_words
 from .calls import PATCH, Call, unwrapped
-from .file_text import Change, Excerpt, Written
-from .readable import Readable
+from .file_text import Excerpt, FileWrite, Replacement
+from .results import ReadableResult
 
 _CONTENT, _OLD, _NEW, _PURPOSE, _BACKGROUND, _ANSWER = (
     agents.listed("arguments", key) for key in ("content", "old_text", "new_text", "purpose", "background", "answer")
@@ -67,9 +67,9 @@ class Action(Call):
         return tools.entry_for(self.pair.call.part.name, self._settings.reducers)
 
     @cached_property
-    def readable(self) -> Readable:
+    def readable(self) -> ReadableResult:
         """Its result, for a checkpoint or a recalled passage."""
-        return Readable(self, self.reducer)
+        return ReadableResult(self, self.reducer)
 
     # The user's words.
 
@@ -86,13 +86,13 @@ class Action(Call):
         return redacted("\n".join(user_words.questions_in(self.arguments)), self._settings)
 
     @cached_property
-    def answers(self) -> list[user_words.Answer]:
+    def answers(self) -> list[user_words.UserAnswer]:
         """What the user answered, if it asked them. Their words are not redacted."""
         if self.kind != "ask" or not self.worked or self.pair.result is None or markers.opening(self.pair.result.part):
             return []
         if self.gives_answer:
             feedback = user_words.feedback_in(self.pair.result.part.text)
-            return [user_words.Answer(self.questions, feedback)] if feedback else []
+            return [user_words.UserAnswer(self.questions, feedback)] if feedback else []
         questions = user_words.questions_in(self.arguments)
         answers = user_words.answers_in(unwrapped(self.pair.result.part.text), questions)
         return [answer._replace(question=redacted(answer.question, self._settings)) for answer in answers]
@@ -125,7 +125,7 @@ class Action(Call):
             arguments = parse(redacted(readable(self.arguments), self._settings))
             if not isinstance(arguments, dict):  # Redaction has broken the JSON.
                 return self.brief
-            return f"{self.name} {effects.key_arguments(arguments)}".rstrip()
+            return f"{self.name} {outcome.key_arguments(arguments)}".rstrip()
         return ""
 
     @property
@@ -145,10 +145,10 @@ class Action(Call):
     def effect_outcome(self) -> str:
         """What its result says came of that."""
         if self.kind == "run":
-            return effects.outcome_of_command(self.output, self.command)
+            return outcome.outcome_of_command(self.output, self.command)
         if self.shows_state:  # It is the page, and will soon be out of date.
             return ""
-        return effects.outcome_of_tool(self.output, self.arguments)
+        return outcome.outcome_of_tool(self.output, self.arguments)
 
     @cached_property
     def routines(self) -> dict[str, str]:
@@ -237,16 +237,16 @@ class Action(Call):
         return file_text.excerpt(self.output, self.range)
 
     @cached_property
-    def written(self) -> list[Written]:
+    def written(self) -> list[FileWrite]:
         """What a write did to each file."""
         if self.content is not None:
-            return [Written(self.path, self.content)]
+            return [FileWrite(self.path, self.content)]
         if PATCH in self.argument_text or not self.path:
             return list(file_text.patched(self.argument_text))
         edits = self.arguments.get("edits")
         if not isinstance(edits, list):
             edits = [self.arguments]
-        return [Written(self.path, self._change(edit)) for edit in edits if isinstance(edit, dict)]
+        return [FileWrite(self.path, self._change(edit)) for edit in edits if isinstance(edit, dict)]
 
     @cached_property
     def rewritten_files(self) -> list[str] | None:
@@ -260,5 +260,5 @@ class Action(Call):
             return []
         return shell.removed_files(self.command)
 
-    def _change(self, edit: Json) -> Change:
-        return Change(self.text(_OLD, edit) or "", self.text(_NEW, edit) or "", bool(edit.get("replace_all")))
+    def _change(self, edit: Json) -> Replacement:
+        return Replacement(self.text(_OLD, edit) or "", self.text(_NEW, edit) or "", bool(edit.get("replace_all")))

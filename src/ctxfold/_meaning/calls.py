@@ -12,9 +12,8 @@ from .._settings.groups import ContentSettings
 from .._text.queries import with_filters
 from .._text.redact import redacted
 from .._text.shortening import one_line
-from . import agents, effects, outcome, shell, tools, user_words
-from .set_apart import blocks_at_end, without_known_blocks
-from .speakers import RESULT_HEADER
+from . import agents, outcome, shell, tools, user_words
+from .speakers import RESULT_HEADER, blocks_at_end, without_known_blocks
 
 _PATH, _RANGE, _COMMAND, _INNER_TOOL = (
     agents.listed("arguments", key) for key in ("path", "range", "command", "inner_tool")
@@ -128,7 +127,7 @@ class Call:
             return bool(self.command) and not shell.working_stages(self.command)
         if self.kind != "other":
             return False
-        by_arguments = effects.only_reads(self.arguments)
+        by_arguments = outcome.only_reads(self.arguments)
         if by_arguments is None:
             return self._verb == "looks"
         return by_arguments

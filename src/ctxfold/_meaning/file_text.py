@@ -25,7 +25,7 @@ class Excerpt(NamedTuple):
     whole: bool
 
 
-class Change(NamedTuple):
+class Replacement(NamedTuple):
     """Some text of a file became other text. With no old text, the place is unknown."""
 
     old: str
@@ -33,11 +33,11 @@ class Change(NamedTuple):
     everywhere: bool = False
 
 
-class Written(NamedTuple):
+class FileWrite(NamedTuple):
     """What became of one file."""
 
     path: str
-    event: Change | str | None
+    event: Replacement | str | None
     """A change, its whole new text, or None for its deletion."""
 
 
@@ -60,12 +60,12 @@ def excerpt(output: str, range: str) -> Excerpt:
     return Excerpt(text, line, whole=bool(text) and not partial)
 
 
-def patched(patch: str) -> Iterator[Written]:
+def patched(patch: str) -> Iterator[FileWrite]:
     """What a patch in the `apply_patch` form does."""
     sections = re.split(r"^\*\*\* (Add|Update|Delete) File: (.*)\n?", patch, flags=re.MULTILINE)
     for verb, path, body in zip(sections[1::3], sections[2::3], sections[3::3], strict=True):
         if verb == "Delete":
-            yield Written(path.strip(), None)
+            yield FileWrite(path.strip(), None)
             continue
         for hunk in re.split(r"^@@.*\n", body, flags=re.MULTILINE):
             lines = hunk.partition("\n***")[0].rstrip("\n").split("\n")
@@ -74,9 +74,9 @@ def patched(patch: str) -> Iterator[Written]:
             if not (old or new):
                 continue
             if verb == "Add":
-                yield Written(path.strip(), new)
+                yield FileWrite(path.strip(), new)
             else:
-                yield Written(path.strip(), Change(old, new))
+                yield FileWrite(path.strip(), Replacement(old, new))
 
 
 def _first_line(range: str) -> int:

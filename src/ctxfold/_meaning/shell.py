@@ -37,7 +37,7 @@ _REWRITES_ALL = re.compile(
 )
 
 
-class Printed(NamedTuple):
+class PrintedFile(NamedTuple):
     """A file that a command prints."""
 
     path: str
@@ -52,7 +52,7 @@ def without_cd(command: str) -> str:
     return command
 
 
-def printed_file(command: str) -> Printed | None:
+def printed_file(command: str) -> PrintedFile | None:
     """The file, if all that a command does is to print some of it."""
     command = without_cd(command)
     if len(command) > 400 or not command.startswith(_PRINTERS) or re.search(r"[;&<>*$`\n]| -i", command):
@@ -68,10 +68,10 @@ def printed_file(command: str) -> Printed | None:
     if len(files) != 1:
         return None
     if len(stages) == 1 and program in _WHOLE_PRINTERS:
-        return Printed(files[0], "")
+        return PrintedFile(files[0], "")
     if lines := re.search(r"(\d+),(\d+)p", command):
-        return Printed(files[0], f"{lines[1]}-{lines[2]}")
-    return Printed(files[0], command)
+        return PrintedFile(files[0], f"{lines[1]}-{lines[2]}")
+    return PrintedFile(files[0], command)
 
 
 def rewritten_files(command: str) -> list[str] | None:

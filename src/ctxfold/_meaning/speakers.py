@@ -1,7 +1,10 @@
-"""Telling what the user typed from what else arrives in a user message.
+"""Who wrote what: the user's typing, and the blocks that a harness adds to a user message or to a result.
 
 Users write tags of their own, so only the wrappers that harnesses are known to use take a text away from the user. What
 a harness wrote is standing, whatever it says, unless it is known to be passing.
+
+In the middle of a turn a harness can reach the model only by adding a block to a result. Such blocks are found by their
+shape. A file or a page can end in the same way, so finding a block says nothing about who wrote it.
 """
 
 import re
@@ -41,15 +44,23 @@ EXPLICIT_CALL = re.compile(
     r'|\A\s*\{(?s:.*?)"(?:action|tool|arguments|commands)":'
 )
 
+_CLOSING_TAG = re.compile(r"</([^\s<>/]{1,80})>\Z")
+_RULED_LINE = r"(?:---|<<<) ?\w[^\n]{0,300}(?:---|>>>)"
+_OPENS_RULED = re.compile(_RULED_LINE + r"\n")
+_RULED_OPENING, _RULED_CLOSING = re.compile(rf"\n\n(?={_RULED_LINE}\n)"), re.compile(rf"\n{_RULED_LINE}\Z")
+_LONGEST_CLOSING = 400  # Characters.
+_MOST_ALIKE = 2  # More elements of one unknown name are the rows of some data.
+_MOST_BLOCKS, _DEEPEST = 40, 8  # Past these a text is a document in markup, and a search of it could take long.
 
-class Passage(NamedTuple):
+
+class Utterance(NamedTuple):
     """Text that has one speaker."""
 
     speaker: Speaker
     text: str
 
 
-def passages(part: Part) -> list[Passage]:
+def utterances(part: Part) -> list[Utterance]:
     """Split a part of a user message by who wrote it."""
     if part.kind is not Kind.TEXT:
         return []
@@ -58,13 +69,13 @@ def passages(part: Part) -> list[Passage]:
         if speaker == "typed":
             speaker = part.speaker  # The format may know better, from a flag on the message.
         if text.strip():
-            found.append(Passage(speaker, text))
+            found.append(Utterance(speaker, text))
     return found
 
 
 def typed(part: Part) -> str:
     """Only the user's own words."""
-    return "\n".join(passage.text for passage in passages(part) if passage.speaker == "typed")
+    return "\n".join(utterance.text for utterance in utterances(part) if utterance.speaker == "typed")
 
 
 def with_commands_attributed(parts: Sequence[Part]) -> list[Part]:
@@ -77,7 +88,7 @@ def with_commands_attributed(parts: Sequence[Part]) -> list[Part]:
     for slot in range(1, len(parts)):
         if not HARNESS_TAG.match(parts[slot - 1].text) or parts[slot].speaker != "typed":
             continue
-        before = passages(parts[slot - 1])
+        before = utterances(parts[slot - 1])
         command = next(filter(None, map(command_in, before)), None)
         if command is None or any(map(is_command_output, before)):
             continue
@@ -88,22 +99,22 @@ def with_commands_attributed(parts: Sequence[Part]) -> list[Part]:
     return attributed
 
 
-def command_in(passage: Passage) -> str | None:
-    """The name of the slash command that a passage from the harness stands for."""
-    tag = HARNESS_TAG.match(passage.text)
+def command_in(utterance: Utterance) -> str | None:
+    """The name of the slash command that an utterance from the harness stands for."""
+    tag = HARNESS_TAG.match(utterance.text)
     if tag and _COMMAND_TAG.fullmatch(tag[1]):
-        return passage.text[tag.end() :].partition("</")[0].strip()
+        return utterance.text[tag.end() :].partition("</")[0].strip()
     return None
 
 
-def is_command_output(passage: Passage) -> bool:
-    """Whether a passage is the output of a command that the harness ran by itself."""
-    return _has_tag(passage.text, _COMMAND_OUTPUT_TAG)
+def is_command_output(utterance: Utterance) -> bool:
+    """Whether an utterance is the output of a command that the harness ran by itself."""
+    return _has_tag(utterance.text, _COMMAND_OUTPUT_TAG)
 
 
-def is_notification(passage: Passage) -> bool:
-    """Whether a passage is the harness's word on a job in the background."""
-    return passage.speaker == "passing" and _has_tag(passage.text, _NOTIFICATION_TAG)
+def is_notification(utterance: Utterance) -> bool:
+    """Whether an utterance is the harness's word on a job in the background."""
+    return utterance.speaker == "passing" and _has_tag(utterance.text, _NOTIFICATION_TAG)
 
 
 def is_passing(block: str) -> bool:
@@ -115,13 +126,13 @@ def is_passing(block: str) -> bool:
     return bool(PASSING_NOTICE.match(inside)) and not PASSING_NOTICE.sub("", inside).strip()
 
 
-def words_of_user(inside: list[Passage]) -> str:
+def words_of_user(inside: list[Utterance]) -> str:
     """The user's words in one message. A command counts, unless the harness ran it without the agent."""
     words = []
-    for passage in inside:
-        if passage.speaker == "typed":
-            words.append(passage.text)
-        elif passage.speaker == "passing" and (queued := _QUEUED.fullmatch(passage.text)):
+    for utterance in inside:
+        if utterance.speaker == "typed":
+            words.append(utterance.text)
+        elif utterance.speaker == "passing" and (queued := _QUEUED.fullmatch(utterance.text)):
             words += filter(None, queued.groups())
     if not words and not any(map(is_command_output, inside)):
         words += filter(None, map(command_in, inside))
@@ -133,29 +144,29 @@ def _has_tag(text: str, names: re.Pattern[str]) -> bool:
     return bool(tag and names.fullmatch(tag[1]))
 
 
-def _split_at_markers(text: str) -> Iterator[Passage]:
-    """What ctxfold itself wrote, and the passages around it."""
+def _split_at_markers(text: str) -> Iterator[Utterance]:
+    """What ctxfold itself wrote, and the utterances around it."""
     at = 0
     while marker := markers.find(text, start=at):
         yield from _split_at_tags(text[at : marker.start])
         if marker.what in ("checkpoint", "clipped"):
-            yield Passage("earlier", text[marker.start : marker.end])
+            yield Utterance("earlier", text[marker.start : marker.end])
         else:
-            yield Passage("passing", text[marker.start : marker.end])
+            yield Utterance("passing", text[marker.start : marker.end])
         at = marker.end
     yield from _split_at_tags(text[at:])
 
 
-def _split_at_tags(text: str) -> Iterator[Passage]:
+def _split_at_tags(text: str) -> Iterator[Utterance]:
     for relay in _RELAYED:
         if match := relay.match(text):
-            yield Passage("passing", text[: match.start("words")])
-            yield Passage("typed", match["words"])
-            yield Passage("passing", text[match.end("words") : match.end()])
+            yield Utterance("passing", text[: match.start("words")])
+            yield Utterance("typed", match["words"])
+            yield Utterance("passing", text[match.end("words") : match.end()])
             text = text[match.end() :]
     for speaker, opening in _OPENINGS.items():
         if opening.match(text.lstrip()):
-            yield Passage(speaker, text)
+            yield Utterance(speaker, text)
             return
     at, command = 0, ""
     unclosed = set()  # Looking for the same missing end again and again would take quadratic time.
@@ -168,29 +179,29 @@ def _split_at_tags(text: str) -> Iterator[Passage]:
         if end < 0:
             unclosed.add(closing)
             continue
-        yield Passage("typed", text[at : tag.start()].rstrip())
+        yield Utterance("typed", text[at : tag.start()].rstrip())
         inside, at = text[tag.end() : end], end + len(closing)
         block = text[tag.start() : at]
         if _COMMAND_TAG.fullmatch(name):
             command = inside
         if _COMMAND_ARGUMENTS_TAG.fullmatch(name) and inside.strip():
-            yield Passage("typed", f"{command} {inside}".lstrip())
+            yield Utterance("typed", f"{command} {inside}".lstrip())
         elif is_passing(block) or _QUEUED.fullmatch(block):  # `words_of_user` takes the words out of a queued one.
-            yield Passage("passing", block)
+            yield Utterance("passing", block)
         elif _NOTIFICATION_LINE.search(inside) and _NOTIFICATION_TAG.search(inside[-100:]):
             # A sub-agent's report must not gain the authority of the reminder that brings it.
             for speaker, piece in _split_at_tags(inside.strip()):
-                yield Passage("standing" if speaker == "typed" else speaker, piece)
+                yield Utterance("standing" if speaker == "typed" else speaker, piece)
         else:
-            yield Passage("standing", block)
+            yield Utterance("standing", block)
         # Nobody typed a notification, so lines that are run on to its end are likely to be the harness's too.
         if _NOTIFICATION_TAG.fullmatch(name) and (lines := _ATTACHED_LINES.match(text, at)):
-            yield Passage("unknown", lines[0].strip())
+            yield Utterance("unknown", lines[0].strip())
             at = lines.end()
     if at:
-        yield Passage("typed", text[at:].lstrip("\r\n"))
+        yield Utterance("typed", text[at:].lstrip("\r\n"))
     else:
-        yield Passage("typed", text)
+        yield Utterance("typed", text)
 
 
 def _end_of_block(text: str, tag: re.Match[str], closing: str) -> int:
@@ -208,8 +219,98 @@ def _end_of_block(text: str, tag: re.Match[str], closing: str) -> int:
     return end
 
 
-def _is_quoted(text: str, passage_start: int, tag_start: int, closing: str) -> bool:
+def _is_quoted(text: str, utterance_start: int, tag_start: int, closing: str) -> bool:
     """A harness starts its tags on a line of their own, or adds them at the end. Any other is the user's quotation."""
-    before = text[max(passage_start, tag_start - 40) : tag_start].rstrip(" \t")
+    before = text[max(utterance_start, tag_start - 40) : tag_start].rstrip(" \t")
     starts_line = not before or before.endswith("\n")
     return not starts_line and not text.endswith((closing, closing + "\n"))
+
+
+def tag_around(text: str) -> str:
+    """The name of the last element of a text that consists of nothing but elements, or else nothing."""
+    text = text.strip()
+    elements = _last_elements(text, len(text)) if text.startswith("<") else []
+    if elements and elements[-1][0] == 0:
+        return elements[0][2]
+    return ""
+
+
+def blocks_at_end(result: str) -> list[str]:
+    """The blocks that follow a tool's own output, in order."""
+    ending = result[-_LONGEST_CLOSING:].rstrip()
+    if ">" not in ending and not ending.endswith("---"):
+        return []
+    blocks, end = [], len(result)
+    if not ending.endswith((">", "---")):  # A line such as an exit status may follow the blocks.
+        end = result.rfind(">") + 1
+    if ruled := _ruled_block(result, end):
+        blocks.append(ruled)
+        end = result.rindex(ruled, 0, end)
+    elements = _last_elements(result, end)
+    names = [name for _, _, name in elements]
+    for start, element_end, name in elements:
+        is_data = names.count(name) > _MOST_ALIKE or not ending.endswith((">", "---"))
+        if not HARNESS_TAG.match(result, start) and (is_data or not _looks_added(result, start, element_end, name)):
+            break
+        blocks.append(result[start:element_end])
+        end = start
+    if elements and (ruled := _ruled_block(result, end)):
+        blocks.append(ruled)
+    return blocks[::-1]
+
+
+def without_known_blocks(result: str) -> str:
+    """A result without the blocks in a harness's tags that follow its output."""
+    for block in reversed(blocks_at_end(result)):
+        start = result.rindex(block)
+        if not (start and HARNESS_TAG.match(block)) or result[start + len(block) :].strip():
+            break
+        result = result[:start].removesuffix("\n")
+    return result
+
+
+def _looks_added(result: str, start: int, end: int, name: str) -> bool:
+    """Whether an element in an unknown tag may be a harness's. Output that is markup ends in elements of its own."""
+    is_document = name in ("script", "style") or (name.isalnum() and result.count("</", start, end) > _DEEPEST)
+    gap = "\n\n" if result[:100].lstrip().startswith("<") else "\n"
+    return result.endswith(gap, 0, start) and not is_document
+
+
+def _last_elements(text: str, end: int) -> list[tuple[int, int, str]]:
+    """The start, the end and the name of each element of the run that a text ends in, from the last one back."""
+    elements: list[tuple[int, int, str]] = []
+    while len(elements) < _MOST_BLOCKS:
+        window = max(0, end - _LONGEST_CLOSING)
+        end = window + len(text[window:end].rstrip())
+        closing = _CLOSING_TAG.search(text, window, end)
+        start = _opening_of(text, closing) if closing else -1
+        if closing is None or start < 0:
+            break
+        elements.append((start, end, closing[1]))
+        end = start
+    return elements
+
+
+def _opening_of(text: str, closing: re.Match[str]) -> int:
+    """Where the element that a tag closes begins, or -1. Its text may mention the tag, or hold a whole pair of them."""
+    opening, start, found = f"<{closing[1]}", closing.start(), -1
+    for _ in range(_DEEPEST):
+        start = text.rfind(opening, 0, start)
+        if start < 0:
+            break
+        starts_line = start == 0 or text[start - 1] == "\n"
+        opened, closed = (text.count(tag, start, closing.end()) for tag in (opening, closing[0]))
+        if opened >= closed and starts_line:
+            return start if found < 0 or text.find(closing[0], start, found) < 0 else found
+        if opened >= closed and found < 0:
+            found = start
+    return found
+
+
+def _ruled_block(text: str, end: int) -> str:
+    """The block between lines such as `--- Context ---` that ends here. Output that opens with one has its own."""
+    text = text[:end].rstrip() if text[max(0, end - _LONGEST_CLOSING) : end].rstrip().endswith(("---", ">>>")) else ""
+    if _OPENS_RULED.match(text) or not _RULED_CLOSING.search(text, max(0, len(text) - _LONGEST_CLOSING)):
+        return ""
+    opening = _RULED_OPENING.search(text)
+    return text[opening.end() :] if opening else ""

@@ -15,8 +15,7 @@ from typing import Literal
 from .._text.shortening import one_line
 from . import agents, tools
 from .actions import Action
-from .set_apart import tag_around
-from .speakers import HARNESS_TAG, PASSING_NOTICE
+from .speakers import HARNESS_TAG, PASSING_NOTICE, tag_around
 
 Source = Literal["harness", "system", "unknown", "loaded", "result"]
 """Where a block came from, which decides its authority: a user message, in a harness's wrapper; a system message; a

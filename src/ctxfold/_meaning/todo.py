@@ -12,7 +12,7 @@ _BOXES = {"completed": "x", "done": "x", "in_progress": ">", "cancelled": "-"}
 _CHECKBOX = re.compile(r"(?m)^ {0,8}(?:[-*]|\d{1,3}\.) \[([ xX])\] +(.+)")
 
 
-class Item(NamedTuple):
+class TodoItem(NamedTuple):
     """One thing to do."""
 
     text: str
@@ -41,35 +41,35 @@ class Item(NamedTuple):
         return f"- [{self.box}] {self.title}"
 
 
-def checklist(reply: str) -> list[Item]:
+def checklist(reply: str) -> list[TodoItem]:
     """The checklist in a reply. One checkbox alone is not a list."""
     if "] " not in reply:
         return []
     items = []
     for box, text in _CHECKBOX.findall(reply):
         if box == " ":
-            items.append(Item(text, "pending"))
+            items.append(TodoItem(text, "pending"))
         else:
-            items.append(Item(text, "done"))
+            items.append(TodoItem(text, "done"))
     if len(items) < 2:
         return []
     return items
 
 
-def listed(lines: list[str]) -> list[Item]:
+def listed(lines: list[str]) -> list[TodoItem]:
     """The items that `str` has written."""
     statuses = {box: status for status, box in _BOXES.items()}
-    return [Item(line[6:], statuses.get(line[3:4], "pending")) for line in lines]
+    return [TodoItem(line[6:], statuses.get(line[3:4], "pending")) for line in lines]
 
 
 class TodoList:
     """The list as it changes."""
 
     def __init__(self) -> None:
-        self._by_id: dict[str, Item] = {}
+        self._by_id: dict[str, TodoItem] = {}
 
     @property
-    def items(self) -> list[Item]:
+    def items(self) -> list[TodoItem]:
         """The items, in order."""
         return [item for item in self._by_id.values() if item.text and item.status != "deleted"]
 
@@ -78,7 +78,7 @@ class TodoList:
         """The texts of the finished items."""
         return {item.text for item in self._by_id.values() if item.is_done}
 
-    def replace(self, items: list[Item]) -> None:
+    def replace(self, items: list[TodoItem]) -> None:
         """Start again with these items."""
         self._by_id = {str(number): item for number, item in enumerate(items)}
 
@@ -92,16 +92,16 @@ class TodoList:
             self.replace([_item(call, row) for row in listed])
         elif "taskId" in arguments:
             id = str(arguments["taskId"])
-            old = self._by_id.get(id, Item("", ""))
-            self._by_id[id] = Item(call.text(["subject"]) or old.text, str(arguments.get("status", old.status)))
+            old = self._by_id.get(id, TodoItem("", ""))
+            self._by_id[id] = TodoItem(call.text(["subject"]) or old.text, str(arguments.get("status", old.status)))
         else:
             id = str(len(self._by_id) + 1)
             if number := re.search(r"#(\d+)", call.output):
                 id = number[1]
-            self._by_id[id] = Item(call.text(_TEXT) or "", "pending")
+            self._by_id[id] = TodoItem(call.text(_TEXT) or "", "pending")
 
 
-def _item(call: Action, row: object) -> Item:
+def _item(call: Action, row: object) -> TodoItem:
     if not isinstance(row, dict):
         row = {"text": row}
-    return Item(call.text(_TEXT, row) or "", str(row.get("status")))
+    return TodoItem(call.text(_TEXT, row) or "", str(row.get("status")))

@@ -26,7 +26,7 @@ _NO_ANSWER_KEY = re.compile(r"(?i)error|cancel|dismiss|declin|skip|success|^ok$|
 _DEEPEST = 6
 
 
-class Answer(NamedTuple):
+class UserAnswer(NamedTuple):
     """What the agent asked, and the user's own part of the result."""
 
     question: str
@@ -70,7 +70,7 @@ def feedback_in(result: str) -> str:
     return ""
 
 
-def answers_in(result: str, questions: list[str]) -> list[Answer]:
+def answers_in(result: str, questions: list[str]) -> list[UserAnswer]:
     """The answers in the result of a question tool."""
     asked = "\n".join(questions)
     if header := RESULT_HEADER.match(result):
@@ -79,16 +79,16 @@ def answers_in(result: str, questions: list[str]) -> list[Answer]:
     if isinstance(data, (dict, list)):
         words = [well_formed(text) for text in _answers_in_json(data, isinstance(data, list), 0) if text.strip()]
         if not words and isinstance(data, dict) and _is_filled_form(data):
-            return [Answer(asked, result)]
+            return [UserAnswer(asked, result)]
         if len(words) == len(questions):
-            return list(map(Answer, questions, words))
-        return [Answer(asked, "\n".join(words))] * bool(words)
+            return list(map(UserAnswer, questions, words))
+        return [UserAnswer(asked, "\n".join(words))] * bool(words)
 
     result = _ENDING.sub("", result).strip()
     if pairs := _quoted_pairs(result, questions):
         return pairs
     if opening := _OPENING.match(result):
-        return [Answer(asked, result[opening.end() :])]
+        return [UserAnswer(asked, result[opening.end() :])]
     # Some tools only show the question, and the answer comes as the next message.
     if (
         not result
@@ -96,7 +96,7 @@ def answers_in(result: str, questions: list[str]) -> list[Answer]:
         or any(len(question) > 10 and question in result for question in questions)
     ):
         return []
-    return [Answer(asked, result)]
+    return [UserAnswer(asked, result)]
 
 
 def _is_filled_form(record: Json) -> bool:
@@ -122,7 +122,7 @@ def _answers_in_json(value: Any, is_answer: bool, depth: int) -> Iterator[str]:
         yield str(value)
 
 
-def _quoted_pairs(result: str, questions: list[str]) -> list[Answer]:
+def _quoted_pairs(result: str, questions: list[str]) -> list[UserAnswer]:
     """The answers in `"question"="answer", ...`. Nothing is escaped, so only the next question ends one."""
     starts = sorted((at, question) for question in questions if (at := result.find(f'"{question}"="')) >= 0)
     answers = []
@@ -130,7 +130,7 @@ def _quoted_pairs(result: str, questions: list[str]) -> list[Answer]:
         words = result[start + len(question) + 4 : end]
         choice, has_notes, notes = words.partition('" user notes: ')
         if has_notes:
-            answers.append(Answer(question, f"{choice}\n{notes.removesuffix(', ')}"))
+            answers.append(UserAnswer(question, f"{choice}\n{notes.removesuffix(', ')}"))
         else:
-            answers.append(Answer(question, words.rpartition('"')[0]))
+            answers.append(UserAnswer(question, words.rpartition('"')[0]))
     return answers

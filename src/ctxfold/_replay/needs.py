@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._core.data import parse
 from .._core.history import History, Kind, Message, Step
 from .._formats.request import Request
-from .._meaning.speakers import passages
+from .._meaning.speakers import utterances
 
 _RECENT_STEPS, _RECENT_SHARE = 3, 0.25
 _LONGEST_TURN = 2000  # Characters. Beyond that it is a paste.
@@ -72,7 +72,7 @@ def call_text(arguments: str) -> str:
 def turns_in(message: Message) -> list[str]:
     """What the user typed in a message, unless it is a long paste."""
     parts = message.parts if message.role == "user" else ()
-    typed = (passage.text.strip() for part in parts for passage in passages(part) if passage.speaker == "typed")
+    typed = (passage.text.strip() for part in parts for passage in utterances(part) if passage.speaker == "typed")
     return [text for text in typed if len(text) <= _LONGEST_TURN]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._core import markers
 from ..._meaning.actions import Action
-from ..._meaning.file_text import Change
+from ..._meaning.file_text import Replacement
 from ..._text.blocks import SIGNIFICANT, blocks_containing, blocks_of
 from ..._text.ranker import Features
 from .. import tuning
@@ -106,7 +106,7 @@ def _spans_of(document: Document, ledger: Ledger) -> Iterator[Span]:
     changes: list[str] = []
     shared = {"block": 1, "block.turns": ages[document.time].turns}
     if isinstance(item, File):
-        changes = [event.new for _, event in item.events if isinstance(event, Change) and event.new]
+        changes = [event.new for _, event in item.events if isinstance(event, Replacement) and event.new]
         shared |= {"block.file": 1, "block.changes": log(1 + len(changes)), "block.stale": document.state == "stale"}
     else:
         shared[f"block.{item.broad_kind}"] = 1

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from ..._core.history import History, Spot, Step
 from ..._meaning.actions import Action
 from ..._meaning.calls import Call
-from ..._meaning.outdated import outdated
+from ..._meaning.results import outdated
 from ..._meaning.standing import Standing, still_standing
-from ..._meaning.todo import Item, TodoList
+from ..._meaning.todo import TodoItem, TodoList
 from ..._settings.groups import ContentSettings
 from ..._text.redact import redacted
 from .. import tuning
@@ -208,7 +208,7 @@ class Facts:
         return found
 
 
-def todo_after(steps: Iterable[StepFacts]) -> list[Item]:
+def todo_after(steps: Iterable[StepFacts]) -> list[TodoItem]:
     """The todo list that some steps leave."""
     todo = TodoList()
     for step in steps:

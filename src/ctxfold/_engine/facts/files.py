@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..._meaning.actions import Action
-from ..._meaning.file_text import GAP, Change
+from ..._meaning.file_text import GAP, Replacement
 from ..._text.blocks import SIGNIFICANT
 from .. import tuning
 
@@ -33,7 +33,7 @@ class File:
     state: Literal["read", "changed", "deleted"] = "read"
     stale: bool = False
     """A later shell command may have changed it."""
-    events: list[tuple[int, Action | Change | str]] = field(default_factory=list)
+    events: list[tuple[int, Action | Replacement | str]] = field(default_factory=list)
     """Reads, changes, and whole new texts, each with its time."""
 
     @cached_property
@@ -41,7 +41,7 @@ class File:
         """The known text, oldest first. Working it out is the costly part, so it waits until it is wanted."""
         pieces: list[Piece] = []
         for time, event in self.events:
-            if isinstance(event, Change):
+            if isinstance(event, Replacement):
                 _apply(event, time, pieces)
             elif isinstance(event, str):
                 pieces = [Piece(event, time, 1, whole=True)]
@@ -66,9 +66,9 @@ class File:
         self.stale = False
         self.events.append((self.time, action))
 
-    def note_write(self, event: Change | str | None) -> None:
+    def note_write(self, event: Replacement | str | None) -> None:
         """A whole new text, or a deletion, leaves no doubt about what the file holds."""
-        if not isinstance(event, Change):
+        if not isinstance(event, Replacement):
             self.stale = False
         if event is None:
             self.state, self.events = "deleted", []
@@ -139,7 +139,7 @@ def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
     return file
 
 
-def _apply(change: Change, time: int, pieces: list[Piece]) -> None:
+def _apply(change: Replacement, time: int, pieces: list[Piece]) -> None:
     old, new = change.old.replace("\r\n", "\n"), change.new.replace("\r\n", "\n")
     removed_lines = {line for line in old.split("\n") if len(line.strip()) > SIGNIFICANT} - set(new.split("\n"))
     applied = False

@@ -5,7 +5,7 @@ from functools import cached_property
 from ..._core.history import COMPLETE_FOCUS, Kind, is_tool
 from ..._meaning.actions import Action
 from ..._meaning.standing import Standing
-from ..._meaning.todo import Item
+from ..._meaning.todo import TodoItem
 from ..._text.paths import Folder, common_folder
 from . import Facts, todo_after
 from .files import File, files
@@ -35,7 +35,7 @@ class Ledger:
         return common_folder([file.path for file in self.files])
 
     @property
-    def todo(self) -> list[Item]:
+    def todo(self) -> list[TodoItem]:
         """The todo list as it was at the end."""
         return todo_after(self.steps)
 

@@ -17,8 +17,7 @@ from ..._core.history import History, Kind, Message, Role, Spot, Step
 from ..._meaning import code_mode, jobs, speakers, standing, todo, tools
 from ..._meaning.actions import Action
 from ..._meaning.calls import unwrapped
-from ..._meaning.set_apart import tag_around
-from ..._meaning.speakers import Passage, passages
+from ..._meaning.speakers import Utterance, tag_around, utterances
 from ..._meaning.standing import Standing
 from ..._settings.groups import ContentSettings
 from ..._text.names import names_in
@@ -82,17 +81,17 @@ class StepFacts:
         return self.calls
 
     @cached_property
-    def passages(self) -> list[tuple[int, Passage]]:
+    def passages(self) -> list[tuple[int, Utterance]]:
         """What neither the agent nor a tool wrote, each with its message's place. The user's words stay exact."""
         found = []
         for at, message in enumerate(self.messages, self.start):
             for part in message.parts:
                 if part.kind is Kind.TEXT and message.role == "user":
-                    found += [(at, passage) for passage in passages(part)]
+                    found += [(at, passage) for passage in utterances(part)]
                 elif part.kind is Kind.SUMMARY or (part.kind is Kind.TEXT and markers.holds_checkpoint(part)):
-                    found.append((at, Passage("earlier", part.text)))
+                    found.append((at, Utterance("earlier", part.text)))
         if found and self._awaited_skill and found[0][1].speaker == "typed" and "\n" in found[0][1].text:
-            found[0] = found[0][0], Passage("standing", found[0][1].text)
+            found[0] = found[0][0], Utterance("standing", found[0][1].text)
         return found
 
     @cached_property
@@ -189,7 +188,7 @@ class StepFacts:
                 found += self._users_words(at, inside)
         return found
 
-    def _reports_in(self, at: int, inside: list[Passage]) -> list[Speech]:
+    def _reports_in(self, at: int, inside: list[Utterance]) -> list[Speech]:
         if self._drops("tool"):
             return []
         reports = []
@@ -200,7 +199,7 @@ class StepFacts:
                 reports += jobs.reports_in_notice(passage.text)
         return [Speech(at, redacted(report, self._settings), "report") for report in reports]
 
-    def _users_words(self, at: int, inside: list[Passage]) -> list[UserWords]:
+    def _users_words(self, at: int, inside: list[Utterance]) -> list[UserWords]:
         """A block in a tag is an entry of its own, since only the whole dialogue shows whether it is the user's."""
         tags = {passage: tag_around(passage.text) for passage in inside if passage.speaker == "typed"}
         found = [UserWords(at, passage.text, tag=tag) for passage, tag in tags.items() if tag]
@@ -269,7 +268,7 @@ class StepFacts:
         return redacted(text, self._settings)
 
     @cached_property
-    def checklist(self) -> list[todo.Item]:
+    def checklist(self) -> list[todo.TodoItem]:
         """A todo list that the agent wrote out in its reply, or that a checkpoint held."""
         if self.read_back:
             return todo.listed(self.read_back.lists.get("plan", []))
@@ -346,9 +345,9 @@ class FactCache:
         return facts
 
 
-def _passages_of(messages: Sequence[Message]) -> list[Passage]:
+def _passages_of(messages: Sequence[Message]) -> list[Utterance]:
     parts = (part for message in messages if message.role == "user" for part in message.parts)
-    return [passage for part in parts for passage in passages(part)]
+    return [passage for part in parts for passage in utterances(part)]
 
 
 def short_path(path: str) -> str:

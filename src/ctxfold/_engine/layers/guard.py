@@ -4,7 +4,7 @@ from ..._core.history import Kind, Spot
 from ..._core.report import pluralize
 from ..._meaning import tools
 from ..._meaning.calls import is_recall
-from ..._meaning.origin import origin_of
+from ..._meaning.results import origin_of
 from ..._settings.groups import LayerSettings
 from .. import tuning
 from ..budget import Budget

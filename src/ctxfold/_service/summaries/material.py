@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..._core.edits import Replace
 from ..._core.history import History, Kind, Part
 from ..._engine.view import DraftView
-from ..._meaning.speakers import passages
+from ..._meaning.speakers import utterances
 from ..._settings.groups import ContentSettings
 from ..._summary.audit import distinctive_words, identifiers
 from ..._summary.author import Material
@@ -77,7 +77,7 @@ def _labelled(part: Part, role: str, tool: str) -> Iterator[Entry]:
     elif part.kind is Kind.SUMMARY:
         yield _EARLIER, part.text
     elif part.kind is Kind.TEXT and role == "user":
-        yield from ((_LABELS.get(speaker, _HARNESS), text) for speaker, text in passages(part))
+        yield from ((_LABELS.get(speaker, _HARNESS), text) for speaker, text in utterances(part))
     elif part.kind is Kind.TEXT and role == "assistant":
         yield _AGENT, part.text
     elif part.kind is Kind.TEXT:
