@@ -13,7 +13,7 @@ from support.paths import FIXTURES
 
 from ctxfold import Compactor, Config, InvalidInput
 from ctxfold._replay import Recording, baselines
-from ctxfold._text.entries import entry, header, is_record
+from ctxfold._text.passages import entry, header, is_record
 from ctxfold._text.ranker import DEFAULT, Ranker
 from ctxfold._train import targets as teacher
 from ctxfold._train.agent import solve

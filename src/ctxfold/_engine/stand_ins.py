@@ -11,10 +11,10 @@ from .._core.report import pluralize
 from .._meaning.actions import Action
 from .._meaning.results import origin_of
 from .._meaning.speakers import blocks_at_end
-from .._text.reducers import Source, clip_plainly, reduce
+from .._text.reducers import LongText, clip_plainly, reduce
 from .._text.shortening import one_line
-from .._text.sql_names import column_list
 from .._text.tables import main_table
+from .._text.tables.table import column_list
 from .facts import Facts
 from .view import DraftView
 
@@ -36,7 +36,7 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     def note(what_was_cut: str) -> str:
         return f"{markers.mark('clipped', ref, spot.part.id)} {what_was_cut} {facts.recall.for_ref(ref)}".rstrip()
 
-    source = Source(spot.part.text, note, how_to_query=facts.recall.how_to_query())
+    source = LongText(spot.part.text, note, how_to_query=facts.recall.how_to_query())
     if spot.part.kind is not Kind.RESULT:
         return Clip(Replace(at=spot.at, slot=spot.slot, text=clip_plainly(source, limit, view.count, head_only)))
     output, added = _without_blocks(spot.part.text)

@@ -7,9 +7,8 @@ from .._core import markers
 from .._core.data import Json, parse, readable
 from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, is_tool
 from .._core.reducer import Reducer
-from .._text.queries import with_filters
 from .._text.redact import redacted
-from .._text.shortening import one_line
+from .._text.shortening import one_line, with_filters
 from . import agents, file_text, jobs, outcome, shell, tools, user_words
 from .calls import PATCH, Call, unwrapped
 from .file_text import Excerpt, FileWrite, Replacement

@@ -9,9 +9,8 @@ from .._core import markers
 from .._core.data import Json, parse, readable
 from .._core.history import Kind, Pair, Part, is_tool
 from .._settings.groups import ContentSettings
-from .._text.queries import with_filters
 from .._text.redact import redacted
-from .._text.shortening import one_line
+from .._text.shortening import one_line, with_filters
 from . import agents, outcome, shell, tools, user_words
 from .speakers import RESULT_HEADER, blocks_at_end, without_known_blocks
 

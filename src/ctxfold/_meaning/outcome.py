@@ -10,8 +10,7 @@ from typing import Any
 
 from .._core.data import Json, parse, readable
 from .._core.history import Part
-from .._text.queries import with_filters
-from .._text.shortening import ERROR_WORD, one_line
+from .._text.shortening import ERROR_WORD, one_line, with_filters
 from . import agents, shell
 
 _EXIT = re.compile(r"""(?:exit(?:ed with|[ _])? ?(?:code|status)|return_?code)["':=> ]{1,3}(-?\d+)""", re.IGNORECASE)

@@ -7,9 +7,8 @@ from functools import cached_property
 from .._core.data import Json, parse
 from .._core.reducer import Reducer
 from .._providers.counting import Count
-from .._text.blocks import blocks_of
-from .._text.chunks import chunks
-from .._text.reducers import Reduced, Source, by_own, reduce
+from .._text.passages import blocks_of, chunks
+from .._text.reducers import LongText, Reduced, by_own, reduce
 from .._text.reducers.source import Origin
 from .._text.tables import main_table
 from . import shell
@@ -106,7 +105,7 @@ class ReadableResult:
     def _reduced(self, count: Count) -> Reduced:
         if not (self._own or self.is_large_table):
             return Reduced("")
-        source = Source(self._call.output, asked=(self._call.argument_text,), origin=origin_of(self._call))
+        source = LongText(self._call.output, asked=(self._call.argument_text,), origin=origin_of(self._call))
         if self._own and not self.is_large_table:
             return by_own(self._own, source, _OVERVIEW, count)
         return reduce(source, _OVERVIEW, count, self._own)

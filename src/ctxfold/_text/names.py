@@ -4,7 +4,7 @@ import re
 
 from .._core.cache import caching_text
 
-# A table for `bytes.translate`, which turns all that cannot be in a name into spaces. It is far quicker than a pattern.
+# A table for `bytes.translate`, which turns all that cannot be in a name into spaces, far faster than a pattern.
 _SEPARATORS = re.sub(rb"[^\w./-]", b" ", bytes(range(256)))
 # Prose is a run of letters with at most an opening capital, perhaps hyphenated. Short numbers tell nothing either.
 _NO_NAME = re.compile(
@@ -21,7 +21,7 @@ _LONGEST = 200
 _PHRASE = re.compile(r"[A-Za-z][a-z]*(?:/[A-Za-z][a-z]*){1,2}|(?:[a-z]\.)+[a-z]")  # Such as and/or, or e.g.
 _IN_QUOTES, _IN_BACKTICKS = re.compile(r'"([A-Za-z./]++)(?=")'), re.compile(r"`([A-Za-z./]++)(?=`)")
 _NUMBER = re.compile(r"[\d./-]+")
-_FEW_NUMBERS = 4  # With more than this in one text they are a table's cells, and none of them is a name.
+_FEW_NUMBERS = 4  # More long numbers than this in one text are a table's cells, and no names.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _LETTER_BEYOND_ASCII = re.compile(r"[^\x00-\x7f\W]")
 _WORD_BEYOND_ASCII = re.compile(r"(?<![\w./-])[A-Za-z0-9_./-]*+[^\W\x00-\x7f][\w./-]*")
@@ -35,8 +35,8 @@ _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
     """The words of a text that are not prose, each with its shape: path, id or symbol.
 
-    In a `deliberate` text, such as a command, `origin/main` and any long number count too. Elsewhere the first
-    counts only in quotes.
+    In a `deliberate` text, such as a command, `origin/main` and any long number count too. Elsewhere
+    `origin/main` counts only in quotes.
     """
     found: dict[str, str] = {}
     if "://" in text:
@@ -53,7 +53,7 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
     # Left in, the slash of a closing tag and the dot before a method would make words look like paths.
     data = text.encode("ascii", "replace").replace(b"</", b"  ").replace(b").", b"  ")
     words = dict.fromkeys(data.translate(_SEPARATORS).split())
-    if max(map(len, words), default=0) > _LONGEST:  # Keep them out of the cache.
+    if max(map(len, words), default=0) > _LONGEST:  # Keep overlong words out of the cache.
         words = dict.fromkeys(word for word in words if len(word) <= _LONGEST)
     found = dict(filter(None, map(_as_name, words))) | found
 
@@ -73,7 +73,7 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
 
 
 def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
-    """Note the names that have other letters, and return the line without them, so that none is cut at a letter."""
+    """Add the names with letters beyond ASCII to `found`, and return the line without them, so that none is halved."""
 
     def take(match: re.Match[str]) -> str:
         word = match[0].rstrip("./-")
@@ -90,7 +90,7 @@ def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
             found[word] = "symbol"
         return " "
 
-    if not _LETTER_BEYOND_ASCII.search(line):  # Most such lines only have a dash or an arrow.
+    if not _LETTER_BEYOND_ASCII.search(line):  # Most lines beyond ASCII only have a dash or an arrow.
         return line
     return _WORD_BEYOND_ASCII.sub(take, line)
 

@@ -28,7 +28,7 @@ _CODE_LINE = "\0"  # Opens a line whose indentation matters. The parser leaves n
 
 
 def page_text(text: str) -> str | None:
-    """None if the text is not HTML, is nested too deeply, or has nothing to read."""
+    """A page's main text, or None if the text is not HTML, is nested too deeply, or has nothing to read."""
     opening = _OPENING.search(text, 0, _LONGEST_PREAMBLE)
     if opening is None or "```" in text[: opening.start()] or not _is_markup(text, opening[0]):
         return None
@@ -50,7 +50,7 @@ def page_text(text: str) -> str | None:
 
 
 def _is_markup(text: str, opening: str) -> bool:
-    """The parser's time grows with the square of the depth, so that is checked first."""
+    """Whether a text is HTML that is shallow enough to parse. The parser's time grows with the square of the depth."""
     is_document = opening.lower().endswith("html")
     # Markdown may open with a comment or a centred logo.
     if not is_document and text.count("</") < max(len(text) // 300, text.count("\n") // 4):
@@ -100,7 +100,7 @@ def _markdown(node: "LexborNode") -> str:
         return f"\n{' | '.join(' '.join(cell.split()) for cell in parts if cell != ' ')}\n"
     if tag in _BLOCKS or tag == "tr":
         return f"\n{inner}\n"
-    if tag in ("sup", "sub") and inner.strip().isdigit():  # Or 10 to the 3 would read as 103.
+    if tag in ("sup", "sub") and inner.strip().isdigit():  # Unmarked, 10 to the 3 would read as 103.
         return f"{'^' if tag == 'sup' else '_'}{inner}"
     if tag in ("del", "s"):  # An old price must not pass for the price.
         return f"~~{inner}~~"

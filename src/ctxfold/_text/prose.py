@@ -14,7 +14,7 @@ _SENTENCE_END = re.compile(
 )
 # A bracket belongs to a URL only as one of a pair.
 _URL = re.compile(r"https?://(?:[^\s\"'`<>()\]\\，。、；！？（）「」【】]|\([^\s()]{1,80}\)){4,300}")
-_LONGEST_SENTENCE = 600  # Characters. Past this it is cut between words, or it could never stay.
+_LONGEST_SENTENCE = 600  # Characters. A longer sentence is cut between words, or it could never stay.
 
 
 class Fragment(NamedTuple):
@@ -23,9 +23,9 @@ class Fragment(NamedTuple):
     start: int
     end: int
     needs: int | None
-    """The piece without which it makes no sense: the sentence before it, or what its list or table stands under."""
+    """The place of the piece that this one depends on: the sentence before, or what its list or table stands under."""
     shape: str = "sentence"
-    """Or "item" for the first sentence of one in a list, "row", "heading" or "code"."""
+    """Either "sentence", "row", "heading", "code", or "item" for the first sentence of a list's item."""
 
 
 def pieces_of(text: str) -> list[Fragment]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def quote(text: str) -> str:
-    """The text exactly as it is, between delimiters that it does not contain. It follows a label."""
+    """The text exactly as it is, between delimiters that it does not contain, to be put after a label."""
     if '"' not in text and text.isprintable():
         return f' "{text}"'
     longest_run = max(map(len, re.findall("`+", text)), default=0)

@@ -17,7 +17,7 @@ _LARGEST = 1_000_000  # Bytes.
 
 
 class Ranker:
-    """A feature that has no weight counts for nothing."""
+    """A weight for each feature of a name or a block. A feature that has no weight counts for nothing."""
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         self.weights = weights
@@ -44,11 +44,11 @@ class Ranker:
         return cls(weights)
 
     def dump(self) -> str:
-        """The text of a file."""
+        """The weights as the text of a file that `load` reads."""
         return json.dumps({"format": _FORMAT, "version": _VERSION, "weights": dict(self.weights)}, indent=2) + "\n"
 
     def odds(self, features: Features) -> float:
-        """The odds for one sighting. Those of disjoint sets of features multiply."""
+        """The odds for one sighting. The odds of disjoint sets of features multiply."""
         weights, total = self.weights, 0.0
         for name, value in features.items():
             total += weights.get(name, 0.0) * value
@@ -62,7 +62,7 @@ DEFAULT = Ranker(
         "name.age": -1.2,
         "name.turns": -0.3,
         "name.crowd": -0.1,
-        # Where it was seen. What someone has used is likelier to come back than what was merely shown.
+        # Where the name was seen. What someone has used is likelier to come back than what was merely shown.
         "name.call": 2.0,
         "name.reply": 1.4,
         "name.user": 1.4,
@@ -70,7 +70,7 @@ DEFAULT = Ranker(
         "name.harness": -0.6,
         "name.run": -0.8,
         "name.search": -1.5,
-        # Its shape.
+        # The name's shape.
         "name.path": 0.8,
         "name.symbol": 0.1,
         "block": -4.1,

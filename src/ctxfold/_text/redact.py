@@ -4,7 +4,7 @@ An agent has to quote code exactly in order to edit it, so code that only mentio
 A credential is known by its own shape, or by being the literal value of a name that ends in a word such as `password`.
 The less the syntax says that a value is a literal, the more random it has to look.
 
-This runs on all tool output, so a pattern either looks a bounded way ahead or consumes what it has looked at.
+Redaction runs on all tool output, so a pattern either looks a bounded way ahead or consumes what it has looked at.
 """
 
 import re
@@ -13,26 +13,24 @@ from enum import Enum
 
 from .._core.data import well_formed
 from .._settings.groups import ContentSettings
-from .shortening import Excerpts
+from .shortening import Excerpts, Range
 
 REDACTED = "[redacted]"
 _LONGEST = 300_000  # Characters of one text that are looked at.
 _LONGEST_NAME, _SHORTEST_VALUE, _LONGEST_VALUE = 60, 6, 200  # A longer value is judged by its start.
 
-Span = tuple[int, int]
-
 
 class _Sort(Enum):
     """What a name says about its value."""
 
-    PASSWORD = "password"  # A person chose it, so it may look like anything.
-    SECRET = "secret"  # Usually generated, but it may be the name under which a secret is stored.
+    PASSWORD = "password"  # A person chose the value, so it may look like anything.
+    SECRET = "secret"  # The value is usually generated, but may be the name under which a secret is stored.
     TOKEN = "token"  # Lexers, tokenizers and pages of results have tokens too.
-    KEY = "key"  # Usually that of a map, a table or a cache.
+    KEY = "key"  # Most keys are those of a map, a table or a cache.
 
 
 def _with_clues(*patterns: tuple[str, str]) -> list[tuple[str, re.Pattern[str]]]:
-    """A clue is text that a pattern cannot match without. One character is quick to find, and so is a long text."""
+    """A clue is text that a pattern cannot match without. Very short and long clues are quickest to find."""
     return [(clue, re.compile(pattern)) for clue, pattern in patterns]
 
 
@@ -61,7 +59,7 @@ _LIKELY_SHAPES = _with_clues(
 )
 _URL_PASSWORD = re.compile(r"""://[^\s:/@"'`\[]{0,64}:([^\s/@"'`{<]{1,128})@""")
 
-# These are matched in lower case. The group is what follows the word in its name.
+# Names are matched in lower case. The group is what follows the word in its name.
 _REST_OF_NAME = r"""(\w{0,30}+)(?=\\?["']?\]?(?: {0,30}+[:=]| string =))"""
 _NAMES = _with_clues(
     ("pass", "pass(?:word|wd|phrase|(?<=_pass))" + _REST_OF_NAME),
@@ -71,7 +69,7 @@ _NAMES = _with_clues(
     ("credential", "credentials?" + _REST_OF_NAME),
     ("key", "key(?<=[a-z_-]key)" + _REST_OF_NAME),
 )
-_VARIANT = re.compile(r"_?(?:v?\d+|base|value)?")  # These leave the meaning of a name as it is, as in `API_KEY_2`.
+_VARIANT = re.compile(r"_?(?:v?\d+|base|value)?")  # Endings that leave a name's meaning as it is, as in `API_KEY_2`.
 _SECRET_KEY = re.compile(r"(?:api|access|secret|private|auth|signing|encryption|master)[_-]?$")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
@@ -140,7 +138,7 @@ def hide_credentials(text: str) -> str:
     return "".join([*pieces, text[at:]])
 
 
-def _shaped_secrets(text: str) -> Iterator[Span]:
+def _shaped_secrets(text: str) -> Iterator[Range]:
     """The credentials that need no name to be known."""
     for clue, shape in _KEY_SHAPES:
         if clue in text:
@@ -158,7 +156,7 @@ def _is_key(value: str) -> bool:
     return not _is_words(value) and not _PLACEHOLDER.search(value.rstrip("."))
 
 
-def _named_secrets(text: str) -> Iterator[Span]:
+def _named_secrets(text: str) -> Iterator[Range]:
     """The values that are given to names such as `password`."""
     if "=" not in text and ":" not in text:
         return
@@ -172,7 +170,7 @@ def _named_secrets(text: str) -> Iterator[Span]:
                 at = span[1]
 
 
-def _secret_after(text: str, word: re.Match[str], clue: str) -> Span | None:
+def _secret_after(text: str, word: re.Match[str], clue: str) -> Range | None:
     """Where the value is that follows a name with this word in it, if that value is a credential."""
     ends_name = _VARIANT.fullmatch(word[1]) is not None
     if not ends_name and not text[word.start() : word.end()].isupper():
@@ -197,7 +195,7 @@ def _secret_after(text: str, word: re.Match[str], clue: str) -> Span | None:
     qualifier = opening[len(before) :]
     name = qualifier + text[word.start() : word.end()]
     if before.rstrip("\"' ").endswith("?") and assignment["operator"].strip() == ":":
-        return None  # These are the two branches of a conditional expression.
+        return None  # The name and the value are the two branches of a conditional expression.
     # An environment variable, a flag, or a parameter of a URL or a connection string.
     is_parameter = name.startswith("--") or before.endswith(("?", "&", ";"))
     is_setting = is_variable or (is_parameter and assignment["operator"] == "=")
@@ -214,7 +212,7 @@ def _secret_after(text: str, word: re.Match[str], clue: str) -> Span | None:
         return None
     if assignment["quote"]:
         return start, end
-    # A variable's value may have any punctuation in it. Elsewhere, that belongs to the syntax around the value.
+    # A variable's value may have any punctuation in it. Elsewhere, punctuation is the syntax around the value.
     extent = _WHOLE_VALUE
     if is_variable:
         extent = _WHOLE_WORD
@@ -257,7 +255,7 @@ def _is_quoted_secret(value: str, name: str, sort: _Sort, operator: str, is_sett
 
 
 def _is_bare_secret(value: str, name: str, sort: _Sort, assignment: re.Match[str], is_setting: bool) -> bool:
-    """Without quotes, a value is a literal in a configuration file and an expression in code."""
+    """Whether an unquoted value is a credential: such a value is a literal in configuration, but not in code."""
     token = value[: _end_of(_TOKEN, value, 0, len(value))]
     is_called = value.startswith(("(", "[", "<"), len(token))
     if not is_setting and token.endswith(("Key", "Token", "Secret", "Password")):
@@ -295,7 +293,7 @@ def _is_generated_key(value: str, name: str, is_setting: bool) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    """Names are made of words, while generated text changes between capitals, small letters and digits all the time."""
+    """Whether a value looks generated. Names are made of words; generated text keeps changing case and has digits."""
     if value.startswith("0x") and len(value) < 64:
         return False  # A number or an address. A private key in this notation is longer.
     if _HEX.fullmatch(value):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from .words import keywords
 
-_WORDS = 24  # Of one query.
+_WORDS = 24  # The most keywords of one query that are looked for.
 _FAINT = 0.15  # A match whose strength against the best one is below this does not count.
-_PLACES = 4  # Of one term in one text.
+_PLACES = 4  # The most places that are given for one term in one text.
 _WORD = re.compile(r"\w+")
 
 
@@ -23,9 +23,9 @@ class Search(NamedTuple):
 
     weight: float
     terms: Mapping[str, float]
-    """How much each of its words and phrases tells."""
+    """How much each word and phrase of the query tells."""
     evidence: Mapping[int, float]
-    """The sum of those, by the place of each text that has any."""
+    """What the terms in a text tell together, by the place of each text that has any."""
     enough: float
     """What a word tells that only one text has. Where even the best match is weaker, none counts for much."""
 
@@ -35,7 +35,7 @@ class Search(NamedTuple):
 
     def places(self, text: str) -> list[int]:
         """Some places where a text has the two terms that tell most, in order."""
-        lowered = text.lower()[: len(text)]  # Lowering can lengthen it.
+        lowered = text.lower()[: len(text)]  # Lowering can lengthen a text.
         found = []
         for term in sorted(self._terms_in(lowered), key=lambda term: self.terms[term])[-2:]:
             at = -1
@@ -89,7 +89,7 @@ def searches(queries: Mapping[str, float], texts: Sequence[str]) -> Iterator[Sea
 
 
 def _has_term(text: str, term: str) -> bool:
-    """Order 17 is not order 170."""
+    """Whether a text has a term. A number must match whole: order 17 is not order 170."""
     if term not in text:
         return False
     return not term[-1].isdigit() or bool(re.search(rf"(?<!\d){re.escape(term)}(?!\d)", text))

@@ -1,8 +1,10 @@
 """Shortening a text so that what is left is still of use."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from .._providers.counting import Count
 
@@ -14,9 +16,9 @@ ERROR_WORD = re.compile(
 _HEAD, _MIDDLE = 0.5, 0.2
 _LINE = 240  # Characters of one line that is kept from the middle.
 _MOST_KEPT = 5000
-_CHARACTERS_A_TOKEN = 6  # Few texts have more, so this is where the search for a size starts.
+_CHARACTERS_A_TOKEN = 6  # Few texts have more characters to a token, so the search for a size starts here.
 
-Span = tuple[int, int]
+Range = tuple[int, int]
 
 
 def shorten(text: str, limit: int, count: Count, keep: re.Pattern[str] = ERROR_WORD) -> str:
@@ -60,12 +62,12 @@ def head(text: str, size: int) -> str:
 
 
 class Excerpts:
-    """Called with a size in characters, gives the head, some lines from between, and the tail.
+    """Excerpts of one text. Called with a size in characters, gives the head, some middle lines, and the tail.
 
-    Those are the `wanted` spans, of which the best comes first, and then the lines that match `keep`.
+    The middle lines are the `wanted` spans, of which the best comes first, and then the lines that match `keep`.
     """
 
-    def __init__(self, text: str, keep: re.Pattern[str] | None = ERROR_WORD, wanted: Sequence[Span] = ()) -> None:
+    def __init__(self, text: str, keep: re.Pattern[str] | None = ERROR_WORD, wanted: Sequence[Range] = ()) -> None:
         self._text, self._keep, self._wanted = text, keep, wanted
 
     def __call__(self, size: int) -> str:
@@ -86,7 +88,7 @@ class Excerpts:
             line += text.count("\n", start, end)
         return "".join(pieces)
 
-    def _spans(self, size: int) -> list[Span]:
+    def _spans(self, size: int) -> list[Range]:
         text = self._text
         spans = [(0, _line_end(text, int(size * _HEAD)))]
         # The tail is sure to reach back to here, however much is kept before it.
@@ -110,10 +112,10 @@ class Excerpts:
         return [*spans, (next_line or tail_start, len(text))]
 
     @cached_property
-    def _matching_lines(self) -> list[Span]:
-        """Found once, however many sizes are tried."""
+    def _matching_lines(self) -> list[Range]:
+        """The lines that match `keep`, which are found once however many sizes are tried."""
         text, end = self._text, 0
-        spans: list[Span] = []
+        spans: list[Range] = []
         while self._keep and len(spans) < _MOST_KEPT and (match := self._keep.search(text, end)):
             earliest = max(end, match.start() - _LINE // 2)
             start = max(earliest, text.rfind("\n", earliest, match.start()) + 1)
@@ -125,3 +127,57 @@ class Excerpts:
 def _line_end(text: str, at: int) -> int:
     """The end of a line shortly before a place, or else that place."""
     return text.rfind("\n", at * 7 // 10, at) + 1 or at
+
+
+_STATEMENT = re.compile(r"(?i)\b(?:select|update|delete)\b")
+_FILTER = re.compile(r'(?i)(?:\b|(?<=\\n))(?:where|having)\b|"(?:filters?|\$match)":')
+_SELECTED = re.compile(r"(?i)\b(select|set)\b.{60,}?\s(?=from\b|where\b)")
+_LONGEST_QUERY, _SEARCHED = 600, 10_000  # Characters.
+
+
+def with_filters(text: str, size: int) -> str:
+    """A call on one line. A query may exceed `size` to keep its filters, since a figure means little without them.
+
+    A very long query loses the columns that it selects before it loses its filters.
+    """
+    if len(text) <= size:
+        return one_line(text, size)
+    found = _FILTER.search(text, 0, _SEARCHED)
+    statement = found and _STATEMENT.search(text, 0, found.start())
+    if not found or not (found[0].startswith('"') or (statement and statement.start() < size)):
+        return one_line(text, size)
+    line = " ".join(text[:_SEARCHED].replace("\\n", " ").split())
+    if len(line) > _LONGEST_QUERY:
+        line = _SELECTED.sub(r"\1 … ", line)
+    if len(line) <= _LONGEST_QUERY:
+        return line
+    # Half of a condition would pass for all of it.
+    start = statement.start() if statement else found.start()
+    return f"{one_line(text[:start], size)}… (a long query with filters)"
+
+
+_SHORTEST_FOLDER = 16  # Characters. A shorter prefix saves less than its explanation costs.
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:[/\\]")
+_FEWEST_PATHS, _SHARE_OF_PATHS = 3, 0.6
+
+
+class Folder(NamedTuple):
+    """A folder that many paths share, and that is said only once. `path` ends in a slash, or is empty."""
+
+    path: str = ""
+
+    def shortened(self, text: str) -> str:
+        """A text with an ellipsis in place of the folder."""
+        if not self.path:
+            return text
+        return text.replace(self.path, "…/")
+
+
+def common_folder(paths: list[str]) -> Folder:
+    """The deepest absolute folder that holds most of the absolute paths."""
+    absolute = [path for path in paths if _ABSOLUTE.match(path)]
+    folders = Counter(path[: at + 1] for path in absolute for at, character in enumerate(path) if character in "/\\")
+    shared = [
+        folder for folder, count in folders.items() if count >= max(_FEWEST_PATHS, _SHARE_OF_PATHS * len(absolute))
+    ]
+    return Folder(max((folder for folder in shared if len(folder) >= _SHORTEST_FOLDER), key=len, default=""))

@@ -8,14 +8,14 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U00
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _FILLER = re.compile("an?|and|are|as|at|be|by|focus|for|from|in|is|it|keep|of|on|or|that|the|this|to|with")
-# A table for `bytes.translate`, which turns ASCII's punctuation into spaces. That of `str` is slow beyond ASCII.
+# A table for `bytes.translate`, which turns ASCII's punctuation into spaces. `str.translate` is slow beyond ASCII.
 _PUNCTUATION = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _LONGEST_WORD = 80
 _ENDINGS = (
     *(("ies", "y"), ("ied", "y"), ("ations", "at"), ("ation", "at"), ("ings", ""), ("ing", ""), ("ed", ""), ("ly", "")),
     *(("ss", "ss"), ("us", "us"), ("s", "")),
 )
-# Rarity would show these to be worthless too, but only in a long conversation.
+# Rarity would show these common words to be worthless too, but only in a long conversation.
 _COMMON = frozenset(
     re.findall(
         r"\w+",

@@ -9,7 +9,7 @@ from .._core.errors import CannotFit
 from .._replay import Recording
 from .._replay.needs import text_of
 from .._service import Choices, Meter, choices
-from .._text.blocks import blocks_containing
+from .._text.passages import blocks_containing
 from .._text.ranker import Features
 from .lesson import Lesson
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..._core import markers
 from ..._meaning.actions import Action
 from ..._meaning.file_text import Replacement
-from ..._text.blocks import SIGNIFICANT, blocks_containing, blocks_of
+from ..._text.passages import SIGNIFICANT, blocks_containing, blocks_of
 from ..._text.ranker import Features
 from .. import tuning
 from ..facts.files import File, Piece

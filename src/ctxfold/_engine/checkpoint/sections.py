@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from ..._meaning.actions import Action
 from ..._meaning.rules import RULE_WORD
-from ..._text.queries import with_filters
 from ..._text.quoting import quote, section
-from ..._text.shortening import fair_share, one_line, shorten
+from ..._text.shortening import fair_share, one_line, shorten, with_filters
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger

@@ -8,10 +8,10 @@ from itertools import accumulate, chain, islice, pairwise
 from math import sqrt
 from typing import NamedTuple
 
-from ..._text.blocks import blocks_of
-from ..._text.entries import Range, entry, header, is_record
+from ..._text.passages import blocks_of, entry, header, is_record
 from ..._text.ranker import Features
 from ..._text.relevance import Search, searches
+from ..._text.shortening import Range
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._meaning.file_text import GAP
-from ..._text.blocks import significant_lines
+from ..._text.passages import significant_lines
 from ..._text.quoting import quote, section
 from ..._text.ranker import Ranker
 from ..._text.redact import REDACTED

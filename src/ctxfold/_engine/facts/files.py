@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..._meaning.actions import Action
 from ..._meaning.file_text import GAP, Replacement
-from ..._text.blocks import SIGNIFICANT
+from ..._text.passages import SIGNIFICANT
 from .. import tuning
 
 

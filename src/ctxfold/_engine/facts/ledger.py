@@ -6,7 +6,7 @@ from ..._core.history import COMPLETE_FOCUS, Kind, is_tool
 from ..._meaning.actions import Action
 from ..._meaning.standing import Standing
 from ..._meaning.todo import TodoItem
-from ..._text.paths import Folder, common_folder
+from ..._text.shortening import Folder, common_folder
 from . import Facts, todo_after
 from .files import File, files
 from .record import Deed, Failure, Job, effects, failures, running_jobs, useful_commands

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from ..._core.history import Spot
 from ..._meaning.actions import Action
-from ..._text.chunks import chunks
 from ..._text.escapes import unescaped
+from ..._text.passages import chunks
 from ..._text.words import terms
 from .. import tuning
 from ..facts.said import UserWords

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ..._core.history import History, Kind, Spot
-from ..._text.entries import header
+from ..._text.passages import header
 from ..._text.prose import CUT
 from ..._text.quoting import quote
 from ..wording import Wording

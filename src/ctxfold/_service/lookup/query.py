@@ -14,9 +14,9 @@ from ..._core.errors import InvalidInput
 from ..._core.report import pluralize
 from ..._providers.counting import Count
 from ..._text.shortening import fit, one_line
-from ..._text.sql_names import column_list, quoted
 from ..._text.tables import Table, table_in
 from ..._text.tables.numbers import AMOUNT, numbers_in, plain_numbers_in
+from ..._text.tables.table import column_list, sql_identifier
 from .attachments import Labelled
 
 SECONDS = 5
@@ -63,7 +63,7 @@ def _remarks(table: Table, sql: str) -> Iterator[str]:
         if is_named or _ALL_COLUMNS.search(sql):
             cells = [row[place] for row in table.rows]
             if remark := _remark_on(cells, is_calculated=bool(is_named and _CALCULATES.search(sql))):
-                yield f"In {quoted(name[:60])}, {remark}."
+                yield f"In {sql_identifier(name[:60])}, {remark}."
 
 
 def _remark_on(cells: Sequence[Any], is_calculated: bool) -> str:
@@ -89,7 +89,7 @@ def _run(table: Table, sql: str, characters: int) -> Json:
         definitions, columns = [], []
         for place, name in enumerate(table.columns):
             kind, values = _typed([row[place] for row in table.rows])
-            definitions.append(f"{quoted(name)} {kind}")
+            definitions.append(f"{sql_identifier(name)} {kind}")
             columns.append(values)
         job = {"definitions": definitions, "columns": columns, "sql": well_formed(sql)}
         limits = {"seconds": SECONDS, "memory": MEMORY, "characters": characters}

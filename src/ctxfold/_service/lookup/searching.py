@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._stores.base import Store
-from ..._text.chunks import chunks
 from ..._text.escapes import unescaped
+from ..._text.passages import chunks
 from .hits import described
 
 if TYPE_CHECKING:

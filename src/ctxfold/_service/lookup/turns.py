@@ -11,7 +11,7 @@ from ..._engine.recall.passages import Origin, Passage, passages_of
 from ..._meaning import rules
 from ..._settings.groups import ContentSettings
 from ..._stores.base import Store, Text
-from ..._text.chunks import chunks
+from ..._text.passages import chunks
 from ..._text.redact import redacted
 from ..archive.originals import text_of_messages
 from ..archive.records import Record, turn_ref

@@ -1,7 +1,7 @@
 """Reducers: each shortens one kind of content, so that what is left is still of use.
 
-A built-in reducer is given a `Source`. If the text is of its kind, it returns a function that shortens it to a size in
-characters. What that returns must open with the note, since that is how `restore` finds the original. Only JSON may
+A built-in reducer is given a `LongText`. If the text is of its kind, it returns a function that shortens it to a size
+in characters. The short text must open with the note, since that is how `restore` finds the original. Only JSON may
 have `markers.JSON_OPENING` before it. The reducers are imported when the first result is too large.
 """
 
@@ -14,8 +14,8 @@ from ..._core.reducer import Reducer
 from ..._providers.counting import Count
 from ..shortening import Excerpts, fit
 from . import lines
+from .source import LongText as LongText
 from .source import Shorten
-from .source import Source as Source
 
 
 class Reduced(NamedTuple):
@@ -26,7 +26,7 @@ class Reduced(NamedTuple):
     """Why the user's own reducer was not used, if it failed."""
 
 
-def reduce(source: Source, limit: int, count: Count, own: Reducer | None = None, head_only: bool = False) -> Reduced:
+def reduce(source: LongText, limit: int, count: Count, own: Reducer | None = None, head_only: bool = False) -> Reduced:
     """A result within `limit` tokens, or as close as its note allows, by the first reducer that can do it."""
     problem = ""
     if own:
@@ -40,20 +40,20 @@ def reduce(source: Source, limit: int, count: Count, own: Reducer | None = None,
     return Reduced(clip_plainly(source, limit, count, head_only), problem)
 
 
-def clip_plainly(source: Source, limit: int, count: Count, head_only: bool) -> str:
+def clip_plainly(source: LongText, limit: int, count: Count, head_only: bool) -> str:
     """Any text's ends, or its head."""
     return fit(lines.reducer(source, head_only), len(source.text), limit, count)
 
 
-def _fitted(shorten: Shorten, source: Source, limit: int, count: Count) -> str:
+def _fitted(shorten: Shorten, source: LongText, limit: int, count: Count) -> str:
     return fit(lambda size: well_formed(shorten(size)), len(source.text), limit, count)
 
 
-def _built_in(source: Source, head_only: bool) -> Iterator[Shorten]:
+def _built_in(source: LongText, head_only: bool) -> Iterator[Shorten]:
     from . import json_data
 
     def for_string(text: str) -> Shorten:
-        """Many tools wrap a page or a log in an object."""
+        """How to shorten a string inside JSON. Many tools wrap a page or a log in an object."""
         return next(_by_kind(replace(source, text=text, note=str, how_to_query="")), None) or Excerpts(text)
 
     if not head_only:
@@ -62,21 +62,21 @@ def _built_in(source: Source, head_only: bool) -> Iterator[Shorten]:
         yield shorten
 
 
-def _by_kind(source: Source) -> Iterator[Shorten]:
+def _by_kind(source: LongText) -> Iterator[Shorten]:
     from . import diffs, logs, matches, pages, records, snapshots
 
     if source.origin != "source":
-        # Those that ask most of a text come first.
+        # The reducers that ask most of a text come first.
         for kind in (diffs, records, snapshots, pages, matches, logs):
             if shorten := kind.reducer(source):
                 yield shorten
 
 
 class _Unusable(Exception):
-    """What the user's reducer returned cannot be shown. Without a message, it has declined."""
+    """What the user's reducer returned cannot be shown. Without a message, the reducer has declined."""
 
 
-def by_own(own: Reducer, source: Source, limit: int, count: Count) -> Reduced:
+def by_own(own: Reducer, source: LongText, limit: int, count: Count) -> Reduced:
     """What the user's reducer makes of a result. The text is empty if it declines or fails."""
     opening = source.note("Too long to show whole, so this is a shorter form.")
 
@@ -95,5 +95,5 @@ def by_own(own: Reducer, source: Source, limit: int, count: Count) -> Reduced:
         return Reduced(fit(shorten, len(source.text), limit, count))
     except _Unusable as unusable:
         return Reduced("", str(unusable))
-    except Exception as error:  # Its message may quote the result, which a report must not.
+    except Exception as error:  # The error's message may quote the result, which a report must not.
         return Reduced("", f"raised {type(error).__name__}")

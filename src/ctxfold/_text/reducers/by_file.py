@@ -8,9 +8,8 @@ from itertools import chain
 
 from ..._core.report import pluralize
 from ..shortening import Excerpts, fair_share
-from .mentions import mentioned
-from .selection import cut
-from .source import Source
+from .choosing import cut, mentioned
+from .source import LongText
 
 _SHORTEST_PIECE = 500  # Characters. Less of a hunk may show what was removed and not what replaced it.
 _OTHER_LINES, _MENTIONED = 0.1, 0.3  # Shares of the size.
@@ -19,21 +18,21 @@ _GAP_SIZE = 36  # Characters of the note on what a piece lacks.
 
 
 @dataclass
-class File:
+class FilePieces:
     """One file of a diff or of a search."""
 
     path: str
     count: str = ""
     pieces: list[str] = field(default_factory=list)
-    """Its hunks or its matches."""
+    """The file's hunks or matches."""
     in_context: list[str] = field(default_factory=list)
     """The same matches with the lines around them, which are shown if there is room to spare."""
 
 
 class ByFile:
-    """`other` is the lines that belong to no file, such as a commit's message or a final count."""
+    """Shortens a result that is made of files. `other` is the lines that belong to none, such as a commit's message."""
 
-    def __init__(self, source: Source, about: str, files: Sequence[File], other: Sequence[str]) -> None:
+    def __init__(self, source: LongText, about: str, files: Sequence[FilePieces], other: Sequence[str]) -> None:
         self._source, self._about, self._files = source, about, files
         self._other = Excerpts("\n".join(line for line in other if line.strip()))
 
@@ -145,7 +144,7 @@ class ByFile:
 
     @cached_property
     def _mentioned_lines(self) -> set[str]:
-        """The best of those in the mentioned pieces, without their indentation."""
+        """The most mentioned lines of the mentioned pieces, without their indentation."""
         lines = []
         for number, at in self._mentioned[:_MOST_LINES]:
             file = self._files[number]
@@ -154,7 +153,7 @@ class ByFile:
 
 
 def _shortened(piece: str, size: int, wanted: Container[str] = ()) -> str:
-    """Its first lines, and any that are wanted. Of a hunk, the unchanged lines go before the changed ones."""
+    """A piece's first lines, and any that are wanted. A hunk loses its unchanged lines before its changed ones."""
     if len(piece) <= size:
         return piece
     lines = piece.split("\n")

@@ -3,8 +3,8 @@
 import re
 
 from ..._core.report import pluralize
-from .by_file import ByFile, File
-from .source import Shorten, Source
+from .by_file import ByFile, FilePieces
+from .source import LongText, Shorten
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _GIT = re.compile(r'diff --git "?\S.* "?[bwi]/(.*?)"?$|diff --git \S+ (\S+)$')
@@ -12,22 +12,22 @@ _STATES = {"new file": "new", "deleted file": "deleted", "Binary files": "binary
 _HEADER = ("index ", "--- ", "+++ ", "new mode", "similarity ", "rename ", "diff ", "\\ ", *_STATES)
 
 
-def reducer(source: Source) -> Shorten | None:
-    """It takes a text that is mostly hunks. A file that several commits change is counted once, with all of theirs."""
+def reducer(source: LongText) -> Shorten | None:
+    """Takes a text that is mostly hunks. A file that several commits change is counted once, with all its hunks."""
     if "\n@@ -" not in source.text:
         return None
     lines, at = source.lines, 0
-    files: dict[str, File] = {}
+    files: dict[str, FilePieces] = {}
     states: dict[str, str] = {}
     other: list[str] = []
     file, is_named = None, False
     while at < len(lines):
         line, end = lines[at], at + 1
         if git := _GIT.match(line[:1000]):
-            file, is_named = files.setdefault(git[1] or git[2], File(git[1] or git[2])), True
+            file, is_named = files.setdefault(git[1] or git[2], FilePieces(git[1] or git[2])), True
         elif line.startswith("+++ ") and lines[at - 1].startswith("--- ") and not is_named:
             path = (lines[at - 1] if line.startswith("+++ /dev/null") else line)[4:].partition("\t")[0]
-            file = files.setdefault(path, File(path))
+            file = files.setdefault(path, FilePieces(path))
         elif file and (hunk := _HUNK.match(line)):
             end, is_named = _end_of_hunk(lines, end, int(hunk[1] or 1), int(hunk[2] or 1)), False
             file.pieces.append("\n".join(lines[at:end]))
@@ -49,7 +49,7 @@ def reducer(source: Source) -> Shorten | None:
 
 
 def _end_of_hunk(lines: list[str], at: int, old: int, new: int) -> int:
-    """It goes by the hunk's own counts, since a removed line can look like a file's header."""
+    """Where a hunk ends by its own counts, since a removed line can look like a file's header."""
     while at < len(lines) and (old > 0 or new > 0) and lines[at][:1] in ("", " ", "+", "-", "\\"):
         old -= lines[at][:1] in ("", " ", "-")
         new -= lines[at][:1] in ("", " ", "+")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ..._core.data import Json, parse, readable
 from ..shortening import Excerpts, fair_share
-from .mentions import mentioned
-from .source import Shorten, Source
+from .choosing import mentioned
+from .source import LongText, Shorten
 
 ForString = Callable[[str], Shorten]
 
@@ -25,8 +25,8 @@ class Pruning(NamedTuple):
     for_string: ForString = Excerpts
 
 
-def reducer(source: Source, for_string: ForString) -> Shorten | None:
-    """It takes an object or a list."""
+def reducer(source: LongText, for_string: ForString) -> Shorten | None:
+    """Takes an object or a list."""
     if len(source.text) >= _LONGEST:
         return None
     value = parse(source.text)

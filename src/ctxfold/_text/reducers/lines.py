@@ -4,16 +4,16 @@ from functools import partial
 from itertools import accumulate, islice
 
 from ..._core.report import pluralize
-from ..shortening import ERROR_WORD, Excerpts, Span, head
-from .mentions import mentioned
-from .source import Shorten, Source
+from ..shortening import ERROR_WORD, Excerpts, Range, head
+from .choosing import mentioned
+from .source import LongText, Shorten
 
 _MOST_MENTIONED, _LONGEST_MENTIONED = 30, 600  # Lines, and the characters of one.
 _FEW_ERRORS = 5
 
 
-def reducer(source: Source, head_only: bool) -> Shorten:
-    """It takes every text, so it is the last one tried."""
+def reducer(source: LongText, head_only: bool) -> Shorten:
+    """Takes every text, so this reducer is the last one tried."""
     lines = source.text.count("\n") + 1
     opening = source.note(f"Too long to show whole ({pluralize(lines, 'line')}).")
     excerpt: Shorten
@@ -27,7 +27,7 @@ def reducer(source: Source, head_only: bool) -> Shorten:
     return lambda size: f"{opening}\n{excerpt(size)}".rstrip()
 
 
-def _mentioned_lines(source: Source) -> list[Span]:
+def _mentioned_lines(source: LongText) -> list[Range]:
     lines = source.text.split("\n")
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
     short = [at for at in mentioned(lines, source.asked) if len(lines[at]) <= _LONGEST_MENTIONED]

@@ -7,10 +7,9 @@ from functools import cached_property
 from itertools import chain, islice
 
 from ..shortening import ERROR_WORD
-from .mentions import mentioned
-from .oddities import odd_rows
-from .selection import Selection
-from .source import Shorten, Source
+from .choosing import ChosenLines, mentioned
+from .columns import odd_rows
+from .source import LongText, Shorten
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A word that differs from one line of a form to the next: it has a digit, or is a path or a symbol.
@@ -29,8 +28,8 @@ _FORM = 12  # Words. Long lines that open alike and are as long have one form.
 _MOST = 2000  # Failures and forms that are looked into.
 
 
-def reducer(source: Source) -> Shorten | None:
-    """It takes a text whose lines mostly repeat, and the output of a program that reports a failure."""
+def reducer(source: LongText) -> Shorten | None:
+    """Takes a text whose lines mostly repeat, and the output of a program that reports a failure."""
     if len(source.lines) < _FEWEST_LINES or _JSON.match(source.text):
         return None
     log = _Log(source)
@@ -40,9 +39,9 @@ def reducer(source: Source) -> Shorten | None:
 
 
 class _Log:
-    """Lines have the same form if they differ only in numbers, paths and symbols."""
+    """A log's lines, grouped by form. Lines have the same form if they differ only in numbers, paths and symbols."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: LongText) -> None:
         self._source = source
         self._lines = [_as_displayed(line) for line in source.lines]
         masked: dict[str, str] = {}
@@ -72,11 +71,11 @@ class _Log:
 
     def within(self, size: int) -> str:
         lines, end = self._lines, len(self._lines)
-        chosen = Selection(lines, size, remarks=self._counts)
+        chosen = ChosenLines(lines, size, remarks=self._counts)
         chosen.take(islice((at for at in reversed(range(end)) if lines[at].strip()), _SUMMARY), 0.15)
         chosen.take_unbroken(range(3), 0.1)
         chosen.take(self._mentioned[:3], 0.15)
-        for first in self._failures[:1]:  # The later ones often follow from it.
+        for first in self._failures[:1]:  # Later failures often follow from the first.
             chosen.take_unbroken(sorted(self._trace(first), key=lambda at: abs(at - first)), 0.25)
         chosen.take_groups(map(self._with_heading, self._failures), 0.3)
         chosen.take(self._counts, 0.15)
@@ -109,13 +108,13 @@ class _Log:
 
     @cached_property
     def _failures(self) -> list[int]:
-        """Each distinct one. Every form has its first before any has a second."""
+        """The places of the distinct failures. Every form has its first before any has a second."""
         ranked: list[tuple[int, int]] = []
         for places in self._forms.values():
             failed = (at for at in places if _FAILURE.search(self._lines[at]) and not _PASSED.search(self._lines[at]))
             distinct: dict[str, int] = {}
             for at in islice(failed, _MOST):
-                # A few are each worth seeing, even if only a number tells them apart.
+                # A few failures are each worth seeing, even if only a number tells them apart.
                 key = self._lines[at] if len(places) < _MANY else _NUMBER.sub("", self._lines[at])
                 distinct.setdefault(key, at)
             ranked += enumerate(distinct.values())
@@ -189,7 +188,7 @@ def _value(word: str) -> str:
 
 
 def _as_displayed(line: str) -> str:
-    """Without colours, and with only the last state of a progress bar."""
+    """A line without colours, and with only the last state of a progress bar."""
     if "\x1b" in line:
         line = _COLOUR.sub("", line)
     return line.rstrip("\r").rpartition("\r")[2]

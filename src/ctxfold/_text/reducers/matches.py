@@ -3,9 +3,9 @@
 import re
 
 from ..._core.report import pluralize
-from .by_file import ByFile, File
-from .selection import cut
-from .source import Shorten, Source
+from .by_file import ByFile, FilePieces
+from .choosing import cut
+from .source import LongText, Shorten
 
 _NAME = r"(?:[A-Za-z]:)?[^\s:\"'(){}<>=,]{1,300}"
 # A path may have spaces only if it has an extension and a line number follows.
@@ -17,8 +17,8 @@ _UNDER_HEADING = re.compile(r"\s*(?:Line |L)?\d+:")
 _LONGEST_MATCH = 240  # Characters. A minified file is one line.
 
 
-def reducer(source: Source) -> Shorten | None:
-    """It takes `path:line:text`, with or without the line, and matches that are listed under their paths."""
+def reducer(source: LongText) -> Shorten | None:
+    """Takes `path:line:text`, with or without the line, and matches that are listed under their paths."""
     found = _Matches()
     for at, line in enumerate(source.lines):
         found.read(line, following="".join(source.lines[at + 1 : at + 2]))
@@ -36,10 +36,10 @@ def reducer(source: Source) -> Shorten | None:
 
 class _Matches:
     def __init__(self) -> None:
-        self.files: dict[str, File] = {}
+        self.files: dict[str, FilePieces] = {}
         self.other: list[str] = []
         self._heading = ""
-        self._open: File | None = None  # The file whose last match the lines of context follow.
+        self._open: FilePieces | None = None  # The file whose last match the lines of context follow.
         self._before: list[str] = []
 
     def read(self, line: str, following: str) -> None:
@@ -62,7 +62,7 @@ class _Matches:
             self.other.append(line)
 
     def _add(self, path: str, match: str) -> None:
-        file = self._open = self.files.get(path) or self.files.setdefault(path, File(path))
+        file = self._open = self.files.get(path) or self.files.setdefault(path, FilePieces(path))
         number, colon, text = match.partition(":")
         unindented = f"{number}{colon}{text.lstrip()}" if number.isdigit() else match.lstrip()
         file.pieces.append(f"  {cut(unindented, _LONGEST_MATCH)}")

@@ -4,9 +4,8 @@ import re
 from functools import cached_property
 
 from ..page_text import page_text
-from .mentions import mentioned
-from .selection import Selection
-from .source import Shorten, Source
+from .choosing import ChosenLines, mentioned
+from .source import LongText, Shorten
 
 _HEADING = re.compile(r"(#{1,6}) \S")
 _SENTENCE_END, _NOT_PROSE = re.compile(r"\w[.!?] [A-Z]|。"), re.compile(r"[\d=_{}<>|/:;]")
@@ -16,30 +15,30 @@ _LONGEST_PARAGRAPH = 1200  # Characters.
 _SENTENCES = re.compile(r".{1,600}(?:[.!?] |。|$)|.{1,600}(?: |$)|.{1,600}")
 
 
-def reducer(source: Source) -> Shorten | None:
-    """It takes what a tool fetched, and never a file, whose markup the agent may have to quote in an edit."""
+def reducer(source: LongText) -> Shorten | None:
+    """Takes what a tool fetched, and never a file, whose markup the agent may have to quote in an edit."""
     if source.origin not in ("other", "program", "snapshot"):
         return None
     text = page_text(source.text)
     if text is not None:
-        return _Page(source, text.split("\n"), is_converted=True).within
+        return _Document(source, text.split("\n"), is_converted=True).within
     levels = [heading[1] for line in source.lines if (heading := _HEADING.match(line))]
     # Comments in code look like headings of the first level.
     has_headings = len(levels) - levels.count("#") >= _FEWEST_HEADINGS
     if source.origin == "other" and (has_headings or _is_prose(source.text)):
-        return _Page(source, source.lines, is_converted=False).within
+        return _Document(source, source.lines, is_converted=False).within
     return None
 
 
 def _is_prose(text: str) -> bool:
-    """Whether it is sentences, with few of the digits and signs that logs and data have."""
+    """Whether a text is sentences, with few of the digits and signs that logs and data have."""
     sample = text[len(text) // 2 :][:_SAMPLE]
     has_sentences = len(_SENTENCE_END.findall(sample)) > len(sample) / 400
     return has_sentences and not text.startswith(("{", "[", "<")) and len(_NOT_PROSE.findall(sample)) < len(sample) / 25
 
 
-class _Page:
-    def __init__(self, source: Source, lines: list[str], is_converted: bool) -> None:
+class _Document:
+    def __init__(self, source: LongText, lines: list[str], is_converted: bool) -> None:
         self._source, self._is_converted = source, is_converted
         self._lines: list[str] = []
         headings, in_code = [], False
@@ -55,7 +54,7 @@ class _Page:
         what = "The page's main text, without its markup" if self._is_converted else "The text"
         if self._length <= size:
             return "\n".join([self._source.note(f"{what}."), *self._lines])
-        chosen = Selection(self._lines, size, numbered=False, longest=_LONGEST_PARAGRAPH)
+        chosen = ChosenLines(self._lines, size, numbered=False, longest=_LONGEST_PARAGRAPH)
         chosen.take(range(3), 0.1)
         chosen.take(self._mentioned[:3], 0.3)
         chosen.take(self._headings, 0.25)

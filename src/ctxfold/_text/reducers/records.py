@@ -9,12 +9,10 @@ from typing import Any
 from ..._core.report import pluralize
 from ..shortening import Excerpts, fair_share
 from ..tables import Table, main_table
-from .columns import Column
+from .choosing import cut, mentioned
+from .columns import ColumnProfile, odd_rows
 from .json_data import Pruning, pruned
-from .mentions import mentioned
-from .oddities import odd_rows
-from .selection import cut
-from .source import Shorten, Source
+from .source import LongText, Shorten
 
 _NEEDS_QUOTES = re.compile(r'[,"\n\r]|^[\s\[{]|\s$')
 _SENTENCE = re.compile(r".{1,300}?(?:[.!?] |。|\\n|$)|.{1,300} |.{1,300}")
@@ -24,16 +22,16 @@ _SHORTEST_CELL = 100  # Characters. With less of a long text than this, fewer ro
 _AROUND, _COLUMNS, _MENTIONED, _ODD = 0.15, 0.4, 0.3, 0.3
 
 
-def reducer(source: Source) -> Shorten | None:
-    """It takes a text that is mainly a table."""
+def reducer(source: LongText) -> Shorten | None:
+    """Takes a text that is mainly a table."""
     table = main_table(source.text)
     if table is None:
         return None
-    return _Records(source, table).within
+    return _Rows(source, table).within
 
 
-class _Records:
-    def __init__(self, source: Source, table: Table) -> None:
+class _Rows:
+    def __init__(self, source: LongText, table: Table) -> None:
         self._source, self._table = source, table
         self._columns: dict[str, list[str]] = {}
         self._constants: list[str] = []
@@ -129,7 +127,7 @@ class _Records:
         return body
 
     def _row(self, at: int, size: int) -> str:
-        """It is whole unless it would take this much by itself. Even then its short cells are."""
+        """A row, whole if it is within `size`, and otherwise with its long cells cut."""
         if len(self._rows[at]) <= size:
             return self._rows[at]
         cap = fair_share([len(cells[at]) for cells in self._columns.values()], size)
@@ -143,7 +141,7 @@ class _Records:
         return ",".join(shown)
 
     def _cut_cell(self, cell: str, cap: int) -> str:
-        """Its start and, as in the text of a search's hit, the sentence that is mentioned most."""
+        """A cell's start and, as in the text of a search's hit, the sentence that is mentioned most."""
         if len(cell) <= cap or cap < 2 * _SHORTEST_CELL:
             return cut(cell, cap)
         if cell not in self._best_sentences:
@@ -157,8 +155,8 @@ class _Records:
         return f"{cut(cell, min(cap - len(passage), sentence.start()))} {passage}…"
 
     @cached_property
-    def _profiles(self) -> list[Column]:
-        return [Column(name, cells) for name, cells in self._columns.items()]
+    def _profiles(self) -> list[ColumnProfile]:
+        return [ColumnProfile(name, cells) for name, cells in self._columns.items()]
 
     @cached_property
     def _mentioned(self) -> list[int]:
@@ -170,7 +168,7 @@ class _Records:
 
 
 def _written(cell: Any) -> str:
-    """A cell on one line. It is written as JSON unless it is a text that needs no quotes."""
+    """A cell on one line, written as JSON unless it is a text that needs no quotes."""
     if cell is None:
         return ""
     if type(cell) is int or (isinstance(cell, str) and not _NEEDS_QUOTES.search(cell)):

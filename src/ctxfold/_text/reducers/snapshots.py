@@ -4,9 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from .mentions import mentioned
-from .selection import Selection
-from .source import Shorten, Source
+from .choosing import ChosenLines, mentioned
+from .source import LongText, Shorten
 
 # The first word of a line, after any id, is the element's role or its tag.
 _ROLE = re.compile(r"(?:uid=\S+|[\W\d])*+(\w*)")
@@ -17,8 +16,8 @@ _FEWEST_LINES = 10
 _MOST_ANCESTORS = 3
 
 
-def reducer(source: Source) -> Shorten | None:
-    """It takes the result of a tool of the snapshot kind that has a line for each element."""
+def reducer(source: LongText) -> Shorten | None:
+    """Takes the result of a tool of the snapshot kind that has a line for each element."""
     lines = source.lines
     if source.origin != "snapshot" or len(lines) < _FEWEST_LINES:
         return None
@@ -37,7 +36,7 @@ def reducer(source: Source) -> Shorten | None:
             yield at
 
     def within(size: int) -> str:
-        chosen = Selection(lines, size)
+        chosen = ChosenLines(lines, size)
         chosen.take(range(5), 0.1)
         chosen.take_groups(map(in_context, asked_for[:3]), 0.25)
         chosen.take(outline, 0.35)
@@ -54,7 +53,7 @@ def reducer(source: Source) -> Shorten | None:
 
 
 def _rare(lines: list[str], roles: list[str]) -> list[int]:
-    """The elements that are not one of a long run, controls first. One "Pay" among a thousand "Add" is such a one."""
+    """The elements that are not one of a long run, such as a "Pay" among a thousand "Add". Controls come first."""
     kinds = [(role, _depth(line)) for role, line in zip(roles, lines, strict=True)]
     labels = {at: _ID_OR_NUMBER.sub("", lines[at]) for at, role in enumerate(roles) if _CONTROL.search(role)}
     of_kind, with_label = Counter(kinds), Counter(labels.values())

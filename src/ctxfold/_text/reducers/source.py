@@ -10,11 +10,11 @@ Origin = Literal["source", "data", "lookup", "program", "snapshot", "other"]
 a tool of the snapshot kind, or any other tool."""
 
 Shorten = Callable[[int], str]
-"""Gives a text of about this many characters. It is called with smaller sizes until that fits."""
+"""Gives a text of about this many characters, and is called with smaller sizes until the text fits."""
 
 
 @dataclass(frozen=True)
-class Source:
+class LongText:
     """A text to shorten, with what is known of it."""
 
     text: str
@@ -28,7 +28,7 @@ class Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        """Numbered as in the original, so that those left out can be recalled."""
+        """The text's lines, numbered as in the original, so that those left out can be recalled."""
         text = self.text.removeprefix("\ufeff")
         if "\r" in text:
             text = text.replace("\r\n", "\n")

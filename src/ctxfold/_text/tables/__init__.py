@@ -3,6 +3,7 @@
 import re
 
 from ..._core.data import parse, readable
+from .numbers import without_margins
 from .table import Table as Table
 
 _FEWEST_ROWS = 3
@@ -24,13 +25,11 @@ def table_in(text: str) -> Table | None:
     table = _as_written(text)
     if table is None:
         return None
-    from .margins import without_margins
-
     return without_margins(table)
 
 
 def _as_written(text: str) -> Table | None:
-    from . import delimited, drawn, python, records  # Most processes never meet a table.
+    from . import delimited, drawn, records  # Most processes never meet a table.
 
     text = text.removeprefix("\ufeff")
     if _FIRST_LINE_NUMBER.match(text):
@@ -38,7 +37,7 @@ def _as_written(text: str) -> Table | None:
     if text.lstrip().startswith(("[", "{")):
         value = parse(text)
         if value is None:
-            value = python.value_in(text)
+            value = records.python_value(text)
         if value is not None:
             return records.in_json(value, _as_written)
     if "\r" in text:

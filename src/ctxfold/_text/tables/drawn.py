@@ -29,7 +29,7 @@ def _table(lines: list[str], rule: int) -> Table | None:
         start -= 1  # DuckDB has the types under the names.
     split = _splitter(lines[start], lines[rule])
     header = split(lines[start])
-    if len(header) < 2 and not _BAR.search(lines[start]):  # It is an underlined heading.
+    if len(header) < 2 and not _BAR.search(lines[start]):  # The line is an underlined heading.
         return None
     rows, end = [], rule + 1
     while end < len(lines) and lines[end].strip() and not _ROW_COUNT.fullmatch(lines[end].strip()):

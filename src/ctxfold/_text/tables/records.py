@@ -1,5 +1,8 @@
-"""Records in JSON, at any depth, and in JSON Lines."""
+"""Records in JSON, at any depth, in JSON Lines, and as Python prints them."""
 
+import json
+import re
+from ast import literal_eval
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -55,7 +58,7 @@ def in_lines(lines: list[str], in_text: TableIn) -> Table | None:
 
 
 def _candidates(value: Any, path: Path, holder: Any) -> Iterator[tuple[int, Path, Any, Any]]:
-    """What may be a table, each after about its size. One of many records is not searched for tables of its own."""
+    """What may be a table, each after about its size. The records of a long list are not searched for more tables."""
     if isinstance(value, str) and len(value) > _LONG_TEXT:
         yield len(value), path, value, holder
     if not isinstance(value, (dict, list)) or not value:
@@ -121,7 +124,7 @@ def _flattened(item: Json, depth: int) -> Json:
 
 
 def _of_lists(rows: list[list[Any]], holder: Any) -> Table | None:
-    """The columns are named beside the rows, in the first row, or not at all."""
+    """A table whose rows are lists. The columns are named beside the rows, in the first row, or not at all."""
     width = len(rows[0])
     if not width or any(len(row) != width for row in rows):
         return None
@@ -145,3 +148,45 @@ def _with(value: Any, path: Path, replacement: Any) -> Any:
     copy = value.copy()
     copy[path[0]] = _with(value[path[0]], path[1:], replacement)
     return copy
+
+
+_OPENING = re.compile(r"\s*(?:\[\(|\[?\{'|\[\[)")
+_ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})"""
+_STRING = rf"""'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+\""""
+_TOKEN = re.compile(
+    rf"(?P<string>{_STRING})|(?:Decimal|UUID|Timestamp)\('(?P<wrapped>[-+\w.: ]+)'\)"
+    r"|datetime\.date(?:time)?\((?P<date>\d{1,6}(?:, \d{1,6}){2,6})\)"
+    r"""|None|True|False|nan|,\)|[()]|(?P<unclosed>['"])"""
+)
+_AS_JSON = {"None": "null", "nan": "null", "True": "true", "False": "false", "(": "[", ")": "]", ",)": "]"}
+
+
+def python_value(text: str) -> Any:
+    """The list or dict that Python printed as this text, or None. Frameworks send that for a tool that returns one.
+
+    The text is rewritten as JSON. `ast.literal_eval` takes a hundred times its memory, and refuses dates and decimals.
+    """
+    if not _OPENING.match(text):
+        return None
+    try:
+        return parse(_TOKEN.sub(_as_json, text))
+    except (ValueError, SyntaxError):
+        return None
+
+
+def _as_json(token: re.Match[str]) -> str:
+    if token["unclosed"]:
+        raise ValueError("a string has no end")
+    if string := token["string"]:
+        return json.dumps(literal_eval(string) if "\\" in string else string[1:-1])
+    if token["wrapped"]:
+        return json.dumps(token["wrapped"])
+    if token["date"]:
+        parts = [int(part) for part in token["date"].split(",")]
+        written = "{:04}-{:02}-{:02}".format(*parts)
+        if len(parts) > 3:
+            written += " {:02}:{:02}:{:02}".format(*parts[3:], 0, 0)
+        if len(parts) > 6:
+            written += f".{parts[6]:06}"
+        return json.dumps(written)
+    return _AS_JSON[token[0]]

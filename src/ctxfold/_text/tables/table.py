@@ -1,9 +1,13 @@
-"""A table, in the same terms whatever it was written in."""
+"""A table, in the same terms whatever it was written in, and the names of its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from ..._core.data import well_formed
+from ..._core.report import pluralize
 
 MOST_AROUND = 30
 """Lines before a table, and again after it, such as a title or the count of rows."""
@@ -11,18 +15,18 @@ MOST_AROUND = 30
 
 @dataclass(frozen=True)
 class Table:
-    """Each row has one cell for each column."""
+    """Columns and rows. Each row has one cell for each column."""
 
     columns: list[str]
-    """They all differ. The fields of a nested object are columns such as `address.city`."""
+    """Names, which all differ. The fields of a nested object are columns such as `address.city`."""
     rows: Sequence[Sequence[Any]]
-    """A cell is text as it was written or, in JSON, any value. One that is absent is None."""
+    """A cell is text as it was written or, in JSON, any value. An absent cell is None."""
     path: str = ""
     """Where in some JSON the records are, such as `data.orders`."""
     around: Any = None
     """What else there was: the other lines as a text, or the JSON without the records."""
     margins: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Its "units" and its "totals", if it has such rows. They are not among `rows`."""
+    """The rows of "units" and of "totals", if the table has any. Neither is among `rows`."""
 
 
 def column_names(header: Iterable[str]) -> list[str]:
@@ -46,3 +50,25 @@ def lines_around(lines: Sequence[str], start: int, end: int) -> str | None:
     if len(after) > min(MOST_AROUND, end - start + 2):
         return None
     return "\n".join([*(line for line in lines[:start] if line.strip()), *after])
+
+
+def sql_identifier(name: str) -> str:
+    """A name quoted for SQL, and on one line, so that in a stub it cannot pass for anything else."""
+    visible = re.sub(r"[\x00-\x1f\x85\u2028\u2029]", " ", well_formed(name))
+    return '"' + visible.replace('"', '""') + '"'
+
+
+def column_list(columns: Sequence[str], characters: int) -> str:
+    """The first columns, in about this many characters, and how many others there are."""
+    names = []
+    for column in columns:
+        name = column if column.isidentifier() else sql_identifier(column)
+        characters -= len(name) + 2
+        if characters < 0:
+            break
+        names.append(name)
+    if not names:
+        return pluralize(len(columns), "column")
+    if len(names) < len(columns):
+        return f"the columns {', '.join(names)} and {len(columns) - len(names):,} more"
+    return f"the columns {', '.join(names)}"

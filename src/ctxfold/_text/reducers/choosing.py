@@ -1,0 +1,151 @@
+"""Choosing among the parts of a result: which the request or the call mentions, and which lines fit."""
+
+import re
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, islice, zip_longest
+from math import log
+
+from ..words import stems
+
+_TOKEN = re.compile(r"[\w@./:-]+", re.ASCII)
+_SELECT = re.compile(r"(?is)\bselect\b.{1,500}?\bfrom\b")
+_KEYWORD = re.compile(r"(?i)\b(?:select|order by|group by|limit|join|like|desc|asc|count|sum|distinct)\b")
+_MOST_TERMS, _MOST_HOLDERS = 60, 2000
+_SEARCHED = 2000  # Characters at each end of a long request.
+_FAINT = 0.3  # Of the best score.
+
+
+def mentioned(parts: Sequence[str], asked: Sequence[str]) -> list[int]:
+    """The places of the parts that have words of these texts, best first.
+
+    The texts take turns, so that the many words of a long command cannot crowd out the one that the user asked about.
+    """
+    if not any(asked):
+        return []
+    lowered = [part.lower() for part in parts]
+    text, ends = "\n".join(lowered), list(accumulate(len(part) + 1 for part in lowered))
+    in_turns = chain.from_iterable(zip_longest(*(_ranked(text, ends, one) for one in asked)))
+    return [at for at in dict.fromkeys(in_turns) if at is not None]
+
+
+def _ranked(text: str, ends: list[int], asked: str) -> list[int]:
+    """The parts that one text mentions, best first.
+
+    A word counts by how few parts have it, and again if they have it in the very form that was asked for.
+    """
+    if len(asked) > 2 * _SEARCHED:
+        asked = f"{asked[:_SEARCHED]} {asked[-_SEARCHED:]}"
+    as_asked = set(re.findall(r"\w+", asked.lower()))
+    scores: defaultdict[int, float] = defaultdict(float)
+    for pattern in islice(dict.fromkeys(_patterns(asked)), _MOST_TERMS):
+        matches = list(islice(re.finditer(pattern, text), _MOST_HOLDERS))
+        if len(matches) == _MOST_HOLDERS:
+            continue
+        exact = [match for match in matches if match[0] in as_asked or not match[0].isalpha()]
+        for found in (matches, exact):
+            holders = {bisect(ends, match.start()) for match in found}
+            if len(holders) <= max(1, len(ends) // 3):
+                for place in holders:
+                    scores[place] += log(len(ends) / len(holders)) ** 2
+    best = max(scores.values(), default=0)
+    return sorted((at for at in scores if scores[at] >= _FAINT * best), key=lambda at: (-scores[at], at))
+
+
+def _patterns(asked: str) -> Iterator[str]:
+    """What to search for. An id must match whole, and a word by its stem. Ids come first, since they say most."""
+    if _SELECT.search(asked):
+        asked = _KEYWORD.sub(" ", asked)
+    for token in _TOKEN.findall(asked.lower()):
+        token = token.strip("./:-")
+        if 1 < len(token) < 200 and not token.isalpha():
+            yield _opening_word(token) + r"(?![a-z0-9])"
+    for word in dict.fromkeys(re.findall(r"\w+", asked.lower())):
+        for stem in stems(word):
+            if not stem.isascii():
+                yield re.escape(stem)
+            elif stem.isalpha():
+                pattern = _opening_word(stem) + r"[a-z]{0,4}" * (len(stem) > 3) + r"(?![a-z])"
+                yield pattern
+                if word.isascii() and not re.match(pattern, word):  # As with "query" for "queries".
+                    yield _opening_word(word) + r"(?![a-z])"
+
+
+def _opening_word(word: str) -> str:
+    # A pattern that opens with plain text is searched for many times as fast, so it looks behind afterwards.
+    return rf"{re.escape(word)}(?<![a-z0-9].{{{len(word)}}})"
+
+
+_LONGEST_LINE = 400  # Characters of a line, unless a reducer says otherwise.
+_MISSES = 20  # After this many groups of lines that did not fit, the rest are not tried.
+
+
+class ChosenLines:
+    """Some of a text's lines, within a size in characters, shown in their own order. `remarks` go at their ends."""
+
+    def __init__(
+        self,
+        lines: Sequence[str],
+        size: int,
+        *,
+        remarks: Mapping[int, str] | None = None,
+        numbered: bool = True,
+        longest: int = _LONGEST_LINE,
+    ) -> None:
+        self._lines, self._remarks, self._numbered, self._longest = lines, remarks or {}, numbered, longest
+        self._gap_size = len(self._gap(len(lines) - 2, len(lines))) + 1
+        self._size, self._spare = size, size - self._gap_size
+        self._chosen: dict[int, str] = {}
+
+    def take(self, places: Iterable[int], share: float = 1) -> None:
+        """Add these lines in turn, within a share of the size."""
+        self.take_groups(([at] for at in places), share)
+
+    def take_unbroken(self, places: Iterable[int], share: float = 1) -> None:
+        """Add these lines in turn, up to the first that does not fit."""
+        self.take_groups(([at] for at in places), share, patience=0)
+
+    def take_groups(self, groups: Iterable[Iterable[int]], share: float = 1, patience: int = _MISSES) -> None:
+        """Add groups of lines that each come whole or not at all."""
+        floor, misses = max(0, self._spare - share * self._size), 0
+        for group in groups:
+            new = {at: self._shown(at) for at in group if 0 <= at < len(self._lines) and at not in self._chosen}
+            cost = sum(len(line) + 1 for line in new.values())
+            for at in new:  # A line may split a gap in two, or close one.
+                has_before = at == 0 or at - 1 in self._chosen or at - 1 in new
+                has_after = at + 1 == len(self._lines) or at + 1 in self._chosen
+                cost += self._gap_size * (1 - has_before - has_after)
+            if self._spare - cost >= floor:
+                self._spare -= cost
+                self._chosen |= new
+            elif (misses := misses + 1) > patience:
+                break
+
+    def __str__(self) -> str:
+        shown, expected = [], 0
+        for at in [*sorted(self._chosen), len(self._lines)]:
+            if at - expected == 1 and len(self._shown(expected)) < self._gap_size:
+                shown.append(self._shown(expected))
+            elif any(self._lines[skipped].strip() for skipped in range(expected, at)):
+                shown.append(self._gap(expected, at))
+            if at in self._chosen:
+                shown.append(self._chosen[at])
+            expected = at + 1
+        return "\n".join(shown)
+
+    def _shown(self, at: int) -> str:
+        return cut(self._lines[at], self._longest) + self._remarks.get(at, "")
+
+    def _gap(self, start: int, end: int) -> str:
+        if not self._numbered:
+            return "[…]"
+        return f"[… lines {start + 1}-{end} left out …]"
+
+
+def cut(text: str, size: int) -> str:
+    """The start of a text, with a mark if there is more, cut between words if possible so no number is halved."""
+    if len(text) <= size:
+        return text
+    end = text.rfind(" ", size // 2, size + 1)
+    return text[: end if end > 0 else size] + "…"
