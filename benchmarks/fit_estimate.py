@@ -18,7 +18,7 @@ import numpy as np
 from rs_bpe.bpe import openai
 from scipy import optimize, sparse
 
-from ctxfold._providers.estimate import features
+from ctxfold._providers.counting import features
 
 UNIT = 64
 RUNS = (b"ccc", b"cccc", b"vvv", b"999", b"UUU", b"pppp", b"    ")

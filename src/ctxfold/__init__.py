@@ -4,13 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._core.errors import CannotFit, CtxfoldError, InvalidInput, MissingRef, StoreError
-from ._core.reducer import Reducer
+from ._core.protocols import Reducer, Store, Summary, SummaryRequest
 from ._core.report import Event, Hit, LayerReport, Problem, Report, SummaryReport, View
-from ._core.store import Store
-from ._core.summary import Summary, SummaryRequest
 from ._providers.overflow import ErrorClass, classify_error
 from ._settings.config import Config
-from ._summary.providers import register_summarizer
+from ._summary.summarizers import register_summarizer
 
 if TYPE_CHECKING:
     from ._compactor import Compactor

@@ -1,10 +1,10 @@
-"""`Compactor`, the public face of the service. It checks what callers give it, and has no policy of its own."""
+"""`Compactor`, the public face of the service. The class checks what callers give it, and has no policy of its own."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from ._core import checks
 from ._core.errors import InvalidInput
@@ -14,21 +14,73 @@ from ._core.report import Event, Hit, View
 from ._formats import named
 from ._formats.request import open_request
 from ._formats.usage import report_of
-from ._options import CompactOptions, PrepareOptions, QueryOptions, RecallOptions, RestoreOptions, SearchOptions, Whose
 from ._service import Answer, Ask, Attempts, Lines, Reach, Service
-from ._settings.config import Config, configure
+from ._settings.config import Config, configure, warn_of_unused
 from ._settings.keywords import Settings
-from ._settings.unused import warn_of_unused
 
 T = TypeVar("T")
 Manager = TypeVar("Manager", bound=AbstractAsyncContextManager[Any])
 _LONGEST_ITEM = 1000  # Characters of one item of a plan.
 
 
+# The keywords of the methods that only pass them on, so that a type checker refuses one that is misspelt.
+
+
+class Whose(TypedDict, total=False):
+    scope: str
+    conversation: str | None
+
+
+class Beside(TypedDict, total=False):
+    """What the model reads beside the messages."""
+
+    system: Any
+    tools: Any
+
+
+class PrepareOptions(Whose, Beside, total=False):
+    plan: Sequence[str] | None
+    format: str | None
+
+
+class CompactOptions(PrepareOptions, total=False):
+    focus: str | None
+
+
+class RestoreOptions(TypedDict, total=False):
+    format: str | None
+    scope: str
+
+
+class RecallRange(TypedDict, total=False):
+    """Which part of an original to recall."""
+
+    lines: Lines
+    pattern: str | None
+    offset: int
+    max_tokens: int | None
+
+
+class RecallOptions(Whose, RecallRange):
+    pass
+
+
+class QueryOptions(Whose, total=False):
+    max_tokens: int | None
+
+
+class Limit(TypedDict, total=False):
+    limit: int
+
+
+class SearchOptions(Whose, Limit):
+    pass
+
+
 class Compactor:
     """Keeps conversations within a budget. Many conversations and threads can share one.
 
-    Give it a `Config`, the same settings as keywords, or both.
+    Pass a `Config`, the same settings as keywords, or both.
     """
 
     def __init__(self, config: Config | None = None, **settings: Unpack[Settings]) -> None:
@@ -79,7 +131,7 @@ class Compactor:
     def call(self, send: Callable[[Any], T], request: Any, **options: Unpack[PrepareOptions]) -> T:
         """Prepare a request, `send` it and return the reply. If the provider refuses it as too long, try smaller.
 
-        It takes the keywords of `prepare`. Any other error, and the last refusal, are raised as they came.
+        The keywords are those of `prepare`. Any other error, and the last refusal, are raised as they came.
         The reply may be a stream of OpenAI's or Anthropic's SDK, or what their `stream` methods return.
         """
         from ._exchange.sending import send_until_taken  # Only those who send should pay for importing it.
@@ -110,8 +162,8 @@ class Compactor:
     ) -> str:
         """Return an original's text: all of it, a range of `lines`, or the lines that match a regular expression.
 
-        It stops at `max_tokens` and says how to go on. That is 0 for no limit, and by default a fifth of the budget
-        up to 20,000. Unless it is 0, a label stands for the data of an image or other media.
+        The text stops at `max_tokens` and says how to go on. The default is a fifth of the budget, up to 20,000, and 0
+        means no limit. Under a limit, a label stands for the data of an image or other media.
         """
         if max_tokens is not None:
             max_tokens = checks.number(max_tokens)
@@ -134,7 +186,7 @@ class Compactor:
         return self._service.search([owner_of(scope, conversation)], checks.text(query), checks.size(limit))
 
     def run_tool(self, view: View, name: str, arguments: Any) -> str:
-        """Answer a model's call to one of `tool_definitions`. It reaches only what the view's own history held."""
+        """Answer a model's call to one of `tool_definitions`. A tool reaches only what the view's history held."""
         return self._answer(view, name, arguments).text
 
     def run_tool_with_images(self, view: View, name: str, arguments: Any) -> Any:
@@ -157,7 +209,7 @@ class Compactor:
     def forget(self, *, scope: str | None = None, conversation: str | None = None) -> int:
         """Remove a scope, or one conversation of it, from the store and from memory. Returns how many conversations.
 
-        The scope must be named. All that name none share `""`, so there it takes a conversation too.
+        The scope must be named. Callers that name none share `""`, so that scope needs a conversation too.
         """
         if scope is None or (scope == "" and conversation is None):
             raise InvalidInput('forget: name a scope, or a conversation together with the scope ""')
@@ -232,21 +284,18 @@ class Compactor:
         scope: str = "",
         conversation: str | None = None,
     ) -> Attempts:
-        opened, owner, ask = (
-            open_request(request, format, system, tools),
-            owner_of(scope, conversation),
-            Ask(plan=_plan(plan)),
-        )
+        opened = open_request(request, format, system, tools)
+        owner, ask = owner_of(scope, conversation), Ask(plan=_plan(plan))
         return self._service.attempts(self._service.read(opened, owner.scope), owner, ask)
 
 
 def service_of(compactor: Compactor) -> Service:
-    """For the ways in that are given a compactor, and need more of its service than is public."""
+    """A compactor's service, for the ways in that need more than is public."""
     return compactor._service
 
 
 def reach_of(compactor: Compactor, view: object) -> Reach | None:
-    """What a view's tools may get at. None means that it is no view that a compactor made."""
+    """What a view's tools may get at. None means that no compactor made this view."""
     if not isinstance(view, View) or view._receipt is None:
         return None
     return compactor._service.reach(open_request(view.messages, view.report.format), view._receipt.owner)

@@ -12,7 +12,7 @@ from ._compactor import Compactor
 from ._core import checks
 from ._core.data import Json
 from ._core.errors import MissingRef
-from ._core.store import Store
+from ._core.protocols import Store
 
 __all__ = ["check_store"]
 

@@ -18,9 +18,9 @@ from support.summaries import GIST, faithful
 from support.upstream import Call, Failure, Reply, Upstream
 
 from ctxfold import Compactor, Config, InvalidInput, Summary, SummaryRequest, count_tokens, register_summarizer
-from ctxfold._service.summaries import breaker
+from ctxfold._service.summaries import summaries
 from ctxfold._service.summaries.summaries import ask_once as ask
-from ctxfold._summary import audit, providers
+from ctxfold._summary import audit, summarizers
 
 pytestmark = pytest.mark.usefixtures("bare_environment")
 TASK = "Drain the billing queue for order ORD-48213. Never restart the workers."
@@ -254,7 +254,7 @@ def test_three_failures_open_the_breaker_until_it_has_cooled_off(monkeypatch):
     assert [attempt(number).calls for number in range(8)] == [1] * 6 + [0] * 2
     assert "3 failures in a row" in attempt(8).problems[0]
     assert attempt(9, scope="another").source == "summarizer"
-    monkeypatch.setattr(breaker, "COOL_OFF", 0)
+    monkeypatch.setattr(summaries, "COOL_OFF", 0)
     assert attempt(10).source == "summarizer"
 
 
@@ -401,7 +401,7 @@ def test_an_async_summarizer_is_cancelled_at_the_deadline():
 
 
 def test_providers_by_name_and_by_entry_point(monkeypatch, tmp_path):
-    monkeypatch.setattr(providers, "_registered", {})
+    monkeypatch.setattr(summarizers, "_registered", {})
     made = []
     register_summarizer("house", lambda model, url: made.append((model, url)) or good)
     assert GIST in shown(compact("house:qwen3:8b", summarizer_url="http://127.0.0.1:1"))

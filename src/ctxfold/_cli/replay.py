@@ -14,8 +14,7 @@ from .._core.report import pluralize
 from .._logs import Log
 from .._replay import Recording, Run, Strategy, choose, play, summary
 from .._replay.figures import COLUMNS, against_what, misses, verdict
-from .._settings.config import Config
-from .._settings.unused import warn_of_unused
+from .._settings.config import Config, warn_of_unused
 from .._web.replayed import replay_page
 from .progress import progress_bar
 from .setup import check_output, config_from, opened, write_output

@@ -11,8 +11,7 @@ from .._core.errors import missing_extra
 from .._core.report import pluralize
 from .._proxy.options import SCOPES, Local, Options
 from .._service import Service, in_dollars, saving_in_words, total_of
-from .._settings.config import Config
-from .._settings.unused import warn_of_unused
+from .._settings.config import Config, warn_of_unused
 from .setup import checked, config_from
 from .terminal import one_line, show
 

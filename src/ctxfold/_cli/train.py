@@ -12,8 +12,7 @@ from .._core.data import Json, readable
 from .._core.errors import InvalidInput
 from .._core.report import pluralize
 from .._replay import Recording, summary
-from .._settings.config import Config
-from .._settings.unused import warn_of_unused
+from .._settings.config import Config, warn_of_unused
 from .._text.ranker import DEFAULT, Ranker
 from .replay import draw, find
 from .setup import check_output, checked, config_from, opened, write_output

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from .._compactor import Compactor, service_of
+from .._compactor import Beside, Compactor, Limit, RecallRange, service_of
 from .._core import checks
 from .._core.data import Json, plain
 from .._core.errors import InvalidInput
@@ -17,7 +17,6 @@ from .._core.owner import owner_of
 from .._core.report import Event, Hit, Report, View
 from .._formats import named
 from .._formats.request import Request, as_message, at_message, open_request, read
-from .._options import Beside, Limit, Selection
 from .._settings.budget import budget_for
 from .._settings.config import Config, configure
 from .._settings.keywords import Settings
@@ -124,7 +123,7 @@ class Conversation:
             self._memory.index()
         return self._compactor.search(query, limit=limit, scope=self._scope)
 
-    def recall(self, ref: str, **options: Unpack[Selection]) -> str:
+    def recall(self, ref: str, **options: Unpack[RecallRange]) -> str:
         """See `Compactor.recall`."""
         return self._compactor.recall(ref, scope=self._scope, **options)
 

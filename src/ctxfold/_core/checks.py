@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .errors import InvalidInput, unknown
-from .store import METHODS
+from .protocols import METHODS
 
 Check = Callable[[Any], Any]
 

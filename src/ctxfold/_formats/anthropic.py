@@ -8,7 +8,7 @@ from .._core import markers
 from .._core.data import Json, Path, readable
 from .._core.history import TOOL_CHANGES, Image, Kind, Part, Role
 from .._providers import media
-from .._providers.providers import CLAUDE
+from .._providers.models import CLAUDE
 from .base import Format, Reading, block_types, made_by, nested, opaque, role_of, string, thinking
 from .steps import Grammar
 

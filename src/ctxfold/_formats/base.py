@@ -9,7 +9,7 @@ from .._core import markers
 from .._core.data import CACHE_MARKERS, Json, Path, parse, readable
 from .._core.errors import InvalidInput
 from .._core.history import Image, Kind, Part, Role
-from .._providers.providers import UNKNOWN, Provider
+from .._providers.models import UNKNOWN, Provider
 from .lifetimes import longest_first
 from .opaque import opaque as opaque
 from .steps import Grammar

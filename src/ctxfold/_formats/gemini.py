@@ -9,7 +9,7 @@ from typing import Any
 from .._core.data import Json, Path, plain, readable
 from .._core.history import Image, Kind, Part, Role
 from .._providers import media
-from .._providers.providers import GEMINI
+from .._providers.models import GEMINI
 from .base import Format, Reading, nested, opaque, role_of, string
 from .steps import Grammar
 

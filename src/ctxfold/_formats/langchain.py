@@ -7,7 +7,7 @@ from typing import Any
 from .._core.data import Json, Path, readable
 from .._core.errors import InvalidInput
 from .._core.history import Image, Kind, Part, Role
-from .._providers.providers import provider_of
+from .._providers.models import provider_of
 from . import anthropic, openai_chat
 from .base import Format, Reading, nested, objects, opaque, role_of, string, thinking
 from .steps import Grammar

@@ -7,7 +7,7 @@ from typing import Any
 from .._core.data import Json, Path, fingerprint, readable
 from .._core.history import COMPACTION, Image, Kind, Part, Role
 from .._providers import media
-from .._providers.providers import OPENAI
+from .._providers.models import OPENAI
 from .base import Format, Reading, block_types, made_by, nested, objects, opaque, role_of, string
 from .steps import Grammar
 

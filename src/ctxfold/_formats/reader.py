@@ -8,7 +8,7 @@ from .._core.data import Json, fingerprint, unmarked
 from .._core.history import History, Kind, Message, Part
 from .._meaning.speakers import WRAPPED_RESULT, typed
 from .._providers.counting import Count
-from .._providers.providers import Provider, provider_of
+from .._providers.models import Provider, provider_of
 from . import named_results, steps
 from .base import Format
 from .request import Request, as_message, at_message, read

@@ -14,7 +14,7 @@ from .._core.history import Kind, Message, Part, Size, total
 from .._meaning.speakers import typed, with_commands_attributed
 from .._providers import media
 from .._providers.counting import MESSAGE_TOKENS, Count, measure
-from .._providers.providers import Provider
+from .._providers.models import Provider
 from . import FORMATS, named, recognise
 from .base import Format, opaque
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from .._core import markers
 from .._core.data import Json, parse, readable
 from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, is_tool
-from .._core.reducer import Reducer
+from .._core.protocols import Reducer
 from .._text.redact import redacted
 from .._text.shortening import one_line, with_filters
 from . import agents, file_text, jobs, outcome, shell, tools, user_words

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 from .._core.data import Json, parse
-from .._core.reducer import Reducer
+from .._core.protocols import Reducer
 from .._providers.counting import Count
 from .._text.passages import blocks_of, chunks
 from .._text.reducers import LongText, Reduced, by_own, reduce

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .._core.cache import Cache
 from .._core.data import Json, Path
 from .._core.history import Attachment, Image, Kind, Part
-from .providers import Provider
+from .models import Provider
 
 _PATCH, _LONGEST_SIDE, _MOST_TOKENS = 28, 2576, 4784  # Claude's rule, which is the dearest of the common ones.
 _LEAST_TOKENS = 260  # Others charge for a whole tile.

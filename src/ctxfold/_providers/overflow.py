@@ -1,18 +1,20 @@
 """Telling a request that is too long from the errors that look like one.
 
-Providers word these freely and reword them often, so the rules look for what a message is about, not for known
+Providers word errors freely and reword them often, so the rules look for what a message is about, not for known
 sentences. What compacting cannot cure is ruled out first.
 """
 
+import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 from .._core import checks
+from .._core.data import parse
 from .._core.errors import InvalidInput
-from . import provider_errors
 
 ErrorKind = Literal["tokens", "bytes", "thinking", "output", "rate", "other"]
 
@@ -22,20 +24,20 @@ class ErrorClass:
     """Why a provider refused a request."""
 
     overflow: bool
-    """Whether fewer input tokens would cure it, which is so when `kind` is "tokens"."""
+    """Whether fewer input tokens would cure the error, which is so when `kind` is "tokens"."""
     kind: ErrorKind
     """Too many tokens; too many bytes, images or pixels; a refused thinking block; an output cap that is too large by
     itself; a limit on rate, quota or credit; or something else."""
     limit: int | None = None
     """For an overflow, the most tokens that the model takes, if the message says."""
     used: int | None = None
-    """For an overflow, the input tokens. If the message gives only a total with the output, that."""
+    """For an overflow, the input tokens. If the message gives only a total with the output, that total."""
     output: int | None = None
     """The output tokens that were requested, if the message says."""
 
 
 # The rules are matched against lower-case text without quotes, where underscores and hyphens are spaces.
-# They are compiled on first use, which keeps importing quick.
+# Each rule is compiled on first use, which keeps importing quick.
 _CAP = r"(?:max ?(?:new|output|completion|gen)? ?tokens(?: to sample)?|num predict|n predict)"
 _INPUT = r"(?:input|prompt|messages?|conversation|history|request|query|text|sequence|context|tokens?)"
 _WINDOW = r"(?:context (?:length|window|size|limit)|n ctx|max(?:imum)? (?:model|seq(?:uence)?|context) len|kv cache)"
@@ -75,7 +77,7 @@ _TOKENS = (
     rf"|{_CAP} must be at least 1, got -"  # The server set the cap to what the input left of the window.
     r"|(?:上下文|输入|prompt|token).{0,20}(?:超[过出长限]|过长)|超[过出].{0,20}(?:上下文|token)"
 )
-# Each of these can be too long, or have expired, while the conversation is short.
+# Things that can be too long, or have expired, while the conversation is short.
 _ELSEWHERE = (
     r"(?:api|access|auth\w*|bearer|refresh|csrf) token|budget ?tokens|string (?:too long|above max)|array too long"
     r"|for this field|expired|lifetime|context (?:deadline|cancel)"
@@ -129,14 +131,14 @@ def classify_error(
     if isinstance(status, bool) or not isinstance(status, int | None):
         raise InvalidInput(f"status: expected an HTTP status, None or an exception, not {status!r:.40}")
     if isinstance(body, BaseException):
-        found, body = provider_errors.from_exception(body)
+        found, body = _from_exception(body)
         status = status or found
-    said = "\n".join(line[:2000] for line in dict.fromkeys(provider_errors.lines(body)))[:8000]
+    said = "\n".join(line[:2000] for line in dict.fromkeys(_lines(body)))[:8000]
     text = _normal(said)
     if any(re.search(pattern, said, re.IGNORECASE) for pattern in checks.patterns(patterns)):
         kind: ErrorKind = "tokens"
     else:
-        kind = _kind(status or provider_errors.status_in(said), text)
+        kind = _kind(status or _status_in(said), text)
     if kind not in ("tokens", "output"):
         return ErrorClass(overflow=False, kind=kind)
 
@@ -157,10 +159,10 @@ def _kind(status: int | None, text: str) -> ErrorKind:
     says = partial(re.search, string=text)
     if says(_RATE) or status == 402:
         return "rate"
-    # Gateways pass an overflow on under their own status, so one that names the window is believed.
+    # Gateways pass an overflow on under their own status, so a message that names the window is believed.
     if status == 429 and not (says(_TOKENS) and says(_WINDOW)):
         return "rate"
-    if says(_THINKING) and not says("missing"):  # Leaving more out would not cure that.
+    if says(_THINKING) and not says("missing"):  # Leaving more out would not bring back a missing block.
         return "thinking"
     if says(_BYTES) and not says(f"token|input limit|{_WINDOW}"):
         return "bytes"
@@ -175,7 +177,7 @@ def _kind(status: int | None, text: str) -> ErrorKind:
 
 
 def _numbers(text: str) -> tuple[int | None, int | None, int | None]:
-    """The limit, the input and the output. A number that has been taken for one is not taken for another."""
+    """The limit, the input and the output that a message names. No number is taken for two of them."""
     taken: set[int] = set()
 
     def take(patterns: Sequence[str], least: int) -> int | None:
@@ -192,3 +194,67 @@ def _numbers(text: str) -> tuple[int | None, int | None, int | None]:
     limit = take(_LIMIT, _SMALLEST_WINDOW)
     used = take(_USED, 1) or take(_ANY_TOKENS, (limit or 0) + 1)
     return limit, used and used + sum(map(int, set(re.findall(_EXTRA_INPUT, text)))), output
+
+
+# Finding the provider's words, in a body of any shape or in an SDK's exception.
+
+_DEPTH = 12
+_LONGEST = 200_000  # Characters that are worth parsing. No explanation is as long, so the rest is an echo.
+# Servers echo the request and their headers, either of which can say anything.
+_ECHOES = {"input", "messages", "prompt", "body", "request", "headers", "httpheaders", "param"}
+_STATUS = re.compile(r"(?i)^\W{0,3}([45]\d\d)\b(?! tokens)|\b(?:error|status|http)(?:[ _]?code)?\W{1,3}([45]\d\d)\b")
+
+
+def _from_exception(error: BaseException) -> tuple[int | None, list[Any]]:
+    """An exception's status, and all that may be its body. SDKs name these differently, and frameworks wrap them."""
+    statuses: list[Any] = []
+    bodies: list[Any] = []
+    link: BaseException | None = error
+    while link is not None and len(statuses) < 4 * _DEPTH:
+        response = _attribute(link, "response")
+        if isinstance(response, Mapping):  # botocore
+            statuses.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+        statuses += [_attribute(holder, name) for holder in (link, response) for name in ("status_code", "code")]
+        held = response if isinstance(response, Mapping) else _attribute(response, "text")
+        body = _attribute(link, "body") or _attribute(link, "details") or held
+        bodies += [body, str(link), type(link).__name__]
+        link = link.__cause__
+    return next((int(code) for code in statuses if isinstance(code, int) and 400 <= code < 600), None), bodies
+
+
+def _status_in(text: str) -> int | None:
+    """The status that a message gives in words."""
+    return int(match[1] or match[2]) if (match := _STATUS.search(text)) else None
+
+
+def _lines(body: Any, name: str = "", depth: int = 0) -> Iterator[str]:
+    """Every text in a body, and every number under its name. JSON or a Python repr inside a text is opened too."""
+    if isinstance(body, (bytes, bytearray)):
+        body = body.decode(errors="replace")
+    if depth > _DEPTH or isinstance(body, bool):
+        return
+    if isinstance(body, Mapping):
+        for key, value in body.items():
+            if str(key).lower() not in _ECHOES or (key == "body" and depth == 0):
+                yield from _lines(value, str(key), depth + 1)
+    elif isinstance(body, (list, tuple)):
+        for value in body:
+            yield from _lines(value, name, depth + 1)
+    elif isinstance(body, int):
+        yield f"{name}={body}"
+    elif isinstance(body, str):
+        start, end = body.find("{"), body.rfind("}") + 1
+        if 0 <= start < end <= _LONGEST and (inner := _object(body[start:end])):
+            yield from _lines([body[:start], inner, body[end:]], name, depth + 1)
+        elif text := " ".join(body.replace("\\n", " ").split()):
+            yield text
+
+
+def _object(text: str) -> Any:
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return parse(text) or parse(f"[{text}]") or (isinstance(found := ast.literal_eval(text), dict) and found)
+
+
+def _attribute(holder: object, name: str) -> Any:
+    with suppress(Exception):  # A streamed response that was never read raises for its text.
+        return getattr(holder, name, None)

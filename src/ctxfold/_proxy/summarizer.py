@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core.data import Json, dumps
-from .._core.summary import Summarizer, Summary, SummaryRequest
+from .._core.protocols import Summarizer, Summary, SummaryRequest
 from .._exchange.envelopes import Envelope
 from .._formats.base import nested
 from .._providers.overflow import classify_error

@@ -19,8 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._core.errors import CtxfoldError, InvalidInput
-from .._settings.config import Config
-from .._settings.unused import warn_of_unused
+from .._settings.config import Config, warn_of_unused
 from . import proxy_process
 from .agent import agent_for
 from .defaults import with_defaults

@@ -21,7 +21,7 @@ from .._formats.reader import Ending
 from .._formats.usage import Reported
 from .calibration import Anchor, is_believable
 from .journal.journal import Recording
-from .summaries.job import Job
+from .summaries.job import SummaryJob
 
 _EARLIER_ANCHORS = 3
 _MODELS = 16  # For one conversation. A client can send any number of names.
@@ -88,7 +88,7 @@ class LiveConversation:
     """Whether the last request brought a view, and not the history."""
     is_healed: bool = False
     """Whether this process has checked all that the store holds of it, and has seen no damage since."""
-    summary_job: Job | None = None
+    summary_job: SummaryJob | None = None
     recording: Recording | None = None
     vectors: dict[str, bytes] = field(default_factory=dict)
     is_forgotten: bool = False

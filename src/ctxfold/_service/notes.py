@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._core.data import REF_LENGTH, digest
 from .._core.history import History
 from .._core.owner import Owner
-from .._core.summary import SummaryRequest
+from .._core.protocols import SummaryRequest
 from .._engine.checkpoint import Checkpoints
 from .._engine.checkpoint.dialogue import DialogueSection
 from .._engine.checkpoint.sections import Sections
@@ -17,7 +17,7 @@ from .._engine.facts.said import Speech
 from .._formats.request import Request, open_request
 from .._settings.budget import budget_for
 from .._stores.base import Store
-from .._summary.providers import resolve
+from .._summary.summarizers import resolve
 from .._text.quoting import quote
 from .._text.redact import redacted
 from .._text.shortening import fair_share, shorten

@@ -11,9 +11,8 @@ from typing import Any
 
 from .._core import checks
 from .._core.data import Json
-from .._core.reducer import Reducer
+from .._core.protocols import Reducer, Store
 from .._core.report import Event
-from .._core.store import Store
 
 LAYERS = ("guard", "clear", "snip", "fold")
 ROLES = ("system", "user", "assistant", "tool")

@@ -8,9 +8,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
-from .._core.reducer import Reducer
+from .._core.protocols import Reducer, Store
 from .._core.report import Event
-from .._core.store import Store
 
 Number = int | str
 Amount = float | str

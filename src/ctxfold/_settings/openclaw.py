@@ -27,7 +27,7 @@ _RENAMED: dict[str, tuple[str, checks.Check]] = {
 }
 
 
-class _Table:
+class _Keys:
     """An object's values by dotted key. What is never taken has had no effect."""
 
     def __init__(self, file: Path, place: str, value: Any) -> None:
@@ -61,7 +61,7 @@ def settings(text: str, file: Path) -> Json:
     defaults = _object(_object(top.get("agents"), "agents").get("defaults"), "agents.defaults")
     if "compaction" not in defaults:
         warnings.warn(f"{file}: read as OpenClaw's, but it has no {_PLACE}; using the openclaw preset", stacklevel=1)
-    agent, keys = _Table(file, "agents.defaults", defaults), _Table(file, _PLACE, defaults.get("compaction"))
+    agent, keys = _Keys(file, "agents.defaults", defaults), _Keys(file, _PLACE, defaults.get("compaction"))
 
     found = {"preset": "openclaw", "window": agent.take("contextTokens", checks.size)}
     found |= _summarizers(keys)
@@ -81,7 +81,7 @@ def settings(text: str, file: Path) -> Json:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _summarizers(keys: _Table) -> Json:
+def _summarizers(keys: _Keys) -> Json:
     provider, model = keys.take("provider", checks.text), keys.model("model")
     mode = keys.take("mode", checks.one_of(("default", "safeguard")))
     if not provider:
@@ -91,7 +91,7 @@ def _summarizers(keys: _Table) -> Json:
     return {"summarizer": provider, "fallback_summarizer": model}
 
 
-def _memory(keys: _Table, workspace: Path) -> Json:
+def _memory(keys: _Keys, workspace: Path) -> Json:
     # OpenClaw flushes by default, but nobody expects notes in their workspace from a file that never asks for them.
     asked = any(key.startswith("memoryFlush.") for key in keys.left)
     if keys.take("memoryFlush.enabled", checks.switch, asked):

@@ -3,7 +3,7 @@
 import os
 
 from .._core.errors import missing_extra
-from .._core.store import Store as UsersStore
+from .._core.protocols import Store as UsersStore
 from .base import Store
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from .._core.cache import Cache
 from .._core.data import Json, dumps, loads
 from .._core.owner import Owner
+from .._core.protocols import Store
 from .._core.report import Hit
-from .._core.store import Store
 from .base import Damage, Text, warn_of, whole
 from .key_layout import ORIGINAL, RECORD, Area, Place, entry_of, name_in, place_of, start_of
 from .memory_index import MemoryIndex

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 
 from .._core.errors import StoreError
-from .._core.store import Store
+from .._core.protocols import Store
 
 VERSION = 1
 _BATCH = 500  # Most keys in one call. A database limits the parameters of a statement.

@@ -2,9 +2,8 @@
 
 from typing import Unpack
 
-from .._compactor import Compactor
+from .._compactor import Compactor, RecallRange
 from .._core.data import Json, plain
-from .._options import Selection
 from ._messages import Copy, decode, owner_for
 from ._render import render
 
@@ -32,6 +31,6 @@ class Receiver:
         """The state as text for a prompt."""
         return render(self._copy.state)
 
-    def recall(self, ref: str, **options: Unpack[Selection]) -> str:
+    def recall(self, ref: str, **options: Unpack[RecallRange]) -> str:
         """Return a cold text. It takes `lines`, `pattern`, `offset` and `max_tokens`, as `Compactor.recall` does."""
         return self._compactor.recall(ref, **options, scope=self._owner.scope, conversation=self._owner.conversation)

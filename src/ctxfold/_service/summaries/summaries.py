@@ -2,35 +2,59 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+from ..._core.cache import Cache
 from ..._core.data import digest, readable
 from ..._core.errors import StoreError
 from ..._core.history import total
-from ..._core.summary import Summarizer, Summary, SummaryRequest
+from ..._core.protocols import Summarizer, Summary, SummaryRequest
 from ..._engine.results import SummaryTask
 from ..._formats.request import as_message, open_request, read
 from ..._settings.config import Config
 from ..._stores.base import Store
-from ..._summary.author import Author, Rejected
-from ..._summary.chunks import Key
-from ..._summary.providers import resolve
+from ..._summary.author import Author, ChunkKey, Rejected
+from ..._summary.summarizers import resolve
 from ..._summary.template import template_for
 from ..._text.redact import redacted
 from ..._text.shortening import one_line
 from ..archive.records import Record
 from ..live import LiveConversation
-from .breaker import FAILURES, Breaker
-from .calls import call, done_by, each, spawn
-from .job import Job, Progress, Written, WrittenBy
+from .job import Progress, SummaryJob, WrittenBy, WrittenSummary, call, done_by, each, spawn
 from .material import in_view, material
 
 OnPrefix = Callable[[str], Any]
 """Makes the agent's own request with an instruction added."""
 
 _IN_BACKGROUND = 32  # Jobs at once. Any more wait for their trigger.
+FAILURES = 3
+COOL_OFF = 300  # Seconds.
+
+
+class Breaker:
+    """Leaves a summarizer alone after some failures in a row, but for one try after each cool-off."""
+
+    def __init__(self) -> None:
+        self._failures: Cache[tuple[int, float]] = Cache(10_000)
+        self._lock = threading.Lock()
+
+    def allows(self, key: Hashable) -> bool:
+        """Whether to try now."""
+        with self._lock:
+            failures, last = self._failures.get(key) or (0, 0.0)
+            if failures < FAILURES:
+                return True
+            if cooled := time.monotonic() - last >= COOL_OFF:
+                self._failures.put(key, (failures, time.monotonic()))
+            return cooled
+
+    def record(self, key: Hashable, worked: bool) -> None:
+        """Note how a try went."""
+        with self._lock:
+            failures, _ = self._failures.get(key) or (0, 0.0)
+            self._failures.put(key, (0 if worked else failures + 1, time.monotonic()))
 
 
 class Summaries:
@@ -45,8 +69,8 @@ class Summaries:
         self._breaker, self._lock = Breaker(), threading.Lock()
         self._background = threading.Semaphore(_IN_BACKGROUND)
 
-    def get(self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix) -> Written:
-        """The summary that a task asks for, or one of the steps that a job under way covers."""
+    def get(self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix) -> WrittenSummary:
+        """The summary that a task asks for, or that of a job under way, which may cover fewer steps."""
         deadline = time.monotonic() + self._config.timeout
         while True:
             with self._lock:
@@ -54,7 +78,7 @@ class Summaries:
                 if job is None or not job.serves(task) or job.has_failed(task):
                     job = self._begin(conversation, task, on_prefix, deadline)
             if not done_by(job.future, deadline):
-                return Written("", task.end, job.progress.report("ledger", "no summary before the deadline"))
+                return WrittenSummary("", task.end, job.progress.report("ledger", "no summary before the deadline"))
             written = job.future.result()
             # Someone else's job may have had more room.
             if not written.text or task.view.count(written.text) <= task.limit:
@@ -68,10 +92,12 @@ class Summaries:
                 job = self._begin(conversation, task, on_prefix, time.monotonic() + self._config.timeout)
                 job.future.add_done_callback(lambda _: self._background.release())
 
-    def _begin(self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix, deadline: float) -> Job:
+    def _begin(
+        self, conversation: LiveConversation, task: SummaryTask, on_prefix: OnPrefix, deadline: float
+    ) -> SummaryJob:
         progress = Progress()
         future = spawn(partial(self._write, conversation, task, on_prefix, deadline, progress))
-        job = Job(task.end, task.view.history.chain[task.end], task.topic, progress, future)
+        job = SummaryJob(task.end, task.view.history.chain[task.end], task.topic, progress, future)
         conversation.summary_job = job
         return job
 
@@ -82,7 +108,7 @@ class Summaries:
         on_prefix: OnPrefix,
         deadline: float,
         progress: Progress,
-    ) -> Written:
+    ) -> WrittenSummary:
         for number, (name, summarizer) in enumerate(self._summarizers.items()):
             note = partial(self._note, progress, name)
             # By scope, so that one caller's bad credential does not stop another's summaries.
@@ -90,7 +116,7 @@ class Summaries:
             if not self._breaker.allows(breaker_key):
                 note(f"not asked, after {FAILURES} failures in a row")
                 continue
-            # One that hangs must leave time for the next.
+            # A summarizer that hangs must leave time for its fallback.
             until = time.monotonic() + (deadline - time.monotonic()) / (len(self._summarizers) - number)
             text, calls_before = "", len(progress.calls)
             try:
@@ -108,8 +134,8 @@ class Summaries:
             if len(progress.calls) > calls_before:
                 self._breaker.record(breaker_key, worked=bool(text))
             if text:
-                return Written(text, task.end, progress.report(name))
-        return Written("", task.end, progress.report("ledger"))
+                return WrittenSummary(text, task.end, progress.report(name))
+        return WrittenSummary("", task.end, progress.report("ledger"))
 
     def _author(
         self,
@@ -122,7 +148,7 @@ class Summaries:
         prefix = Record.SUMMARY.key(digest(self._policy, self._template.system, task.topic)[:12] + "-")
         stored = self._store.starting(conversation.owner, prefix)
 
-        def keep(key: Key, text: str) -> None:
+        def keep(key: ChunkKey, text: str) -> None:
             with conversation.storing:
                 if not conversation.is_forgotten:
                     self._store.put(conversation.owner, {}, {prefix + key.digest: {**key._asdict(), "text": text}})
@@ -140,7 +166,7 @@ class Summaries:
             each=each,
             redacted=partial(redacted, settings=config),
             note=note,
-            known={Key(chunk["entries"], chunk["digest"]): chunk["text"] for chunk in stored},
+            known={ChunkKey(chunk["entries"], chunk["digest"]): chunk["text"] for chunk in stored},
             keep=keep,
         )
 
@@ -171,7 +197,7 @@ class Summaries:
 
 
 def ask_once(summarizer: str | Summarizer, config: Config, request: SummaryRequest) -> Summary:
-    """One call within the timeout, unaudited. Raises whatever the summarizer does, or `TimeoutError`."""
+    """Call a summarizer once, with no audit. Raises whatever the summarizer does, or `TimeoutError`."""
     return call(resolve(summarizer, config), request, time.monotonic() + config.timeout)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..._core.data import well_formed
-from ..._core.reducer import Reducer
+from ..._core.protocols import Reducer
 from ..._providers.counting import Count
 from ..shortening import Excerpts, fit
 from . import lines

@@ -1,4 +1,4 @@
-"""The built-in summarizers, which call models through their makers' SDKs."""
+"""Summarizers by name, as `PROVIDER:MODEL`. The built-in ones call models through their makers' SDKs."""
 
 import os
 import re
@@ -8,19 +8,54 @@ from importlib import import_module
 from inspect import signature
 from typing import Any, ClassVar
 
+from .._core import checks
 from .._core.data import Json
-from .._core.errors import InvalidInput, missing_extra
-from .._core.summary import Summary, SummaryRequest
+from .._core.errors import InvalidInput, missing_extra, unknown
+from .._core.protocols import Summarizer, Summary, SummaryRequest
+from .._settings.groups import SummarySettings
+
+Factory = Callable[[str, str | None], Summarizer]
 
 _CAP = re.compile(r"max_(?:completion_|output_)?tokens")
 _NO_KEY = "none"  # Local servers need no key, but the SDKs insist on one.
+_BUILT_IN = ("openai", "anthropic")
+_registered: dict[str, Factory] = {}
 
 
-class _Provider(ABC):
+def register_summarizer(name: str, factory: Factory) -> None:
+    """Make `summarizer="NAME:MODEL"` mean `factory(model, url)`. The model may be empty, and the URL None."""
+    if not checks.text(name) or ":" in name:
+        raise InvalidInput(f"a summarizer's name must be text without a colon, not {name!r:.40}")
+    _registered[name] = checks.function(factory)
+
+
+def resolve(given: str | Summarizer, settings: SummarySettings) -> Summarizer:
+    """The function that a setting stands for."""
+    if not isinstance(given, str):
+        return given
+    name, _, model = given.partition(":")
+    # The URL is the main summarizer's. A fallback of another provider must not send its key there.
+    main = settings.summarizer.partition(":")[0] if isinstance(settings.summarizer, str) else ""
+    url = None if main in _BUILT_IN and name != main else settings.summarizer_url
+    if name in _BUILT_IN and name not in _registered:
+        return (_OpenAISummarizer if name == "openai" else _AnthropicSummarizer)(model, url, settings.timeout)
+    from importlib.metadata import entry_points
+
+    installed = {point.name: point for point in entry_points(group="ctxfold.summarizers")}
+    if name not in _registered and name not in installed:
+        raise unknown("summarizer", name, [*_BUILT_IN, *_registered, *installed])
+    try:
+        summarizer: Summarizer = checks.function((_registered.get(name) or installed[name].load())(model, url))
+    except Exception as error:
+        raise InvalidInput(f"summarizer {given!r} cannot be loaded: {error}") from error
+    return summarizer
+
+
+class _SdkSummarizer(ABC):
     name: ClassVar[str]
     formats: ClassVar[tuple[str, ...]]
     keys: ClassVar[tuple[str, ...]]
-    """The variables in which its SDK looks for a key."""
+    """The variables in which the SDK looks for a key."""
 
     def __init__(self, model: str, url: str | None, timeout: float) -> None:
         if not model:
@@ -32,7 +67,7 @@ class _Provider(ABC):
         except ImportError:
             raise missing_extra(self.name) from None
         self._model, self._url, self._timeout = model, url, timeout
-        self._most: int | None = None
+        self._most_output: int | None = None
 
     def __call__(self, request: SummaryRequest) -> Summary:
         # Only the same model has the prefix in its cache.
@@ -40,7 +75,7 @@ class _Provider(ABC):
         body = None
         if usable and request.format in self.formats:
             body = {k: v for k, v in request.request.items() if not (k.startswith("stream") or _CAP.fullmatch(k))}
-        cap = min(request.max_tokens, self._most or request.max_tokens)
+        cap = min(request.max_tokens, self._most_output or request.max_tokens)
         try:
             return self._send(request, body, cap)
         except self._sdk.BadRequestError as error:
@@ -48,8 +83,8 @@ class _Provider(ABC):
             named = [n for n in map(int, re.findall(r"\b\d{4,6}\b", str(error))) if n < cap]
             if not (_CAP.search(str(error)) and named) or "context" in str(error):
                 raise
-            self._most = max(named)
-            return self._send(request, body, self._most)
+            self._most_output = max(named)
+            return self._send(request, body, self._most_output)
 
     @property
     def _options(self) -> Json:
@@ -61,7 +96,7 @@ class _Provider(ABC):
         """Send the agent's own body, or else the request's texts."""
 
 
-class OpenAI(_Provider):
+class _OpenAISummarizer(_SdkSummarizer):
     """OpenAI, and any server that speaks Chat Completions."""
 
     name, formats, keys = "openai", ("openai-chat", "openai-responses"), ("OPENAI_API_KEY",)
@@ -90,7 +125,7 @@ class OpenAI(_Provider):
         return Summary(text=message.content or "", stop_reason=stop, usage=reply.usage)
 
 
-class Anthropic(_Provider):
+class _AnthropicSummarizer(_SdkSummarizer):
     """Anthropic, and any server that speaks its Messages API."""
 
     name, formats, keys = "anthropic", ("anthropic",), ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
