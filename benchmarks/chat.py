@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ctxfold import Config
+from ctxfold._agents.log import Log
 from ctxfold._core.data import Json, parse, readable, well_formed
 from ctxfold._core.history import History, Kind, Message, Part, Step
-from ctxfold._logs import Log
 from ctxfold._replay import Recording
 
 _SYSTEM = ("system", "instructions")

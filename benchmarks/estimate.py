@@ -16,8 +16,8 @@ from typing import Any
 from rs_bpe.bpe import openai
 
 from ctxfold import Compactor, CtxfoldError, count_tokens
+from ctxfold._agents.readers import open_log
 from ctxfold._formats.request import open_request
-from ctxfold._logs import open_log
 from ctxfold._providers.counting import remembering
 
 BUDGET = 32_000

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from ctxfold import Config
+from ctxfold._agents.readers import open_log
 from ctxfold._core.data import dumps, loads
-from ctxfold._logs import open_log
 from ctxfold._replay import Recording
 from ctxfold._service import Ask, Origin, Service
 

@@ -27,8 +27,8 @@ from contenders import PEERS
 from rs_bpe.bpe import openai
 
 from ctxfold import Compactor, Config
+from ctxfold._agents.readers import open_log
 from ctxfold._core.data import Json
-from ctxfold._logs import open_log
 from ctxfold._replay import Prepare, Recording, Strategy, choose
 from ctxfold._replay.needs import text_of
 from ctxfold._replay.play import play

@@ -13,8 +13,9 @@ from functools import reduce
 from pathlib import Path
 
 from ctxfold import Config, CtxfoldError
+from ctxfold._agents.log import Log
+from ctxfold._agents.readers import open_log
 from ctxfold._cli.sessions import under_run
-from ctxfold._logs import Log, open_log
 from ctxfold._replay import Cost, Recording
 from ctxfold._replay.as_recorded import AsRecorded
 

@@ -15,14 +15,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctxfold import CannotFit, Compactor, Config, CtxfoldError, InvalidInput, count_tokens
+from ctxfold._agents.json_file import JsonFile
+from ctxfold._agents.log import Log
+from ctxfold._agents.row_log import OURS, RowLog
 from ctxfold._cli.replay import find
 from ctxfold._cli.setup import opened
 from ctxfold._core.history import Message
 from ctxfold._formats.reader import Reader
 from ctxfold._formats.request import open_request
-from ctxfold._logs import Log
-from ctxfold._logs.agent import OURS, AgentLog
-from ctxfold._logs.source import Source
 from ctxfold._replay import Recording
 from ctxfold._replay.needs import text_of, turns_in, words
 
@@ -60,13 +60,13 @@ def main() -> None:
 
 def compare(log: Log) -> Iterator[Counter[str]]:
     """The figures at each summary on the log's live branch."""
-    rows = log.rows if isinstance(log, AgentLog) else []
+    rows = log.rows if isinstance(log, RowLog) else []
     places = [at for at, row in enumerate(rows) if row.get("isCompactSummary") or row.get("type") == "compaction"]
     if not (places := [at for at in places if OURS not in rows[at]]):
         return
     whole = Recording.of("", log, Config(budget=1_000_000))
     for place in places:
-        then = type(log)(Source("", rows[: place + 1]))
+        then = type(log)(JsonFile("", rows[: place + 1]))
         before = Recording.of("", then, whole.config)
         length, history = len(before.history.messages), before.history.messages
         following = [needs for step, needs in zip(whole.replies, whole.needs, strict=True) if step.start >= length]

@@ -15,7 +15,7 @@ from support.histories import Script, lines
 from support.paths import FIXTURES
 
 from ctxfold import count_tokens
-from ctxfold._logs import source
+from ctxfold._agents import json_file
 
 MESSAGES = Script().user("Fix the café's 队列 🙂\u2028\ud83d.").work(20).call("bash", {}, lines(900)).messages
 
@@ -112,7 +112,7 @@ def test_bad_input_gets_one_line_and_status_2(run, command, data, cause):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_the_size_limit_holds_before_and_after_unpacking(run, monkeypatch, pack):
-    monkeypatch.setattr(source, "MAX_BYTES", 1_000_000)
+    monkeypatch.setattr(json_file, "MAX_BYTES", 1_000_000)
     Path("big").write_bytes(pack(b" " * 1_000_001))
     assert run("inspect", "big") == (2, "", "ctxfold: big: larger than the limit of 1 MB\n")
 

@@ -14,8 +14,8 @@ from support.homes import Claude, Codex, Pi, at, put
 from support.logs import Writer
 
 from ctxfold import Config
+from ctxfold._agents.readers import open_log
 from ctxfold._cli.sessions import under_run
-from ctxfold._logs import open_log
 
 pytestmark = pytest.mark.usefixtures("home")
 

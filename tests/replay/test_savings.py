@@ -8,7 +8,7 @@ from support.histories import Script
 from support.homes import Claude
 from support.logs import ClaudeLog, saved, started
 
-from ctxfold._logs import Charge
+from ctxfold._agents.log import Charge
 from ctxfold._providers.prices import Tokens
 from ctxfold._replay.as_recorded import AsRecorded, Size
 

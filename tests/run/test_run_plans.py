@@ -10,8 +10,8 @@ import pytest
 
 from ctxfold import InvalidInput
 from ctxfold._run.agent import agent_for, known_agents
-from ctxfold._run.network import Network
 from ctxfold._run.plan import Address, plan_for
+from ctxfold._run.serving import Network
 from ctxfold._run.upstreams import Upstreams
 
 ADDRESS = Address(port=1, token="token", run="the-run", folder=Path("/launch"))

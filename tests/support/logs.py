@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ctxfold._logs import open_log
+from ctxfold._agents.readers import open_log
 
 from .dialects import ANTHROPIC, PI, RESPONSES, LangChain
 from .histories import lines

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from .._agents.log import Log
 from .._compactor import Compactor
 from .._core.checks import without_password
 from .._formats.request import open_request
-from .._logs import Log
 from .._pure import count_tokens, should_compact, validate
 from .._settings.config import Config
 from .setup import check_output, config_from, opened, write_output

@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import asdict
 from math import ceil
 
+from .._agents.log import Log
 from .._core.data import Json
 from .._core.history import Kind
 from .._core.report import pluralize
 from .._formats.request import Request, open_request
-from .._logs import Log
 from .._providers.counting import MESSAGE_TOKENS
 from .._service import Meter, problems
 from .._settings.budget import budget_for

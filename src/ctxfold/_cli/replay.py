@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from .._agents.log import Log
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.report import pluralize
-from .._logs import Log
 from .._replay import Recording, Run, Strategy, choose, play, summary
 from .._replay.figures import COLUMNS, against_what, misses, verdict
 from .._settings.config import Config, warn_of_unused

@@ -8,11 +8,12 @@ from datetime import datetime
 from functools import partial, reduce
 from typing import Any
 
+from .._agents.log import Log
+from .._agents.readers import log_folders
+from .._agents.sessions import FoundLog, Session, found, logs_in, opened, ranked
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.report import pluralize
-from .._logs import Log, homes
-from .._logs.sessions import Session, logs_in, opened, ranked
 from .._replay import Cost, Estimate, estimate
 from .._settings.config import Config
 from .progress import progress_bar
@@ -26,7 +27,7 @@ _SHORTEST_ID = 8
 def sessions(arguments: Namespace) -> None:
     """List the agents' past sessions on this machine, the dearest first."""
     config = config_from(arguments)
-    listed = ranked(_read(list(homes.found())))
+    listed = ranked(_read(list(found())))
     estimates = _estimates(listed[:_SHOWN], config) if arguments.estimate else {}
     rows = [_row(session, estimates.get(session.log)) for session in listed]
     total = _total(rows, list(estimates.values()))
@@ -40,8 +41,7 @@ def sessions(arguments: Namespace) -> None:
 
 def under_run(agent_name: str, log: Log, config: Config, **options: Any) -> Estimate:
     """The estimate for a log, had its agent been started by `ctxfold run`."""
-    from .._run.agent import agent_for
-    from .._run.defaults import usually_compacts_at, with_defaults
+    from .._run.agent import agent_for, usually_compacts_at, with_defaults
 
     agent = agent_for(agent_name)
     return estimate(log, with_defaults(config, agent), partial(usually_compacts_at, agent), **options)
@@ -49,11 +49,11 @@ def under_run(agent_name: str, log: Log, config: Config, **options: Any) -> Esti
 
 def folders_searched() -> str:
     """For a message that says that nothing was found."""
-    return ", ".join(dict.fromkeys(str(place.folder) for place in homes.places()))
+    return ", ".join(dict.fromkeys(str(folder.path) for _, folder in log_folders()))
 
 
-def _read(files: Sequence[homes.Found]) -> list[Session]:
-    found: list[Session] = []
+def _read(files: Sequence[FoundLog]) -> list[Session]:
+    read: list[Session] = []
     warnings: list[str] = []
     with progress_bar(len(files)) as bar:
         for number, file in enumerate(files):
@@ -62,16 +62,16 @@ def _read(files: Sequence[homes.Found]) -> list[Session]:
                 for each in logs_in(file):
                     with _skipping(f"skipped {_name(each)}", warnings):
                         log = opened(each)
-                        found.append(Session.of(each, log))
+                        read.append(Session.of(each, log))
                         warnings += (
                             f"{file.path}: skipped a line that is {flaw.cause}" for flaw in log.source.flaws[:1]
                         )
     for warning in warnings:
         tell(f"warning: {warning}")
-    return [session for session in found if session.header.id or session.charges]  # Some hold nothing but a title.
+    return [session for session in read if session.header.id or session.charges]  # Some hold nothing but a title.
 
 
-def _estimates(listed: Sequence[Session], config: Config) -> dict[homes.Found, Estimate]:
+def _estimates(listed: Sequence[Session], config: Config) -> dict[FoundLog, Estimate]:
     estimates = {}
     warnings: list[str] = []
     listed = [session for session in listed if session.charges]
@@ -96,7 +96,7 @@ def _skipping(what: str, warnings: list[str]) -> Iterator[None]:
         warnings.append(f"{what}: {error}")
 
 
-def _name(file: homes.Found) -> str:
+def _name(file: FoundLog) -> str:
     return f"{file.session} in {file.path}" if file.session else str(file.path)
 
 

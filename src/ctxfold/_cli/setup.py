@@ -10,10 +10,11 @@ from typing import Any
 
 from platformdirs import user_data_path
 
+from .._agents.log import Log
+from .._agents.readers import open_log
 from .._core.checks import Check
 from .._core.errors import InvalidInput
 from .._core.files import write_whole
-from .._logs import Log, open_log
 from .._settings.config import Config, configure
 from .terminal import encoded, show, tell
 

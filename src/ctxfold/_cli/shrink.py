@@ -10,13 +10,13 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from .._agents import sessions as past
+from .._agents.log import Log
+from .._agents.sessions import sign_of_use
 from .._compactor import Compactor
 from .._core.checks import without_password
 from .._core.errors import InvalidInput
 from .._core.files import write_whole
-from .._logs import Log, homes
-from .._logs import sessions as past
-from .._logs.in_use import sign_of_use
 from .._pure import count_tokens, should_compact, validate
 from .._settings.budget import budget_for, known_window
 from .._settings.config import Config
@@ -29,7 +29,6 @@ QUIET_SECONDS = 3.0
 """How long a log must have gone unchanged."""
 _BUDGET = 80_000  # A compaction gets down to about half of this, which leaves most of any agent's window free.
 _OPENING = 65_536  # Bytes.
-_WRITABLE = ("claude-code", "codex", "pi")
 
 
 def shrink(arguments: Namespace) -> None:
@@ -54,13 +53,9 @@ def shrink(arguments: Namespace) -> None:
     tell(f"to undo it, before the session goes on: {shlex.join(['mv', str(backup), str(path)])}")
 
 
-def _writable_logs() -> list[homes.Found]:
-    return [file for file in homes.found() if file.format in _WRITABLE]
-
-
 def _latest() -> Path:
     """The log that was last written to, other than a sub-agent's or one in which nothing was said."""
-    for file in sorted(_writable_logs(), key=lambda file: file.path.stat().st_mtime, reverse=True):
+    for file in sorted(past.writable_logs(), key=lambda file: file.path.stat().st_mtime, reverse=True):
         try:
             header = past.opened(file).header
         except InvalidInput as error:  # To go on to an older one would shrink a session that was not meant.
@@ -92,9 +87,9 @@ def _named(name: str) -> Path:
     return matches[0]
 
 
-def _likely_logs(id: str) -> list[homes.Found]:
+def _likely_logs(id: str) -> list[past.FoundLog]:
     """Reading every log would be slow. Agents put the id in a log's name, and one that was renamed opens with it."""
-    logs = _writable_logs()
+    logs = past.writable_logs()
     if by_name := [log for log in logs if id.lower() in log.path.name.lower()]:
         return by_name
     return [log for log in logs if os.fsencode(f'"{id}').lower() in _opening(log.path).lower()]

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from .errors import InvalidInput, unknown
 from .protocols import METHODS
@@ -181,3 +182,13 @@ def _items(value: Any) -> Sequence[Any]:
     if isinstance(value, str):
         return [item for item in value.split(",") if item.strip()]
     return list(_instance((list, tuple), "a list")(value))
+
+
+def is_base_url(text: str) -> bool:
+    """Whether a path can be added to a URL to reach a server."""
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        return False
+    return bool(usable) and not (url.query or url.fragment or "@" in url.netloc)

@@ -20,9 +20,9 @@ _ENDED = re.compile(
 _NOT_ENDED = re.compile(r"(?i)\b(?:running|pending|in.progress|timed.out)\b")
 _RESULT_TAG = re.compile(r"(?s)<(result|report)>(.*)</\1>")
 _NEXT_NOTICE = re.compile(r"(?=<[\w-]*notification>)")
-_AGENT_MESSAGE = re.compile(r"Message Type: (?P<type>\w+)\n.*\nSender: (?P<sender>.*)\nPayload:\n")  # Codex's.
+_AGENT_MESSAGES = agents.patterns("results", "agent_messages")
 _SUMMARY_TAG = re.compile(r"(?s)<summary>(.*?)</summary>")
-_ID_TRAILER = re.compile(r"(?s)\n*agentId: .{0,600}\Z")
+_REPORT_TRAILER = re.compile(agents.any_of("results", "report_trailers"))
 _REPORT_KEYS = ("completed", "result", "summary", "output", "report")
 _NOTICE = 1200  # Characters. A notice that a job has started is no longer than this.
 _NEARBY = 400
@@ -63,8 +63,8 @@ def says_ended(id: str, text: str, about_it: bool) -> bool:
 
 def notice_ends(id: str, call_id: str, notice: str) -> bool:
     """Whether a harness's notice tells of a job's end. It may name the job, or the call that started it."""
-    if message := _AGENT_MESSAGE.match(notice):
-        return message["sender"] == id and message["type"] == "FINAL_ANSWER"
+    if message := _agent_message(notice):
+        return message["sender"] == id and bool(message["final"])
     for element in _NEXT_NOTICE.split(notice):
         report = _RESULT_TAG.search(element)
         about = element[: report.start()] if report else element  # A report may talk of any job, in any words.
@@ -87,7 +87,7 @@ def is_named(id: str, text: str) -> bool:
 
 def reports_in_notice(notice: str) -> list[str]:
     """What a sub-agent reported, in a notification from the harness."""
-    if message := _AGENT_MESSAGE.match(notice):
+    if message := _agent_message(notice):
         return [payload] if (payload := notice[message.end() :].strip()) else []
     if report := _RESULT_TAG.search(notice):
         summary = _SUMMARY_TAG.search(notice, 0, report.start())
@@ -102,7 +102,11 @@ def reports_in_result(output: str) -> list[str]:
     data = parse(output)
     if isinstance(data, (dict, list)):
         return list(_reports_in_json(data, 0)) or list(_reports_in_json(data, 0, any_key=True))
-    return [_ID_TRAILER.sub("", output)]
+    return [_REPORT_TRAILER.sub("", output)]
+
+
+def _agent_message(notice: str) -> re.Match[str] | None:
+    return next(filter(None, (opening.match(notice) for opening in _AGENT_MESSAGES)), None)
 
 
 def _id_in(match: re.Match[str]) -> str:

@@ -21,9 +21,8 @@ from .._service import Billing, Service
 from .._settings.budget import Window
 from . import bodies
 from .access import Refused, scope_of
-from .local import origin_of
+from .agent_headers import origin_of, purpose_of
 from .options import LOCAL_SCOPE, Options
-from .purposes import purpose_of
 from .summarizer import Caller, caller
 from .upstream import Call, Upstream, head_of, relay
 from .watch import Entry, Watch

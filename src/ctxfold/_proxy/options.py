@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from .._core.checks import is_base_url
 from .._core.errors import InvalidInput
 
 SCOPES = "caller-"  # How the scopes of the proxy's callers begin. Expiry leaves all others alone.
@@ -98,16 +99,6 @@ class Options:
         base = self.upstream.rstrip("/")
         last = urlsplit(base).path.rpartition("/")[2]
         return base + (target.removeprefix(f"/{last}") if last and target.startswith(f"/{last}/") else target)
-
-
-def is_base_url(text: str) -> bool:
-    """Whether a path can be added to this to reach a server."""
-    try:
-        url = urlsplit(text)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        return False
-    return bool(usable) and not (url.query or url.fragment or "@" in url.netloc)
 
 
 def is_address(host: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from .._logs import Charge
+from .._agents.log import Charge
 from .._providers.prices import USUAL, Rates, Tokens, rates
 
 _SHORTENED = 0.8  # A prompt falls a little when old thinking is left out. Below this share, the agent compacted.

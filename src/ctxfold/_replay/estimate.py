@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
+from .._agents.log import Log
 from .._core.errors import CannotFit, InvalidInput
 from .._core.owner import Owner
 from .._formats.usage import Reported
-from .._logs import Log
 from .._service import Ask, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, budget_for, known_window
 from .._settings.config import Config

@@ -5,12 +5,12 @@ from functools import cached_property
 from math import ceil
 from typing import Any
 
+from .._agents.log import Charge, Log
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.history import total
 from .._formats.reader import Reader
 from .._formats.request import Request, open_request
-from .._logs import Charge, Log
 from .._pure import repair
 from .._service import Meter
 from .._settings.budget import budget_for

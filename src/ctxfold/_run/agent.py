@@ -1,4 +1,7 @@
-"""An agent's data file. Its values are Jinja templates, and `docs/development.md` lists their variables."""
+"""An agent's `launch.toml`, and the settings that a launch has where the user has set nothing.
+
+The file's values are Jinja templates, and `docs/development.md` lists their variables.
+"""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -9,17 +12,21 @@ from typing import Any
 
 from jinja2 import ChainableUndefined, Environment, Template
 
-DATA = Path(__file__).with_name("agents")
-_ANY_OTHER = "other"
+from .._meaning.agents import FOLDER
+from .._settings.config import Config, configure, is_given
+
+_ANY_OTHER = "common"
 _JINJA = Environment(undefined=ChainableUndefined, trim_blocks=True, lstrip_blocks=True)
+
+_BY_SHELL = "In a shell, `ctxfold recall REF` shows a ref's text, and `ctxfold search WORDS` finds one."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
-    """One place that the agent takes settings from."""
+class SettingsSource:
+    """A place that the agent takes settings from."""
 
     files: Sequence[str] = ()
-    """The first of these that exists. A relative path is a project's file."""
+    """The first of these files that exists is read. A relative path is a project's file."""
     upwards: bool = False
     """Whether a project's file is also sought in each folder above."""
     replaced_flag: str = ""
@@ -32,45 +39,47 @@ class Source:
 class Agent:
     """How to point one agent at a proxy."""
 
+    folder: Path
+    """The agent's folder under `_agents`."""
     install: str = ""
-    """The command that installs it."""
-    sources: Sequence[Source] = ()
-    """Weakest first."""
+    """The command that installs the agent."""
+    sources: Sequence[SettingsSource] = ()
+    """Where the agent takes its settings from, weakest first."""
     trusts_folder: str = "false"
-    """An expression that says whether it obeys the files of the present folder, which may have come from anyone."""
+    """An expression that says whether the agent obeys the present folder's files, which anyone may have written."""
     environment: str = "env"
-    """An expression for the variables that it works with, once it has read its settings."""
+    """An expression for the variables that the agent works with, once it has read its settings."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """Expressions, whose values the later ones and all the templates below get under these names."""
     refusal: str = ""
-    """Why it must not be started, if it must not: it would lose a policy, or its work would not pass the proxy."""
+    """Any reason not to start the agent: it would lose a policy, or its work would not pass the proxy."""
     losses: str = ""
-    """What it cannot do behind a proxy, one on each line."""
+    """What the agent cannot do behind a proxy, one on each line."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """One that comes out empty is left as it was."""
+    """Variables to set. A variable whose template comes out empty is left as it was."""
     arguments: str = ""
-    """One on each line. They go before the user's."""
+    """Arguments that go before the user's, one on each line."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """They are written to the launch's folder."""
+    """Files to write to the launch's folder, by name."""
     compacts_at: str = ""
-    """The size at which it compacts by itself, for a request with a `model`, its `window` and some `betas`."""
+    """The size at which the agent compacts by itself, for a request with a `model`, `window` and `betas`."""
     always_has_tools: bool = False
     """Whether every step offers tools, so that a request with none is on the side even if it opens the run."""
     takes_tools: bool = True
-    """If it does not, the stubs say how to recall from its shell."""
+    """Whether the agent can be given ctxfold's tools. If not, the stubs say how to recall from its shell."""
 
 
 def known_agents() -> list[str]:
-    """The names that have a file."""
-    return sorted(file.stem for file in DATA.glob("*.toml") if file.stem != _ANY_OTHER)
+    """The names of the programs that have a `launch.toml`."""
+    return sorted(file.parent.name for file in FOLDER.glob("*/launch.toml") if file.parent.name != _ANY_OTHER)
 
 
 def agent_for(name: str) -> Agent:
     """The agent whose program has this name, or what is done for any other command."""
-    file = DATA / f"{name if name in known_agents() else _ANY_OTHER}.toml"
-    data = tomllib.loads(file.read_text(encoding="utf-8"))
-    sources = [Source(**source) for source in data.pop("sources", ())]
-    return Agent(sources=sources, **data)
+    folder = FOLDER / (name if name in known_agents() else _ANY_OTHER)
+    data = tomllib.loads((folder / "launch.toml").read_text(encoding="utf-8"))
+    sources = [SettingsSource(**source) for source in data.pop("sources", ())]
+    return Agent(folder=folder, sources=sources, **data)
 
 
 def rendered(template: str, names: Mapping[str, Any]) -> str:
@@ -86,3 +95,17 @@ def evaluated(expression: str, names: Mapping[str, Any]) -> Any:
 @cache
 def _compiled(template: str) -> Template:
     return _JINJA.from_string(template)
+
+
+def with_defaults(config: Config, agent: Agent) -> Config:
+    """The user's settings, over those of `run`. Estimates for past sessions are made on the same terms."""
+    defaults = {"timing": "cost"}
+    if not agent.takes_tools and not config.stub_paths:
+        defaults["recall_hint"] = _BY_SHELL
+    return configure(config, {name: value for name, value in defaults.items() if not is_given(config, name)})
+
+
+def usually_compacts_at(agent: Agent, model: str | None, window: int | None) -> int:
+    """The size at which an agent with no settings of its own compacts, or 0 if that is not known."""
+    names = {"env": {}, "settings": {}, "flag": lambda *_: "", "model": model or "", "window": window, "betas": ""}
+    return int(float(rendered(agent.compacts_at, names) or 0))

@@ -1,10 +1,11 @@
-"""One launch, from the user's command to the agent's exit status.
+"""A launch, from the user's command to the agent's exit status.
 
 There are three processes. The launcher starts the proxy and the agent, and waits. If the agent or the proxy ends, the
 launcher ends the other. If the launcher is killed, the proxy sees their pipe close, and ends the agent and itself.
 """
 
 import errno
+import gc
 import os
 import secrets
 import shlex
@@ -12,26 +13,31 @@ import shutil
 import socket
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
+
+import psutil
+from platformdirs import user_log_path
 
 from .._core.errors import CtxfoldError, InvalidInput
+from .._service import Service
 from .._settings.config import Config, warn_of_unused
-from . import proxy_process
-from .agent import agent_for
-from .defaults import with_defaults
-from .plan import HOST, Address, Plan, plan_for
+from .agent import agent_for, with_defaults
+from .plan import HOST, Address, LaunchPlan, ProxyJob, plan_for
 from .processes import Child, end_agent
-from .proxy_process import Job
 from .upstreams import Upstreams
 
 _SHELL = "/bin/sh"
 
+_FINISH = "finish"
+_LARGEST_LOG = 5_000_000
 
-class Ending(NamedTuple):
+
+class LaunchResult(NamedTuple):
     """How a launch ended."""
 
     status: int
@@ -39,7 +45,7 @@ class Ending(NamedTuple):
     """What to tell the user."""
 
 
-def launch(config: Config, command: Sequence[str], shadow: bool, tell: Callable[[str], None]) -> Ending:
+def launch(config: Config, command: Sequence[str], shadow: bool, tell: Callable[[str], None]) -> LaunchResult:
     """Run a command through a proxy, until it ends. `tell` gets what the user should know before it starts."""
     name = Path(command[0]).name
     agent = agent_for(name)
@@ -64,11 +70,11 @@ def launch(config: Config, command: Sequence[str], shadow: bool, tell: Callable[
         environment = _prepare(plan, address.folder, config)
         if plan.losses:
             tell(f"in this run {name} goes without: {'; '.join(plan.losses)}")
-        job = Job(config, name, plan, address, listener, os.getpgrp(), shadow)
+        job = ProxyJob(config, name, plan, address, listener, os.getpgrp(), shadow)
         pipe, its_end = Pipe()
         if (proxy := os.fork()) == 0:
             pipe.close()
-            proxy_process.main(job, its_end)
+            _be_the_proxy(job, its_end)
         its_end.close()
         listener.close()
         try:
@@ -87,7 +93,7 @@ def _fill_closed_streams() -> None:
     os.close(number)
 
 
-def _prepare(plan: Plan, folder: Path, config: Config) -> dict[str, str]:
+def _prepare(plan: LaunchPlan, folder: Path, config: Config) -> dict[str, str]:
     """Fill the launch's folder, and return the agent's environment."""
     Upstreams(folder).write(plan.servers)
     for name, content in plan.files.items():
@@ -123,13 +129,13 @@ def _start(program: str, words: list[str], environment: dict[str, str]) -> Child
         raise InvalidInput(f"{program}: cannot be started: {error.strerror}") from None
 
 
-def _attend(child: Child, proxy: int, pipe: Connection, job: Job) -> Ending:
+def _attend(child: Child, proxy: int, pipe: Connection, job: ProxyJob) -> LaunchResult:
     with suppress(OSError):  # A proxy that has ended is dealt with below.
         pipe.send(child.pid)
     child.wait(proxy)
     end_agent(child.process, job.group, job.address.run)
     with suppress(OSError):
-        pipe.send(proxy_process.FINISH)
+        pipe.send(_FINISH)
     try:
         lines = _received(pipe)
     except CtxfoldError as error:
@@ -138,15 +144,72 @@ def _attend(child: Child, proxy: int, pipe: Connection, job: Job) -> Ending:
         lines = [str(error)]
     if child.status is None:
         raise CtxfoldError(f"the proxy was stopped, so {job.name} was ended")
-    return Ending(child.status, lines)
+    return LaunchResult(child.status, lines)
 
 
 def _received(pipe: Connection) -> list[str]:
-    """The proxy's next message. If that is an error, it is raised."""
+    """The proxy's next message. An error that the proxy sends is raised."""
     try:
         message: list[str] | CtxfoldError = pipe.recv()
     except (EOFError, OSError):
-        raise CtxfoldError(f"the proxy has stopped (its log is {proxy_process.log_file()})") from None
+        raise CtxfoldError(f"the proxy has stopped (its log is {_log_file()})") from None
     if isinstance(message, CtxfoldError):
         raise message
     return message
+
+
+def _log_file() -> Path:
+    """Where all launches write the lines that `ctxfold serve` prints."""
+    return user_log_path("ctxfold", appauthor=False) / "run.log"
+
+
+# The proxy's process.
+
+
+def _be_the_proxy(job: ProxyJob, pipe: Connection) -> NoReturn:
+    """Serve until the launcher says to finish, or has gone. This runs in a fork, so it must never return.
+
+    The launcher is sent an empty list when the store has opened, and the closing lines at the end.
+    """
+    agent: psutil.Process | None = None
+    try:
+        os.setsid()  # Ctrl-C and a kill of the whole group are for the agent. The proxy cleans up afterwards.
+        _leave_the_terminal()
+        Service(Config(store=job.config.store)).owners()
+        pipe.send([])
+        with suppress(psutil.Error):
+            agent = psutil.Process(pipe.recv())
+
+        # The agent waits for these imports, and what they make lives to the end. `serve` turns the collector back on.
+        gc.disable()
+        from .serving import serve
+
+        lines = serve(job, pipe)
+        pipe.send(lines)
+    except (EOFError, ConnectionError):  # The launcher has gone.
+        pass
+    except (CtxfoldError, OSError) as error:
+        with suppress(OSError):
+            pipe.send(InvalidInput(str(error)) if isinstance(error, InvalidInput) else CtxfoldError(str(error)))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        try:
+            end_agent(agent, job.group, job.address.run)
+            shutil.rmtree(job.address.folder, ignore_errors=True)
+        finally:
+            os._exit(0)
+
+
+def _leave_the_terminal() -> None:
+    file = _log_file()
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if file.exists() and file.stat().st_size > _LARGEST_LOG:
+            file.replace(file.with_suffix(".old.log"))
+        log = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError:  # The log is no reason to keep an agent from its work.
+        log = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)

@@ -1,24 +1,26 @@
-"""From an agent's data file and its own settings to a command line, variables and files. Nothing is written here."""
+"""From an agent's `launch.toml` and its own settings to a command line, variables and files."""
 
 import math
 import os
 import re
+import socket
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from jinja2 import TemplateError
 
+from .._core.checks import is_base_url
 from .._core.data import Json
 from .._core.errors import InvalidInput
-from .._proxy.options import is_base_url
+from .._settings.config import Config
 from . import settings
-from .agent import DATA, Agent, evaluated, rendered
-from .settings import Found, Layer, merged
-from .upstreams import Server
+from .agent import Agent, evaluated, rendered
+from .settings import AgentSettings, SettingsLayer, merged
+from .upstreams import UpstreamServer
 
 RUN_VARIABLE = "CTXFOLD_RUN"
 HOST, TOOLS_PATH = "127.0.0.1", "/tools"
@@ -30,9 +32,9 @@ class Address:
 
     port: int
     token: str
-    """Opens the proxy. Some agents must be given it on their command line, where other users can see it."""
+    """The secret that opens the proxy. Some agents get it on their command line, where other users can see it."""
     run: str
-    """The launch's id, which opens its tools. It is never on a command line."""
+    """The launch's id, which opens its tools and is never on a command line."""
     folder: Path
 
     @property
@@ -42,15 +44,15 @@ class Address:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    """One launch."""
+class LaunchPlan:
+    """What to start for one launch. Making a plan writes nothing."""
 
     agent: Agent
     arguments: list[str]
     variables: dict[str, str]
-    """Those to add to the environment."""
+    """The variables to add to the environment."""
     files: dict[str, str]
-    servers: list[Server]
+    servers: list[UpstreamServer]
     environment: dict[str, str]
     """The variables that the agent would have worked with by itself."""
     losses: list[str]
@@ -64,7 +66,20 @@ class Plan:
         return max(0, int(float(text or 0)))
 
 
-def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: bool = False) -> Plan:
+class ProxyJob(NamedTuple):
+    """What the launcher hands to the proxy's process."""
+
+    config: Config
+    name: str
+    plan: LaunchPlan
+    address: Address
+    listener: socket.socket
+    group: int
+    """The process group of the launcher and the agent."""
+    shadow: bool
+
+
+def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: bool = False) -> LaunchPlan:
     """What to start, for the user's arguments in the present folder and environment."""
     names = {
         "env": dict(os.environ),
@@ -80,7 +95,7 @@ def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: b
         "parsed": lambda variable: settings.parsed(os.environ.get(variable, ""), variable),
         "merged": merged,
         "folder": address.folder,
-        "data": DATA,
+        "data": agent.folder,
         "run": address.run,
         "tools": f"http://{HOST}:{address.port}{TOOLS_PATH}",
     }
@@ -101,8 +116,8 @@ def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: b
     return plan
 
 
-def _plan(agent: Agent, found: Found, layers: list[Layer], address: Address, names: Json) -> Plan:
-    servers: list[Server] = []
+def _plan(agent: Agent, found: AgentSettings, layers: list[SettingsLayer], address: Address, names: Json) -> LaunchPlan:
+    servers: list[UpstreamServer] = []
 
     def add(url: object, by_header: Mapping[str, str], ending: str = "", accounts: str = "") -> str:
         base = str(url).strip().rstrip("/")
@@ -110,7 +125,7 @@ def _plan(agent: Agent, found: Found, layers: list[Layer], address: Address, nam
             shown = re.sub(r"[^/]*@", "***@", base.partition("?")[0])
             raise InvalidInput(f"the agent's base URL {shown!r} must be an http(s) URL with no query or password")
         others = {header: add(other, {}, accounts=accounts) for header, other in by_header.items()}
-        servers.append(Server(base, others, ending, accounts and add(accounts, {})))
+        servers.append(UpstreamServer(base, others, ending, accounts and add(accounts, {})))
         return servers[-1].name
 
     def proxy(url: object, by_header: Mapping[str, str] | None = None, ending: str = "", accounts: str = "") -> str:
@@ -131,7 +146,7 @@ def _plan(agent: Agent, found: Found, layers: list[Layer], address: Address, nam
     variables |= _without_web_proxy(names["env"])
     variables |= {RUN_VARIABLE: address.run, "CTXFOLD_PROXY": address.proxy, "CTXFOLD_FOLDER": str(address.folder)}
     names["variables"] = variables
-    return Plan(
+    return LaunchPlan(
         agent=agent,
         arguments=[*found.moved, *_lines(agent.arguments, names), *found.rest],
         variables=variables,
@@ -155,7 +170,7 @@ def _without_web_proxy(environment: Mapping[str, str]) -> dict[str, str]:
     return {"no_proxy": hosts, "NO_PROXY": hosts}
 
 
-def _check_same_servers(plan: Plan, trusted: Plan, layers: list[Layer]) -> None:
+def _check_same_servers(plan: LaunchPlan, trusted: LaunchPlan, layers: list[SettingsLayer]) -> None:
     """The agent may or may not obey a file that the user has not trusted, and either guess could give a key away."""
     for server in plan.servers:
         if server not in trusted.servers:

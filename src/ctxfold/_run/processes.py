@@ -25,7 +25,7 @@ class Child:
 
     def __init__(self, program: str, words: Sequence[str], environment: Mapping[str, str]) -> None:
         self.status: int | None = None
-        """As a shell would give it."""
+        """The exit status, as a shell would give it."""
         # A signal that comes before its handler is set must wait, and not be lost.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
         try:

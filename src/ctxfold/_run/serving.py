@@ -1,33 +1,73 @@
-"""The proxy of one launch: `ctxfold serve`'s server, with the launch's upstreams and its tools."""
+"""The proxy of one launch: `ctxfold serve`'s server, with the launch's upstreams, network and tools."""
 
 import asyncio
 import gc
 import os
+import ssl
+from collections.abc import Mapping
 from functools import partial
+from ipaddress import ip_address
 from multiprocessing.connection import Connection
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
+import truststore
 from aiohttp import web
 
+from .._core.errors import InvalidInput
+from .._meaning import agents
 from .._proxy import closing_lines, server
-from .._proxy.options import LOCAL_SCOPE, Local, Options
+from .._proxy.options import LOCAL_SCOPE, Local, Options, is_address
 from .._service import Answer, Service
 from .._settings.budget import known_window
 from .._settings.config import Config
-from .network import Network
-from .plan import HOST, TOOLS_PATH
-from .proxy_process import Job
-from .tools import Tools
+from .plan import HOST, TOOLS_PATH, ProxyJob
+from .tools import McpTools
 from .upstreams import Upstreams
 
 _MAX_BODY = 512_000_000  # An agent that never compacts keeps sending all of its images.
 _EXPIRE, _DRAIN = 30 * 24 * 3600, 1  # Seconds.
 
 
-class _Launch(Upstreams):
-    """Follows `Launch` in the proxy's options."""
+class Network:
+    """Reaches an upstream as the agent would have: through the user's web proxy, and with their certificates.
 
-    def __init__(self, job: Job) -> None:
+    aiohttp can read the same variables itself, but would then add credentials from `.netrc` too.
+    """
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._proxies = {
+            scheme: value
+            for scheme in ("http", "https", "all", "no")
+            if (value := environment.get(f"{scheme}_proxy") or environment.get(f"{scheme.upper()}_PROXY"))
+        }
+        self._certificates = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        for variable in agents.listed("network", "certificates"):
+            if os.path.isfile(file := environment.get(variable, "")):  # The agents pass over a missing one.
+                try:
+                    self._certificates.load_verify_locations(file)
+                except OSError:
+                    raise InvalidInput(f"{variable}: {file} cannot be read as certificates") from None
+
+    def connection(self, url: str) -> dict[str, Any]:
+        """aiohttp's arguments for a request to this URL."""
+        return {"ssl": self._certificates, "proxy": self._proxy_for(url)}
+
+    def _proxy_for(self, url: str) -> str | None:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        is_here = host == "localhost" or (is_address(host) and ip_address(host).is_loopback)
+        proxy = self._proxies.get(parts.scheme) or self._proxies.get("all")
+        if is_here or not proxy or proxy_bypass_environment(parts.netloc, self._proxies):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+
+class _Launch(Upstreams):
+    """What the proxy needs of a launch. See the protocol `Launch` in `_proxy/options.py`."""
+
+    def __init__(self, job: ProxyJob) -> None:
         super().__init__(job.address.folder)
         self._plan, self._network = job.plan, Network(job.plan.environment)
 
@@ -38,7 +78,7 @@ class _Launch(Upstreams):
         return self._plan.compacts_at(model, window, betas)
 
 
-def serve(job: Job, pipe: Connection) -> list[str]:
+def serve(job: ProxyJob, pipe: Connection) -> list[str]:
     """Serve until the pipe can be read, and return the closing lines."""
     options = Options(
         upstream=_Launch(job),
@@ -59,8 +99,8 @@ def serve(job: Job, pipe: Connection) -> list[str]:
     return closing_lines(job.config, job.address.run, unreachable)
 
 
-async def _serve(service: Service, options: Options, job: Job, pipe: Connection) -> list[str]:
-    """The result has a line for each upstream that could not be reached."""
+async def _serve(service: Service, options: Options, job: ProxyJob, pipe: Connection) -> list[str]:
+    """Serve, and return a line for each upstream that could not be reached."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def finish() -> None:
@@ -72,7 +112,7 @@ async def _serve(service: Service, options: Options, job: Job, pipe: Connection)
         loop.run_in_executor(None, _finish_loading)
 
     loop.add_reader(pipe.fileno(), finish)
-    tools = Tools(job.address.run, partial(_answer, service, job.address.run))
+    tools = McpTools(job.address.run, partial(_answer, service, job.address.run))
     parts = await server.run(service, options, listen, stop, [web.route("*", TOOLS_PATH, tools.handle)])
     return list(parts.upstream.unreachable.values())
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from .._core.data import Json
 from .._core.errors import InvalidInput
-from .agent import Source, rendered
+from .agent import SettingsSource, rendered
 
 
-class Layer(NamedTuple):
+class SettingsLayer(NamedTuple):
     """The settings from one place."""
 
     place: str
@@ -22,33 +22,33 @@ class Layer(NamedTuple):
     is_of_project: bool = False
 
 
-class Found(NamedTuple):
+class AgentSettings(NamedTuple):
     """An agent's settings, and the user's arguments once those that hold settings have been taken out."""
 
-    layers: list[Layer]
-    """Weakest first."""
+    layers: list[SettingsLayer]
+    """The settings from each place, weakest first."""
     moved: list[str]
-    """Those that go before the launch's own."""
+    """The arguments that go before the launch's own."""
     rest: list[str]
     given: Json
     """What a flag held that the launch gives in the user's place."""
 
 
-def find(sources: Sequence[Source], arguments: Sequence[str], names: Mapping[str, Any]) -> Found:
+def find(sources: Sequence[SettingsSource], arguments: Sequence[str], names: Mapping[str, Any]) -> AgentSettings:
     """Read each source. `names` are for its templates."""
-    found = Found([], [], list(arguments), {})
+    found = AgentSettings([], [], list(arguments), {})
     for source in sources:
         for file, is_of_project in _candidates(source, names):
             if os.path.isfile(file):
-                found.layers.append(Layer(str(file), read(file), is_of_project))
+                found.layers.append(SettingsLayer(str(file), read(file), is_of_project))
                 break
         if source.replaced_flag and (texts := take(found.rest, [source.replaced_flag])):
             is_json = texts[-1].lstrip().startswith("{")
             found.given.update(parsed(texts[-1], source.replaced_flag) if is_json else read(Path(texts[-1])))
-            found.layers.append(Layer(source.replaced_flag, found.given))
+            found.layers.append(SettingsLayer(source.replaced_flag, found.given))
         for text in take(found.rest, source.override_flags):
             found.moved.extend((source.override_flags[0], text))
-            found.layers.append(Layer(source.override_flags[0], _override(text)))
+            found.layers.append(SettingsLayer(source.override_flags[0], _override(text)))
     return found
 
 
@@ -135,7 +135,7 @@ def parsed(text: str, place: str) -> Json:
     return value
 
 
-def _candidates(source: Source, names: Mapping[str, Any]) -> Iterator[tuple[Path, bool]]:
+def _candidates(source: SettingsSource, names: Mapping[str, Any]) -> Iterator[tuple[Path, bool]]:
     paths = [Path(path) for template in source.files if (path := rendered(template, names))]
     here = Path.cwd()
     for folder in (here, *here.parents) if source.upwards else (here,):

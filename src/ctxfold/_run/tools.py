@@ -22,8 +22,8 @@ _HINTS = {"readOnlyHint": True, "openWorldHint": False}
 _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMETERS = -32600, -32601, -32602
 
 
-class Tools:
-    """`answer` gives a tool's result, from its name and arguments."""
+class McpTools:
+    """Serves the tools to whoever has the secret. `answer` gives a tool's result, from its name and arguments."""
 
     def __init__(self, secret: str, answer: Callable[[str, Any], Answer]) -> None:
         self._authorization, self._answer = f"Bearer {secret}".encode(), answer

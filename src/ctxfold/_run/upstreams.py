@@ -1,7 +1,7 @@
 """The servers that a launch may reach.
 
-Each is a file in the launch's private folder, which the launcher or its plugin in the agent has written. A request's
-path opens with the name of one. So a request picks among servers that the agent's settings name, and cannot add one.
+Each server is a file in the launch's private folder, which the launcher or its plugin in the agent has written. A
+request's path opens with a server's name, so it picks among those that the agent's settings name, and cannot add one.
 Only the backend of a ChatGPT login can, by naming the host of a workspace.
 """
 
@@ -19,8 +19,8 @@ FOLDER = "upstreams"
 _NAME = re.compile(r"/([a-z0-9][a-z0-9.-]{0,200})(?=[/?]|$)")
 
 
-class Server(NamedTuple):
-    """What a file holds."""
+class UpstreamServer(NamedTuple):
+    """A server, as its file in the table describes it."""
 
     url: str
     by_header: Mapping[str, str] = {}
@@ -42,9 +42,9 @@ class Upstreams:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / FOLDER
-        self._known: dict[str, Server] = {}
+        self._known: dict[str, UpstreamServer] = {}
 
-    def write(self, servers: list[Server]) -> None:
+    def write(self, servers: list[UpstreamServer]) -> None:
         """Start the table."""
         self._folder.mkdir()
         for server in servers:
@@ -71,14 +71,14 @@ class Upstreams:
     def moved(self, target: str, origin: str) -> str:
         """The same path, for the same server at another scheme, host and port."""
         server, rest = self._split(target)
-        moved = Server(origin + urlsplit(server.url).path)
+        moved = UpstreamServer(origin + urlsplit(server.url).path)
         self._known[moved.name] = moved
         return f"/{moved.name}{rest}"
 
-    def _split(self, target: str) -> tuple[Server, str]:
+    def _split(self, target: str) -> tuple[UpstreamServer, str]:
         match = _NAME.match(target)
         if match and match[1] not in self._known and (file := self._folder / match[1]).is_file():
-            self._known[match[1]] = Server(**json.loads(file.read_bytes()))
+            self._known[match[1]] = UpstreamServer(**json.loads(file.read_bytes()))
         if not match or match[1] not in self._known:
             raise Refused(404, "the path names no upstream of this run")
         server = self._known[match[1]]

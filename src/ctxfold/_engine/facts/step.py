@@ -12,9 +12,10 @@ from math import log
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ..._agents.codex import code_mode
 from ..._core import markers
 from ..._core.history import History, Kind, Message, Role, Spot, Step
-from ..._meaning import code_mode, jobs, speakers, standing, todo, tools
+from ..._meaning import jobs, speakers, standing, todo, tools
 from ..._meaning.actions import Action
 from ..._meaning.calls import unwrapped
 from ..._meaning.speakers import Utterance, tag_around, utterances

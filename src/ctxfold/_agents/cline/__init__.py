@@ -1,0 +1,1 @@
+"""Cline, and Roo Code, which began as a fork of it."""

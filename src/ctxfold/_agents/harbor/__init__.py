@@ -1,0 +1,1 @@
+"""Harbor, which runs agents on benchmarks."""

@@ -1,0 +1,1 @@
+"""NeMo Gym, which runs agents for training."""
