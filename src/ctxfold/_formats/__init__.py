@@ -7,7 +7,7 @@ from .._core.data import Json
 from .._core.errors import InvalidInput, unknown
 from .base import Format
 
-# Each has a FORMAT. Plain text reads the same in several, so the first with the right list key is the default.
+# Each module has a FORMAT. Plain text reads the same in several, so the first with the right list key is the default.
 _MODULES = (
     "openai_chat",
     "anthropic",

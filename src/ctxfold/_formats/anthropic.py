@@ -58,7 +58,7 @@ class Anthropic(Format):
             parts = [replace(part, speaker="earlier") for part in parts]
         if raw.get("clear_at") not in (None, "never"):
             parts = [replace(part, expires=part.kind is Kind.TEXT) for part in parts]
-        # Stored edits name a part by its place, so those that were not read at first come last.
+        # Stored edits name a part by its place, so parts that earlier releases did not read come last.
         parts += _tool_changes(content)
         if raw.get("output_config"):
             parts.append(opaque(nested(raw, "output_config"), ("output_config",)))

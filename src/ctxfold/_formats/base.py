@@ -1,4 +1,7 @@
-"""What a wire format must provide. The defaults suit any format whose messages hold a list of typed blocks."""
+"""What a wire format must provide, and helpers for reading blocks.
+
+The defaults suit any format whose messages hold a list of typed blocks.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -8,11 +11,15 @@ from typing import Any, ClassVar, NamedTuple
 from .._core import markers
 from .._core.data import CACHE_MARKERS, Json, Path, parse, readable
 from .._core.errors import InvalidInput
-from .._core.history import Image, Kind, Part, Role
+from .._core.history import Attachment, Image, Kind, Part, Role
+from .._providers import media
 from .._providers.models import UNKNOWN, Provider
 from .lifetimes import longest_first
-from .opaque import opaque as opaque
 from .steps import Grammar
+
+_OWN_IDS = ("id", "call_id", "tool_call_id", "toolUseId")
+# An id inside these fields is the tool's own.
+_PAYLOADS = ("input", "arguments", "args", "action", "output", "response")
 
 
 class Reading(NamedTuple):
@@ -109,11 +116,11 @@ class Format(ABC):
         """A message that holds only a failed result for this call, whose original is given too."""
 
     def result(self, call: Part, original: Json, text: str) -> Json:
-        """The same for a call that did not fail."""
+        """A message that holds only a result for this call, which did not fail."""
         return self.answer(call, original, text)
 
     def with_images(self, text: str, images: Sequence[Image]) -> Any:
-        """The content of a result that has images. Where a result can hold none, it is only the text."""
+        """The content of a result that has images. Where a result can hold none, the text alone."""
         return text
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
@@ -143,7 +150,7 @@ class Format(ABC):
         return longest_first([{**self.text_block(text), **carried}, *media]) if media or carried else text
 
     def with_arguments(self, call: Json, text: str) -> Json:
-        """A call with other arguments, given as JSON. They are in it or one level down, as text or as an object."""
+        """A call with other arguments, given as JSON. A call has them as text or an object, at most one level down."""
         for key in ("arguments", "input", "args"):
             if key in call:
                 return {**call, key: text if isinstance(call[key], str) else parse(text)}
@@ -215,7 +222,7 @@ def thinking(path: Path, text: object, signature: object) -> Part:
 
 
 def made_by(call: Part, program: object) -> Part:
-    """A call, as one that this program on the server made, if any did."""
+    """A call, marked as made by this program on the server, if any is named."""
     if not program:
         return call
     return replace(call, needs=(str(program),), for_program=True, rigid=True)
@@ -253,3 +260,65 @@ def block_types(raw: Json) -> set[str]:
     return (
         {str(block.get("type")) for block in content if isinstance(block, dict)} if isinstance(content, list) else set()
     )
+
+
+def opaque(block: Json, path: Path, kind: Kind = Kind.OTHER) -> Part:
+    """A block or item that is only counted and carried: one of a server's own tools, or any of an unknown type.
+
+    Nothing here goes by the block's type, so a type that a provider adds next year gets the same care. Encrypted
+    content costs about what its plain text would, and media cost what they do anywhere else.
+    """
+    contents = _Contents()
+    text = readable(contents.visible(block, ""))
+    offers, needs = _ids(block)
+    part = Part(
+        kind,
+        path,
+        text,
+        extra_tokens=contents.hidden // 4,
+        extra_bytes=contents.hidden,
+        offers=offers,
+        needs=needs,
+        provides=tuple(contents.tools),
+    )
+    return media.holding(part, contents.attachments)
+
+
+class _Contents:
+    """What a walk through a block finds in it, beside text."""
+
+    def __init__(self) -> None:
+        self.hidden = 0
+        self.attachments: list[Attachment] = []
+        self.tools: list[str] = []
+
+    def visible(self, value: Any, label: str) -> Any:
+        """A value without what the model does not read as text."""
+        if isinstance(value, list):
+            return [self.visible(item, label) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if value.get("type") == "tool_reference":
+            self.tools.append(str(value.get("tool_name") or value.get("name")))
+        label = f"{label} {value.get('type', '')}"
+        shown = {}
+        for key, item in value.items():
+            if isinstance(item, str) and key.startswith(("encrypted", "signature")):
+                self.hidden += len(item)
+            elif attachment := media.in_field(value, key, label):
+                self.attachments.append(attachment)
+            elif key not in CACHE_MARKERS:
+                shown[key] = self.visible(item, f"{label} {key}")
+        return shown
+
+
+def _ids(block: Json) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The ids that a block has, and those of others that it names. Which of those are in the history is found later."""
+    inner = (value for key, value in block.items() if isinstance(value, dict) and key not in _PAYLOADS)
+    fields = [field for holder in (block, *inner) for field in holder.items() if isinstance(field[1], str) and field[1]]
+    own = tuple(value for key, value in fields if key in _OWN_IDS)
+    named = tuple(value for key, value in fields if key.endswith(("_id", "Id")))
+    # A call has its id in the same field in which a result names it.
+    if str(block.get("type")).endswith(("_call", "program")) or "toolUse" in block:
+        named = tuple(id for id in named if id not in own)
+    return own, named

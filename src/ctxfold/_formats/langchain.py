@@ -40,7 +40,7 @@ class LangChain(Format):
             id, failed = string(raw, "tool_call_id"), raw.get("status") == "error"
             return Reading(role, [self.read_result(raw["content"], ("content",), id, failed)])
         parts = list(self.read_content(raw["content"], ("content",)))
-        if source := nested(raw, "additional_kwargs").get("lc_source"):  # Middleware wrote it, and not the user.
+        if source := nested(raw, "additional_kwargs").get("lc_source"):  # Middleware wrote the message, not the user.
             parts = [replace(part, speaker="earlier" if source == "summarization" else "standing") for part in parts]
         if isinstance(reasoning := nested(raw, "additional_kwargs").get("reasoning_content"), str):
             parts.append(Part(Kind.THINKING, ("additional_kwargs", "reasoning_content"), reasoning))
@@ -53,7 +53,7 @@ class LangChain(Format):
         return Reading(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
-        if block.get("type") in ("tool_use", "tool_call", "function_call"):  # These repeat `tool_calls`.
+        if block.get("type") in ("tool_use", "tool_call", "function_call"):  # Such blocks repeat `tool_calls`.
             return Part(Kind.OTHER, path)
         if block.get("type") == "reasoning_content":  # langchain-aws.
             reasoning = nested(block, "reasoning_content")

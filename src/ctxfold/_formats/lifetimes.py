@@ -1,4 +1,4 @@
-"""How long a request asks the provider to cache it."""
+"""The lifetimes in cache markers: which one a request asks for, and the order in which providers take them."""
 
 import re
 from collections.abc import Sequence

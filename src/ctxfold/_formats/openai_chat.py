@@ -48,7 +48,7 @@ class OpenAIChat(Format):
             parts.append(_call(_called(call), ("tool_calls", index), string(call, "id")))
         if legacy := nested(raw, "function_call"):
             parts.append(_call(legacy, ("function_call",), _LEGACY + string(legacy, "name")))
-        if raw.get("thinking_blocks"):  # It comes last, since stored edits name a part by its place.
+        if raw.get("thinking_blocks"):  # This part comes last, since stored edits name a part by its place.
             parts.append(_reasoning(raw, "thinking_blocks"))
         return Reading(role, parts)
 
@@ -71,7 +71,7 @@ class OpenAIChat(Format):
 
 
 def _reasoning(raw: Json, key: str) -> Part:
-    """Another API's reasoning, as LiteLLM or OpenRouter passes it on. The latter says whose it is, in `format`."""
+    """Another API's reasoning, as LiteLLM or OpenRouter passes it on. OpenRouter says whose it is, in `format`."""
     blocks = [block for block in raw[key] if isinstance(block, dict)] if isinstance(raw[key], list) else []
     sealed = [block for block in blocks if block.get("signature") or block.get("data")]
     signed = any(str(block.get("format") or "unknown").startswith(("anthropic", "unknown")) for block in sealed)

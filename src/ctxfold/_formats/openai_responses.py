@@ -13,10 +13,10 @@ from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _OWN_BLOCKS = {"input_text", "output_text", "input_image", "input_file"}
-_SETTINGS = ("additional_tools", "configuration_update", "mcp_list_tools")  # Later requests depend on these.
+_SETTINGS = ("additional_tools", "configuration_update", "mcp_list_tools")  # Items that later requests depend on.
 _REMINDERS = ("current_time_reminder", "reasoning_deadline")
 _TEXT_OUTPUTS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call")
-_CLIENT_CALLS = (*_TEXT_OUTPUTS, "computer_call", "tool_search_call", "tool_search")  # Those that repair can close.
+_CLIENT_CALLS = (*_TEXT_OUTPUTS, "computer_call", "tool_search_call", "tool_search")  # Calls that repair can close.
 _SERVER_CALLS = ("program", "clock", "multi_agent")
 _BLANK_SCREEN = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUwAOw=="
 
@@ -169,7 +169,7 @@ class OpenAIResponses(Format):
         parts = list(self.read_content(raw.get("content"), ("content",)))
         if str(raw.get("author")).startswith(f"{raw.get('recipient')}/"):
             return [replace(part, speaker="report") for part in parts]
-        if "encrypted_content" in block_types(raw):  # No checkpoint can quote it, so the message itself must stay.
+        if "encrypted_content" in block_types(raw):  # No checkpoint can quote encrypted text, so the message stays.
             name = fingerprint(raw)[0]
             return [replace(part, provides=(name,)) for part in parts]
         return parts

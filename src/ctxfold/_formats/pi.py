@@ -16,7 +16,7 @@ _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "ass
 _ROLES |= dict.fromkeys((*_SUMMARIES, *_INJECTED), "user")
 
 
-class Pi(Format):
+class PiMessages(Format):
     """Calls are blocks of the reply, and each result is a message of its own."""
 
     name = "pi-messages"
@@ -82,7 +82,7 @@ class Pi(Format):
         return [self.text_block(text)] if isinstance(value, list) and new == text else new
 
     def join(self, first: Json, second: Json) -> list[Json]:
-        return [first, second]  # pi does that for the providers that need it.
+        return [first, second]  # pi itself joins messages for the providers that need it.
 
 
-FORMAT = Pi()
+FORMAT = PiMessages()

@@ -13,7 +13,7 @@ from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"request": "user", "response": "assistant"}
 _PROMPT_PARTS = ("system-prompt", "instruction-baseline")
-_PROMPT = "ctxfold-prompt"  # The kind of the message that `listed` makes. It never leaves ctxfold.
+_PROMPT = "ctxfold-prompt"  # The kind of the message that `listed` makes, which never leaves ctxfold.
 _MEDIA = ("binary", "image-url", "audio-url", "video-url", "document-url", "uploaded-file")
 
 
@@ -34,7 +34,7 @@ class PydanticAI(Format):
         return self.claims(raw)
 
     def listed(self, messages: Any) -> Any:
-        """The first request holds the system prompt too, which must outlive it, so that becomes a message."""
+        """The system prompt becomes a message of its own, since it must outlive the first request, which holds it."""
         if not (isinstance(messages, (list, tuple)) and messages and isinstance(messages[0], dict)):
             return messages
         first, *rest = messages
@@ -72,7 +72,7 @@ class PydanticAI(Format):
         return Reading(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
-        """One item of a prompt or of a result."""
+        """Read an item of a prompt or of a result."""
         kind = block.get("kind")
         if kind in _MEDIA:
             sort = str(block.get("media_type") or kind).replace("-", "/").partition("/")[0]
@@ -149,7 +149,7 @@ def _items(content: object) -> list[Any]:
 
 
 def _files(content: object) -> list[Json]:
-    """A tool's own data may have a `kind` too, but then has no media type."""
+    """The files in a result. A tool's own data may have a `kind` too, but then has no media type."""
     held = (item for item in _items(content) if isinstance(item, dict))
     return [item for item in held if item.get("kind") in _MEDIA and "media_type" in item]
 

@@ -1,15 +1,13 @@
 """Reading requests into histories. A request that adds a step costs that step, and a comparison of the rest."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from .._core.data import Json, fingerprint, unmarked
-from .._core.history import History, Kind, Message, Part
-from .._meaning.speakers import WRAPPED_RESULT, typed
+from .._core.history import History, Kind, Message
 from .._providers.counting import Count
 from .._providers.models import Provider, provider_of
-from . import named_results, steps
+from . import steps, text_results
 from .base import Format
 from .request import Request, as_message, at_message, read
 
@@ -18,10 +16,10 @@ class Ending(NamedTuple):
     """What a history is remembered by. Only a comparison of all its messages shows that a request goes on from it."""
 
     opening: Hashable
-    """Its scope, format and provider, and an early message."""
+    """The history's scope, format and provider, and the hash of an early message."""
     length: int
     last: str
-    """The hash of its last message."""
+    """The hash of the history's last message."""
 
 
 class Remembered(Protocol):
@@ -31,7 +29,7 @@ class Remembered(Protocol):
         """The history that ends in this way."""
 
     def latest(self, opening: Hashable) -> History | None:
-        """The newest that opens in this way."""
+        """The newest history that opens in this way."""
 
 
 class Given(NamedTuple):
@@ -54,7 +52,7 @@ class Given(NamedTuple):
         return given
 
     def reusable(self, at: int) -> Json:
-        """The same for a view. A stored message's cache markers are old, and providers allow only a few."""
+        """A message to put in a view. A stored message loses its old cache markers: providers allow only a few."""
         given = self.originals[at]
         if given is None:
             return unmarked(self.original(at))
@@ -75,7 +73,7 @@ class _LastRead:
 
 
 class Reader:
-    """Reads only the messages that it has not seen. By itself it remembers the last history that it read."""
+    """Reads only the messages that it has not seen. `read` remembers only the last history."""
 
     def __init__(self, count: Count, is_output: Callable[[Json], bool] | None = None, model: str | None = None) -> None:
         self._count, self._is_output, self._model = count, is_output, model
@@ -91,7 +89,7 @@ class Reader:
         return given
 
     def read_among(self, remembered: Remembered, request: Request, scope: str) -> Given:
-        """The same for one of many conversations, whose histories the caller remembers."""
+        """Read a request of one of many conversations, whose histories the caller remembers."""
         given, format, provider = request.messages, request.format, self.provider(request)
         if not given:
             return Given(steps.build([], format.grammar), [])
@@ -127,7 +125,7 @@ class Reader:
 
         originals = list(given)
         for at, message in fresh.items():
-            if not isinstance(given[at], dict) or message.raw != given[at]:  # It held an SDK's objects.
+            if not isinstance(given[at], dict) or message.raw != given[at]:  # The message held an SDK's objects.
                 originals[at] = as_message(message.raw)
         like = Ending(opening, len(known.messages), known.messages[-1].digest) if known.messages else None
         return Given(history, originals, Ending(opening, len(given), messages[-1].digest), like, bool(extended))
@@ -137,35 +135,11 @@ class Reader:
         message = read(format, raw, self._count, provider)
         if message.role != "user" or not message.parts:
             return message
-        opens_with_text = message.parts[0].kind is Kind.TEXT
-        if opens_with_text and self._is_output is not None and self._is_output(as_message(raw)):
-            return _as_output(message)
-        if named_results.has_any(message):
-            return replace(message, as_output=_with_named_results(message))
-        if opens_with_text and WRAPPED_RESULT.match(message.parts[0].text):
-            return replace(message, as_output=_as_output(message))
-        return message
+        if self._is_output and message.parts[0].kind is Kind.TEXT and self._is_output(as_message(raw)):
+            return text_results.all_as_results(message)
+        return text_results.with_second_reading(message)
 
 
 def _changed(known: Sequence[Message], given: Sequence[object]) -> list[int]:
     """The remembered messages that must be read again. They are private copies, so a change in place shows too."""
     return [at for at, message in enumerate(known) if message.raw != given[at]]
-
-
-def _as_output(message: Message) -> Message:
-    """A user message, read as the result of a call that a reply has written out."""
-    return replace(message, role="tool", parts=tuple(map(_as_result, message.parts)), typed=False)
-
-
-def _with_named_results(message: Message) -> Message:
-    """The same for a message in which only some texts are results."""
-    parts = tuple(named_results.as_results(message.parts))
-    if all(part.kind is Kind.RESULT for part in parts):
-        return replace(message, role="tool", parts=parts, typed=False)
-    return replace(message, parts=parts, typed=any(map(typed, parts)))
-
-
-def _as_result(part: Part) -> Part:
-    if part.kind is Kind.TEXT:
-        return replace(part, kind=Kind.RESULT, loose=True)
-    return part

@@ -32,17 +32,17 @@ class Request:
     """The system messages that open the list."""
     prompt_parts: list[Sequence[Part]]
     messages: Sequence[Any]
-    """The rest, as given."""
+    """The messages after the system prompt, as given."""
     fixed: Json
     """What else the model reads, by name: tool definitions, and a system prompt that is not a message."""
     guessed: bool = False
-    """Nothing in it is particular to its format."""
+    """Whether nothing in the request is particular to its format."""
     named_model: str | None = None
     """A model that is named outside the body."""
 
     @property
     def model(self) -> str | None:
-        """The model that it is for."""
+        """The model that the request is for."""
         return (
             model
             if isinstance(model := self.named_model or (self.body or {}).get(self.format.model_key), str)
@@ -62,7 +62,7 @@ class Request:
 
     @property
     def off_limits(self) -> str | None:
-        """Why it must pass through untouched, if it must."""
+        """Why the request must pass through untouched, if it must."""
         return self.format.off_limits(self.body or {}, self.messages)
 
     def fixed_sizes(self, count: Count, provider: Provider, loaded: Collection[str]) -> dict[str, Size]:
@@ -184,7 +184,7 @@ def at_message(index: int) -> Iterator[None]:
 
 
 def _objects(messages: Sequence[Any]) -> Iterator[Json]:
-    """The messages that are objects, as dicts. Only those with an SDK's objects where a format looks are copied."""
+    """The messages that are objects, as dicts. Only a message with an SDK's objects where a format looks is copied."""
     for index, raw in enumerate(messages):
         content = raw.get("content") if isinstance(raw, dict) else [raw]
         if isinstance(content, list) and not all(isinstance(block, dict) for block in content):

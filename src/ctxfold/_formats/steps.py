@@ -3,29 +3,33 @@
 Call ids repeat in real histories, so a result is only ever matched within the newest reply, and in order.
 Failing that, it may answer an earlier call that has stayed open.
 
-Agents without native calls get their results as user messages. Whether a message is one depends only on it and on the
-messages before it. In doubt it is the user's, because taking it for output would lose their words.
+Some things reach past one step: calls that stay open, programs' calls, and parts that name earlier ones.
 """
 
-import re
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from .._core.data import digest
-from .._core.history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Message, Pair, Part, Spot, Step, is_tool, total
-from .._meaning.speakers import EXPLICIT_CALL, WRAPPED_RESULT, WRITTEN_CALL, typed
-from . import named_results, ties
+from .._core.history import (
+    COMPLETE_FOCUS,
+    START_FOCUS,
+    History,
+    Kind,
+    Message,
+    Pair,
+    Part,
+    Spot,
+    Step,
+    Tie,
+    is_tool,
+    total,
+)
+from . import text_results
 
 EMPTY = History((), (), (digest(),))
-
-_QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
-_SENTENCE_ENDS = (".", "!", "\N{IDEOGRAPHIC FULL STOP}", "\N{FULLWIDTH EXCLAMATION MARK}")
-_PLAIN_WORDS = re.compile(r"[^\W\d_]+(?:[ ,.'\N{RIGHT SINGLE QUOTATION MARK}-]+[^\W\d_]+)*+")
-_NAMES_A_TOOL = re.compile(r"(?:for|from|of) \S+")
-_FEWEST_LINES = 4  # With fewer, and nothing else to go by, a label opens a person's note.
 
 
 class Grammar(NamedTuple):
@@ -42,18 +46,18 @@ class Grammar(NamedTuple):
 
 
 def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, same: int = 0) -> History:
-    """Make a history, reusing the work done for one that begins the same way, as its first `same` are known to."""
+    """Make a history, reusing the work done for `like`, with which it is known to share its first `same` messages."""
     messages = list(messages)
-    ties.mark_program_results(messages, same)
+    _mark_program_results(messages, same)
     unchanged = same
     shared = min(len(messages), len(like.messages))
     while same < shared and messages[same].digest == like.messages[same].digest:
         same += 1
-    # These say the same as before, and so are read as before, but they may be new objects.
+    # Messages with unchanged hashes are read as before, though they may be new objects.
     for at in range(unchanged, same):
         messages[at] = messages[at].as_spoken or messages[at]
         if like.messages[at].as_spoken is not None:
-            messages[at] = _as_output(messages, at)
+            messages[at] = text_results.as_output(messages, at)
 
     chain, totals = list(like.chain[: same + 1]), list(like.totals[: same + 1])
     marked = [at for at in like.marked if at < same]
@@ -66,25 +70,12 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
     outputs = list(like.outputs[: bisect_left(like.outputs, same)])
     for at in range(same, len(messages)):
         message = messages[at] = messages[at].as_spoken or messages[at]
-        if message.as_output and at > 0:
-            if first_typed is None:
-                # Until someone has spoken this is a harness at work. Which message is the first typed one must also
-                # stay the same from one release to the next, because conversation ids derive from it.
-                is_output = _may_ask_for_output(messages[at - 1])
-            elif _answers_named_call(messages, at, is_native=first_call is not None):
-                is_output = True
-            elif not WRAPPED_RESULT.match(message.parts[0].text):
-                is_output = False
-            elif first_call is None:
-                is_output = _answers_written_call(messages, at, outputs)
-            else:
-                is_output = _answers_native_call(messages, at)
-            if is_output:
-                message = messages[at] = _as_output(messages, at)
-                outputs.append(at)
+        if message.as_output and text_results.is_output(messages, at, first_typed, first_call, outputs):
+            message = messages[at] = text_results.as_output(messages, at)
+            outputs.append(at)
         if first_typed is None and message.typed:
             first_typed = at
-        if first_call is None and _has(message, Kind.CALL):
+        if first_call is None and any(part.kind is Kind.CALL for part in message.parts):
             first_call = at
         chain.append(digest(chain[-1], message.digest))
         totals.append(total([totals[-1], message.size]))
@@ -105,7 +96,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
             start = step.start
             break
     open_calls = [call for call in like.open_calls if call.at < start]
-    new_steps = list(_steps(messages, start, grammar, ties.EarlierCalls(messages, open_calls)))
+    new_steps = list(_steps(messages, start, grammar, _EarlierCalls(messages, open_calls)))
     return History(
         messages=messages,
         steps=steps + new_steps,
@@ -118,9 +109,9 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
         first_typed=first_typed,
         first_call=first_call,
         outputs=outputs,
-        open_calls=open_calls + [call for step in new_steps for call in ties.open_calls_of(step)],
-        providing=[*(spot for spot in like.providing if spot.at < start), *ties.providing(messages, start)],
-        ties=[*(tie for tie in like.ties if tie.later.at < start), *ties.ties_of(messages, new_steps)],
+        open_calls=open_calls + [call for step in new_steps for call in _open_calls_of(step)],
+        providing=[*(spot for spot in like.providing if spot.at < start), *_providing(messages, start)],
+        ties=[*(tie for tie in like.ties if tie.later.at < start), *_ties_of(messages, new_steps)],
     )
 
 
@@ -134,128 +125,30 @@ def _is_focus_call(part: Part) -> bool:
     return part.kind is Kind.CALL and (is_tool(part.name, START_FOCUS) or is_tool(part.name, COMPLETE_FOCUS))
 
 
-def _has(message: Message, kind: Kind) -> bool:
-    return any(part.kind is kind for part in message.parts)
+class _EarlierCalls:
+    """The calls of earlier steps that a result can still answer. Ids may repeat, so the newest counts."""
+
+    def __init__(self, messages: Sequence[Message], open_calls: Iterable[Spot]) -> None:
+        self._messages = messages
+        self._open = {call.part.id: call for call in open_calls}
+        self._all: dict[str, Spot] = {}
+        self._searched = 0  # Few histories repeat a result, so messages are searched only once one does.
+
+    def note(self, step: Step) -> None:
+        """Take in the step that has just ended."""
+        self._open |= {call.part.id: call for call in _open_calls_of(step)}
+
+    def answered_by(self, result: Part, start: int) -> Spot | None:
+        """The call of a result in the step that starts here."""
+        if result.id in self._open or not result.may_repeat:
+            return self._open.get(result.id)
+        spots = _spots(self._messages, self._searched, start)
+        self._all |= {spot.part.id: spot for spot in spots if spot.part.kind is Kind.CALL}
+        self._searched = start
+        return self._all.get(result.id)
 
 
-def _as_output(messages: Sequence[Message], at: int) -> Message:
-    """The second reading of a message that opens like a wrapper, with its results tied to any native calls."""
-    message = messages[at]
-    if message.as_output is None:
-        return message
-    parts = message.as_output.parts
-    if calls := _unanswered(messages, at):
-        parts = named_results.answering(parts, calls)
-    return replace(message.as_output, parts=parts, as_spoken=message)
-
-
-def _unanswered(messages: Sequence[Message], at: int) -> list[Part]:
-    """The native calls of the reply just before a message, to which that message has no native result."""
-    answered = {part.id for part in messages[at].parts if part.kind is Kind.RESULT}
-    parts = (part for message in reversed(list(_reply_before(messages, at))) for part in message.parts)
-    return [part for part in parts if part.kind is Kind.CALL and part.id not in answered]
-
-
-class _Wrapped(NamedTuple):
-    """The text of a user message that opens like a result."""
-
-    wrapper: str
-    remark: str | None
-    """For a label that people use too, such as `Observation:`, what stands before its colon."""
-    text: str
-
-    @classmethod
-    def of(cls, message: Message) -> "_Wrapped":
-        """Notes that a harness adds to the message are left out, since they would hide how it ends."""
-        spoken = message.as_spoken or message
-        opening = WRAPPED_RESULT.match(spoken.parts[0].text)
-        if opening is None:  # Its result is in a later block.
-            return cls("", None, "")
-        return cls(opening[0].strip(), opening["remark"], "\n".join(map(typed, spoken.parts)).strip())
-
-    def is_sentence(self) -> bool:
-        """Whether the wrapper is only the first words of a sentence, as in `Tool output looks wrong:`."""
-        if self.wrapper.startswith("<"):
-            return f"</{self.wrapper.strip('<>')}>" not in self.text and not self.text.endswith("/>")
-        if self.remark is None:
-            return "\n" not in self.text and not self.wrapper.endswith(":")
-        remark = self.remark.strip(" ,")
-        return bool(_PLAIN_WORDS.fullmatch(remark)) and not _NAMES_A_TOOL.fullmatch(remark)
-
-    def is_all_output(self) -> bool:
-        """Whether there is no sign that a person has added to it."""
-        if self.wrapper.startswith(("<", "`")):
-            return self.text.endswith((">", "```"))
-        lines = self.text.splitlines()
-        last = lines[-1].strip()
-        ends_in_prose = last.endswith(_SENTENCE_ENDS) or (" " in last and bool(_PLAIN_WORDS.fullmatch(last)))
-        if self.remark is None:
-            return not (ends_in_prose and "\n\n" in self.text[-len(last) - 4 :])
-        return len(lines) >= _FEWEST_LINES and not ends_in_prose and not lines[0].endswith(_QUESTION_MARKS)
-
-
-def _answers_named_call(messages: Sequence[Message], at: int, *, is_native: bool) -> bool:
-    """Whether a message has results that name their tools, after a reply that called one."""
-    message = messages[at]
-    if message.as_output is None or messages[at - 1].role != "assistant" or not named_results.has_any(message):
-        return False
-    if _unanswered(messages, at):
-        return True
-    # After a change of model an agent may go back to writing its calls out. Its harness always adds other blocks.
-    if is_native and len(message.parts) == 1:
-        return False
-    reply = _text_of(messages[at - 1])
-    if any(f"<{part.name}>" in reply for part in message.as_output.parts if part.loose and part.name):
-        return True
-    return bool(EXPLICIT_CALL.search(reply.rstrip()))
-
-
-def _answers_native_call(messages: Sequence[Message], at: int) -> bool:
-    """An agent with native calls has no use for wrappers, unless it answers a call in plain text."""
-    if _has(messages[at], Kind.RESULT) or not any(_has(message, Kind.CALL) for message in _reply_before(messages, at)):
-        return False
-    # A person who interrupts a call also leaves it without a result.
-    wrapped = _Wrapped.of(messages[at])
-    if wrapped.remark is not None or wrapped.is_sentence():
-        return False
-    return wrapped.is_all_output()
-
-
-def _answers_written_call(messages: Sequence[Message], at: int, outputs: Sequence[int]) -> bool:
-    """A code block may be an action or advice to a person. The less the reply shows, the more the message must."""
-    wrapped = _Wrapped.of(messages[at])
-    if wrapped.is_sentence() or not _may_ask_for_output(messages[at - 1]):
-        return False
-    reply = _text_of(messages[at - 1]).rstrip()
-    follows_reply = messages[at - 1].role == "assistant"
-    if follows_reply and EXPLICIT_CALL.search(reply):
-        return True
-    if wrapped.text.endswith(_QUESTION_MARKS):
-        return False
-    if wrapped.remark is not None and follows_reply and not reply.endswith("```"):
-        return False  # An agent stops at its action, to wait for the result.
-    if follows_reply and outputs and _Wrapped.of(messages[outputs[-1]]).wrapper == wrapped.wrapper:
-        return True
-    return wrapped.is_all_output()
-
-
-def _text_of(message: Message) -> str:
-    return "\n".join(part.text for part in message.parts if part.kind is Kind.TEXT)
-
-
-def _reply_before(messages: Sequence[Message], at: int) -> Iterator[Message]:
-    while at > 0 and messages[at - 1].role == "assistant":
-        at -= 1
-        yield messages[at]
-
-
-def _may_ask_for_output(message: Message) -> bool:
-    if message.role != "assistant":
-        return any(part.loose for part in message.parts)
-    return any(part.kind is Kind.TEXT and WRITTEN_CALL.search(part.text) for part in message.parts)
-
-
-def _steps(messages: Sequence[Message], start: int, grammar: Grammar, before: ties.EarlierCalls) -> Iterator[Step]:
+def _steps(messages: Sequence[Message], start: int, grammar: Grammar, before: _EarlierCalls) -> Iterator[Step]:
     while start < len(messages):
         step = _step(messages, start, grammar, before)
         # A repair may end in a user message. Taking in the user's next one lets the two be merged.
@@ -266,9 +159,7 @@ def _steps(messages: Sequence[Message], start: int, grammar: Grammar, before: ti
         start = step.end
 
 
-def _step(
-    messages: Sequence[Message], start: int, grammar: Grammar, before: ties.EarlierCalls, at_least: int = 0
-) -> Step:
+def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _EarlierCalls, at_least: int = 0) -> Step:
     replied = start
     while replied < len(messages) and messages[replied].role == "assistant":
         replied += 1
@@ -326,7 +217,8 @@ def _step(
     pairs = tuple(Pair(call, results.get(number)) for number, call in enumerate(calls))
     pairs += tuple(pair for pair in late if pair.result and pair.result.at < end)
     if loose and replied > start:
-        pairs += tuple(_written_pairs(messages, replied - 1, [result for result in loose if result.at < end]))
+        inside = [result for result in loose if result.at < end]
+        pairs += tuple(text_results.written_pairs(messages, replied - 1, inside))
     strays, pending = tuple(orphan for orphan in orphans if orphan.at < end), bool(calls) and replied == len(messages)
     broken = disordered or bool(strays) or not (results.keys() >= due or pending)
     broken |= any(result.part.loose for result in results.values())  # A provider wants a native call answered in kind.
@@ -354,20 +246,72 @@ def _namesake(result: Part, calls: list[Spot], owed: dict[str, deque[int]]) -> d
     return next((owed[id] for id in ids if owed[id]), None)
 
 
-def _written_pairs(messages: Sequence[Message], at: int, results: Sequence[Spot]) -> Iterator[Pair]:
-    """Each result with the call that the reply at this place spells out for it."""
-    reply = _text_of(messages[at])
-    names = {result.part.name for result in results} - {""}
-    named = {name: deque(named_results.written_calls(reply, name)) for name in names}
-    action = _written_action(reply)
-    for result in results:
-        calls = named.get(result.part.name)
-        yield Pair(Spot(at, -1, calls.popleft() if calls else action), result)
+def _open_calls_of(step: Step) -> Iterator[Spot]:
+    """The calls of a step that later steps may have results for."""
+    for call, result in step.pairs:
+        if call.at >= step.start and (call.part.stays_open or (result and result.part.stays_open)):
+            yield call
 
 
-def _written_action(text: str) -> Part:
-    """The call that a reply spells out: its last fenced block, which is usually for a shell, or else its ending."""
-    pieces = text.split("```")
-    language, _, code = pieces[-2].partition("\n") if len(pieces) > 2 else ("action", "", text[-200:])
-    name = "bash" if re.search("sh|^$", language) else language
-    return Part(Kind.CALL, (), code.strip(), name=name)
+def _ties_of(messages: Sequence[Message], steps: Sequence[Step]) -> Iterator[Tie]:
+    """The ties whose later parts are in the last steps of a history. Ids may repeat, so the newest counts."""
+    offered: dict[str, Spot] = {}
+    noted = 0  # Most requests name no id, so messages are searched only once a part does.
+    for step in steps:
+        yield from (Tie(call, result) for call, result in step.pairs if result and call.at < step.start)
+        for at in range(step.start, step.end):
+            if not any(part.needs for part in messages[at].parts):
+                continue
+            for earlier in _spots(messages, noted, at):
+                offered |= dict.fromkeys(_ids(earlier), earlier)
+            for spot in _spots(messages, at, at + 1):
+                yield from (Tie(offered[id], spot) for id in spot.part.needs if id in offered)
+                offered |= dict.fromkeys(_ids(spot), spot)
+            noted = at + 1
+
+
+def _providing(messages: Sequence[Message], start: int) -> Iterator[Spot]:
+    """The parts from a place on that provide something."""
+    return (spot for spot in _spots(messages, start, len(messages)) if spot.part.provides)
+
+
+def _spots(messages: Sequence[Message], start: int, end: int) -> Iterator[Spot]:
+    return (Spot(at, slot, part) for at in range(start, end) for slot, part in enumerate(messages[at].parts))
+
+
+def _ids(spot: Spot) -> tuple[str, ...]:
+    if spot.part.kind is Kind.CALL:
+        return (spot.part.id, *spot.part.offers)
+    return spot.part.offers
+
+
+def _mark_program_results(messages: list[Message], start: int) -> None:
+    """From a place on, read the results of programs' calls as such. Only the call says whose a result is."""
+    first = start
+    for role_is_reply in (False, True):  # Back to where the reply before that place began.
+        while first > 0 and (messages[first - 1].role == "assistant") == role_is_reply:
+            first -= 1
+    calls: set[str] = set()
+    for at in range(first, len(messages)):
+        message = messages[at]
+        if message.role == "assistant":
+            if calls and messages[at - 1].role != "assistant":
+                calls.clear()
+            for part in message.parts:
+                if part.for_program:
+                    calls.add(part.id)
+        elif at >= start and (calls or message.as_shown):
+            messages[at] = _for_program(message.as_shown or message, calls)
+
+
+def _for_program(message: Message, calls: set[str]) -> Message:
+    """A program parses what it gets, so those results stay whole. They take up none of the model's window."""
+    slots = [slot for slot, part in enumerate(message.parts) if part.kind is Kind.RESULT and part.id in calls]
+    if not slots:
+        return message
+    parts, sizes, size = list(message.parts), list(message.sizes), message.size
+    for slot in slots:
+        size = size._replace(tokens=size.tokens - sizes[slot].tokens)
+        sizes[slot] = sizes[slot]._replace(tokens=0)
+        parts[slot] = replace(parts[slot], rigid=True, for_program=True, doubt=0)
+    return replace(message, parts=tuple(parts), sizes=tuple(sizes), size=size, as_shown=message)

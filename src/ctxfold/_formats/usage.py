@@ -1,7 +1,7 @@
 """Reading the size of a prompt from a provider's usage figures.
 
 When a provider runs a tool itself, such as a web search, it reads the prompt again after each result, and reports the
-sum. That is the right figure for the bill, and says nothing of the prompt's size.
+sum. The sum is the right figure for the bill, and says nothing of the prompt's size.
 """
 
 import re
@@ -17,7 +17,7 @@ _TOTALS = ("prompt_tokens", "promptTokenCount", "prompt_token_count", "input_tok
 _APART = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 _USES_OF_HOSTED_TOOLS = ("server_tool_use", "server_side_tool_usage_details", "num_server_side_tools_used")
 
-# These name what a client runs, so that a tool or a call of a new type is taken to be the provider's.
+# The two patterns name what a client runs, so that a tool or a call of a new type is taken to be the provider's.
 _CLIENTS_TOOL = r"function|custom|namespace|local_shell|apply_patch|(?:computer|bash|text_editor|memory)(?:_\w+)?"
 _CLIENTS_CALL = r"(?:function|custom_tool|local_shell|shell|apply_patch|computer|tool_search|tool)_call\b"
 HOSTED_ITEM = rf"(?!{_CLIENTS_CALL})\w+_call|\w+_(?:call|search)_output|program_output|(?:server|mcp)_tool_use"
@@ -30,7 +30,7 @@ class Reported(NamedTuple):
 
     tokens: int
     is_one_reading: bool = False
-    """Whether it is known to count the prompt once, and nothing else."""
+    """Whether the figure is known to count the prompt once, and nothing else."""
 
 
 def offers_hosted_tools(body: Json, tools: object) -> bool:
@@ -57,7 +57,7 @@ def report_in(reply: object) -> Reported | None:
 
 
 def usage_in(reply: object) -> int | None:
-    """The same as a plain number."""
+    """The size of a whole reply's prompt, as a plain number."""
     reported = report_in(reply)
     return reported.tokens if reported else None
 

@@ -65,7 +65,7 @@ class Writer:
         return Run(at, at + 1, [self._message(at)])
 
     def _with_passages(self, recall: Recall) -> list[Json]:
-        """The user's words come last, unless their message has results, or blocks that may be, which come first."""
+        """A message with its recalled passages. The passages come first, unless the message may have results."""
         format, message = self.format, self._message(recall.at)
         if recall.role == "tool":
             return [message, *format.as_result(recall.text)]
@@ -165,7 +165,10 @@ class Writer:
         return [self.format.say(role, text)]
 
     def _as_system(self, at: int) -> Json:
-        """A provider's compaction would hide the checkpoint, so only its changes of tools stay."""
+        """A kept system message.
+
+        A provider's compaction would hide the checkpoint, so only its changes of tools stay.
+        """
         message = self.history.messages[at]
         if message.role == "system":
             return self._message(at)

@@ -23,9 +23,9 @@ from .journal.sessions import Place as Place
 from .journal.sessions import tool_names as tool_names
 from .journal.tally import Billing as Billing
 from .journal.tally import Outline as Outline
-from .lookup.reach import Reach as Reach
 from .lookup.recall import Lines as Lines
 from .lookup.tools import Answer as Answer
+from .lookup.tools import Reach as Reach
 from .lookup.tools import Tool as Tool
 from .lookup.tools import offered_tools as offered_tools
 from .meter import Meter as Meter

@@ -26,10 +26,10 @@ from .journal.tally import Billing, Outline, Tally
 from .limits import Limits
 from .live import LiveConversations
 from .lookup import recall, tools
-from .lookup.attachments import Labelled
 from .lookup.query import query
-from .lookup.reach import Reach
+from .lookup.recall import Labelled
 from .lookup.searching import Searcher
+from .lookup.tools import Reach
 from .notes import NoteWriter, forget_notes
 from .preparation import Preparer, conversation_id
 from .prepared import Prepared
@@ -58,7 +58,7 @@ class Service:
         stored_anchor = self._tally.stored_anchor if keeps_usage else None
         self._preparer = Preparer(config, self.store, self._live, self._searcher, self._limits, stored_anchor)
         self._archive, self._count = self._preparer.archive, self._preparer.meter.count
-        self._tools = tools.Tools(config, self._count, self._archive, self._searcher)
+        self._tools = tools.ToolRunner(config, self._count, self._archive, self._searcher)
         self._sessions, self._roles = sessions.Sessions(self.store), Roles()
         self._recorder = Recorder(self.store, self._roles, self._live)
 

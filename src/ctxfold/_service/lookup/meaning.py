@@ -28,7 +28,7 @@ _USUAL = 30  # With fewer texts, the others are taken to be like the farthest, o
 
 
 class Meaning:
-    """A vector is stored as signed bytes, which is a quarter of the size and loses little."""
+    """Compares texts with a query by their vectors. Stored as signed bytes, a vector is a quarter of its size."""
 
     def __init__(self, config: Config, store: Store, live: LiveConversations) -> None:
         self._config, self._store, self._live = config, store, live
@@ -39,8 +39,8 @@ class Meaning:
     def closeness(self, query: str, texts: Mapping[str, Owner]) -> dict[str, float]:
         """For each text, how many standard deviations closer to the query it is than the usual one.
 
-        A vector is stored with the owner of its text, so that it goes when that does. If the embedder fails there are
-        no figures, and the caller goes on by words.
+        A vector is stored with the owner of its text, so that both are forgotten together. If the embedder fails,
+        there are no figures, and the caller goes on by words.
         """
         if not texts:
             return {}
@@ -60,7 +60,7 @@ class Meaning:
 
     @cached_property
     def _name(self) -> str:
-        """Two models can be behind functions that look alike, so the name includes the shape of one known vector."""
+        """The embedder's name, with the shape of a known vector, since two models' functions can look alike."""
         vector = array("b", self._embedded([_PROBE])[0])
         peaks = vector.index(max(vector)), vector.index(min(vector))
         return digest(repr((identity(self._config.embedder), peaks)))[:8]
@@ -81,7 +81,7 @@ class Meaning:
         return found
 
     def _known(self, owner: Owner, texts: Mapping[str, str]) -> dict[str, bytes]:
-        """From memory, or else from the store. The texts are given by their keys."""
+        """The vectors that are in memory or in the store. The texts are given by their keys."""
         vectors = self._live.of(owner).vectors
         found = {key: vectors[key] for key in texts if key in vectors}
         if missing := [key for key in texts if key not in found]:
@@ -90,7 +90,7 @@ class Meaning:
         return {texts[key]: vector for key, vector in found.items()}
 
     def _embedded(self, texts: list[str], size: int | None = None) -> list[bytes]:
-        # It may be a service elsewhere, so like a summarizer it is sent no credentials.
+        # The embedder may be a service elsewhere, so like a summarizer it is sent no credentials.
         sent = [well_formed(redacted(text, self._config)) for text in texts]
         try:
             vectors = [_packed([float(value) for value in vector]) for vector in self._embed(sent)]
@@ -106,7 +106,7 @@ class _Failed(Exception):
 
 
 class _Model:
-    """A model of sentence-transformers, by its name on the Hugging Face Hub or its folder. It loads on first use."""
+    """A model of sentence-transformers, by its name on the Hugging Face Hub or its folder, loaded on first use."""
 
     def __init__(self, name: str) -> None:
         try:
@@ -115,7 +115,7 @@ class _Model:
             raise missing_extra("embed") from None
         self._load: Callable[[], Any] = lambda: SentenceTransformer(name)
         self._model: Any = None
-        self._lock = threading.Lock()  # Its tokenizer cannot be shared between threads.
+        self._lock = threading.Lock()  # The model's tokenizer cannot be shared between threads.
 
     def __call__(self, texts: list[str]) -> Any:
         with self._lock:
@@ -137,6 +137,6 @@ def _packed(vector: list[float]) -> bytes:
 
 
 def _cosine(first: "array[int]", second: "array[int]") -> float:
-    """But for the first one's length, which is the same in all that are compared."""
+    """The cosine of two vectors, times the length of the first, which is the same in all that are compared."""
     product: int = sum(map(mul, first, second))
     return product / (hypot(*second) or 1)

@@ -17,7 +17,7 @@ from ..._text.shortening import fit, one_line
 from ..._text.tables import Table, table_in
 from ..._text.tables.numbers import AMOUNT, numbers_in, plain_numbers_in
 from ..._text.tables.table import column_list, sql_identifier
-from .attachments import Labelled
+from .recall import Labelled
 
 SECONDS = 5
 MEMORY = 200_000_000  # Bytes that SQLite may use, beside those for the table.
@@ -81,7 +81,7 @@ def _remark_on(cells: Sequence[Any], is_calculated: bool) -> str:
 
 
 def _run(table: Table, sql: str, characters: int) -> Json:
-    import subprocess  # These are slow to import.
+    import subprocess  # Both imports are slow.
 
     from . import query_process
 
@@ -93,7 +93,7 @@ def _run(table: Table, sql: str, characters: int) -> Json:
             columns.append(values)
         job = {"definitions": definitions, "columns": columns, "sql": well_formed(sql)}
         limits = {"seconds": SECONDS, "memory": MEMORY, "characters": characters}
-        # With -I and -S it loads nothing from the working folder, the environment or installed packages.
+        # With -I and -S, Python loads nothing from the working folder, the environment or installed packages.
         command = [sys.executable, "-I", "-S", query_process.__file__]
         done = subprocess.run(command, input=json.dumps(job | limits).encode(), capture_output=True)
     if done.returncode == query_process.OUT_OF_TIME:
@@ -129,7 +129,7 @@ def _storable(cell: Any) -> Any:
 
 
 def _is_too_large(cell: Any) -> bool:
-    """Whether it is a whole number that SQLite cannot hold."""
+    """Whether a cell is a whole number that SQLite cannot hold."""
     return isinstance(cell, int) and abs(cell) >= 2**63
 
 

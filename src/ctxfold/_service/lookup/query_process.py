@@ -1,9 +1,9 @@
-"""The program that runs one SQL statement. It uses only the standard library, and `query.py` starts it.
+"""The program that runs one SQL statement, with only the standard library. `query.py` starts it.
 
 A statement gets a process of its own because SQLite can limit memory only for a whole process, and cannot be
 interrupted inside a function, such as `instr` on two long texts.
 
-It reads a job from standard input, and writes either an `error`, or the `lines` of CSV and whether they are `whole`.
+The job comes on standard input. The output is an `error`, or the `lines` of CSV and whether they are `whole`.
 """
 
 import json
@@ -67,7 +67,7 @@ def _answer(db: sqlite3.Connection, sql: str, characters: int) -> dict[str, Any]
 
 
 def _cell(value: object) -> str:
-    """As in CSV. NULL is nothing, and an empty text is two quotation marks."""
+    """A value as in CSV. NULL is nothing, and an empty text is two quotation marks."""
     if value is None:
         return ""
     if isinstance(value, bytes):

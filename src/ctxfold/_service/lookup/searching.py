@@ -1,26 +1,37 @@
-"""Search, as the method, the tools, the command and recall from other conversations all get it."""
+"""Search, as the method, the tools, the command and recall from other conversations all get it.
+
+Hits are then given what an index does not know: the record around a line, and who said it.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from heapq import merge
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..._core.data import dumps
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._stores.base import Store
 from ..._text.escapes import unescaped
 from ..._text.passages import chunks
-from .hits import described
+from ..archive.records import Record
 
 if TYPE_CHECKING:
     from .meaning import Meaning
 
 _HEADING = re.compile(r"^=== message \d+: (.*) ===\n", re.MULTILINE)
-_COMPARED = 20_000  # Chunks that one search compares by meaning. It takes time for each.
+_COMPARED = 20_000  # Chunks that one search compares by meaning, since each takes time.
 _STANDS_OUT, _CLEARLY = 2, 5  # Standard deviations of similarity.
 _BEST_BY_MEANING = 2.9  # A line that has all the words of a query scores about 3, and so comes first.
 _SHOWN = 300  # Characters.
+
+_HEADING_LINE = re.compile(r"(=== message \d+: )(.*)")
+_PLAIN_SPEAKER = re.compile(r"([\w ./-]{1,80}) ===")
+_FIELD = re.compile(r'\s+(?:"|[-\d]|true|false|null)')
+_FARTHEST = 200  # Lines between a match and either end of its record.
+_RECORD, _OPENING = 400, 150  # The most characters of a record that is shown whole, and of a longer one's start.
 
 
 class _Chunk(NamedTuple):
@@ -46,7 +57,7 @@ class Searcher:
         for owner in owners:
             hits = [hit for hit in self.hits(owner, query, limit, among) if (hit.ref, hit.line) not in seen]
             seen.update((hit.ref, hit.line) for hit in hits)
-            found.append(described(self.store, owner.scope, hits))
+            found.append(_described(self.store, owner.scope, hits))
         return list(merge(*found, key=lambda hit: -hit.score))[:limit]
 
     def hits(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
@@ -55,7 +66,7 @@ class Searcher:
         if self.meaning is None or not query.strip():
             return by_words
         stored = list(islice(_chunks(self.store, owner, among), _COMPARED))
-        stored.sort(key=lambda chunk: not chunk.is_dialogue)  # If not all can be embedded at once, these are.
+        stored.sort(key=lambda chunk: not chunk.is_dialogue)  # If not all can be embedded at once, the dialogue is.
         closeness = self.meaning.closeness(query, {chunk.text: chunk.owner for chunk in stored})
         close = [chunk for chunk in stored if closeness.get(chunk.text, 0) >= _STANDS_OUT]
         close.sort(key=lambda chunk: -closeness[chunk.text])
@@ -65,7 +76,7 @@ class Searcher:
 
 
 def _chunks(store: Store, owner: Owner, among: Collection[str] | None) -> Iterator[_Chunk]:
-    """Each message is cut as recall cuts it, so the two share their vectors."""
+    """The chunks of an owner's originals. Messages are cut as recall cuts them, so the two share their vectors."""
     for conversation, ref in sorted(store.refs(owner)):
         if among is not None and ref not in among:
             continue
@@ -90,3 +101,86 @@ def _hit(chunk: _Chunk, deviations: float) -> Hit:
         text = f"{text[:_SHOWN]}…"
     score = _BEST_BY_MEANING * min(1, deviations / _CLEARLY)
     return Hit(ref=chunk.ref, line=chunk.line, text=text, score=score, conversation=chunk.owner.conversation or "")
+
+
+def _described(store: Store, scope: str, hits: Sequence[Hit]) -> list[Hit]:
+    """The same hits, each with its record and its speaker where it has them."""
+    by_original: dict[tuple[str, str], list[int]] = {}
+    for number, hit in enumerate(hits):
+        by_original.setdefault((hit.conversation, hit.ref), []).append(number)
+
+    result = list(hits)
+    for (conversation, ref), numbers in by_original.items():
+        owner = Owner(scope, conversation)
+        lines = (store.original(owner, ref) or "").split("\n")
+        folded = None
+        if _HEADING_LINE.match(lines[0]):
+            folded = _folded_messages(store, owner, ref)
+        for number in numbers:
+            hit = hits[number]
+            if hit.line > len(lines):  # The original has just been collected.
+                continue
+            text = _with_record(lines, hit.line - 1, hit.text)
+            result[number] = replace(hit, text=text, speaker=_speaker(lines, hit.line - 1, folded))
+    return result
+
+
+def _folded_messages(store: Store, owner: Owner, ref: str) -> str | None:
+    """The messages behind an original, as JSON, if a fold stored it."""
+    key = Record.STEPS.key(ref)
+    record = store.find(owner, [key]).get(key)
+    if record is None:
+        return None
+    return dumps(record["messages"])
+
+
+def _speaker(lines: Sequence[str], at: int, folded: str | None) -> str:
+    """Who the nearest heading says spoke. A tool can print a heading too, so one in a message's text does not count."""
+    if folded is None:
+        return ""
+    heading = next(filter(None, (_HEADING_LINE.match(lines[above]) for above in range(at, -1, -1))), None)
+    if heading is None or heading[1] in folded:
+        return ""
+    if plain := _PLAIN_SPEAKER.fullmatch(heading[2]):
+        return plain[1]
+    return ""
+
+
+def _with_record(lines: Sequence[str], at: int, shown: str) -> str:
+    """For a line of indented JSON, the object that it is in. A long object shows its start, where ids are."""
+    start = _record_start(lines, at)
+    if start is None:
+        return shown
+    end = at
+    while end < min(len(lines) - 1, at + _FARTHEST) and _indent(lines[end]) > _indent(lines[start]):
+        end += 1
+    whole = _joined(lines[start : end + 1]).removesuffix(",")
+    if len(whole) <= _RECORD:
+        return whole
+    return f"{_joined(lines[start:at])[:_OPENING]} … {shown}"
+
+
+def _record_start(lines: Sequence[str], at: int) -> int | None:
+    """The line that opens the nearest item of a list around a field, or else the outermost object in range."""
+    if not _FIELD.match(lines[at]):
+        return None
+    start, depth = None, _indent(lines[at])
+    for above in range(at - 1, max(-1, at - _FARTHEST), -1):
+        if _indent(lines[above]) >= depth:
+            continue
+        opening, depth = lines[above].strip(), _indent(lines[above])
+        if opening == "{":
+            return above
+        if opening.endswith('": {'):
+            start = above
+        elif not opening.endswith("["):
+            break
+    return start
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _joined(lines: Sequence[str]) -> str:
+    return " ".join(unescaped(" ".join(line.strip()[: 8 * _RECORD] for line in lines)).split())

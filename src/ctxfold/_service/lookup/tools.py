@@ -5,22 +5,25 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from ..._core import markers
 from ..._core.data import Json, dumps, parse, well_formed
+from ..._core.edits import Drop, Edits, Recall
 from ..._core.errors import Damaged, InvalidInput, MissingRef, unknown
-from ..._core.history import COMPLETE_FOCUS, START_FOCUS, Image, is_tool
+from ..._core.history import COMPLETE_FOCUS, START_FOCUS, History, Image, is_tool
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._providers import media
 from ..._providers.counting import Count
 from ..._settings.groups import BudgetSettings
+from ..._stores.base import Store
 from ..._text.shortening import shorten
 from ..archive.archive import Archive
 from ..archive.damage import unsearchable
 from ..archive.reading import bare
-from .attachments import Labelled
+from ..archive.records import turn_ref
+from ..archive.removed import folds
 from .query import query
-from .reach import Reach
-from .recall import limit_for, select
+from .recall import Labelled, limit_for, select
 from .searching import Searcher
 
 _HITS = 10
@@ -37,13 +40,13 @@ class Answer(NamedTuple):
 
     @property
     def mcp_content(self) -> list[Json]:
-        """It as the content of an MCP result."""
+        """The result as the content of an MCP result."""
         images = [{"type": "image", "data": image.data, "mimeType": image.media_type} for image in self.images]
         return [{"type": "text", "text": well_formed(self.text)}, *images]
 
 
 class Tool(NamedTuple):
-    """All arguments are text, which every API and every model can do. The first is required."""
+    """A tool's definition. All arguments are text, which every API and model can do, and the first is required."""
 
     name: str
     description: str
@@ -95,7 +98,37 @@ def offered_tools(focus: bool) -> tuple[Tool, ...]:
     return _RECALL
 
 
-class Tools:
+class Reach:
+    """What the tools of one view may get at. A reach holds only refs, and none of the history's text.
+
+    Conversations that open alike and name no id share an owner, so the owner alone would reach too far.
+    """
+
+    def __init__(self, owner: Owner, history: History, edits: Edits, is_whole_scope: bool) -> None:
+        self.owner = owner
+        self.is_whole_scope = is_whole_scope
+        """The caller has chosen that the scope's other conversations are reached too."""
+        own = {history.ref(length) for length in range(len(history.chain))}
+        own.update(message.ref(slot) for message in history.messages for slot in range(len(message.parts)))
+        own.update(edit.ref(history) for edit in edits if isinstance(edit, Drop | Recall))
+        if is_whole_scope:
+            own.update(turn_ref(history, step.end) for step in history.steps)
+        self._own = frozenset(own)
+        # Markers that are still in the history could not be unfolded.
+        found = (marker for at in history.marked for marker in markers.in_message(history.messages[at]))
+        self._marked = frozenset(marker.ref for marker in found if marker.ref)
+
+    def refs(self, store: Store) -> frozenset[str]:
+        """Every ref under which something of this very history can be stored."""
+        earlier = (link for ref in self._marked for link, _ in folds(store, self.owner, ref))
+        return self._own.union(self._marked, earlier)
+
+    def include(self, other: "Reach") -> None:
+        """Add another reading of the same history, whose messages hash differently."""
+        self._own |= other._own
+
+
+class ToolRunner:
     """Answers a model's calls."""
 
     def __init__(self, settings: BudgetSettings, count: Count, archive: Archive, searcher: Searcher) -> None:
@@ -144,7 +177,7 @@ class Tools:
             original = Labelled(text)
             original.add_stored_images(self._searcher.store, owners, bare(given["ref"]))
             return _with_images(self._count, original, given, limit)
-        except Damaged:  # Its message names the store's place, which is for whoever runs it.
+        except Damaged:  # The error's message names the store's place, which is not for a model.
             return Answer(_DAMAGED)
         except (InvalidInput, MissingRef) as error:
             return Answer(f"Error: {error}")
@@ -189,7 +222,7 @@ def _query(count: Count, text: str, given: dict[str, str], limit: int) -> Answer
 
 
 def _with_images(count: Count, original: Labelled, given: dict[str, str], limit: int) -> Answer:
-    """The text, and the images that fit beside it. One is given in any case, since it cannot be cut."""
+    """The text, and the images that fit beside it. The first image always comes, since it cannot be cut."""
     text = _recall(count, original.text, given, limit)
     # The labels of one result may be on its last page, and its images should not have to wait for that.
     wants_all = not (_selects(given) or original.has_folded_steps)
@@ -206,7 +239,7 @@ def _with_images(count: Count, original: Labelled, given: dict[str, str], limit:
 
 def _recall(count: Count, text: str, given: dict[str, str], limit: int) -> str:
     pattern = None
-    if "pattern" in given:  # It is taken as plain words, since a model's regular expression could run for ever.
+    if "pattern" in given:  # A pattern is plain words, since a model's regular expression could run for ever.
         words = [word for word in given["pattern"].split("|") if word]
         # A hit shows a word with its escapes read, and the original has them.
         spellings = dict.fromkeys([*words, *(dumps(word)[1:-1] for word in words)])

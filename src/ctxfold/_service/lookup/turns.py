@@ -17,14 +17,14 @@ from ..archive.originals import text_of_messages
 from ..archive.records import Record, turn_ref
 from .searching import Searcher
 
-_USUALLY_NEW = 8  # Steps. If the one before these is stored, all earlier ones are.
+_USUALLY_NEW = 8  # Steps. If the step before the last so many is stored, all earlier steps are.
 _HITS, _FOLLOWED = 60, 3
 _LONGEST = 50_000  # Characters of one text that can be recalled. Search still finds the rest.
 _ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
 
 
 def keep(store: Store, owner: Owner, facts: Facts, heals: bool) -> None:
-    """Store the steps that the store lacks. If it `heals`, any of them may be lost, and not only the newest."""
+    """Store the steps that the store lacks. With `heals`, any step may be lost, and not only the newest."""
     history = facts.history
     steps = [step for step in history.steps if not step.pending]
     new = _missing(store, owner, history, steps[-_USUALLY_NEW - 1 :])
