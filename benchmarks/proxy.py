@@ -1,27 +1,31 @@
 """`ctxfold serve` beside `cliff serve`: added latency, concurrent streams, stalls and memory.
 
     pip install '.[proxy]' -r benchmarks/requirements.txt
-    python benchmarks/proxy.py [latency] [streams] [stall] [memory] [--conversations 1000]
+    python benchmarks/proxy.py [latency] [streams] [stall] [memory] --logs LOG ... [--conversations 200 1000]
 
-Requests are generated Chat Completions of about 100,000 tokens, and the upstream is a local one that answers at once.
-Both proxies have their defaults, but for the size at which they compact, which is the same. ctxfold stores what it
-removes in a folder; cliff keeps its summaries in memory. Each measurement has new processes. Memory is read from /proc.
+Requests have about 100,000 tokens. For `latency` and `stall` they are generated. For `streams` and `memory` they are the
+openings of the agents' logs that you name, in turn, with a number before every text so that no two share a message.
+The upstream is a local one that answers at once. Both proxies have their defaults, but for the size at which they
+compact, which is the same. ctxfold stores what it removes in a folder; cliff keeps its summaries in memory. Each
+measurement has new processes. Memory is the resident size in /proc.
 """
 
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiohttp
 from aiohttp import web
@@ -29,11 +33,14 @@ from scale import history
 
 from ctxfold import Compactor, count_tokens
 from ctxfold._core.data import Json
+from ctxfold._formats.request import open_request
+from ctxfold._logs import open_log
 
-PROXIES = ("ctxfold", "cliff")
+PROXIES = ("ctxfold", "ctxfold --local", "cliff")
 TOKENS, STREAMS, EVENTS = 100_000, 200, 20
 ROOMY, TIGHT = 400_000, 64_000  # Budgets.
-_ROUTE = "/v1/chat/completions"
+_ROUTES = {"openai-chat": "/v1/chat/completions", "openai-responses": "/v1/responses", "anthropic": "/v1/messages"}
+_TEXT_KEYS = ("text", "content", "output")
 
 
 class Server(NamedTuple):
@@ -41,24 +48,82 @@ class Server(NamedTuple):
     pid: int
 
 
+class Request(NamedTuple):
+    route: str
+    data: bytes
+
+
+class Sample(NamedTuple):
+    """The opening of a conversation, from which any number of different ones are made."""
+
+    format: str
+    model: str
+    messages: list[Json]
+
+    @classmethod
+    def of_log(cls, path: Path) -> "Sample":
+        """The first request in a log that has enough tokens."""
+        with path.open("rb") as stream:
+            log = open_log(stream)
+        request = open_request(log.recorded, **log.options)
+        messages, format = [*request.prompt, *request.messages], request.format.name
+        replies = [at for at, message in enumerate(messages) if message.get("role") == "assistant"]
+        enough = bisect_left(replies, TOKENS, key=lambda at: count_tokens(messages[:at], format=format))
+        if enough == len(replies) or format not in _ROUTES:
+            sys.exit(f"{path} has no request of {TOKENS:,} tokens in {' or '.join(_ROUTES)}")
+        return cls(format, log.model or "m", messages[: replies[enough]])
+
+    def request(self, number: int | None = None, stream: bool = False) -> Request:
+        """With a number, the request has no text that one with another number has."""
+        key = "input" if self.format == "openai-responses" else "messages"
+        messages = self.messages if number is None else _tagged(self.messages, f"# {number}\n")
+        body = {"stream": stream, "model": self.model, key: messages}
+        return Request(_ROUTES[self.format], json.dumps(body, separators=(",", ":")).encode())
+
+
+def _tagged(value: Any, tag: str, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _tagged(item, tag, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_tagged(item, tag) for item in value]
+    return tag + value if isinstance(value, str) and key in _TEXT_KEYS else value
+
+
+@cache
+def generated(tokens: int = TOKENS) -> Sample:
+    return Sample("openai-chat", "m", history(tokens))
+
+
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (latency, streams, stall, memory)}
+    names = "latency", "streams", "stall", "memory"
     parser = ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("measures", nargs="*", default=list(measures), help=", ".join(measures))
-    parser.add_argument("--conversations", type=int, default=1000)
+    parser.add_argument("measures", nargs="*", default=names, help=", ".join(names))
+    parser.add_argument("--logs", nargs="+", type=Path, default=[], help="agents' logs, for streams and memory")
+    parser.add_argument("--conversations", nargs="+", type=int, default=[200, 1000], help="when to read the memory")
     parser.add_argument("--upstream", type=int, help=SUPPRESS)
     arguments = parser.parse_args()
     if arguments.upstream:
         return serve_upstream(arguments.upstream)
-    if unknown := set(arguments.measures) - measures.keys():
+    if unknown := set(arguments.measures) - set(names):
         parser.error(f"no such measure: {', '.join(unknown)}")
+    if {"streams", "memory"} & set(arguments.measures) and not arguments.logs:
+        parser.error("streams and memory need --logs")
+    samples = [Sample.of_log(path) for path in arguments.logs]
+    measures = {
+        "latency": latency,
+        "streams": partial(streams, samples=samples),
+        "stall": stall,
+        "memory": partial(memory, samples=samples, counts=sorted(arguments.conversations)),
+    }
 
     async def run(upstream: Server) -> None:
         headers = {"Authorization": "Bearer dummy", "Content-Type": "application/json"}
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
-        async with aiohttp.ClientSession(connector=connector, headers=headers, raise_for_status=True) as client:
+        connector, timeout = aiohttp.TCPConnector(limit=0, keepalive_timeout=2), aiohttp.ClientTimeout()
+        async with aiohttp.ClientSession(
+            connector=connector, headers=headers, timeout=timeout, raise_for_status=True
+        ) as client:
             for name in arguments.measures:
-                await measures[name](client, upstream, *[arguments.conversations] * (name == "memory"))
+                await measures[name](client, upstream)
                 print(flush=True)
 
     with started(__file__, "--upstream") as upstream:
@@ -75,49 +140,51 @@ async def latency(client: aiohttp.ClientSession, upstream: Server) -> None:
         with proxy("ctxfold", upstream, budget) as ours, proxy("cliff", upstream, budget) as theirs:
             times: dict[Server, list[float]] = {upstream: [], ours: [], theirs: []}
             for turn, end in enumerate(ends):
-                data, servers = body(messages[:end]), list(times)
+                request, servers = Sample("openai-chat", "m", messages[:end]).request(), list(times)
                 for server in servers[turn % 3 :] + servers[: turn % 3]:
-                    seconds, received = await ask(client, server, data)
+                    seconds, received = await ask(client, server, request)
                     if end >= first:
-                        assert (received < len(data) * 0.9) == (budget < TOKENS and server is not upstream)
+                        assert (received < len(request.data) * 0.9) == (budget < TOKENS and server is not upstream)
                         times[server].append(seconds)
         a, b = (median(t - d for t, d in zip(times[s], times[upstream], strict=True)) for s in (ours, theirs))
         added = f"ctxfold{a * 1e3:6.2f} ms, cliff{b * 1e3:6.2f} ms, ratio {a / b:.2f}"
         print(f"{label:18}{added}, {len(times[ours])} requests")
 
 
-async def streams(client: aiohttp.ClientSession, upstream: Server) -> None:
+async def streams(client: aiohttp.ClientSession, upstream: Server, samples: Sequence[Sample]) -> None:
     """New conversations, each to be compacted. The upstream holds them until all are open or no more arrive."""
     print(f"{STREAMS} streams at once")
 
-    async def stream(server: Server, data: bytes) -> int:
-        async with client.post(server.url + _ROUTE, data=data) as reply:
+    async def stream(server: Server, request: Request) -> int:
+        async with client.post(server.url + request.route, data=request.data) as reply:
             *events, last, done = (await reply.text()).split("\n\n")[:-1]
         assert len(events) == EVENTS and done == "data: [DONE]"
         return json.loads(last.removeprefix("data: "))["together"]
 
-    bodies = [conversation(number, stream=True) for number in range(STREAMS)]
-    for name in PROXIES:
-        with proxy(name, upstream, TIGHT) as server:
+    requests = [samples[number % len(samples)].request(number, stream=True) for number in range(STREAMS)]
+    peaks = {}
+    for name in reversed(PROXIES):
+        with proxy(name, upstream, TIGHT, samples[0]) as server:
             start = time.perf_counter()
-            ended = await asyncio.gather(*(stream(server, data) for data in bodies), return_exceptions=True)
+            ended = await asyncio.gather(*(stream(server, one) for one in requests), return_exceptions=True)
             whole, seconds = [most for most in ended if isinstance(most, int)], time.perf_counter() - start
             counts = f"{len(whole)} complete, {max(whole, default=0)} open together"
             counts += "".join({f", {type(error).__name__}" for error in ended if isinstance(error, Exception)})
-            print(f"{name:8}{counts}, {seconds:.1f} s, peak {resident(server, 'VmHWM'):.0f} MB")
+            peaks[name] = peak = resident(server, "VmHWM")
+            print(f"{name:16}{counts}, {seconds:.1f} s, peak {peak:.0f} MB, {peak / peaks['cliff']:.2f} of cliff's")
 
 
 async def stall(client: aiohttp.ClientSession, upstream: Server) -> None:
     """Small requests, one after another, alone and then while new histories of 2M tokens are compacted in turn."""
     print("Latency of small requests: median, 99th percentile and worst")
-    small, large = body(history(2000)), [conversation(number, 2_000_000) for number in range(3)]
+    small, large = generated(2000).request(), [generated(2_000_000).request(number) for number in range(3)]
 
     async def compact(server: Server) -> float:
-        return median([(await ask(client, server, data))[0] for data in large])
+        return median([(await ask(client, server, request))[0] for request in large])
 
-    for name in PROXIES:
+    for name in ("ctxfold", "cliff"):
         with proxy(name, upstream, TIGHT) as server:
-            await ask(client, server, conversation(0))  # Whatever is imported on first use.
+            await ask(client, server, generated().request(0))  # Whatever is imported on first use.
             alone, during = [(await ask(client, server, small))[0] for _ in range(300)], []
             compacting = asyncio.create_task(compact(server))
             while not compacting.done() or len(during) < 2:
@@ -133,47 +200,32 @@ async def stall(client: aiohttp.ClientSession, upstream: Server) -> None:
         )
 
 
-async def memory(client: aiohttp.ClientSession, upstream: Server, conversations: int) -> None:
-    """Conversations that share no text, four at a time. Each is compacted, and then sent once more."""
-    quarter = conversations // 4
-    print(f"Resident memory at the start, and after each {quarter} conversations")
+async def memory(client: aiohttp.ClientSession, upstream: Server, samples: Sequence[Sample], counts: list[int]) -> None:
+    """Conversations that share no message, four at a time. Each is compacted, and then sent once more."""
+    print(f"Resident memory at the start, after {' and '.join(map(str, counts))} conversations, and at its peak")
 
     async def converse(server: Server, numbers: Iterator[int]) -> None:
-        for data in map(conversation, numbers):
+        for number in numbers:
+            request = samples[number % len(samples)].request(number)
             for _ in range(2):
-                assert (await ask(client, server, data))[1] < 0.9 * len(data)
+                assert (await ask(client, server, request))[1] < 0.9 * len(request.data)
 
     for name in PROXIES:
-        with proxy(name, upstream, TIGHT) as server:
+        with proxy(name, upstream, TIGHT, samples[0]) as server:
             sizes = [resident(server)]
-            for start in range(0, 4 * quarter, quarter):
-                numbers = iter(range(start, start + quarter))
+            for start, end in zip([0, *counts], counts, strict=False):
+                numbers = iter(range(start, end))
                 await asyncio.gather(*(converse(server, numbers) for _ in range(4)))
                 sizes.append(resident(server))
-            shown = "".join(f"{size:6.0f}" for size in sizes)
-            print(f"{name:8}{shown} MB, last against first quarter {sizes[-1] / sizes[1]:.2f}", flush=True)
+            print(f"{name:16}{''.join(f'{size:6.0f}' for size in (*sizes, resident(server, 'VmHWM')))} MB", flush=True)
 
 
-async def ask(client: aiohttp.ClientSession, server: Server, data: bytes) -> tuple[float, int]:
+async def ask(client: aiohttp.ClientSession, server: Server, request: Request) -> tuple[float, int]:
     """The seconds until the whole reply, and the bytes that reached the upstream."""
     start = time.perf_counter()
-    async with client.post(server.url + _ROUTE, data=data) as reply:
+    async with client.post(server.url + request.route, data=request.data) as reply:
         answer = await reply.read()
     return time.perf_counter() - start, json.loads(answer)["received"]
-
-
-def body(messages: list[Json], stream: bool = False) -> bytes:
-    return json.dumps({"stream": stream, "model": "m", "messages": messages}, separators=(",", ":")).encode()
-
-
-def conversation(number: int, tokens: int = TOKENS, stream: bool = False) -> bytes:
-    """A request whose task and results are in no other."""
-    tag = f"# {number}\n"
-    tagged = [{**m, "content": tag + m["content"]} if m["role"] in ("user", "tool") else m for m in _history(tokens)]
-    return body(tagged, stream)
-
-
-_history = cache(history)
 
 
 def resident(server: Server, field: str = "VmRSS") -> float:
@@ -182,13 +234,14 @@ def resident(server: Server, field: str = "VmRSS") -> float:
 
 
 @contextmanager
-def proxy(name: str, upstream: Server, budget: int) -> Iterator[Server]:
-    if name == "ctxfold":
-        flags = "ctxfold", "serve", "--upstream", upstream.url, "--budget", budget, "--store", "store"
-    else:  # Its threshold is ctxfold's trigger, in its own estimate of four characters to a token.
-        sample = _history(TOKENS)
-        trigger = Compactor(budget=budget).prepare(sample[:2]).report.trigger
-        threshold = trigger * len(json.dumps(sample)) // 4 // count_tokens(sample)
+def proxy(name: str, upstream: Server, budget: int, sample: Sample | None = None) -> Iterator[Server]:
+    if name.startswith("ctxfold"):
+        mode = name.split()[1:]
+        flags = "ctxfold", "serve", *mode, "--upstream", upstream.url, "--budget", budget, "--store", "store"
+    else:  # cliff's threshold is ctxfold's trigger, in cliff's own estimate of four characters to a token.
+        messages = (sample or generated()).messages
+        trigger = Compactor(budget=budget).prepare([{"role": "user", "content": "Hello"}]).report.trigger
+        threshold = trigger * len(json.dumps(messages)) // 4 // count_tokens(messages)
         upstreams = "--openai-upstream", upstream.url, "--anthropic-upstream", upstream.url
         flags = "cliffcompaction", "serve", *upstreams, "--threshold", threshold
     with started("-m", *flags, "--port") as server:
@@ -197,12 +250,13 @@ def proxy(name: str, upstream: Server, budget: int) -> Iterator[Server]:
 
 @contextmanager
 def started(*arguments: object) -> Iterator[Server]:
-    """Run Python with these arguments and a port, in a new folder and with nothing else in its environment."""
+    """Run Python with these arguments and a port, in a new folder and with only the path of modules set."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     command = [sys.executable, *map(str, arguments), str(address[1])]
     with TemporaryDirectory() as home, (log := Path(home, "log")).open("wb") as output:
-        process = subprocess.Popen(command, cwd=home, env={"HOME": home}, stdout=output, stderr=output)
+        environment = {"HOME": home, "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+        process = subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output)
         try:
             while True:
                 with socket.socket() as probe:
@@ -217,7 +271,7 @@ def started(*arguments: object) -> Iterator[Server]:
 
 
 def serve_upstream(port: int) -> None:
-    """It does not parse requests. Its replies say how much it received, or how many streams were open together."""
+    """The upstream parses nothing. Its replies say how much it received, or how many streams were open together."""
     open_streams: set[int] = set()
     deadline = 0.0
 
@@ -246,7 +300,7 @@ def serve_upstream(port: int) -> None:
         return response
 
     app = web.Application(client_max_size=1 << 30)
-    app.router.add_post(_ROUTE, answer)
+    app.add_routes(web.post(route, answer) for route in _ROUTES.values())
     web.run_app(app, host="127.0.0.1", port=port, backlog=1024, access_log=None)
 
 
