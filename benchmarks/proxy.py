@@ -3,8 +3,8 @@
     pip install '.[proxy]' -r benchmarks/requirements.txt
     python benchmarks/proxy.py [latency] [streams] [stall] [memory] --logs LOG ... [--conversations 200 1000]
 
-Requests have about 100,000 tokens. For `latency` and `stall` they are generated. For `streams` and `memory` they are the
-openings of the agents' logs that you name, in turn, with a number before every text so that no two share a message.
+Requests have about 100,000 tokens. For `latency` and `stall` they are generated. For `streams` and `memory` they are
+the openings of the agents' logs that you name, in turn, with a number before every text so that no two share a message.
 The upstream is a local one that answers at once. Both proxies have their defaults, but for the size at which they
 compact, which is the same. ctxfold stores what it removes in a folder; cliff keeps its summaries in memory. Each
 measurement has new processes. Memory is the resident size in /proc.

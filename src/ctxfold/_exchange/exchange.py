@@ -3,20 +3,21 @@
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cached_property
 
+from .._core.data import Json
 from .._core.errors import CannotFit
 from .._core.owner import Owner
-from .._core.report import View
-from .._formats.request import open_request
+from .._core.report import Report
+from .._formats.base import nested
+from .._formats.request import Request, open_request
 from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass
-from .._service import Ask, Origin, Outline, Place, Service, Unfolded
+from .._service import Ask, Origin, Outline, Place, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
-from .caps import capped
 from .envelopes import Envelope
 
 _ON_THE_SIDE = "it is a side request, and fits the model's window"
+_LEAST_THINKING = 1024
 
 
 class Purpose(Enum):
@@ -30,16 +31,18 @@ class Purpose(Enum):
 
 
 class Exchange:
-    """One request's views. `origin` is given for a local agent, whose conversation the service finds by itself."""
+    """One request's views. `origin` is given for a local agent, whose conversation the service finds by itself.
+
+    A parsed request takes several times its bytes. So whoever has many in flight calls `release` once a body has been
+    written, and `reopen` only before `retry` or `failed` with a refusal that another view may cure.
+    """
 
     def __init__(
         self, service: Service, server: str, owner: Owner, envelope: Envelope, origin: Origin | None = None
     ) -> None:
-        self._service, self._server, self._owner = service, server, owner
-        self.envelope = envelope
-        self.outgoing = envelope.outer
-        """The whole body to send. If nothing has changed it is the very one that came."""
-        self.request = replace(open_request(envelope.body, envelope.route.api.format), named_model=envelope.model)
+        self._service, self._server, self._owner, self._origin = service, server, owner, origin
+        self.route, self.is_for_a_reply = envelope.route, envelope.is_for_a_reply
+        self._open(envelope)
         self.window = known_window(service.config, self.request.model)
         self.purpose = Purpose.UNSTATED
         self.compacts_at = 0
@@ -47,15 +50,28 @@ class Exchange:
         self._lowest_named = NO_WINDOW
         self._widened: Window | None = None
         self._was_refused = False
+        self._output_cap: int | None = None
+
+    def _open(self, envelope: Envelope) -> None:
+        self.envelope = envelope
+        self.outgoing = envelope.outer
+        """The whole body to send. If nothing has changed it is the very one that came."""
+        self.request = replace(open_request(envelope.body, envelope.route.api.format), named_model=envelope.model)
+        self._unfolded = self._service.read(self.request, self._owner.scope)
         self._place: Place | None = None
-        if origin:
-            self._place = service.place(self._unfolded, owner.scope, origin)
+        if self._origin:
+            self._place = self._service.place(self._unfolded, self._owner.scope, self._origin)
             self._owner = self._place.owner
 
-    @cached_property
-    def _unfolded(self) -> Unfolded:
-        """The request is read once, however many views are made of it."""
-        return self._service.read(self.request, self._owner.scope)
+    def release(self) -> None:
+        """Let go of all text."""
+        del self.envelope, self.outgoing, self.request, self._unfolded, self._place
+        self._attempts.release()
+
+    def reopen(self, envelope: Envelope) -> None:
+        """Take the same request back, parsed again."""
+        self._open(envelope)
+        self._attempts.reopen(self._unfolded)
 
     @property
     def outline(self) -> Outline:
@@ -63,9 +79,9 @@ class Exchange:
         return Outline.of(self._attempts.prepared)
 
     @property
-    def view(self) -> View:
-        """The view last made."""
-        return self._attempts.view
+    def report(self) -> Report:
+        """The report of the view last made."""
+        return self._attempts.report
 
     @property
     def off_limits(self) -> str | None:
@@ -86,7 +102,7 @@ class Exchange:
             self._within(window, _ON_THE_SIDE)
             learnt = self._attempts.learnt
             limits = (*(self._models_window() or window), learnt.window, learnt.budget)
-            if self.view.report.tokens_after < min(filter(None, limits)):
+            if self.report.tokens_after < min(filter(None, limits)):
                 return
         elif self.compacts_at:
             with suppress(CannotFit):  # The model may still take it, and then the agent can compact as it always did.
@@ -95,14 +111,14 @@ class Exchange:
         self._within(window)
 
     def _is_side_request(self) -> bool:
-        """A step that is taken for one costs tokens. The other mistake hides text from a summary or a review."""
+        """To mistake a step for a side request costs tokens. The reverse hides text from a summary or a review."""
         if self.purpose is Purpose.SIDE_OR_FORK:
             # A fork follows every turn, and is cheap only while it shares the agent's view and so its cache.
             return not self._service.has_edits(self._unfolded, self._owner)
         return self.purpose is Purpose.SIDE or bool(self._place and self._service.is_side_request(self._place))
 
     def _models_window(self) -> Window | None:
-        """A budget is no window."""
+        """The model's window, whatever budget has been set."""
         config = self._service.config
         if config.budget:
             return self._widened or known_window(replace(config, budget=None), self.request.model)
@@ -119,18 +135,18 @@ class Exchange:
 
     def retry(self, error: ErrorClass) -> bool:
         """Move `outgoing` on after a refusal. False means that there is nothing better to send."""
-        refused = self.outgoing
+        refused = self._attempts.size, self._output_cap
         if error.overflow and self._attempts.off_limits and not self._was_refused:
             self._was_refused = True
-            self._write()
-            if self.outgoing != refused:
+            self.start()
+            if (self._attempts.size, self._output_cap) != refused:
                 return True
         if error.overflow and error.limit and error.limit < min(self._lowest_named, self._window_size()):
             # A lower cap on output may be all that it takes.
             self._lowest_named = error.limit
             self._attempts.learn(error)
             self.start()
-            if self.outgoing != refused:
+            if (self._attempts.size, self._output_cap) != refused:
                 return True
         if not self._attempts.retry(error):
             return False
@@ -139,9 +155,9 @@ class Exchange:
 
     def succeeded(self, reported: Reported | None) -> None:
         """Learn from the reply to the request that got through."""
-        if not self.envelope.route.counts:
+        if not self.route.counts:
             # For its own compaction, a server reads a prompt of its own beside the view.
-            self._attempts.succeeded(reported if self.envelope.is_for_a_reply else None)
+            self._attempts.succeeded(reported if self.is_for_a_reply else None)
 
     def failed(self, error: ErrorClass) -> None:
         """Learn from an error in the middle of a stream."""
@@ -149,8 +165,8 @@ class Exchange:
 
     def record(self, outcome: str) -> None:
         """Store a local agent's request, if it brings its history and a model is to read it."""
-        if self._place and not self.envelope.route.counts and not self.request.off_limits:
-            self._service.record(self._place, self._attempts.prepared, outcome, self.envelope.is_for_a_reply)
+        if self._place and not self.route.counts and not self.request.off_limits:
+            self._service.record(self._place, self._attempts.prepared, outcome, self.is_for_a_reply)
 
     def own_limit(self) -> int | None:
         """The size at which the agent would have had to compact without ctxfold."""
@@ -161,16 +177,41 @@ class Exchange:
         """The smallest window that anyone has named, unless the view is being sent in spite of it."""
         size = self.window.size if self.window else NO_WINDOW
         stated = self._attempts.learnt.window
-        if stated and self.view.report.tokens_after < stated:
+        if stated and self.report.tokens_after < stated:
             return min(size, stated)
         return size
 
-    def _write(self) -> None:
-        body = self.view.request
+    def _cap(self) -> int | None:
+        """A cap on output that the window has room for, if the request's own must be lowered."""
         # A side request keeps even its cap on output, unless the upstream refuses that.
-        if not self.off_limits or (self._was_refused and not self.request.off_limits):
-            body = capped(body, self.request, max(1, self._window_size() - self.view.report.tokens_after))
+        if self.request.off_limits or (self._attempts.off_limits and not self._was_refused):
+            return None
+        left = max(1, self._window_size() - self.report.tokens_after)
+        return left if left < (self.request.output or 0) else None
+
+    def _write(self) -> None:
+        body, self._output_cap = self._attempts.outgoing, self._cap()
+        if self._output_cap:
+            body = _capped(body, self.request, self._output_cap)
         if body == self.envelope.body:
             self.outgoing = self.envelope.outer
         else:
             self.outgoing = self.envelope.holding(body)
+
+
+def _capped(body: Json, request: Request, left: int) -> Json:
+    """A body that asks for no more output than the window has left."""
+    for *outer, key in request.format.output_paths:
+        if isinstance((nested(body, outer[0]) if outer else body).get(key), int):
+            body = {**body, outer[0]: {**body[outer[0]], key: left}} if outer else {**body, key: left}
+    if fields := nested(body, "additionalModelRequestFields"):  # Converse passes these on to the model.
+        return {**body, "additionalModelRequestFields": _thinking_below(fields, left)}
+    return _thinking_below(body, left)
+
+
+def _thinking_below(body: Json, left: int) -> Json:
+    """Anthropic wants the budget for thinking below the cap, and has a least one."""
+    if isinstance(thinking := nested(body, "thinking").get("budget_tokens"), int) and thinking >= left:
+        lowered = {**body["thinking"], "budget_tokens": max(_LEAST_THINKING, left * 3 // 4)}
+        body = {**body, "thinking": lowered if left > _LEAST_THINKING else {"type": "disabled"}}
+    return body

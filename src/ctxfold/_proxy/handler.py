@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +14,11 @@ from .._core.data import dumps
 from .._core.errors import CannotFit
 from .._core.owner import Owner
 from .._exchange.apis import Route
-from .._exchange.envelopes import envelope_of
+from .._exchange.envelopes import Envelope, envelope_of
 from .._exchange.exchange import Exchange
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
 from .._providers.overflow import ErrorClass
-from .._service import Billing, Service
+from .._service import Billing, Outline, Service, may_cure
 from .._settings.budget import Window
 from . import bodies
 from .access import Refused, scope_of
@@ -48,7 +49,10 @@ class Parts:
 
 
 class Handler:
-    """`exchange` is None if no first view could be made, and then the original goes upstream."""
+    """`exchange` is None if no first view could be made, and then the original goes upstream.
+
+    The request is parsed only while a worker has it. Otherwise it is kept as the bytes that came and those that went.
+    """
 
     def __init__(self, parts: Parts, routes: list[Route], call: Call, entry: Entry) -> None:
         # Usage is read off the reply, so it must come in an encoding that we know.
@@ -56,7 +60,9 @@ class Handler:
         self.original = replace(call, headers=headers)
         self.parts, self.routes, self.route, self.entry = parts, routes, routes[0], entry
         self.exchange: Exchange | None = None
+        self._outline: Outline | None = None
         self._own_limit: int | None = None
+        self._is_over = False  # A worker goes on when the client has left.
 
     async def run(self, request: web.Request) -> web.StreamResponse:
         """Send views until the upstream takes one or there is no better one, and pass that reply on."""
@@ -74,47 +80,23 @@ class Handler:
             return web.json_response(
                 self.route.api.overflow(f"ctxfold: {error}"), status=400, headers={OUTCOME_HEADER: self._outcome()}
             )
+        finally:
+            self._is_over = True
 
     async def _first(self) -> Call:
-        parts, call, started = self.parts, self.original, time.monotonic()
-        local = parts.options.local
-        scope = LOCAL_SCOPE if local else scope_of(call.headers, call.target.partition("?")[2])
-        server = parts.options.server(call.target)
-
-        def read() -> Exchange | None:
-            data = bodies.expanded(call.data, call.header("content-encoding"), parts.options.max_body)
-            if envelope := envelope_of(self.routes, bodies.decoded(data)):
-                origin = origin_of(local, call.header) if local else None
-                return Exchange(parts.service, server, Owner(scope), envelope, origin)
-            return None
-
+        started = time.monotonic()
         try:
-            exchange = await parts.workers.run(read)
-            if exchange is None:
-                self.entry.reason = "its body is in no format that is compacted on this route"
-                return call
-            api = exchange.envelope.route.api
-            self.entry.api = api.format
-            lists = exchange.window is None and api.lists_models
-            if lists and (listed := await parts.windows.listed(call, scope, server, exchange.request.model)):
-                exchange.window = Window(listed, listed)
-            if "context-1m" in call.header("anthropic-beta"):
-                exchange.widen(_LONG_CONTEXT)
-            exchange.purpose = purpose_of(exchange.envelope, call.header)
-            exchange.compacts_at = compacts_at(parts.options, call, exchange.request.model, exchange.window)
-            caller.set(Caller(parts.upstream, call, exchange.envelope))
-            first = await parts.workers.run(self._started, exchange)
+            first = await self.parts.workers.run(self._started)
         except Refused:
             raise
         except Exception as error:
-            if isinstance(error, CannotFit) and not (parts.options.shadow or self.route.counts):
+            if isinstance(error, CannotFit) and not (self.parts.options.shadow or self.route.counts):
                 raise
             self._fault(error)
-            return call
-        parts.watch.preparing.observe(time.monotonic() - started)
-        self.exchange = exchange
-        await self._note(first)
-        return call if parts.options.shadow else first
+            return self.original
+        if self.exchange:
+            self.parts.watch.preparing.observe(time.monotonic() - started)
+        return self.original if self.parts.options.shadow else first
 
     async def _opening(self, reply: aiohttp.ClientResponse) -> tuple[bytes, Any]:
         """What must be read of a reply to know whether it is a refusal, and the refusal if it is one."""
@@ -142,7 +124,6 @@ class Handler:
         if better:
             self.entry.retries += 1
             self.parts.watch.retries.inc()
-            await self._note(better)
         return better
 
     async def _relay(
@@ -158,21 +139,21 @@ class Handler:
             if learner and (error := watcher.failure()):  # Before the client can see it, and try again.
                 exchange, learner = learner, None
                 try:
-                    await self.parts.workers.run(exchange.failed, exchange.classify(None, error))
+                    await self.parts.workers.run(self._failed, exchange, exchange.classify(None, error))
                 except Exception as fault:
                     self._fault(fault)
 
         try:
             return await relay(request, reply, head, watch, self._added_headers())
         finally:  # Many clients hang up at the last event, before the stream itself has ended.
-            usage = watcher.usage() if answered and self.exchange and self.exchange.envelope.is_for_a_reply else None
+            usage = watcher.usage() if answered and self.exchange and self.exchange.is_for_a_reply else None
             if learner:
                 learner.succeeded(usage)
-            if self.exchange and (not self.route.counts or self.exchange.view.report.compacted):
+            if self._outline and (not self.route.counts or self._outline.report.compacted):
                 options = self.parts.options
                 run = options.local.run if options.local else ""
                 billing = Billing(answered, watcher.had_cache(), self._own_limit, run)
-                self.parts.service.add_to_tally(self.exchange.outline, usage, options.shadow, billing)
+                self.parts.service.add_to_tally(self._outline, usage, options.shadow, billing)
 
     @property
     def _live(self) -> Exchange | None:
@@ -194,41 +175,80 @@ class Handler:
             parameters.insert(0, f'conversation="{self.entry.conversation}"')
         return "; ".join([self.entry.outcome, *parameters])
 
-    def _started(self, exchange: Exchange) -> Call:
+    # What a worker does.
+
+    def _started(self) -> Call:
+        parts, call, local = self.parts, self.original, self.parts.options.local
+        envelope = self._parsed()
+        if envelope is None:
+            self.entry.reason = "its body is in no format that is compacted on this route"
+            return call
+        scope = LOCAL_SCOPE if local else scope_of(call.headers, call.target.partition("?")[2])
+        server, api = parts.options.server(call.target), envelope.route.api
+        origin = origin_of(local, call.header) if local else None
+        exchange = Exchange(parts.service, server, Owner(scope), envelope, origin)
+        self.entry.api = api.format
+        lists = exchange.window is None and api.lists_models
+        if lists and (listed := parts.windows.listed(call, scope, server, exchange.request.model)):
+            exchange.window = Window(listed, listed)
+        if "context-1m" in call.header("anthropic-beta"):
+            exchange.widen(_LONG_CONTEXT)
+        exchange.purpose = purpose_of(exchange.envelope, call.header)
+        exchange.compacts_at = compacts_at(parts.options, call, exchange.request.model, exchange.window)
         exchange.start()
-        return self._call(exchange)
+        first = self._written(exchange)
+        exchange.release()
+        self.exchange = exchange
+        return first
 
     def _retried(self, exchange: Exchange, error: ErrorClass) -> Call | None:
-        return self._call(exchange) if exchange.retry(error) else None
+        with self._reopened_for(exchange, error):
+            return self._written(exchange) if exchange.retry(error) else None
 
-    def _call(self, exchange: Exchange) -> Call:
-        """If nothing has changed it is the original, byte for byte."""
-        if exchange.outgoing is exchange.envelope.outer:
-            return self.original
-        return self.original.with_body(dumps(exchange.outgoing).encode())
+    def _failed(self, exchange: Exchange, error: ErrorClass) -> None:
+        with self._reopened_for(exchange, error):
+            exchange.failed(error)
 
-    async def _note(self, call: Call) -> None:
-        if self.exchange:
-            report, entry = self.exchange.view.report, self.entry
-            entry.conversation, entry.tokens_before, entry.tokens_after = (
-                report.conversation,
-                report.tokens_before,
-                report.tokens_after,
-            )
-            changed = "unchanged" if call is self.original else "edited"
-            entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if report.compacted else changed
-            entry.reason = self.exchange.off_limits
-            entry.summary = report.summary.source if report.summary else entry.summary
-            self.parts.watch.compactions.inc(report.compacted)
-            try:
-                await self.parts.workers.run(self._record, self.exchange)
-            except Exception as fault:  # The view is sound, and sending the original instead would break the cache.
-                self.entry.fault = type(fault).__name__
-                self.parts.watch.faults.inc()
+    @contextmanager
+    def _reopened_for(self, exchange: Exchange, error: ErrorClass) -> Iterator[None]:
+        envelope = self._parsed() if may_cure(error) else None
+        if envelope is None:
+            yield
+            return
+        exchange.reopen(envelope)
+        try:
+            yield
+        finally:
+            exchange.release()
 
-    def _record(self, exchange: Exchange) -> None:
-        self._own_limit = exchange.own_limit()
-        exchange.record(self.entry.outcome)
+    def _parsed(self) -> Envelope | None:
+        """The request in the body. A summary that this worker goes on to ask for is asked on its behalf."""
+        call = self.original
+        data = bodies.expanded(call.data, call.header("content-encoding"), self.parts.options.max_body)
+        if envelope := envelope_of(self.routes, bodies.decoded(data)):
+            caller.set(Caller(self.parts.upstream, call, envelope))
+        return envelope
+
+    def _written(self, exchange: Exchange) -> Call:
+        """The call with the latest view, which is the original if nothing has changed. Also notes and records it."""
+        call, entry, report = self.original, self.entry, exchange.report
+        if self._is_over:
+            return call
+        if exchange.outgoing is not exchange.envelope.outer:
+            call = call.with_body(dumps(exchange.outgoing).encode())
+        changed = "unchanged" if call is self.original else "edited"
+        entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if report.compacted else changed
+        entry.conversation, entry.reason = report.conversation, exchange.off_limits
+        entry.tokens_before, entry.tokens_after = report.tokens_before, report.tokens_after
+        entry.summary = report.summary.source if report.summary else entry.summary
+        self.parts.watch.compactions.inc(report.compacted)
+        try:
+            self._outline, self._own_limit = exchange.outline, exchange.own_limit()
+            exchange.record(entry.outcome)
+        except Exception as fault:  # The view is sound, and sending the original instead would break the cache.
+            entry.fault = type(fault).__name__
+            self.parts.watch.faults.inc()
+        return call
 
     def _fault(self, error: Exception) -> None:
         self.entry.outcome, self.entry.fault = "fault", type(error).__name__

@@ -14,6 +14,7 @@ from .._formats.base import nested
 from .._settings.budget import Window
 from .options import Options
 from .upstream import COMPACTS_AT_HEADER, Call, Upstream, head_of
+from .workers import wait_for
 
 _ASK_AGAIN, _PATIENCE = 600, 5  # Seconds.
 _LONGEST_LIST = 8_000_000
@@ -38,12 +39,12 @@ class Windows:
         self._upstream = upstream
         self._lists: Cache[tuple[float, dict[str, int]]] = Cache(1000)
 
-    async def listed(self, call: Call, scope: str, server: str, model: str | None) -> int | None:
-        """A model's window, asked for with the caller's own credential."""
+    def listed(self, call: Call, scope: str, server: str, model: str | None) -> int | None:
+        """A model's window, asked for with the caller's own credential. Only a worker may call this."""
         key = (scope, server)
         asked, windows = self._lists.get(key) or (-_ASK_AGAIN, {})
         if time.monotonic() - asked >= _ASK_AGAIN:
-            windows = await self._fetch(call)
+            windows = wait_for(self._fetch(call))
             self._lists.put(key, (time.monotonic(), windows))
         # A server of one model answers to any name.
         return (windows.get(model or "") if len(windows) != 1 else max(windows.values())) or None

@@ -1,14 +1,16 @@
-"""The threads that make views. Only so many compute at once, and one that waits for a model is not counted."""
+"""The threads that make views. Only so many compute at once, and one that waits for a server is not counted."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from .._core.loop import before_waiting, in_thread
+from .._core.loop import before_waiting, caller_loop, in_thread
 
 T = TypeVar("T")
 THREADS = 10_000  # They are started only as they are needed, and there is at most one for each open request.
-_AT_ONCE = 32
+# Python runs one thread at a time, so more would only hold more parsed requests. With fewer, small requests would
+# sooner wait behind large ones.
+_AT_ONCE = 8
 
 
 class Workers:
@@ -43,3 +45,11 @@ class Workers:
         task.add_done_callback(finish)
         await asyncio.wait([task])  # A thread goes on when its client leaves, so it must keep its place.
         return task.result()
+
+
+def wait_for(call: Coroutine[Any, Any, T]) -> T:
+    """From a worker, run a call to a server on the event loop. The worker's place goes to another meanwhile."""
+    loop, step_aside = caller_loop.get(), before_waiting.get()
+    assert loop and step_aside
+    step_aside()
+    return asyncio.run_coroutine_threadsafe(call, loop).result()

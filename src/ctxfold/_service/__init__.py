@@ -34,6 +34,7 @@ from .pairs import mended as mended
 from .pairs import problems as problems
 from .prepared import Prepared as Prepared
 from .recovery import Attempts as Attempts
+from .recovery import may_cure as may_cure
 from .service import Service as Service
 from .training import Choices as Choices
 from .training import choices as choices
