@@ -130,7 +130,7 @@ class _Preparation:
         """The view, or None if another process has stored other edits meanwhile. Then those must be used."""
         preparer, conversation = self._preparer, self._conversation
         edits, stored = self._unfolded.edits, Stored((), 0, "")
-        if not self._request.off_limits:
+        if not self._terms.off_limits:
             stored = preparer.archive.find(conversation, self._branch)
             conversation.edited_length = stored.length
             # A caller who keeps the view has sent edits too, which may be newer.
@@ -163,7 +163,7 @@ class _Preparation:
         """Store any new edits with all that they remove. False means that another process has stored its own first."""
         archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
         origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)
-        heals = not self._request.off_limits and not conversation.is_healed
+        heals = not self._terms.off_limits and not conversation.is_healed
         if planned.edited:
             key, length = archive.place_for(self._history, stored, edits)
             audit = event if planned.outcome.due else None
@@ -172,7 +172,7 @@ class _Preparation:
             conversation.edited_length = length
         elif heals and (conversation.edited_length or self._terms.crosses_conversations):
             archive.heal(conversation, self._history, edits, origins())
-        if self._terms.crosses_conversations and not self._request.off_limits:
+        if self._terms.crosses_conversations and not self._terms.off_limits:
             facts = Facts(self._history, self._terms, self._branch.workings.facts)
             turns.keep(self._preparer.store, self._owner, facts, heals)
         return True
