@@ -113,6 +113,13 @@ def test_image_sizes_are_read_from_their_headers(header):
     assert tokens([ANTHROPIC.image(base64.b64encode(header + bytes(30)).decode())]) == 50 * 25
 
 
+@pytest.mark.parametrize(
+    "data", [b"\x89PNG\r\n", b"\xff\xd8\xff\xe0\0\0", b"GIF89a" + bytes(9), b'<svg width="1" height="1"></svg>']
+)
+def test_an_image_of_unknown_size_costs_as_much_as_one_that_is_held_elsewhere(data):
+    assert tokens([ANTHROPIC.image(base64.b64encode(data).decode())]) == 1600
+
+
 def test_a_document_costs_by_its_pages_and_is_cleared_like_a_result():
     data = base64.b64encode(b"%PDF-1.4 /Type /Pages" + b" /Type /Page " * 3).decode()
     document = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": data}}

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import struct
 from base64 import b64decode, b64encode
 from dataclasses import replace
 from io import BytesIO
@@ -15,9 +14,9 @@ from .._core.history import Attachment, Image, Kind, Part
 from .models import Provider
 
 _PATCH, _LONGEST_SIDE, _MOST_TOKENS = 28, 2576, 4784  # Claude's rule, which is the dearest of the common ones.
-_LEAST_TOKENS = 260  # Others charge for a whole tile.
+_LEAST_TOKENS = 260  # Other providers charge for a whole tile.
 _UNSEEN_IMAGE, _UNSEEN_FILE = 1600, 3000
-_HEADER = 1 << 18  # A photograph's metadata can come before its size.
+_HEADER = 1 << 18  # Characters of base64 in which to find an image's size, which a photograph's metadata can precede.
 # For a file whose extent cannot be read.
 _BYTES_A_PAGE, _BYTES_A_SECOND = 30_000, {"audio": 4000, "video": 125_000}
 
@@ -84,9 +83,8 @@ def in_field(holder: Json, key: str, label: str) -> Attachment | None:
 def image_in(inline: str) -> Image | None:
     """The image in some base64 or a data URL. Its bytes give the type, since a provider refuses a wrong one."""
     data = _decode(inline)
-    for name, signature in _SIGNATURES.items():
-        if re.match(signature, data):
-            return Image(f"image/{name}", b64encode(data).decode())
+    if name := _image_type(data):
+        return Image(f"image/{name}", b64encode(data).decode())
     return None
 
 
@@ -173,33 +171,18 @@ def _recording_price(data: bytes, sort: str, provider: Provider) -> _Price:
     return _Price(tokens, _LEAST_TOKENS)  # A request can ask for a part of a video, or for fewer frames.
 
 
+def _image_type(data: bytes) -> str | None:
+    return next((name for name, signature in _SIGNATURES.items() if re.match(signature, data)), None)
+
+
 def _image_tokens(data: bytes) -> int:
-    try:
-        width, height = _dimensions(data)
-    except struct.error:
-        width = height = 0
-    if not width or not height:
+    import imagesize  # Importing it loads urllib, which is slow.
+
+    if not _image_type(data):  # How a provider would scale an image of another type, such as SVG, is not known.
+        return _UNSEEN_IMAGE
+    width, height = imagesize.get(BytesIO(data), exif_rotation=False)
+    if width <= 0 or height <= 0:
         return _UNSEEN_IMAGE
     side = _PATCH * max(1, max(width, height) / _LONGEST_SIDE)
-    return max(_LEAST_TOKENS, min(_MOST_TOKENS, ceil(width / side) * ceil(height / side)))
-
-
-def _dimensions(data: bytes) -> tuple[int, ...]:
-    if data.startswith(b"\x89PNG"):
-        return struct.unpack_from(">II", data, 16)
-    if data.startswith(b"GIF8"):
-        return struct.unpack_from("<HH", data, 6)
-    if data[8:16] == b"WEBPVP8 ":
-        return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
-    if data[8:16] == b"WEBPVP8L":
-        (bits,) = struct.unpack_from("<I", data, 21)
-        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
-    if data[8:16] == b"WEBPVP8X":
-        return int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1
-    at = 2
-    while data.startswith(b"\xff\xd8"):
-        segment, length, height, width = struct.unpack_from(">HHxHH", data, at)
-        if 0xFFC0 <= segment <= 0xFFC2:
-            return width, height
-        at += 2 + length
-    return 0, 0
+    patches: int = ceil(width / side) * ceil(height / side)
+    return max(_LEAST_TOKENS, min(_MOST_TOKENS, patches))
