@@ -53,6 +53,6 @@ def repair(messages: Any, *, format: str | None = None) -> Any:
     return request.rebuilt(mended(request))[1]
 
 
-def tool_definitions(format: str = "openai-chat", *, focus: bool = False) -> list[dict[str, Any]]:
+def tool_definitions(format: str = "openai-chat", *, focus: bool = False) -> list[Any]:
     """`recall` and `search_history` for a request's tools, and with `focus`, `start_focus` and `complete_focus`."""
     return [named(format).tool(tool.name, tool.description, tool.schema) for tool in offered_tools(bool(focus))]

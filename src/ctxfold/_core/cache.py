@@ -22,7 +22,7 @@ class Cache(Generic[T]):
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> T | None:
-        """The value, if it is still here."""
+        """The value under a key, if it is still held."""
         with self._lock:
             return self._entries.get(key)
 
@@ -44,7 +44,7 @@ class Cache(Generic[T]):
 
 
 def caching_text(most: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Like `lru_cache`, for a function of words or commands from any conversation. `clear_text_caches` empties it."""
+    """Like `lru_cache`, for a function of words or commands from any conversation. See `clear_text_caches`."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         cached = lru_cache(most)(function)
@@ -55,6 +55,6 @@ def caching_text(most: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
 
 def clear_text_caches() -> None:
-    """Such caches hold text without its owner, so forgetting anybody empties them all."""
+    """Empty every cache of text. These do not know whose text they hold, so to forget anybody is to empty all."""
     for clear in _clearers:
         clear()

@@ -1,4 +1,4 @@
-"""Checks for settings. Each takes a Python value or the text that someone would type, and returns the value."""
+"""Checks for settings. A check takes a Python value or the text that someone would type, and returns the value."""
 
 import inspect
 import os
@@ -152,7 +152,7 @@ class _Url(str):
 
 
 def one_of(choices: Sequence[str]) -> Check:
-    """One of some words."""
+    """A check for a word out of `choices`."""
 
     def check(value: Any) -> str:
         if (word := text(value).strip().lower()) not in choices:
@@ -163,12 +163,12 @@ def one_of(choices: Sequence[str]) -> Check:
 
 
 def some_of(choices: Sequence[str]) -> Check:
-    """A list of such words, or `one,two`."""
+    """A check for a list of words out of `choices`, which may be written `one,two`."""
     return lambda value: tuple(map(one_of(choices), _items(value)))
 
 
 def table(values: Sequence[str], keys: Sequence[str] = ()) -> Check:
-    """A mapping to such words, or `key=one,other=two`."""
+    """A check for a mapping to words out of `values`, which may be written `key=one,other=two`."""
 
     def check(value: Any) -> Mapping[str, str]:
         pairs = value.items() if isinstance(value, Mapping) else [text(i).partition("=")[::2] for i in _items(value)]

@@ -14,7 +14,7 @@ Path = tuple[str | int, ...]
 
 MAX_DEPTH = 200
 REF_LENGTH = 12
-# Clients move these from request to request, so they are no part of what a message says.
+# Clients move cache markers from request to request, so they are no part of what a message says.
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 _TAGS = frozenset(("role", "type", "name"))
@@ -89,7 +89,7 @@ def value_at(value: Any, path: Path) -> Any:
 def parse(text: str | bytes) -> Any:
     """The value of a text that may hold JSON, or None.
 
-    A string is what a tool or a model wrote. If it is nested too deeply for code to walk through, it stays text.
+    A string comes from a tool or a model, and gives None too if it is nested too deeply for code to walk through.
     """
     try:
         if isinstance(text, bytes):

@@ -1,4 +1,4 @@
-"""The changes that turn a history into a view. They are stored, so their fields are part of the store's format."""
+"""The changes that turn a history into a view. Edits are stored, so their fields are part of the store's format."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -17,12 +17,12 @@ class _Edit:
     """The name under which this class is stored."""
 
     at: int
-    """The first message that it changes."""
+    """The first message that the edit changes."""
     since: int = 0
-    """How long the history was when it was made."""
+    """How long the history was when the edit was made."""
     layer: str = ""
     due: bool = False
-    """Whether it was made in a compaction that the gates started, and not by a layer on its own condition."""
+    """Whether the edit was made in a compaction that the gates started, and not by a layer on its own condition."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,21 +62,21 @@ class Fold(_Edit):
 
     end: int
     through: int
-    """Past `end` if the user speaks next, since that message is merged with it."""
+    """Past `end` if the user speaks next, since the user's message is merged with the checkpoint."""
     notes: Notes
-    """The messages that stand in for the steps. A tool's is the result of a call that the format makes up."""
+    """The messages that stand in for the steps. A tool's note answers a call that the format makes up."""
     kept: tuple[int, ...] = ()
     """Messages among the steps that stay."""
     trimmed: tuple[tuple[int, int, str], ...] = ()
-    """The parts of those that are not needed: each one's message, its slot, and any text that stands in for it."""
+    """The parts of kept messages that are not needed: each one's message, its slot, and any text in its place."""
     topic: str = ""
-    """What a manual compaction was asked to favour. It is stored as "focus", which is its public name."""
+    """What a manual compaction was asked to favour. The stored and public name is "focus"."""
     summary: str = ""
     summarized: int = 0
     """How many messages the summary covers."""
 
     def part_edits(self) -> list[Replace | Omit]:
-        """What it does to the messages that it keeps."""
+        """What the fold does to the messages that it keeps."""
         edits: list[Replace | Omit] = []
         for at, slot, text in self.trimmed:
             edits.append(Replace(at=at, slot=slot, text=text) if text else Omit(at=at, slot=slot))
@@ -106,21 +106,21 @@ class Recall(_Edit):
 
     text: str = ""
     sources: tuple[tuple[int, int], ...] = ()
-    """For each part that it quotes: how many messages before this one it is, and its slot."""
+    """For each quoted part: how many messages before the user's it is, and its slot."""
     elsewhere: tuple[str, ...] = ()
-    """The refs of what it quotes from other conversations."""
+    """The refs of what is quoted from other conversations."""
     as_block: bool = False
-    """The message had blocks then. A client may send it as a plain string later, and the view must not change."""
+    """Whether the user's message had blocks. A client may resend it as a string, and the view must not change."""
     role: Role = "user"
     """The passages are in the user's message, or follow it as a tool's result."""
 
     def quoted(self, history: History) -> list[str]:
-        """The refs of all that it quotes."""
+        """The refs of all that is quoted."""
         own = (history.messages[self.at - back].ref(slot) for back, slot in self.sources if back <= self.at)
         return [*self.elsewhere, *own]
 
     def ref(self, history: History) -> str:
-        """The ref of its marker, under which the refs of its sources are stored."""
+        """The ref in the passages' marker, under which the refs of their sources are stored."""
         return digest("recall", history.chain[self.at + 1])[:REF_LENGTH]
 
 
@@ -154,7 +154,7 @@ def _covers(fold: Fold, edit: Edit) -> bool:
 
 
 def _place(edit: Edit) -> tuple[int, int, bool, bool]:
-    """Only one edit can be in a place. Those of a whole message sort before those of its parts."""
+    """Where an edit is. A place holds one edit, and edits of a whole message sort before those of its parts."""
     if isinstance(edit, Replace | Omit):
         return edit.at, edit.slot, False, False
     if isinstance(edit, Recall):

@@ -16,7 +16,7 @@ class CannotFit(CtxfoldError):
 
 
 class MissingRef(CtxfoldError, LookupError):
-    """The store has no original under this ref: it was collected, or belongs to another store or scope."""
+    """The store has no original under a ref, which was collected, or belongs to another store or scope."""
 
 
 class StoreError(CtxfoldError):
@@ -24,7 +24,7 @@ class StoreError(CtxfoldError):
 
 
 class Damaged(StoreError, MissingRef):
-    """What was stored has been changed or lost. The message names the place. A handler of either parent catches it."""
+    """What was stored has been changed or lost. The message names the place. Handlers of both bases catch this."""
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InvalidInput:

@@ -15,7 +15,7 @@ def write_whole(
 ) -> None:
     """Write a file that appears whole or not at all.
 
-    It takes the owner and the mode of `like`. `last_check` runs just before it appears, and may raise to stop that.
+    The file gets the owner and the mode of `like`. `last_check` runs just before it appears, and may raise to stop it.
     """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

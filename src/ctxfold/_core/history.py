@@ -40,7 +40,7 @@ class Attachment(NamedTuple):
 
     sort: str
     data: str
-    """Base64 or a data URL. It is empty if the file is held elsewhere."""
+    """Base64 or a data URL, or empty if the file is held elsewhere."""
 
 
 class Image(NamedTuple):
@@ -52,17 +52,17 @@ class Image(NamedTuple):
 
     @property
     def url(self) -> str:
-        """It as a data URL."""
+        """The image as a data URL."""
         return f"data:{self.media_type};base64,{self.data}"
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One piece of a message."""
+    """A piece of a message."""
 
     kind: Kind
     path: Path
-    """Where it is in the original message."""
+    """Where the part is in the original message."""
     text: str = ""
     """What the model reads. For a call, its arguments."""
     id: str = ""
@@ -73,7 +73,7 @@ class Part:
     signed: bool = False
     """Valid only while everything before it is unchanged."""
     rigid: bool = False
-    """No text can stand in for it. It stays whole until its step is folded."""
+    """No text can stand in for the part, so it stays whole until its step is folded."""
     loose: bool = False
     """A result that is the text of a user message, as agents without native calls have them."""
     speaker: Speaker = "typed"
@@ -83,15 +83,15 @@ class Part:
     extra_bytes: int = 0
     images: int = 0
     attachments: tuple[Attachment, ...] = ()
-    """The media in it, at any depth. Their price is added to `extra_tokens` once the provider is known."""
+    """The media in the part, at any depth. Their price is added to `extra_tokens` once the provider is known."""
     doubt: int = 0
-    """How many of those tokens the provider may not charge."""
+    """How many of the `extra_tokens` the provider may not charge."""
 
-    # What ties it to other parts.
+    # What ties a part to others.
     offers: tuple[str, ...] = ()
-    """The ids by which later parts can name it."""
+    """The ids by which later parts can name this one."""
     needs: tuple[str, ...] = ()
-    """The ids of the earlier parts without which the provider would refuse it."""
+    """The ids of the earlier parts without which the provider would refuse this one."""
     provides: tuple[str, ...] = ()
     """What the model has only while this part is in view, such as the deferred tools that it loads."""
     stays_open: bool = False
@@ -101,7 +101,7 @@ class Part:
     for_program: bool = False
     """A call that a program on the server made. The result goes to that program, and not to the model."""
     unknown: bool = False
-    """A result of a type whose rules ctxfold does not know. It may need no call."""
+    """A result of a type whose rules ctxfold does not know, and which may need no call."""
     expires: bool = False
     """Text that the model is shown only until the next user message."""
 
@@ -131,33 +131,33 @@ class Message:
     """A message that has been read and measured."""
 
     raw: Json
-    """A private copy of the original. It is never handed out."""
+    """A private copy of the original, which is never handed out."""
     role: Role
     parts: tuple[Part, ...]
     sizes: tuple[Size, ...]
-    """One for each part."""
+    """The size of each part."""
     size: Size
     digest: str
     weight: int
-    """About the bytes that it keeps in memory, with its share of a history's."""
+    """About the bytes that the message keeps in memory, with its share of a history's."""
     attached: bool = False
-    """It makes no sense without the message before it, so no cut falls between them."""
+    """The message makes no sense without the one before it, so no cut falls between them."""
     resets: bool = False
-    """The provider ignores all that comes before it."""
+    """The provider ignores all that comes before this message."""
     marked: bool = False
-    """It has a part that ctxfold wrote."""
+    """The message has a part that ctxfold wrote."""
     typed: bool = False
-    """The user speaks in it."""
+    """The user speaks in this message."""
     as_output: "Message | None" = None
     """The same message read as a tool's output, which it is if it answers an action written out in a reply."""
     as_spoken: "Message | None" = None
-    """The way back from that reading, since the same message may be the user's after other messages."""
+    """The way back from `as_output`, since the same message may be the user's after other messages."""
     as_shown: "Message | None" = None
     """For a message whose results go to a program, the reading in which the model is shown them."""
 
     @property
     def instructs(self) -> bool:
-        """Whether it is a system message, or changes the tools as one does."""
+        """Whether this is a system message, or changes the tools as one does."""
         return self.role == "system" or any(
             part.name == TOOL_CHANGES and part.kind is Kind.OTHER for part in self.parts
         )
@@ -171,14 +171,14 @@ class Spot(NamedTuple):
     """A part, and where it is in the history."""
 
     at: int
-    """The place of its message."""
+    """The place of the part's message."""
     slot: int
-    """Its place among that message's parts."""
+    """The part's place among its message's parts."""
     part: Part
 
     @property
     def place(self) -> tuple[int, int]:
-        """What tells it from every other part."""
+        """What tells this part from every other part."""
         return self.at, self.slot
 
 
@@ -203,15 +203,15 @@ class Step:
     start: int
     end: int
     pairs: tuple[Pair, ...] = ()
-    """Its own calls, and then any calls of earlier steps that had stayed open and have a result in this one."""
+    """The step's own calls, and then any calls of earlier steps that had stayed open and have a result in this one."""
     orphans: tuple[Spot, ...] = ()
-    """Results that answer none of its calls."""
+    """Results that answer none of the step's calls."""
     disordered: bool = False
-    """Its results are not where the provider wants them."""
+    """The step's results are not where the provider wants them."""
     pending: bool = False
-    """The history ends in its calls, which may yet be answered."""
+    """The history ends in the step's calls, which may yet be answered."""
     broken: bool = False
-    """The provider would refuse it."""
+    """The provider would refuse the step."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -243,11 +243,11 @@ class History:
     providing: Sequence[Spot] = ()
     """The parts that provide something."""
     ties: Sequence[Tie] = ()
-    """In the order of their later parts' steps."""
+    """The ties between parts, in the order of their later parts' steps."""
 
     @property
     def weight(self) -> int:
-        """About the bytes that it keeps in memory."""
+        """About the bytes that the history keeps in memory."""
         return sum([message.weight for message in self.messages])
 
     def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:

@@ -16,7 +16,7 @@ before_waiting: ContextVar[Callable[[], None] | None] = ContextVar("before_waiti
 
 async def in_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """Await a blocking function."""
-    import asyncio  # It is slow to import, and whoever awaits this has it already.
+    import asyncio  # Importing asyncio is slow, but whoever awaits this has done so already.
 
     token = caller_loop.set(asyncio.get_running_loop())
     try:

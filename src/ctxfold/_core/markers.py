@@ -15,8 +15,8 @@ What = Literal["checkpoint", "snipped", "cleared", "clipped", "orphan", "focus",
 JSON_OPENING = '{"note": "'  # Clipped JSON holds its marker, so that it is still JSON.
 _MARKER = re.compile(r"\[ctxfold:1:([0-9a-f]{4}) ([a-z]+)(?: ref=([0-9a-f]+))?\]")
 _OWN_REF = re.compile(r"\[[a-z]+ ref=([0-9a-f]+)\]")
-_ENCLOSED = ("checkpoint", "snipped", "orphan", "recalled")  # These are never written without their closing line.
-_MOST_QUOTED = 8  # Each costs a search of the whole text for its closing line.
+_ENCLOSED = ("checkpoint", "snipped", "orphan", "recalled")  # Kinds that are never written without their closing line.
+_MOST_QUOTED = 8  # Each marker that is tried costs a search of the whole text for its closing line.
 
 
 class Marker(NamedTuple):
@@ -39,7 +39,7 @@ def enclose(what: What, ref: str, text: str) -> str:
 
 
 def find(text: str, call: str = "", start: int = 0) -> Marker | None:
-    """The marker that opens the text, or else the first enclosed passage in it. Any other is somebody's quotation."""
+    """The marker that opens the text, or else the first enclosed passage in it. Other markers are quotations."""
     for match in islice(_MARKER.finditer(text, start), _MOST_QUOTED):
         what, ref = cast(What, match[2]), match[3] or ""
         if match[0] != mark(what, ref, call):
@@ -83,7 +83,7 @@ def in_message(message: Message) -> list[Marker]:
 
 
 def own_ref(sort: str, ref: str) -> str:
-    """What gives a table, an image or a text in a checkpoint a ref of its own. It is no stand-in, so it has no seal."""
+    """What gives a table, an image or a text in a checkpoint a ref of its own. Being no stand-in, it has no seal."""
     return f"[{sort} ref={ref}]"
 
 

@@ -6,7 +6,7 @@ from .errors import InvalidInput
 
 
 class Owner(NamedTuple):
-    """Nothing crosses scopes. In a read, no conversation means any in the scope."""
+    """A scope and a conversation in it. Nothing crosses scopes. In a read, no conversation means any in the scope."""
 
     scope: str
     conversation: str | None = None

@@ -32,10 +32,10 @@ class LayerReport:
 
     name: str
     edits: int
-    """How many edits it made, which is 0 if it did not act."""
+    """How many edits the layer made, which is 0 if it did not act."""
     tokens_freed: int
     reason: str
-    """Why it acted, or why not."""
+    """Why the layer acted, or why not."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -43,7 +43,7 @@ class SummaryReport:
     """What came of asking for a summary."""
 
     source: Literal["summarizer", "fallback", "ledger"]
-    """Who wrote the one in use. With "ledger" there is none."""
+    """Who wrote the summary in use. With "ledger" there is none."""
     calls: int
     problems: tuple[str, ...] = ()
     """What went wrong on the way, in order."""
@@ -67,7 +67,7 @@ class Report:
     compacted: bool
     """Whether a compaction ran on this request. Clipping a new result, or repeating earlier edits, is none."""
     reason: str
-    """Why it ran, or why not."""
+    """Why a compaction ran, or why not."""
     layers: tuple[LayerReport, ...]
     repairs: tuple[Problem, ...]
     """What is wrong with the history and right in the view."""
@@ -77,7 +77,7 @@ class Report:
     policy: str
     """A hash of the settings that shape a view."""
     summary: SummaryReport | None = None
-    """If a summary was asked for on this request."""
+    """None unless a summary was asked for on this request."""
     recalled: tuple[str, ...] = ()
     """The refs of the passages that stand beside the newest turn."""
 
@@ -109,7 +109,7 @@ class Event:
     """The `actor` setting: who runs this compactor."""
     policy: str
     tokens_before: int
-    """The size that the view would have had without it."""
+    """The size that the view would have had without the compaction."""
     tokens_after: int | None
     time: float
     """Seconds since the epoch."""
@@ -126,38 +126,39 @@ class Hit:
     score: float
     conversation: str
     speaker: str = ""
-    """Whose message it is in, such as "user", "assistant" or "result". It is empty where that is not certain."""
+    """Whose message the line is in, such as "user", "assistant" or "result". Empty where that is not certain."""
 
 
 class Receipt(NamedTuple):
     """Whose a view is, and what ctxfold counted in it. A usage report is compared with this.
 
-    A receipt holds no text. It is stored beside such a report, so a new field needs a default.
+    A receipt holds no text. Receipts are stored beside usage reports, so a new field needs a default.
     """
 
     owner: Owner
     model: str | None
     link: str
-    """The hash of its history."""
+    """The hash of the view's history."""
     length: int
     edits: int
-    """The hash of its edits, which holds only in this process."""
+    """The hash of the view's edits, which holds only in this process."""
     fixed: int
     counted: int
     bytes: int
     whole: int
-    """What we make of the history without its edits."""
+    """ctxfold's count of the history without its edits."""
     has_unseen_prompt: bool = False
     """Whether the request names content on the server, which can be of any size."""
     expected: int | None = None
-    """The size that we expect, if the request offers hosted tools. A higher report may include their rounds."""
+    """The size that ctxfold expects, if the request offers hosted tools. A higher report may include their rounds."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class View:
     """What to send to the model."""
 
-    messages: list[dict[str, Any]]
+    messages: list[Any]
+    """Dicts, in the format that came in. The type says `Any` so that each SDK takes them as its own typed dicts."""
     request: Any
     """In the shape that came in: the whole body with these messages, or the list itself."""
     report: Report

@@ -32,14 +32,14 @@ def window_for(settings: BudgetSettings, model: str | None) -> Window:
 
 
 def known_window(settings: BudgetSettings, model: str | None) -> Window | None:
-    """The same, or None in place of the error."""
+    """Like `window_for`, with None in place of the error."""
     with suppress(InvalidInput):
         return window_for(settings, model)
     return None
 
 
 def below_the_agent(window: Window, compacts_at: int) -> Window:
-    """The same window, with no more input than keeps the agent from compacting by itself."""
+    """A window with no more input than keeps the agent from compacting by itself."""
     return Window(window.size, min(window.most_input, int(_BELOW_THE_AGENT * compacts_at)))
 
 
@@ -54,8 +54,8 @@ def budget_for(
 ) -> int:
     """The budget for a request that names this model and asks for this much output.
 
-    `window` is one that the caller has looked up itself. `stated` is one that the provider named in a refusal, and
-    can only lower the budget. `caps_output` says that the caller lowers a request's cap on output to what the
+    `window` is given if the caller has looked it up itself. `stated` is a window that the provider named in a refusal,
+    and can only lower the budget. `caps_output` says that the caller lowers a request's cap on output to what the
     window has left, as the proxy does.
     """
     if settings.budget:

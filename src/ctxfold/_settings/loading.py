@@ -41,7 +41,7 @@ def gather(path: str | os.PathLike[str] | None, names: Sequence[str]) -> Iterato
 
 
 def _parse(text: str) -> dict[str, Any]:
-    """TOML, whose own errors give a place but seldom say what to change there."""
+    """Parse TOML. The parser's own errors give a place but seldom say what to change there."""
     try:
         # Many countries write 32,000 as 32.000. Left as text it is refused, where a float would pass for 32.
         return tomllib.loads(text, parse_float=lambda number: number if _THOUSANDS.fullmatch(number) else float(number))

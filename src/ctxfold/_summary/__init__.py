@@ -1,1 +1,1 @@
-"""Model-written summaries: what is asked, of whom, and whether the answer will do. It knows no history or store."""
+"""Model-written summaries: what is asked, of whom, and whether the answer will do. No history or store is here."""

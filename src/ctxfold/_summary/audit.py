@@ -58,7 +58,7 @@ def unusable(text: str, stop: str, material: str, tokens: int, limit: int) -> It
 
 
 def unfaithful(text: str, headings: Sequence[str], request: str, kept: Sequence[str], source: str) -> Iterator[str]:
-    """What a summary lacks, and what it has that `source`, in lower case, does not."""
+    """What a summary lacks, and which ids it invents. `source` is all that the model was shown, in lower case."""
     body, missing = text.lower().replace("’", "'"), []
     for heading in headings:
         title = re.escape(heading.lower().replace("’", "'"))

@@ -15,8 +15,8 @@ from ..._text.shortening import one_line
 _USER, _AGENT, _EARLIER = "User:", "Agent:", "Notes on earlier steps, not the user's words:"
 _HARNESS = "Added by the agent's program, not the user's words:"
 _LABELS = {"typed": _USER, "earlier": _EARLIER}
-_FEW = 3  # An output with more identifiers than this is a listing, and none of them stands out.
-_MOST = 40
+_LISTING_ABOVE = 3  # An output with more identifiers is a listing, and none of them stands out.
+_MOST_IDENTIFIERS = 40
 
 Entry = tuple[str, str]
 """A label and a text."""
@@ -30,12 +30,12 @@ def material(history: History, end: int, settings: ContentSettings) -> Material:
     request = next((text for text in typed if len(distinctive_words(text[:1000])) > 1), "")
     names = [name for text in typed for name in identifiers(text)]
     for _, text in reversed(entries):
-        if len(names) >= _MOST:
+        if len(names) >= _MOST_IDENTIFIERS:
             break
         found = identifiers(text)
-        if len(found) <= _FEW:
+        if len(found) <= _LISTING_ABOVE:
             names += [name for name in found if name not in names]
-    return Material(entries, request, list(dict.fromkeys(names))[:_MOST])
+    return Material(entries, request, list(dict.fromkeys(names))[:_MOST_IDENTIFIERS])
 
 
 def in_view(view: DraftView, end: int, settings: ContentSettings) -> list[Entry]:
