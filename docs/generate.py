@@ -1,16 +1,19 @@
-"""Write the parts of the manual that come from the code: the tables of settings, and the example's view.
+"""Write what is derived from the code: the tables of settings, their typed keywords, and the example's view.
 
     python docs/generate.py
 
-Each part replaces what lies between `<!-- generated: NAME -->` and `<!-- end -->` in its page.
+Each part replaces what lies between `<!-- generated: NAME -->` and `<!-- end -->` in its page, or between
+`# generated: NAME` and `# end` in Python.
 """
 
+import ast
+import inspect
 import json
 import re
 from dataclasses import MISSING, fields
 from pathlib import Path
 
-from ctxfold import Compactor, Config
+from ctxfold import Compactor
 from ctxfold._settings import groups
 
 DOCS = Path(__file__).parent
@@ -25,6 +28,7 @@ HEADINGS = {
     groups.SummarySettings: "[Summaries](../guides/summaries.md)",
     groups.ConversationSettings: "[Conversation](../guides/conversation.md)",
     groups.ServiceSettings: "[Storing and watching](../guides/stores.md)",
+    groups.PresetSettings: "[Presets](presets.md)",
 }
 
 
@@ -46,10 +50,19 @@ def table(heading, about, settings):
 
 
 def settings():
-    tables = [table(heading, group.__doc__, fields(group)) for group, heading in HEADINGS.items()]
-    preset = Config.__dataclass_fields__["preset"]
-    tables.append(table("[Presets](presets.md)", "Any setting that you give wins over the preset's.", [preset]))
-    return "\n\n".join(tables)
+    return "\n\n".join(table(heading, group.__doc__, fields(group)) for group, heading in HEADINGS.items())
+
+
+def keyword_type(held):
+    """What may be given for a field of this type. Numbers, switches, lists and tables of words may be given as text."""
+    given = re.sub(r"^tuple\[(\w+), \.\.\.\]", r"Sequence[\1]", held)
+    return re.sub(r"^(int|float|bool|Sequence\[\w+\]|Mapping\[str, str\])", r"\1 | str", given)
+
+
+def keywords():
+    classes = [ast.parse(inspect.getsource(group)).body[0] for group in HEADINGS]
+    declared = [node for group in classes for node in group.body if isinstance(node, ast.AnnAssign)]
+    return "\n".join(f"    {node.target.id}: {keyword_type(ast.unparse(node.annotation))}" for node in declared)
 
 
 def first_marked(kind, **settings):
@@ -63,15 +76,18 @@ def first_marked(kind, **settings):
 
 PARTS = {
     "settings": ("reference/settings.md", settings),
+    "keywords": ("../src/ctxfold/_settings/keywords.py", keywords),
     "stub": ("how-it-works.md", lambda: first_marked("cleared", budget=16_000, target=0.7)),
     "checkpoint": ("how-it-works.md", lambda: first_marked("checkpoint", budget=1800)),
 }
 
 
 def current(name):
-    """The page of this part, and the text that the page should have."""
+    """The file of this part, and the text that the file should have."""
     path, write = PARTS[name]
     opening, closing = f"<!-- generated: {name} -->\n", "<!-- end -->"
+    if path.endswith(".py"):
+        opening, closing = f"    # generated: {name}\n", "    # end"
     before, rest = (DOCS / path).read_text(encoding="utf-8").split(opening)
     _, after = rest.split(closing, 1)
     return DOCS / path, f"{before}{opening}{write()}\n{closing}{after}"

@@ -237,5 +237,5 @@ def surface():
 
 
 def test_the_public_surface_is_pinned():
-    """Programs rely on every line of the fixture. Add to it; never change or remove a line."""
+    """So that no change to the surface is an accident. Change the fixture with it."""
     assert sorted(surface()) == (FIXTURES / "surface.txt").read_text().splitlines()

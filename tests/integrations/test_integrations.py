@@ -117,7 +117,7 @@ def test_a_completed_focus_folds_under_the_trigger(loop, o200k, runner):
 
 
 def test_the_public_names_are_pinned():
-    """Programs rely on every line. Add to them; never change or remove one."""
+    """So that no change to the adapters' names is an accident."""
 
     def surface(module):
         for name in module.__all__:

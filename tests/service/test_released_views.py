@@ -1,4 +1,4 @@
-"""A conversation that release 0.1.0 compacted keeps its view, and so its prompt cache."""
+"""A conversation that release 0.1.0 compacted goes on, at the price of one more compaction at most."""
 
 import json
 import shutil
@@ -20,16 +20,47 @@ def store(tmp_path):
     return shutil.copytree(RELEASE / "store", tmp_path / "released")
 
 
-@cases
-@pytest.mark.parametrize("habit", ["request", "view"])
-def test_the_view_holds_still_across_the_upgrade(case, habit, store):
-    compactor, dialect = Compactor(store=store, **case["settings"]), DIALECTS[1] if "system" in case["view"] else CHAT
-    assert compactor.prepare(case[habit], conversation=case["name"]).request == case["view"] != case["request"]
+def after(request, more):
+    return {**request, "messages": request["messages"] + more}
 
-    more = Script(dialect).say("Done.").user("Thanks.").messages
-    view = compactor.prepare({**case[habit], "messages": case[habit]["messages"] + more}, conversation=case["name"])
+
+def dialect_of(case):
+    return DIALECTS[1] if "system" in case["view"] else CHAT
+
+
+@cases
+@pytest.mark.parametrize("other_policy", [{}, {"max_bytes": 20_000_000}], ids=["same policy", "other policy"])
+def test_a_view_that_the_caller_holds_restores_and_goes_on(case, other_policy, store):
+    compactor = Compactor(store=store, **case["settings"], **other_policy)
+    assert compactor.restore(case["view"]) == case["request"] != case["view"]
+
+    more = Script(dialect_of(case)).say("Done.").user("Thanks.").messages
+    view = compactor.prepare(after(case["view"], more), conversation=case["name"])
     assert view.messages == case["view"]["messages"] + more
-    assert compactor.restore(view.request)["messages"] == case["request"]["messages"] + more
+    assert compactor.restore(view.request) == after(case["request"], more)
+
+
+@cases
+def test_a_history_that_is_sent_whole_is_compacted_once_more_at_most(case, store):
+    compactor = Compactor(store=store, **case["settings"], max_bytes=20_000_000)  # So that the policy is another.
+    first = compactor.prepare(case["request"], conversation=case["name"])
+    assert first.report.tokens_after <= first.report.budget and first.request != case["request"]
+
+    more = Script(dialect_of(case)).say("Done.").user("Thanks.").messages
+    view = compactor.prepare(after(case["request"], more), conversation=case["name"])
+    assert view.messages == first.messages + more
+    assert compactor.restore(view.request) == after(case["request"], more)
+    assert compactor.restore(case["view"]) == case["request"]
+
+
+def test_a_new_redact_function_applies_to_a_view_that_the_caller_holds(store):
+    case = CASES[0]
+    compactor = Compactor(store=store, **case["settings"], redact=lambda text: text.replace("worker_", "hidden_"))
+    view = compactor.prepare(case["view"], conversation=case["name"])
+    held, anew = (text_of(messages[:1]) for messages in (case["view"]["messages"], view.messages))
+    assert "items for worker_" in held and "items for hidden_" in anew
+    assert anew.count("worker_") == anew.count("Never restart worker_3.") == 1  # The user's words are not redacted.
+    assert compactor.restore(view.request) == case["request"]
 
 
 @cases
@@ -38,13 +69,6 @@ def test_the_next_compaction_works_from_the_released_originals(case, store):
     view = compactor.compact(case["view"], focus="worker_3", conversation=case["name"])
     assert compactor.restore(view.request) == case["request"]
     assert "Now check them." in text_of(view.messages)
-
-
-def test_layers_have_their_released_names():
-    compactor = Compactor(budget=4000, layers=["guard", "clear", "snip", "fold"], focus_reminder=5)
-    names = [layer.name for layer in compactor.prepare(Script().user("Go.").messages).report.layers]
-    released = [name for name in names if name not in ("recall", "release")]
-    assert released == ["repair", "guard", "remind", "focus", "clear", "snip", "fold", "shed", "squeeze"]
 
 
 @pytest.mark.parametrize("habit", ["request", "view"])

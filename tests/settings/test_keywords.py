@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 from typing import get_type_hints
 
 import pytest
@@ -33,12 +34,25 @@ def test_a_method_that_passes_keywords_on_types_every_one(forwarder, method):
     assert set(typed.__annotations__) == {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
-def test_a_type_checker_refuses_misspelt_keywords(tmp_path):
+def check_types(opening, right, wrong):
+    """Have mypy read a program, which is never run. Only the wrong lines may be refused, and all of them must be."""
     pytest.importorskip("mypy", reason="needs the dev extra")
+    opening = [*opening, "async def main() -> None:"]
+    Path("program.py").write_text("\n".join(opening + [f"    {line}" for line in right + wrong]))
+    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", ROOT / ".mypy_cache", "program.py"]
+    said = subprocess.run(command, capture_output=True, text=True).stdout
+    refused = {int(line) for line in re.findall(r"program.py:(\d+): error", said)}
+    first = len(opening + right) + 1
+    assert refused == set(range(first, first + len(wrong))), said
+
+
+def test_a_type_checker_refuses_misspelt_keywords_and_choices():
     right = [
         'compactor = Compactor(budget="32k", tail=0.2, layers=["guard"], roles={"tool": "drop"}, pin=lambda m: True)',
         'await compactor.aprepare([], scope="a", plan=["x"])',
         'Conversation("t.jsonl", scope="a", budget=9).recall("r", lines="1-2")',
+        'Compactor(Config(budget="32k", timing="cost", preset="offload"), layers="guard,fold", language="zh")',
+        'size: int | None = Config(budget="32k").budget',
     ]
     wrong = [
         "Compactor(budgit=1)",
@@ -48,14 +62,30 @@ def test_a_type_checker_refuses_misspelt_keywords(tmp_path):
         "Config.load(budgit=1)",
         "count_tokens([], countr=len)",
         "Compactor(budget=[1])",
+        "Config(budgit=1)",
+        'Config(timing="cots")',
+        'Compactor(timing="cots")',
+        'Compactor(preset="open-claw")',
+        'Compactor(layers=["gaurd"])',
+        'compactor.config.timing == "cots"',
     ]
-    opening = ["from ctxfold import Compactor, Config, Conversation, count_tokens", "async def main() -> None:"]
-    (tmp_path / "program.py").write_text("\n".join(opening + [f"    {line}" for line in right + wrong]))
-    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", ROOT / ".mypy_cache", "program.py"]
-    said = subprocess.run(command, capture_output=True, text=True).stdout
-    refused = {int(line) for line in re.findall(r"program.py:(\d+): error", said)}
-    first = len(opening + right) + 1
-    assert refused == set(range(first, first + len(wrong))), said
+    check_types(["from ctxfold import Compactor, Config, Conversation, count_tokens"], right, wrong)
+
+
+def test_a_type_checker_lets_the_sdks_be_handed_a_view():
+    opening = ["import anthropic, openai", "from ctxfold import Compactor, Conversation, tool_definitions"]
+    right = [
+        "view, tools = Compactor(budget=9000).prepare([]), tool_definitions()",
+        'openai.OpenAI().chat.completions.create(model="m", messages=view.messages, tools=tools).choices',
+        'openai.OpenAI().responses.create(model="m", input=view.messages, tools=tools).output_text',
+        'anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=view.messages, tools=tools).content',
+        'anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=Conversation("t").view().messages)',
+    ]
+    wrong = [
+        'openai.OpenAI().chat.completions.create(model="m", messages=view)',
+        'anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=view)',
+    ]
+    check_types(opening, right, wrong)
 
 
 @pytest.mark.parametrize(

@@ -1,63 +1,73 @@
-"""Stored edits are found by the policy's hash, so the hashes of release 0.1.0 can never change.
+"""Stored edits are found by the policy, so it changes with what shapes a view, and with nothing else."""
 
-The one exception is `redact`, whose released hash took different functions for one.
-"""
-
-import json
+import subprocess
 import sys
-from dataclasses import fields
-from pathlib import PurePosixPath
+from pathlib import Path
 
 import pytest
-from support.paths import FIXTURES
+from support.dialects import text_of
+from support.histories import Script
 
 from ctxfold import Compactor, Config
+from ctxfold._settings.policy import policy
+
+
+def test_each_change_that_shapes_a_view_gives_another_policy():
+    changes = [
+        {},
+        {"budget": 9000},
+        {"window": 9000},
+        {"tail": 0.1},
+        {"preset": "offload"},
+        {"layers": ["fold"]},
+        {"roles": {"tool": "drop"}},
+        {"roles": {"tool": "keep"}},
+        {"summarizer": "openai:a"},
+        {"summarizer": "openai:b"},
+        {"summarizer": lambda request: "a"},
+        {"summarizer": lambda request: "b"},
+    ]
+    assert len({policy(Config(**change)) for change in changes}) == len(changes)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({}, {"store": "folder", "actor": "me", "on_event": print, "timeout": 1, "auto_recall": 0, "cache_bytes": 9}),
+        ({}, {"cache_ttl": "300", "tail": "7%"}),
+        ({"budget": 9000}, {"budget": "9k"}),
+        ({"ranker": "r.json"}, {"ranker": Path("r.json")}),
+        ({"tool_kinds": "a=read,b=run"}, {"tool_kinds": {"b": "run", "a": "read"}}),
+    ],
+)
+def test_settings_that_give_the_same_edits_share_a_policy(one, other):
+    assert policy(Config(**one)) == policy(Config(**other))
+
+
+def test_the_policy_is_the_same_in_every_process_whatever_a_summarizers_client_holds():
+    program = """
+import os, ssl
+from ctxfold import Config
 from ctxfold._proxy.summarizer import from_upstream
-from ctxfold._settings.policy import HASHED, policy
-
-RELEASED = FIXTURES / "release-1" / "policies.jsonl"
-ROWS = [json.loads(line) for line in RELEASED.read_text().splitlines()]
-# A change to one of these leaves every stored edit as good as it was.
-NOT_HASHED = {"background", "timeout", "overflow_patterns", "store", "actor", "on_event", "notify"}
-NOT_HASHED |= {"memory", "memory_summarizer", "memory_lead", "successors"}
-NOT_HASHED |= {"auto_recall", "embedder", "across_conversations"}  # They only ever add to the newest message.
-on_python_3_11 = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the hash is of Python 3.11's bytecode")
-
-
-class Rule:
-    def __call__(self, value):
-        return value
+from ctxfold._settings.policy import policy
+client, WORDS = (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), os.getpid()), {"a", "b", "c"}
+print(policy(Config(
+    summarizer=from_upstream(""),
+    fallback_summarizer=lambda request: client and request.prompt in {"x", "y", "z"},
+    pin=lambda message: message["content"] in WORDS,
+    reducers={"dump": lambda text, limit: text[:limit]},
+)))
+"""
+    first, second = (subprocess.check_output([sys.executable, "-c", program], env={"PYTHONHASHSEED": n}) for n in "12")
+    assert first == second
 
 
-def shout(text):
-    return text.upper() + "!"
+def test_a_message_is_pinned_once_the_same_function_looks_for_its_words(tmp_path):
+    def shown(word):
+        compactor = Compactor(budget=3000, store=tmp_path, pin=lambda message: word in str(message.get("content")))
+        return text_of(compactor.prepare(messages).messages)
 
-
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: ",".join(row["settings"])[:40])
-def test_released_settings_have_their_released_hash(row):
-    assert policy(Config(**row["settings"])) == row["policy"]
-
-
-def test_a_report_names_the_released_policy():
-    (row,) = (row for row in ROWS if row["settings"] == {"budget": 9000})
-    assert Compactor(budget=9000).prepare([{"role": "user", "content": "Hi."}]).report.policy == row["policy"]
-
-
-def test_objects_and_paths_have_their_released_hash():
-    assert policy(Config(pin=Rule(), tool_output=Rule(), read_file=Rule())) == "1-2030d149"
-    assert policy(Config(ranker=PurePosixPath("r.json"))) == "1-635aa275"
-
-
-@on_python_3_11
-def test_a_function_has_its_released_hash():
-    assert policy(Config(read_file=shout)) == "1-73f2777d"
-
-
-@on_python_3_11
-def test_the_proxys_own_summarizer_has_its_released_hash():
-    assert policy(Config(summarizer=from_upstream(""))) == "1-eba55a28"
-
-
-def test_every_setting_is_either_hashed_or_known_not_to_be():
-    assert {setting.name for setting in fields(Config)} == HASHED.keys() | NOT_HASHED
-    assert not HASHED.keys() & NOT_HASHED
+    notice = "NOTICE " + "and so on " * 150
+    messages = Script().user("Go.").call("Bash", {"command": "motd"}, notice).work(30).messages
+    assert notice not in shown("WARNING")
+    assert notice in shown("NOTICE")

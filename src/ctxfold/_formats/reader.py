@@ -75,7 +75,9 @@ class _LastRead:
 class Reader:
     """Reads only the messages that it has not seen. `read` remembers only the last history."""
 
-    def __init__(self, count: Count, is_output: Callable[[Json], bool] | None = None, model: str | None = None) -> None:
+    def __init__(
+        self, count: Count, is_output: Callable[[Json], object] | None = None, model: str | None = None
+    ) -> None:
         self._count, self._is_output, self._model = count, is_output, model
         self._last_read = _LastRead()
 

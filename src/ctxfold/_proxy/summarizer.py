@@ -1,9 +1,6 @@
 """`--summarizer upstream`: summaries from the upstream itself, in the caller's API and with the caller's credential."""
 
-import json
-import sys
 from contextvars import ContextVar
-from pathlib import Path
 from typing import NamedTuple
 
 from .._core.data import Json, dumps
@@ -11,11 +8,10 @@ from .._core.protocols import Summarizer, Summary, SummaryRequest
 from .._exchange.envelopes import Envelope
 from .._formats.base import nested
 from .._providers.overflow import classify_error
-from .._settings.policy import NamedFunction
 from .answers import summary_in
 from .upstream import Call, Upstream, head_of
 
-_LONGEST = 32_000_000  # Bytes. In a stream, each token takes a few hundred.
+_MOST_REPLY_BYTES = 32_000_000  # In a stream, each token takes a few hundred.
 _LOW_CAP = 4096  # Any model can write this much.
 _NOT_ASKED = ("stream", "stream_options", "background", "max_completion_tokens", "generation_config", "compaction")
 
@@ -29,7 +25,7 @@ class Caller(NamedTuple):
 
 
 class _Manner(NamedTuple):
-    """What servers differ on."""
+    """How a summary is asked for, in the points on which servers differ."""
 
     cap: int
     streams: bool = False
@@ -41,7 +37,7 @@ caller: ContextVar[Caller] = ContextVar("caller")
 
 
 def from_upstream(other_model: str) -> Summarizer:
-    """Asks the model that the request names, unless another is given."""
+    """A summarizer that asks the model that the request names, unless another is given."""
 
     async def summarize(request: SummaryRequest) -> Summary:
         upstream, call, envelope = caller.get()
@@ -50,13 +46,13 @@ def from_upstream(other_model: str) -> Summarizer:
         while manner:
             body = _question(envelope, request, other_model, manner)
             async with upstream.send(_call(call, envelope, model, body, manner.streams)) as reply:
-                data = await head_of(reply, _LONGEST)
+                data = await head_of(reply, _MOST_REPLY_BYTES)
             if reply.status == 200:
                 return summary_in(envelope.route.api.format, data)
             manner = _next_manner(manner, envelope, body, reply.status, data)
         raise ConnectionError(f"the upstream answered {reply.status}")
 
-    return NamedFunction(summarize, _identity())
+    return summarize
 
 
 def _first_manner(url: str, call: Call, cap: int) -> _Manner:
@@ -67,7 +63,7 @@ def _first_manner(url: str, call: Call, cap: int) -> _Manner:
 
 
 def _next_manner(manner: _Manner, envelope: Envelope, body: Json, status: int, refusal: bytes) -> _Manner | None:
-    """Another way to ask, if a refusal suggests one. Each is tried only once."""
+    """Another way to ask, if a refusal suggests one. Each way is tried only once."""
     if "max_tokens" in body and b"max_completion_tokens" in refusal:
         return manner._replace(renames_cap=True)
     if manner.cap > _LOW_CAP and not manner.omits_cap and classify_error(status, refusal).kind == "output":
@@ -84,7 +80,7 @@ def _question(envelope: Envelope, request: SummaryRequest, other_model: str, man
     body = api.question(other_model or envelope.model, request.system, request.prompt, manner.cap)
     if request.request is not None and not other_model:
         body = _on_prefix(request.request, body)
-    if version := envelope.body.get("anthropic_version"):  # Each cloud has its own.
+    if version := envelope.body.get("anthropic_version"):  # Each cloud has its own version.
         body["anthropic_version"] = version
     if manner.renames_cap:
         body["max_completion_tokens"] = body.pop("max_tokens")
@@ -96,10 +92,8 @@ def _question(envelope: Envelope, request: SummaryRequest, other_model: str, man
 
 
 def _call(original: Call, envelope: Envelope, model: str | None, body: Json, streams: bool) -> Call:
-    route, headers = (
-        envelope.route,
-        original.without("accept", "accept-encoding", "content-encoding", "idempotency-key"),
-    )
+    route = envelope.route
+    headers = original.without("accept", "accept-encoding", "content-encoding", "idempotency-key")
     target = route.path(route.api.asks, model)
     if streams and route.api.streams:
         target = route.path(route.api.streams, model)
@@ -110,21 +104,11 @@ def _call(original: Call, envelope: Envelope, model: str | None, body: Json, str
     return Call("POST", target, headers, b"").with_body(dumps(envelope.asking(body, model)).encode())
 
 
-def _identity() -> str:
-    """What stands for this summarizer in the policy.
-
-    Release 0.1.0 hashed its bytecode, which differs between versions of Python. The file holds those texts, so that
-    conversations keep their edits however this code changes.
-    """
-    released = json.loads(Path(__file__).with_name("summarizer_identity.json").read_text(encoding="utf-8"))
-    return str(released.get(f"{sys.version_info.major}.{sys.version_info.minor}", "upstream"))
-
-
 def _on_prefix(request: Json, question: Json) -> Json:
     """The agent's own request, with the question's cap on output. All that the cache depends on stays."""
     body = {key: value for key, value in request.items() if key not in _NOT_ASKED}
     body |= {key: question[key] for key in ("max_tokens", "max_output_tokens", "store") if key in question}
-    if "generationConfig" in question:  # The agent's may ask for JSON.
+    if "generationConfig" in question:  # The agent's own config may ask for JSON.
         body["generationConfig"] = question["generationConfig"]
     if "inferenceConfig" in question:
         thinking = nested(nested(body, "additionalModelRequestFields"), "thinking").get("budget_tokens", 0)

@@ -37,7 +37,8 @@ class Compacting:
 
 def choose(names: Sequence[str] | None, config: Config) -> list[Strategy]:
     """The strategies with these names or config files, or else all that are built in."""
-    configs = {"default": config} | {name: configure(config, {"preset": name}) for name in PRESETS}
+    configs: dict[str, Config] = {"default": config}
+    configs |= {name: configure(config, {"preset": name}) for name in PRESETS}
     known = {name: compacting(name, settings) for name, settings in configs.items()}
     known |= {f.__name__: Strategy(f.__name__, f) for f in (baselines.none, baselines.recency, baselines.masking)}
     if names is None:

@@ -63,7 +63,7 @@ class Preparer:
         stored_anchor: StoredAnchor | None,
     ) -> None:
         redaction = redaction_of(config)
-        self.config, self.policy = config, policy(config, redaction)
+        self.config, self.policy = config, policy(config)
         self.store, self.live, self.searcher, self.limits, self.stored_anchor = (
             store,
             live,

@@ -4,10 +4,9 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Unpack
+from dataclasses import Field, dataclass, fields
+from typing import TYPE_CHECKING, Any, Unpack
 
-from .._core import checks
 from .._core.errors import InvalidInput, unknown
 from . import groups
 from .keywords import Settings
@@ -17,6 +16,7 @@ from .presets import PRESETS
 # A dataclass lists the fields of its last base first.
 @dataclass(frozen=True, kw_only=True)
 class Config(
+    groups.PresetSettings,
     groups.ServiceSettings,
     groups.ConversationSettings,
     groups.SummarySettings,
@@ -34,9 +34,9 @@ class Config(
     less the system prompt and the tool definitions.
     """
 
-    preset: str | None = groups.setting(
-        None, checks.one_of(tuple(PRESETS)), "Another system's numbers, as the defaults."
-    )
+    if TYPE_CHECKING:  # The keywords take more than the fields hold, such as "32k" for 32000.
+
+        def __init__(self, **settings: Unpack[Settings]) -> None: ...
 
     def __new__(cls, **settings: Any) -> "Config":
         # A setting that is given wins over the preset's, even if it equals the usual default.
@@ -46,7 +46,7 @@ class Config(
 
     def __post_init__(self) -> None:
         self._check("preset", self.preset)
-        from_preset = PRESETS.get(self.preset or "", {})
+        from_preset = PRESETS[self.preset] if self.preset else {}
         for setting in fields(self):
             if setting.name in from_preset and setting.name not in vars(self)["_given"]:
                 self._check(setting.name, from_preset[setting.name])
@@ -73,7 +73,7 @@ class Config(
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, /, **settings: Unpack[Settings]) -> "Config":
         """Read `path` (by default any `ctxfold.toml`), then `CTXFOLD_*`, then `settings`. The last wins."""
-        from .loading import gather  # Its parsers are slow to import.
+        from .loading import gather  # The parsers are slow to import.
 
         found: dict[str, Any] = {}
         for place, values in gather(path, [setting.name for setting in fields(cls)]):
@@ -104,24 +104,20 @@ def configure(config: Config | None, settings: Mapping[str, Any]) -> Config:
     return Config(**{**given, **settings})
 
 
-class _Dependency(NamedTuple):
-    names: str
-    """The settings that depend on it, with spaces between them."""
-    holds: object
-    needs: str
+def changed(config: Config, usual: Config) -> Iterator[tuple[Field[Any], Any]]:
+    """Each setting that differs from the usual one, with its value."""
+    for setting in fields(Config):
+        value = getattr(config, setting.name)
+        if value != getattr(usual, setting.name):
+            yield setting, value
 
 
 def warn_of_unused(config: Config) -> None:
-    """Warn of each such setting. One that is off, or that the preset would give anyway, is nobody's mistake."""
-    usual = Config(preset=config.preset)
-    unused: dict[str, str] = {}
-    for names, holds, needs in _dependencies(config):
-        for name in names.split():
-            value = getattr(config, name)
-            if not holds and value is not False and value != getattr(usual, name):
-                unused.setdefault(name, needs)
-    for name, needs in unused.items():
-        warnings.warn(f"{name} has no effect without {needs}", stacklevel=_depth_of_caller())
+    """Warn of each setting that can have no effect, unless it is switched off or is what the preset gives anyway."""
+    for setting, value in changed(config, Config(preset=config.preset)):
+        unmet = [need.description for need in setting.metadata["needs"] if not need.is_met(config)]
+        if unmet and value is not False:
+            warnings.warn(f"{setting.name} has no effect without {unmet[0]}", stacklevel=_depth_of_caller())
 
 
 def _depth_of_caller() -> int:
@@ -130,26 +126,3 @@ def _depth_of_caller() -> int:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("ctxfold."):
         frame, depth = frame.f_back, depth + 1
     return depth
-
-
-def _dependencies(config: Config) -> Iterator[_Dependency]:
-    early_clearing = "clear_target clear_kinds clear_arguments"
-    writes_notes = config.memory and config.memory_summarizer
-    yield _Dependency("cost_target", config.timing == "cost", 'timing="cost"')
-    yield _Dependency("max_result", "guard" in config.layers, "guard among the layers")
-    yield _Dependency(f"clear_trigger {early_clearing}", "clear" in config.layers, "clear among the layers")
-    yield _Dependency(early_clearing, config.clear_trigger is not None, "clear_trigger")
-    yield _Dependency("history_turns history_messages", "snip" in config.layers, "snip among the layers")
-    yield _Dependency("file_tokens", config.recent_files, "recent_files")
-    yield _Dependency("read_file", config.recent_files != 0, "recent_files above 0")
-    is_folder = isinstance(config.store, (str, os.PathLike)) and "://" not in str(config.store)
-    yield _Dependency("stub_paths", is_folder, "a folder as the store")
-    yield _Dependency("summarizer_url summary_window", config.summarizer or writes_notes, "a summarizer")
-    yield _Dependency(
-        "fallback_summarizer summary_template summary_instructions summary_share summary_on_prefix summary_audit "
-        "summary_retries identifiers identifier_instructions background",
-        config.summarizer,
-        "a summarizer",
-    )
-    yield _Dependency("identifier_instructions", config.identifiers == "custom", 'identifiers="custom"')
-    yield _Dependency("memory_summarizer memory_lead", config.memory, "memory")

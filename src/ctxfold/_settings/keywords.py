@@ -1,7 +1,7 @@
-"""The settings as typed keywords, so that a type checker refuses one that is misspelt.
+"""The settings as typed keywords, since a type checker cannot derive those from a dataclass.
 
-Python cannot derive this from `Config`, so a test keeps the two alike. The types here are wider, because a setting can
-also be given as the text that someone would type, such as "32k" or "25%".
+`docs/generate.py` writes the class from `groups.py`. A keyword's type is its field's, widened by the text that someone
+would type, such as "32k" or "25%".
 """
 
 import os
@@ -10,102 +10,87 @@ from typing import Any, TypedDict
 
 from .._core.protocols import Reducer, Store
 from .._core.report import Event
-
-Number = int | str
-Amount = float | str
-Switch = bool | str
-Path = str | os.PathLike[str]
-Table = Mapping[str, str] | str
-Provider = str | Callable[..., Any]
+from .groups import CheckpointRole, Clip, Identifiers, Language, LayerName, ResultKind, StaleThinking, Timing
+from .presets import Preset
 
 
 class Settings(TypedDict, total=False):
-    """`groups.py` says what each one means."""
-
-    preset: str | None
-
-    budget: Number | None
-    window: Number | None
+    # generated: keywords
+    budget: int | str | None
+    window: int | str | None
     model: str | None
-    reserve: Number | None
-    max_bytes: Number
-    max_images: Number
+    reserve: int | str | None
+    max_bytes: int | str
+    max_images: int | str
     counter: Any
-
-    trigger: Amount
-    headroom: Number
-    trigger_turns: Number | None
-    min_messages: Number
-    cooldown_turns: Number
-    target: Amount
-    timing: str
-    cost_target: Number
-    cache_read: Amount
-    cache_write: Amount
-    cache_ttl: Amount
-
-    layers: Sequence[str]
-    max_result: Amount
-    clip: str
-    clear_trigger: Amount | None
-    clear_target: Amount
-    clear_kinds: Sequence[str]
-    clear_arguments: Switch
-    history_turns: Number | None
-    history_messages: Number | None
-    focus_reminder: Number | None
-    stale_thinking: str
-
-    tail: Amount
-    tail_messages: Number
-    tail_turns: Number
-
-    roles: Table
+    trigger: float | str
+    headroom: int | str
+    trigger_turns: int | str | None
+    min_messages: int | str
+    cooldown_turns: int | str
+    target: float | str
+    timing: Timing
+    cost_target: int | str
+    cache_read: float | str
+    cache_write: float | str
+    cache_ttl: float | str
+    layers: Sequence[LayerName] | str
+    max_result: float | str
+    clip: Clip
+    clear_trigger: float | str | None
+    clear_target: float | str
+    clear_kinds: Sequence[ResultKind] | str
+    clear_arguments: bool | str
+    history_turns: int | str | None
+    history_messages: int | str | None
+    focus_reminder: int | str | None
+    stale_thinking: StaleThinking
+    tail: float | str
+    tail_messages: int | str
+    tail_turns: int | str
+    roles: Mapping[str, str] | str
     pin: Callable[[Any], object] | None
-    tool_kinds: Table
+    tool_kinds: Mapping[str, str] | str
     reducers: Mapping[str, Reducer]
     tool_output: Callable[[Any], object] | None
-    plan_steps: Number
+    plan_steps: int | str
     redact: Callable[[str], str] | None
-
-    user_share: Amount
-    checkpoint_role: str
-    language: str
+    user_share: float | str
+    checkpoint_role: CheckpointRole
+    language: Language
     continuation: str | None
     recall_hint: str | None
-    stub_paths: Switch
-    ranker: Path | None
-    recent_files: Number | None
-    file_tokens: Number
+    stub_paths: bool | str
+    ranker: str | os.PathLike[str] | None
+    recent_files: int | str | None
+    file_tokens: int | str
     read_file: Callable[[str], str | None] | None
-
-    auto_recall: Amount
+    auto_recall: float | str
     embedder: str | Callable[[list[str]], Any] | None
-    across_conversations: Switch
-
-    summarizer: Provider | None
+    across_conversations: bool | str
+    summarizer: str | Callable[..., Any] | None
     summarizer_url: str | None
-    fallback_summarizer: Provider | None
-    summary_template: Path
+    fallback_summarizer: str | Callable[..., Any] | None
+    summary_template: str | os.PathLike[str]
     summary_instructions: str | None
-    summary_share: Amount
-    summary_window: Number | None
-    summary_on_prefix: Switch
-    summary_audit: Switch
-    summary_retries: Number
-    identifiers: str
+    summary_share: float | str
+    summary_window: int | str | None
+    summary_on_prefix: bool | str
+    summary_audit: bool | str
+    summary_retries: int | str
+    identifiers: Identifiers
     identifier_instructions: str | None
-    background: Switch
-    timeout: Amount
-
-    memory: Path | None
-    memory_summarizer: Provider | None
-    memory_lead: Number
-    successors: Switch
-
-    store: Path | Store | None
-    cache_bytes: Number
-    overflow_patterns: Sequence[str]
-    notify: Switch
+    background: bool | str
+    timeout: float | str
+    memory: str | os.PathLike[str] | None
+    memory_summarizer: str | Callable[..., Any] | None
+    memory_lead: int | str
+    successors: bool | str
+    store: str | os.PathLike[str] | Store | None
+    cache_bytes: int | str
+    overflow_patterns: Sequence[str] | str
+    notify: bool | str
     actor: str
     on_event: Callable[[Event], object] | None
+    preset: Preset | None
+    # end

@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from .._core import checks
 from .._core.data import Json
 from .._core.errors import InvalidInput
+from .groups import Identifiers
 
 SUFFIXES = (".json", ".json5")
 _PLACE = "agents.defaults.compaction"
@@ -18,7 +19,7 @@ _RENAMED: dict[str, tuple[str, checks.Check]] = {
     "timeoutSeconds": ("timeout", checks.ratio),
     "keepRecentTokens": ("tail", checks.number),
     "recentTurnsPreserve": ("tail_turns", checks.number),
-    "identifierPolicy": ("identifiers", checks.one_of(("strict", "off", "custom"))),
+    "identifierPolicy": ("identifiers", checks.one_of(get_args(Identifiers))),
     "customInstructions": ("summary_instructions", checks.text),
     "qualityGuard.enabled": ("summary_audit", checks.switch),
     "qualityGuard.maxRetries": ("summary_retries", checks.number),
@@ -28,7 +29,7 @@ _RENAMED: dict[str, tuple[str, checks.Check]] = {
 
 
 class _Keys:
-    """An object's values by dotted key. What is never taken has had no effect."""
+    """An object's values by dotted key. A key that is never taken has had no effect."""
 
     def __init__(self, file: Path, place: str, value: Any) -> None:
         self._file, self._place = file, place

@@ -1,156 +1,86 @@
 """The policy: a hash of the settings that shape a view. Edits made under one policy are not reused under another.
 
-Stored edits are found by this hash. If it changed for the same settings, every live conversation would be compacted
-again and lose its prompt cache. So all that goes into it is written out here, and none of it is taken from `Config`.
+Stored edits are found by this hash, so it is the same in every process of one release. Where an upgrade changes it, a
+live conversation is compacted once more.
 """
 
 import copyreg
 import dis
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
 from hashlib import sha256
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._core.data import digest
-from .config import Config
-from .groups import NewDefault
+from .config import Config, changed
+from .groups import ContentSettings
 
 _VERSION = 1
+# The functions among these settings decide what a view keeps or hides, so all of their state counts.
+_ABOUT_CONTENT = {setting.name for setting in fields(ContentSettings)}
 
-# The settings that are hashed, in order, each with the value at which it is left out of the hash.
-# Never rename, reorder or change one. A new setting goes at the end, and a new default is a `NewDefault`.
-HASHED: Mapping[str, object] = {
-    "preset": None,
-    "budget": None,
-    "window": None,
-    "model": None,
-    "reserve": None,
-    "max_bytes": 30_000_000,
-    "max_images": 100,
-    "counter": None,
-    "trigger": 1.0,
-    "headroom": 0,
-    "trigger_turns": None,
-    "min_messages": 0,
-    "cooldown_turns": 0,
-    "target": 0.52,
-    "timing": "full",
-    "cost_target": 40_000,
-    "cache_read": 0.1,
-    "cache_write": 1.25,
-    "cache_ttl": 300,
-    "layers": ("guard", "clear", "fold"),
-    "max_result": 0.3,
-    "clip": "ends",
-    "clear_trigger": None,
-    "clear_target": 0,
-    "clear_kinds": ("read", "write", "run", "search", "plan", "other", "failure"),
-    "clear_arguments": False,
-    "history_turns": None,
-    "history_messages": None,
-    "focus_reminder": None,
-    "tail": 0.1,
-    "tail_messages": 0,
-    "tail_turns": 0,
-    "user_share": 0.25,
-    "roles": {},
-    "pin": None,
-    "tool_kinds": {},
-    "tool_output": None,
-    "stale_thinking": "drop",
-    "checkpoint_role": "user",
-    "language": "auto",
-    "continuation": None,
-    "recall_hint": None,
-    "stub_paths": False,
-    "plan_steps": 20,
-    "ranker": None,
-    "recent_files": None,
-    "file_tokens": 5000,
-    "read_file": None,
-    "redact": None,
-    "summarizer": None,
-    "summarizer_url": None,
-    "fallback_summarizer": None,
-    "summary_template": "nine",
-    "summary_instructions": None,
-    "summary_share": 0.1,
-    "summary_window": None,
-    "summary_on_prefix": False,
-    "summary_audit": True,
-    "summary_retries": 3,
-    "identifiers": "strict",
-    "identifier_instructions": None,
-    "reducers": {},
-}
+_MOST_VALUES = 300_000  # A language model behind a function has more.
+_SIMPLE = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
+# Attributes that do not say what a class does, and change with where or how it was loaded.
+_INCIDENTAL = {"__dict__", "__weakref__", "__doc__", "__module__", "__slotnames__", "__firstlineno__", "_abc_impl"}
+_INCIDENTAL |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__"}
 
 
-class NamedFunction:
-    """A function of ctxfold's own that is used as a setting. It is hashed by `identity`, so its code may change."""
-
-    def __init__(self, function: Callable[..., Any], identity: str) -> None:
-        self._function = function
-        self.identity = identity
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._function(*arguments)
+def policy(config: Config) -> str:
+    """The policy's name, as it appears in reports and in the store's keys."""
+    described = []
+    for setting, value in changed(config, Config()):
+        if setting.name in _ABOUT_CONTENT:
+            described.append(f"{setting.name}={_behaviour(_in_order(value))}")
+        elif setting.metadata["in_policy"]:
+            described.append(f"{setting.name}={identity(value)!r}")
+    return f"{_VERSION}-{digest(*described)[:8]}"
 
 
 def redaction_of(config: Config) -> str | None:
     """What tells the `redact` function from every other. To mistake one for another would show what is to be hidden."""
     if config.redact is None:
         return None
-    return behaviour(config.redact)
-
-
-def policy(config: Config, redaction: str | None = None) -> str:
-    """The policy's name, as it appears in reports and in the store's keys. `redaction` saves working that out again."""
-    described = []
-    for name, usual in HASHED.items():
-        value = getattr(config, name)
-        if value != usual and not isinstance(value, NewDefault):
-            if name == "redact":
-                value = redaction or redaction_of(config)
-            described.append(f"{name}={identity(value)!r}")
-    return f"{_VERSION}-{digest(*described)[:8]}"
+    return _behaviour(config.redact)
 
 
 def identity(value: object) -> object:
-    """A value whose repr is the same in every process. That of a function holds its address."""
-    if isinstance(value, Mapping):
-        return [(key, identity(value[key])) for key in sorted(value)]
-    if isinstance(value, (str, int, float, tuple, os.PathLike)):
+    """A setting in a form whose repr is the same in every process.
+
+    A summarizer, a tokenizer or the like is known by its name and code alone. Its state holds connections and caches,
+    which differ from one process to the next.
+    """
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, (str, int, float, tuple)):
         return value
-    if isinstance(value, NamedFunction):
-        return value.identity
     name = getattr(value, "__qualname__", type(value).__qualname__)
-    code = getattr(value, "__code__", None)
-    if code is None:
-        return name
-    constants = [constant for constant in code.co_consts if isinstance(constant, (str, int, float))]
-    return f"{name}{(code.co_code, code.co_names, constants)}"
+    return _behaviour((name, getattr(value, "__code__", None)))
 
 
-_MOST = 300_000  # Values. A language model behind a function has more.
-_SIMPLE = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
-# They do not say what a class does, and change with where or how it was loaded.
-_INCIDENTAL = {"__dict__", "__weakref__", "__doc__", "__module__", "__slotnames__", "__firstlineno__", "_abc_impl"}
-_INCIDENTAL |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__"}
+def _in_order(value: object) -> object:
+    return sorted(value.items()) if isinstance(value, Mapping) else value
 
 
-def behaviour(function: object) -> str:
-    """The hash."""
+def _behaviour(value: object) -> str:
+    """A hash of a value, and for a function of all that decides what it does, as far as that can be seen.
+
+    A function's hash covers its code, its defaults, what it closes over, the globals that it names and the state of its
+    object, and the same for each of those in turn. Where these cannot be read the hash is random, so that two functions
+    that differ are never taken for one.
+    """
     try:
-        return _Hasher().of(function)
+        return _Hasher().of(value)
     except Exception:  # Asking an object for its state runs code of its own, which can raise anything.
         return os.urandom(16).hex()
 
 
 class _Hasher:
     def __init__(self) -> None:
-        self._left = _MOST
+        self._left = _MOST_VALUES
         self._known: dict[int, tuple[object, str]] = {}  # The object is kept, so that its id is not used again.
 
     def of(self, value: Any) -> str:
@@ -222,7 +152,7 @@ def _of_class(kind: type) -> Iterator[object]:
 
 
 def _of_object(value: Any) -> Iterator[object]:
-    """Its class, and the state that pickle would keep."""
+    """An object's class, and the state that pickle would keep."""
     kind = type(value)
     yield kind
     if kind.__module__ in ("_thread", "threading"):  # A lock has no say in the result.

@@ -1,8 +1,10 @@
 """Other systems' compaction, as settings of the one engine. `docs/reference/presets.md` says where each differs."""
 
-from typing import Any
+from typing import Any, Literal
 
-PRESETS: dict[str, dict[str, Any]] = {
+Preset = Literal["claude-code", "openclaw", "claw-code", "offload"]
+
+PRESETS: dict[Preset, dict[str, Any]] = {
     "claude-code": {
         "layers": ("clear", "snip", "fold"),
         "clear_trigger": 0.5,

@@ -32,7 +32,7 @@ class Meaning:
 
     def __init__(self, config: Config, store: Store, live: LiveConversations) -> None:
         self._config, self._store, self._live = config, store, live
-        self._embed: Callable[[list[str]], Any] = config.embedder
+        self._embed: Any = config.embedder
         if isinstance(config.embedder, str):
             self._embed = _Model(config.embedder)
 

@@ -63,9 +63,8 @@ class Summaries:
     def __init__(self, config: Config, policy: str, store: Store) -> None:
         self._config, self._policy, self._store = config, policy, store
         self._template = template_for(config)
-        self._summarizers: dict[WrittenBy, Summarizer] = {"summarizer": resolve(config.summarizer, config)}
-        if config.fallback_summarizer:
-            self._summarizers["fallback"] = resolve(config.fallback_summarizer, config)
+        given: dict[WrittenBy, Any] = {"summarizer": config.summarizer, "fallback": config.fallback_summarizer}
+        self._summarizers = {name: resolve(setting, config) for name, setting in given.items() if setting}
         self._breaker, self._lock = Breaker(), threading.Lock()
         self._background = threading.Semaphore(_IN_BACKGROUND)
 
