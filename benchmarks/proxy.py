@@ -32,9 +32,9 @@ from aiohttp import web
 from scale import history
 
 from ctxfold import Compactor, count_tokens
+from ctxfold._agents.readers import open_log
 from ctxfold._core.data import Json
 from ctxfold._formats.request import open_request
-from ctxfold._logs import open_log
 
 PROXIES = ("ctxfold", "ctxfold --local", "cliff")
 TOKENS, STREAMS, EVENTS = 100_000, 200, 20
