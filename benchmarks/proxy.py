@@ -164,7 +164,7 @@ async def streams(client: aiohttp.ClientSession, upstream: Server, samples: Sequ
     requests = [samples[number % len(samples)].request(number, stream=True) for number in range(STREAMS)]
     peaks = {}
     for name in reversed(PROXIES):
-        with proxy(name, upstream, TIGHT, samples[0]) as server:
+        with proxy(name, upstream, TIGHT, samples) as server:
             start = time.perf_counter()
             ended = await asyncio.gather(*(stream(server, one) for one in requests), return_exceptions=True)
             whole, seconds = [most for most in ended if isinstance(most, int)], time.perf_counter() - start
@@ -204,20 +204,22 @@ async def memory(client: aiohttp.ClientSession, upstream: Server, samples: Seque
     """Conversations that share no message, four at a time. Each is compacted, and then sent once more."""
     print(f"Resident memory at the start, after {' and '.join(map(str, counts))} conversations, and at its peak")
 
-    async def converse(server: Server, numbers: Iterator[int]) -> None:
+    async def converse(server: Server, numbers: Iterator[int], shares: list[float]) -> None:
         for number in numbers:
             request = samples[number % len(samples)].request(number)
             for _ in range(2):
-                assert (await ask(client, server, request))[1] < 0.9 * len(request.data)
+                shares.append((await ask(client, server, request))[1] / len(request.data))
 
     for name in PROXIES:
-        with proxy(name, upstream, TIGHT, samples[0]) as server:
-            sizes = [resident(server)]
+        with proxy(name, upstream, TIGHT, samples) as server:
+            sizes, shares = [resident(server)], list[float]()
             for start, end in zip([0, *counts], counts, strict=False):
                 numbers = iter(range(start, end))
-                await asyncio.gather(*(converse(server, numbers) for _ in range(4)))
+                await asyncio.gather(*(converse(server, numbers, shares) for _ in range(4)))
                 sizes.append(resident(server))
-            print(f"{name:16}{''.join(f'{size:6.0f}' for size in (*sizes, resident(server, 'VmHWM')))} MB", flush=True)
+            shown = "".join(f"{size:6.0f}" for size in (*sizes, resident(server, "VmHWM")))
+            sent = f"{min(shares):.0%} to {max(shares):.0%} of a request's bytes went upstream"
+            print(f"{name:16}{shown} MB; {sent}", flush=True)
 
 
 async def ask(client: aiohttp.ClientSession, server: Server, request: Request) -> tuple[float, int]:
@@ -234,14 +236,14 @@ def resident(server: Server, field: str = "VmRSS") -> float:
 
 
 @contextmanager
-def proxy(name: str, upstream: Server, budget: int, sample: Sample | None = None) -> Iterator[Server]:
+def proxy(name: str, upstream: Server, budget: int, samples: Sequence[Sample] = ()) -> Iterator[Server]:
     if name.startswith("ctxfold"):
         mode = name.split()[1:]
         flags = "ctxfold", "serve", *mode, "--upstream", upstream.url, "--budget", budget, "--store", "store"
     else:  # cliff's threshold is ctxfold's trigger, in cliff's own estimate of four characters to a token.
-        messages = (sample or generated()).messages
         trigger = Compactor(budget=budget).prepare([{"role": "user", "content": "Hello"}]).report.trigger
-        threshold = trigger * len(json.dumps(messages)) // 4 // count_tokens(messages)
+        histories = [sample.messages for sample in samples or [generated()]]
+        threshold = min(trigger * len(json.dumps(messages)) // 4 // count_tokens(messages) for messages in histories)
         upstreams = "--openai-upstream", upstream.url, "--anthropic-upstream", upstream.url
         flags = "cliffcompaction", "serve", *upstreams, "--threshold", threshold
     with started("-m", *flags, "--port") as server:

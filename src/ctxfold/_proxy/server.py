@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import signal
-import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -28,13 +27,12 @@ from .summarizer import from_upstream
 from .upstream import LONG_HEADERS, Upstream, call_for, relay, without_defaults
 from .watch import Entry, Watch, log
 from .windows import Windows
-from .workers import THREADS, Workers
+from .workers import Workers, set_up_threads
 from .workspaces import Workspaces
 
-_CACHE_BYTES = 48_000_000
-_CHORES = ThreadPoolExecutor(1)  # So that they, and the exit, never wait behind requests.
+_CACHE_BYTES = 32_000_000
+_CHORES = ThreadPoolExecutor(1)  # A thread of their own, so that chores and the exit never wait behind requests.
 _SAVE_EVERY, _EXPIRE_EVERY = 1, 3600  # Seconds.
-_TURN = 0.001  # Seconds for which a thread that compacts may keep the others waiting.
 
 
 def serve(config: Config, options: Options) -> None:
@@ -78,8 +76,7 @@ async def run(
     routes: Iterable[web.RouteDef] = (),
 ) -> Parts:
     """Serve until `stop` is set. `routes` are answered by the caller, and never go upstream."""
-    sys.setswitchinterval(_TURN)
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+    set_up_threads()
     upstream = Upstream(options)
     parts = Parts(options, service, upstream, Windows(upstream), Workspaces(upstream), Watch(), Workers())
 

@@ -1,20 +1,35 @@
 """The threads that make views. Only so many compute at once, and one that waits for a server is not counted."""
 
 import asyncio
+import ctypes
+import platform
+import sys
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .._core.loop import before_waiting, caller_loop, in_thread
 
 T = TypeVar("T")
-THREADS = 10_000  # They are started only as they are needed, and there is at most one for each open request.
+_THREADS = 10_000  # Threads are started only as they are needed, and there is at most one for each open request.
 # Python runs one thread at a time, so more would only hold more parsed requests. With fewer, small requests would
 # sooner wait behind large ones.
 _AT_ONCE = 8
+_TURN = 0.001  # Seconds for which a thread that compacts may keep the others waiting.
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
+
+
+def set_up_threads() -> None:
+    """Ready this process, and its running event loop, for workers."""
+    sys.setswitchinterval(_TURN)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    # glibc gives each thread a heap of its own, and what one has freed is of no use to the others.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 class Workers:
-    """Used on the event loop."""
+    """The places in which threads compute. Only the event loop may use this."""
 
     def __init__(self) -> None:
         self._places = asyncio.Semaphore(_AT_ONCE)
@@ -34,7 +49,7 @@ class Workers:
 
         def finish(task: asyncio.Task[T]) -> None:
             leave()
-            task.exception()  # Or asyncio would log it if the client has left, and it may quote the conversation.
+            task.exception()  # Otherwise asyncio would log the error, which may quote the conversation.
 
         async def in_place() -> T:
             before_waiting.set(step_aside)
