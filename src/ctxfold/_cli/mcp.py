@@ -29,7 +29,7 @@ def mcp(arguments: Namespace) -> None:
     run = run_of(arguments)
 
     def reached() -> list[Owner]:
-        """A run's sessions are known only once the agent has made a request, and they can grow."""
+        """The owners that the tools reach now. A run gains sessions as its agent makes requests."""
         return owners_for(arguments, service) if run else [owner]
 
     def answer(name: str, given: object) -> tuple[Answer, bool]:
@@ -74,7 +74,7 @@ def mcp(arguments: Namespace) -> None:
 
 
 def _holdings(service: Service, owner: Owner) -> str:
-    """An agent starts its servers before its first request, so an empty scope is no error."""
+    """A line on what the scope holds. An empty one is no error, since servers start before the first request."""
     held, where = _held(service, [owner]), without_password(service.config.store)
     named = f" with the id {owner.conversation!r}" if owner.conversation else ""
     advice = "" if held else "; if that lasts, check --store, and --key-env or --scope"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Bar:
-    """It counts items, and shares of the one in hand."""
+    """A progress bar that counts items, and shares of the one in hand."""
 
     def __init__(self, progress: "Progress", items: int) -> None:
         self._progress, self._task = progress, progress.add_task("", total=items)

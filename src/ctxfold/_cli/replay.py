@@ -121,7 +121,7 @@ def draw(figures: Json) -> None:
 def _recordings(
     files: dict[str, bool], config: Config, format: str | None, reading: Reading
 ) -> Iterator[tuple[int, Recording]]:
-    """One at a time, with its place among the files. Folders hold other JSON too, which is skipped."""
+    """Read each recording in turn, with its place among the files. Other JSON in a folder is skipped."""
     skipped: list[InvalidInput] = []
     any_read = False
     for number, (file, named) in enumerate(files.items()):

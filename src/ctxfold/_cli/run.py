@@ -11,7 +11,7 @@ from .._settings.loading import gather
 from .setup import config_from
 from .terminal import tell
 
-# The proxy imports these once the agent has started, which is too late to say that one is missing.
+# The proxy imports these packages once the agent has started, which is too late to say that one is missing.
 _OF_THE_EXTRA = ("aiohttp", "dotenv", "msgspec", "prometheus_client", "psutil", "truststore")
 
 

@@ -48,7 +48,7 @@ def under_run(agent_name: str, log: Log, config: Config, **options: Any) -> Esti
 
 
 def folders_searched() -> str:
-    """For a message that says that nothing was found."""
+    """The agents' folders, for a message that says that nothing was found."""
     return ", ".join(dict.fromkeys(str(folder.path) for _, folder in log_folders()))
 
 
@@ -89,7 +89,7 @@ def _estimates(listed: Sequence[Session], config: Config) -> dict[FoundLog, Esti
 
 @contextmanager
 def _skipping(what: str, warnings: list[str]) -> Iterator[None]:
-    """One bad log should not hide the others. Its warning waits until the progress bar has gone."""
+    """Turn an error in one log into a warning, which waits until the progress bar has gone."""
     try:
         yield
     except (InvalidInput, OSError) as error:
@@ -136,7 +136,7 @@ def _comparison(estimates: Sequence[Estimate]) -> Json:
 def _total(rows: Sequence[Json], estimates: Sequence[Estimate]) -> Json:
     added = ("requests", "input_tokens", "cached_tokens", "output_tokens", "unpriced_requests")
     prices = [row["dollars"] for row in rows if row["dollars"] is not None]
-    # One model without a price should not hide the dollars of all the others.
+    # A model without a price should not hide the dollars of all the others.
     priced = [each for each in estimates if each.with_ctxfold.dollars is not None] or estimates
     return {
         "sessions": len(rows),
@@ -174,7 +174,7 @@ def _lines(rows: Sequence[Json], total: Json, with_estimates: bool) -> list[str]
 
 
 def _shortened(ids: Sequence[str]) -> list[str]:
-    """Codex's ids start with the time, so it can take more characters to tell them apart."""
+    """The ids, cut as short as still tells them apart. Codex's start with the time, so they can need more."""
     length = _SHORTEST_ID
     while len({id[:length] for id in ids}) < len(set(ids)):
         length += 1

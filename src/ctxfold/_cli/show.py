@@ -28,7 +28,7 @@ from .whose import matching
 _FIGURES = ("time", "model", "format", "outcome", "budget", "tokens_before", "tokens_after")
 _ONLY_LOCAL = "requests are stored by ctxfold run and ctxfold serve --local"
 _WIDTH = 220
-_REFS = 8  # Of one kind, in the summary. The view has them all.
+_REFS = 8  # Most refs of one kind that the summary lists. The view has them all.
 _REMOVED = {
     "checkpoint": "folded into a checkpoint",
     "snipped": "snipped",
@@ -66,7 +66,7 @@ def show(arguments: Namespace) -> None:
 
 
 def _owner(service: Service, start: str | None) -> Owner:
-    """An agent that runs this sees only its own sessions."""
+    """The conversation to show. An agent that runs the command sees only its own sessions."""
     run, store = os.environ.get("CTXFOLD_RUN", ""), without_password(service.config.store)
     if start is None:
         if latest := service.overview.latest(LOCAL_SCOPE, run):

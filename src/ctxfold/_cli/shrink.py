@@ -88,7 +88,7 @@ def _named(name: str) -> Path:
 
 
 def _likely_logs(id: str) -> list[past.FoundLog]:
-    """Reading every log would be slow. Agents put the id in a log's name, and one that was renamed opens with it."""
+    """The logs that may have an id, found without reading them all. Agents put it in a log's name and opening."""
     logs = past.writable_logs()
     if by_name := [log for log in logs if id.lower() in log.path.name.lower()]:
         return by_name
@@ -116,7 +116,7 @@ def _sized(config: Config, log: Log) -> Config:
 
 
 def _has_a_fault(log: Log, config: Config) -> bool:
-    """A short session can be stuck too, on a broken pair or on too many images."""
+    """Whether a session is stuck whatever its size, on a broken pair or on too many images."""
     return bool(validate(log.request, format=log.format)) or should_compact(log.request, config, **log.options)
 
 

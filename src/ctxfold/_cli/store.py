@@ -108,7 +108,7 @@ def _line(hit: Hit) -> str:
 
 
 def _advice(service: Service, arguments: Namespace) -> str:
-    """For a miss. The proxy names its scopes itself, so its user may not know that there are any."""
+    """What to add when nothing was found. The proxy names its scopes itself, so its user may not know of them."""
     if run_of(arguments):
         return "; only what was removed from this run's sessions is looked at"
     callers = {owner.scope for owner in service.owners() if owner.scope.startswith(SCOPES)} - {LOCAL_SCOPE}

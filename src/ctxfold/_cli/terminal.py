@@ -30,5 +30,5 @@ def show(text: str) -> None:
 
 def tell(text: object) -> None:
     """Write a report, a warning or an error to standard error."""
-    if sys.stderr:  # If it was closed, `print` would write among the output.
+    if sys.stderr:  # If standard error was closed, `print` would write among the output.
         print(harmless(str(text)), file=sys.stderr)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .._train.lesson import Lesson
 
 T = TypeVar("T")
-_HELD_OUT = 5  # One conversation in this many.
+_HELD_OUT = 5  # Of this many conversations, one is kept for testing.
 _BUDGET = 8000  # For generated workflows, which are two or three times as long.
 
 
@@ -71,7 +71,7 @@ def _generate(arguments: Namespace) -> list[list[Json]]:
 
 
 def _recorded(files: dict[str, bool], config: Config, format: str | None) -> Iterator["Lesson"]:
-    """One at a time. Folders hold other JSON too, which is skipped."""
+    """Read each file's lessons in turn. Other JSON in a folder is skipped."""
     from .._train.lesson import Lesson
     from .._train.targets import grouped
 
@@ -102,7 +102,7 @@ def _fit(arguments: Namespace, config: Config, lessons: Iterator["Lesson"]) -> N
     batches: list[Batch] = []
     held_out: list[Lesson] = []
     for lesson in lessons:
-        # One that is never folded can neither teach a ranker nor tell two apart.
+        # A conversation that is never folded can neither teach a ranker nor tell two apart.
         if (batch := Batch(examples(lesson))).sizes:
             if (len(batches) + len(held_out)) % _HELD_OUT == 1:
                 held_out.append(lesson)
@@ -129,7 +129,7 @@ def _sized(config: Config) -> Config:
 
 
 def _tracked(items: Sequence[T], doing: str) -> Iterator[T]:
-    """With a progress bar, if standard error is a terminal."""
+    """The items, with a progress bar if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import track
 

@@ -26,7 +26,7 @@ def ui(arguments: Namespace) -> None:
         raise InvalidInput(f"--port: expected at most 65535, not {port}")
     service = Service(Config(store=config_from(arguments).store))
     known = {owner.scope for owner in service.owners()}
-    # They are settled now, so that the start of a scope cannot come to mean another.
+    # The scopes are settled now, so that the start of a scope cannot come to mean another.
     scopes = [whole_scope(owner_of(given).scope, known) for given in arguments.scope or OWN_SCOPES]
     run = "" if arguments.scope else os.environ.get("CTXFOLD_RUN", "")
 

@@ -18,7 +18,7 @@ _DERIVED = re.compile(f"[0-9a-f]{{{REF_LENGTH}}}")
 
 
 def run_of(arguments: Namespace) -> str:
-    """The run to which a command is confined, if it is. One that an agent starts inherits the agent's."""
+    """The run to which a command is confined, if any. A command that an agent starts inherits the agent's run."""
     if arguments.run_id == "":
         raise InvalidInput("--run: expected the id of a run")
     if arguments.scope is not None or getattr(arguments, "key_env", None):
@@ -27,7 +27,7 @@ def run_of(arguments: Namespace) -> str:
 
 
 def owners_for(arguments: Namespace, service: Service) -> list[Owner]:
-    """Without a scope, that is the user's own data: what `compact` stored, and what their agents did."""
+    """The owners that a command reaches. Without a scope, they are what `compact` and the user's own agents stored."""
     scope, conversation = owner_of(arguments.scope or "", arguments.conversation)
     if run := run_of(arguments):
         stored = service.reached_by(LOCAL_SCOPE, run)
@@ -43,7 +43,7 @@ def owners_for(arguments: Namespace, service: Service) -> list[Owner]:
 
 
 def matching(start: str, owners: Iterable[Owner]) -> list[Owner]:
-    """Those whose conversation has this id, or else the one id that starts this way."""
+    """The owners whose conversation has this id, or else the one id that starts this way."""
     candidates = list(owners)
     ids = {owner.conversation or "" for owner in candidates}
     # An id that a caller chose is a name, and `job-1` is not `job-10`.
@@ -63,7 +63,7 @@ def completed(what: str, start: str, known: set[str]) -> str:
 
 
 def whole_scope(given: str, known: set[str]) -> str:
-    """Only the proxy's scopes can be cut short, as `status` shows them. Others are names, and `ada` is not `adam`."""
+    """The scope that a user means. Only the proxy's can be cut short. Others are names, and `ada` is not `adam`."""
     if given in known or not _SHORT_SCOPE.fullmatch(given):
         return given
     whole = completed("scope", SCOPES + given.removeprefix(SCOPES), known)

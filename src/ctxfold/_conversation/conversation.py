@@ -30,18 +30,18 @@ class Status:
     """Where a conversation stands."""
 
     conversation: str
-    """Its id."""
+    """The conversation's id."""
     messages: int
-    """How many the active transcript has."""
+    """How many messages the active transcript has."""
     compactions: int
     report: Report | None
-    """That of the latest view, if there has been one since it was opened or started afresh."""
+    """The latest view's report, if there has been one since the conversation was opened or started afresh."""
 
 
 class Conversation:
     """A history that is kept in a transcript at `path`, and opened again from it. Threads can share one.
 
-    It takes settings as `Compactor` does. The store is by default the folder `.ctxfold` beside the transcript.
+    The settings are those of `Compactor`. The store is by default the folder `.ctxfold` beside the transcript.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Conversation:
         if config.memory:
             self._memory = Memory(config.memory, scope, service_of(self._compactor).notes(scope))
         self._report: Report | None = None
-        # One compaction at a time, which can be slow. Appending takes only the second lock, so it need not wait.
+        # Compactions take turns, and can be slow. Appending takes only the second lock, so it need not wait.
         self._compacting, self._writing = threading.Lock(), threading.RLock()
 
     def append(self, *messages: Any) -> None:
@@ -97,7 +97,7 @@ class Conversation:
         return list(self._compactor.restore(messages, format=self._transcript.state.format, scope=self._scope))
 
     def status(self) -> Status:
-        """Say where it stands, without compacting."""
+        """Say where the conversation stands, without compacting."""
         with self._writing:
             state = self._transcript.state
             return Status(
@@ -163,7 +163,7 @@ class Conversation:
                 report = replace(view.report, tokens_after=later.report.tokens_after)
                 view = replace(later, report=report) if view.report.compacted > later.report.compacted else later
             self._report = view.report
-        messages = plain(view.messages)  # Callers add cache markers to them.
+        messages = plain(view.messages)  # A copy, since callers add cache markers to messages.
         return replace(view, messages=messages, request=messages)
 
     def _once(self, prepare: Callable[[list[Json]], View]) -> tuple[View, bool]:
@@ -198,14 +198,14 @@ class Conversation:
 
     def _hear(self, event: Event) -> None:
         self._events.append(event)
-        # One large message, or a manual compaction, can skip the lead.
+        # A large message, or a manual compaction, can skip the lead.
         if event.kind == "started" and not self._transcript.state.flushed:
             self._flush()
         if self._listener:
             self._listener(event)
 
     def _flush(self) -> None:
-        """Write notes on what they do not cover yet."""
+        """Write notes on the messages that no notes cover yet."""
         if self._memory:
             state = self._transcript.state
             through = self._memory.flush(self._request(), state.noted, state.id)

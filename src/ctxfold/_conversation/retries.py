@@ -12,7 +12,7 @@ _LONG = 200  # Characters. A shorter turn, such as "go on", may well be meant tw
 
 
 def without_retries(format: Format, messages: Sequence[Json]) -> list[Json]:
-    """Of a long turn and its repeats, one stays. If one has recalled passages beside it, it is that one."""
+    """The messages without the repeats of a long turn. The copy that stays is any with recalled passages beside it."""
     kept: list[Message] = []
     for message in (read(format, raw, len) for raw in messages):
         if not (kept and _repeats(kept[-1], message)):

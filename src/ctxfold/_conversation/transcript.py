@@ -52,7 +52,7 @@ class State:
 
 
 class Transcript:
-    """The active file. It has one writer, who does the locking."""
+    """The active file of a conversation. Its one writer does the locking."""
 
     def __init__(self, path: Path, otherwise: State) -> None:
         self.path = path
@@ -137,6 +137,6 @@ def _read(path: Path, data: bytes) -> tuple[State, int]:
 
 
 def _sound(entry: Json) -> bool:
-    """Whether it has the fields of its type. A type that we do not know needs none."""
+    """Whether an entry has the fields of its type. A type that we do not know needs none."""
     wanted = _FIELDS.get(kind, {}) if isinstance(kind := entry.get("type"), str) else {"type": str}
     return all(isinstance(entry.get(name), kind) for name, kind in wanted.items())

@@ -15,7 +15,7 @@ class Api(NamedTuple):
 
     format: str
     route: re.Pattern[str]
-    """Matches a whole path. Its groups are `base`, `model`, and `count` or `compact` for a route that does that."""
+    """Matches a whole path. The groups are `base`, `model`, and `count` or `compact` for a route that does that."""
     error: Callable[[int, str], Json]
     overflow: Callable[[str], Json]
     question: Callable[[str | None, str, str, int], Json]
@@ -53,7 +53,7 @@ _BEDROCK_TYPES = {401: "AccessDeniedException", 403: "AccessDeniedException", 50
 
 
 def openai_error(status: int, message: str, code: str | None = None) -> Json:
-    """Also the shape for a route that is of no known API."""
+    """An error in OpenAI's shape, which also serves for a route of no known API."""
     kind = "server_error" if status >= 500 else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 

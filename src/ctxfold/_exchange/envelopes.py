@@ -15,7 +15,7 @@ class Envelope(NamedTuple):
     route: Route
     outer: Json
     keys: tuple[str, ...]
-    """Those that lead to the request."""
+    """The keys that lead from the outer body to the request."""
     body: Json
     trigger: Json | None
     """The last item of a client that asks the server to compact. It is no part of the history, and must stay last."""
@@ -28,7 +28,7 @@ class Envelope(NamedTuple):
 
     @property
     def is_for_a_reply(self) -> bool:
-        """Whether it asks the model for its next step, and not for a count or a compaction."""
+        """Whether the request asks the model for its next step, and not for a count or a compaction."""
         return not (self.route.counts or self.route.compacts or self.trigger)
 
     def holding(self, body: Json) -> Json:

@@ -27,7 +27,7 @@ class Purpose(Enum):
     SIDE = auto()
     """The request serves the agent's own machinery: a summary, a safety review, a classifier or a title."""
     SIDE_OR_FORK = auto()
-    """The same, or else a fork: the agent's own request with a question added, such as what the user may type next."""
+    """A side request, or else a fork: the agent's own request with a question added, such as what comes next."""
 
 
 class Exchange:

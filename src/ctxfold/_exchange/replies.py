@@ -72,7 +72,7 @@ def _says_nothing(event: Any) -> bool:
 
 
 class Watcher:
-    """Called with each chunk of a reply."""
+    """Finds the usage and the errors in a reply. Call it with each chunk."""
 
     def __init__(self, decode: Decoder) -> None:
         self._decode = decode

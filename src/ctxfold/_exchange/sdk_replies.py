@@ -9,17 +9,17 @@ from .._core.errors import InvalidInput
 
 _SDKS = ("openai", "anthropic")
 _HTTP_CLIENTS = ("httpx", "httpx2")
-# Raw responses have it under the first name, streams under the second, and OpenAI's helpers under the third.
+# The attribute that holds the HTTP response: in raw responses, in streams, and in OpenAI's helpers.
 _HOLDERS = ("http_response", "response", "_response")
 
 
 def is_unsent(reply: object) -> bool:
-    """Whether it is what `stream` or `with_streaming_response` returns, which sends its request only when entered."""
+    """Whether a reply is the manager from `stream` or `with_streaming_response`, which sends only when entered."""
     return _comes_from(reply, _SDKS) and type(reply).__name__.endswith("Manager")
 
 
 class Entered:
-    """Stands in for such a manager once we have entered it, so that the caller's `with` sends nothing again."""
+    """Stands in for an unsent reply once we have entered it, so that the caller's `with` sends nothing again."""
 
     def __init__(self, manager: Any, reply: Any) -> None:
         self._manager, self._reply = manager, reply
@@ -32,7 +32,7 @@ class Entered:
 
 
 class AsyncEntered:
-    """The same for an async client."""
+    """`Entered` for an async client."""
 
     def __init__(self, manager: Any, reply: Any) -> None:
         self._manager, self._reply = manager, reply
@@ -80,7 +80,7 @@ def read_from(response: Any, chunks: Iterator[bytes] | AsyncIterator[bytes]) -> 
     prefix = "aiter" if isinstance(chunks, AsyncIterator) else "iter"
 
     def read_once(chunk_size: int | None = None) -> Any:
-        delattr(response, f"{prefix}_bytes")  # Its own method knows what a second reading should give.
+        delattr(response, f"{prefix}_bytes")  # The response's own method knows what a second reading should give.
         return getattr(body, f"{prefix}_bytes")(chunk_size)
 
     setattr(response, f"{prefix}_bytes", read_once)

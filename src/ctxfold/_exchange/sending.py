@@ -55,7 +55,7 @@ def send_until_taken(views: Views, send: Callable[[Any], T]) -> T:
 
 
 async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T]) -> T:
-    """The same for an async client."""
+    """`send_until_taken` for an async client."""
     while True:
         try:
             reply: Any = send(views.outgoing)
@@ -82,7 +82,7 @@ async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T
 
 
 class _Reading:
-    """One reply. Of a stream only the opening is read here, and the rest is watched as the caller reads it."""
+    """Reads a reply. Of a stream only the opening is read here, and the rest is watched as the caller reads it."""
 
     def __init__(self, views: Views, reply: object, is_async: bool) -> None:
         self._views = views
@@ -105,7 +105,7 @@ class _Reading:
         return True
 
     def refusal(self) -> ErrorClass:
-        """Why it did not."""
+        """Why the provider did not take the view."""
         return self._views.classify(None, self._error())
 
     def open(self) -> None:
@@ -121,7 +121,7 @@ class _Reading:
         sdk_replies.read_from(self._response, self._watched(chunks))
 
     async def aopen(self) -> None:
-        """The same, for an async client."""
+        """`open` for an async client."""
         if self._response is None:
             return
         chunks = self._response.aiter_bytes()
@@ -138,7 +138,7 @@ class _Reading:
             self._response.close()
 
     async def aclose(self) -> None:
-        """The same, for an async client."""
+        """`close` for an async client."""
         if self._response is not None:
             await self._response.aclose()
 

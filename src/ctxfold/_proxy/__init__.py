@@ -1,6 +1,6 @@
 """The proxy: an agent in any language gets ctxfold by changing its base URL.
 
-It obeys three rules.
+The proxy obeys three rules.
 
 1. It has no policy of its own. Every view comes from the service.
 2. What it has no reason to change, it passes on byte for byte, in both directions.

@@ -63,7 +63,7 @@ def _stop_reason(*holders: Json) -> Any:
     return next((holder[key] for holder in holders for key in _STOP_REASONS if holder.get(key)), None)
 
 
-# Each of these makes of a stream's events the answer that would have come whole, as far as a summary needs it.
+# Each function below turns a stream's events into the answer that would have come whole, as far as a summary needs it.
 
 
 def _chat(events: list[Json]) -> Json:

@@ -37,7 +37,7 @@ def readable(accepted: str) -> str:
 
 
 def decompressor(encoding: str) -> Decompressor | None:
-    """For a Content-Encoding. Any other is left as it is, and will then not parse."""
+    """The decompressor for a Content-Encoding. A body in an unknown one is left as it is, and will not parse."""
     if (encoding := encoding.strip().lower()) in _ZLIB:
         return zlib.decompressobj(zlib.MAX_WBITS | 32)
     return zstd.ZstdDecompressor() if encoding == "zstd" else None

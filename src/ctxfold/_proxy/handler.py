@@ -37,7 +37,7 @@ _LONG_CONTEXT = 1_000_000  # The window that Anthropic's beta header asks for.
 
 @dataclass(frozen=True)
 class Parts:
-    """What all requests share."""
+    """The objects that the handlers of all requests use."""
 
     options: Options
     service: Service
@@ -49,7 +49,7 @@ class Parts:
 
 
 class Handler:
-    """`exchange` is None if no first view could be made, and then the original goes upstream.
+    """Serves one request. `exchange` is None if no first view could be made, and then the original goes upstream.
 
     The request is parsed only while a worker has it. Otherwise it is kept as the bytes that came and those that went.
     """
@@ -168,7 +168,7 @@ class Handler:
         return headers
 
     def _outcome(self) -> str:
-        """As a structured field: the outcome, and then the figures that there are."""
+        """The value of the outcome header, as a structured field: the outcome, and then the known figures."""
         figures = {name: getattr(self.entry, name) for name in ("tokens_before", "tokens_after")}
         parameters = [f"{name}={value}" for name, value in figures.items() if value is not None]
         if self.entry.conversation:

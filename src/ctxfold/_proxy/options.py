@@ -18,7 +18,7 @@ class Local:
     """All requests are one user's. They share a scope, whatever their credentials, and each is stored."""
 
     agent: str = ""
-    """Its name. Without one it is taken from each request's `User-Agent`."""
+    """The agent's name. Without one it is taken from each request's `User-Agent`."""
     folder: str = ""
     run: str = ""
     """A random id for one launch of the agent."""

@@ -174,7 +174,7 @@ async def _save(parts: Parts) -> None:
 
 
 def _quiet() -> logging.Logger:
-    """aiohttp would log a malformed request with the very line, which may be a credential."""
+    """A logger that writes only the kind of a fault. aiohttp would quote a malformed line, perhaps a credential."""
 
     def by_kind(record: logging.LogRecord) -> bool:
         log(fault=type(record.exc_info[1]).__name__ if record.exc_info else "http")

@@ -15,9 +15,9 @@ from .access import TOKEN_HEADER
 from .options import Options
 
 Headers = list[tuple[str, str]]
-# These describe one connection, not the message.
+# Headers that describe one connection, not the message.
 _HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-connection"}
-# The plugin of a launch tells the proxy these, and they go no further.
+# Headers in which a launch's plugin speaks to the proxy. They go no further.
 COMPACTS_AT_HEADER = "x-ctxfold-compacts-at"
 _FOR_US = (COMPACTS_AT_HEADER, "x-ctxfold-session")
 _OURS = {"host", "content-length", "expect", "proxy-authorization", TOKEN_HEADER}
@@ -39,7 +39,7 @@ class Call:
         return next((value for key, value in self.headers if key.lower() == name), "")
 
     def without(self, *names: str) -> Headers:
-        """The other headers."""
+        """The headers other than these."""
         return [(key, value) for key, value in self.headers if key.lower() not in names]
 
     def with_body(self, data: bytes) -> "Call":
@@ -55,7 +55,7 @@ def call_for(request: web.Request, target: str, data: bytes) -> Call:
 
 
 class Upstream:
-    """It adds no header, keeps no cookie, follows no redirect and decompresses nothing."""
+    """The client for the upstream. It adds no header, keeps no cookie, follows no redirect and decompresses nothing."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -92,7 +92,7 @@ class Upstream:
         try:
             return await self._pooled.request(call.method, url, trace_request_ctx=connection, **how)
         except aiohttp.ClientConnectionError:
-            if not connection["reused"]:  # One that lay idle may have been closed before we could know.
+            if not connection["reused"]:  # A connection that lay idle may have been closed before we could know.
                 raise
             return await self._fresh.request(call.method, url, **how)
 
@@ -103,7 +103,7 @@ class Upstream:
 
 
 def _cause(error: aiohttp.ClientError) -> str:
-    """An error's own message can hold the URL, and the URL a key."""
+    """Why a call failed, in our words. The error's own message can hold the URL, and the URL a key."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
             return "its certificate is not trusted; SSL_CERT_FILE can name one that vouches for it"

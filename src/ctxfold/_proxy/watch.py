@@ -25,7 +25,7 @@ class Entry:
     tokens_before: int | None = None
     tokens_after: int | None = None
     summary: str | None = None
-    """Who wrote it, if one was asked for."""
+    """Who wrote the summary, if one was asked for."""
     retries: int = 0
     started: float = field(default_factory=time.monotonic)
 

@@ -22,7 +22,7 @@ class Cost(NamedTuple):
     """The price of some input."""
 
     plain_tokens: float = 0.0
-    """At the usual ratios between a cached token and a plain one."""
+    """The price in plain tokens, at the usual ratios between a cached token and a plain one."""
     dollars: float | None = 0.0
 
     def plus(self, other: "Cost") -> "Cost":
@@ -38,7 +38,7 @@ class Cost(NamedTuple):
         return 1 - self.plain_tokens / baseline.plain_tokens if baseline.plain_tokens else None
 
     def dollars_saved(self, baseline: "Cost") -> float | None:
-        """The same in dollars."""
+        """How many dollars less than the baseline this is."""
         return None if self.dollars is None or baseline.dollars is None else baseline.dollars - self.dollars
 
 
@@ -112,7 +112,7 @@ class AsRecorded:
         return costs
 
     def reported(self) -> list[Cost]:
-        """What the input of each really cost."""
+        """What the input of each request really cost."""
         return [
             _cost(charge.tokens._replace(output=0), _rates(charge, charge.tokens.input)) if charge else Cost()
             for charge in self.charges

@@ -15,12 +15,12 @@ class Sent(NamedTuple):
 
     history: History
     messages: Sequence[Message]
-    """Those that the provider reads."""
+    """The messages that the provider reads."""
     same: int
-    """How many of them opened the view before too."""
+    """How many of the messages opened the view before too."""
     size: Size
     broke: bool
-    """Whether it does not extend the view before."""
+    """Whether the view fails to extend the one before."""
 
 
 class Cache:
@@ -44,7 +44,7 @@ class Cache:
 
 
 def _in_force(messages: Sequence[Message]) -> Sequence[Message]:
-    """The provider ignores what comes before its own newest compaction."""
+    """The messages from the provider's own newest compaction on. It ignores what comes before."""
     return messages[max((at for at, message in enumerate(messages) if message.resets), default=0) :]
 
 

@@ -74,7 +74,7 @@ def estimate(
 
 
 def _budget(agent: AsRecorded, config: Config, model: str | None, compacts_at: CompactsAt) -> int:
-    """The budget stays under the size at which the agent compacts. If it ever did, the log shows that size."""
+    """A budget under the size at which the agent compacts. If it ever did, the log shows that size."""
     window = known_window(config, model) or Window(NO_WINDOW, NO_WINDOW)
     point = max(charge.tokens.input for charge in agent.charges if charge)
     if not config.budget and not config.window:  # The agent may have had a larger window than the model is known for.

@@ -13,7 +13,7 @@ from .play import Run
 
 
 class Column(NamedTuple):
-    """One figure."""
+    """How a figure is titled, formatted and explained."""
 
     key: str
     title: str
@@ -23,7 +23,7 @@ class Column(NamedTuple):
     """For a share, the key under `needed` of what it is a share of."""
 
     def show(self, figures: Json) -> str:
-        """A dash stands for a figure that nothing was there to measure."""
+        """The figure as text, or a dash if there was nothing to measure."""
         value = figures[self.key]
         if value is None:
             return "-"

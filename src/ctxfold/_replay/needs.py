@@ -12,7 +12,7 @@ from .._formats.request import Request
 from .._meaning.speakers import utterances
 
 _RECENT_STEPS, _RECENT_SHARE = 3, 0.25
-_LONGEST_TURN = 2000  # Characters. Beyond that it is a paste.
+_LONGEST_TURN = 2000  # Characters. A longer turn is a paste.
 _SHORTEST_LINE = 16  # Shorter lines, such as `return None`, are found anywhere.
 
 _WORD = re.compile(r"\w[\w./-]{4,198}\w", re.ASCII)
@@ -65,7 +65,7 @@ def text_of(message: Message) -> str:
 
 
 def call_text(arguments: str) -> str:
-    """The same for the arguments of one call."""
+    """What a model can read in the arguments of one call, unescaped."""
     return "".join(f"{text}\n" for _, text in _arguments(arguments))
 
 

@@ -25,7 +25,7 @@ from .view_search import ViewSearch
 
 @dataclass
 class Run:
-    """What happened. Without a timeline it holds nothing of the recording but its misses, so many fit in memory."""
+    """The results of one strategy on one recording. Without a timeline it holds no text but its misses."""
 
     recording: str
     strategy: str
@@ -38,11 +38,11 @@ class Run:
     uncompacted_cost: float = 0.0
     dollars: float | None = 0.0
     input: Cost = Cost()
-    """Its input, on the terms of `baseline`."""
+    """The price of the strategy's input, on the terms of `baseline`."""
     baseline: Cost | None = None
     """The input of the run as the agent made it, if that can be told."""
     reported: Cost | None = None
-    """What that really cost, if the log says."""
+    """What the agent's input really cost, if the log says."""
     seconds: float = 0.0
     misses: list[Miss] = field(default_factory=list)
     timeline: Timeline | None = None
@@ -147,7 +147,7 @@ def _valid(recording: Recording, view: Request, seen: History, length: int) -> b
 
 
 def _spoken(message: Message) -> str:
-    """Where a turn counts as kept. A short one, such as "yes", is also somewhere in most results and replies."""
+    """The text in which a turn counts as kept. A short turn, such as "yes", is also in most results and replies."""
     parts = message.parts if message.role != "assistant" or message.marked else ()
     # A slash command is logged in pieces, which only `turns_in` puts together.
     return "\n".join([*(part.text for part in parts if part.kind is Kind.TEXT), *turns_in(message)])

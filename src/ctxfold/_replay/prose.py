@@ -104,5 +104,5 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def _text_of(message: Message) -> str:
-    """Where prose counts as kept. In a result or a call, a model would not take it for something that it had said."""
+    """The text in which prose counts as kept. In a result or a call, a model would not take it for its own words."""
     return "\n".join(part.text for part in message.parts if part.kind in (Kind.TEXT, Kind.SUMMARY))

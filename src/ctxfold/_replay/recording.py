@@ -22,7 +22,7 @@ from .prose import Prose
 
 
 class Recording:
-    """`options` are the keywords that go with the request, and `model` is the one that its log names."""
+    """A conversation to play. `options` are the request's keywords, and `model` is the one that its log names."""
 
     def __init__(self, name: str, recorded: Any, options: Json, config: Config, model: str | None = None) -> None:
         given = open_request(recorded, **options)
@@ -42,7 +42,7 @@ class Recording:
         self.history = self.reader().read(self.request).history
         messages = self.history.messages
         self.replies = [step for step in self.history.steps if step.start and messages[step.start].role == "assistant"]
-        """A request was sent before each of these steps."""
+        """The steps before which a request was sent."""
         self._charges: list[Charge | None] = [None] * len(self.replies)
         self._lacks_compactions = False
         if not self.replies:
@@ -89,7 +89,7 @@ class Recording:
 
     @cached_property
     def texts(self) -> Texts:
-        """Its messages for the page. Each strategy adds those that it writes."""
+        """The recording's messages for the page. Each strategy adds those that it writes."""
         texts = Texts(self.count)
         for message in self.history.messages[: self.replies[-1].start]:
             texts.add(message.digest, message, is_original=True)

@@ -30,7 +30,7 @@ class Compacting:
         self.last: Prepared | None = None
 
     def __call__(self, request: Any) -> Any:
-        self.last = None  # In case it cannot fit.
+        self.last = None  # In case the request cannot fit.
         self.last = self._service.prepare(self._recording.open(request), Owner(""), Ask())
         return self.last.view.request
 

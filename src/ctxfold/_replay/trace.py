@@ -18,7 +18,7 @@ class Removal(NamedTuple):
     """The place of some text among a timeline's changes."""
 
     request: int
-    """Counted from 1."""
+    """The request's number, counted from 1."""
     change: int
     piece: int
 
@@ -27,17 +27,17 @@ class Miss(NamedTuple):
     """A text that a request needed, and its view lacked."""
 
     request: int
-    """Counted from 1."""
+    """The request's number, counted from 1."""
     kind: str
     text: str
     removal: Removal | None
-    """When it last left the view."""
+    """When the text last left the view."""
     cause: Json | None
-    """The same for a reader of `--json`."""
+    """The removal, as `--json` describes it."""
 
 
 class Trace:
-    """It is told of each view, and then of what that view lacked."""
+    """Builds a timeline and its misses. Tell it of each view, and then of what that view lacked."""
 
     def __init__(self, recording: Recording) -> None:
         self.timeline, self.misses = Timeline(recording.texts), list[Miss]()
@@ -74,7 +74,7 @@ class Trace:
         searched, removal = self._searched.get((kind, text), (0, None))
         newest_first = (self._removed[at] for at in reversed(range(searched, len(self._removed))))
         holders = (place for place, removed in newest_first if text in removed)
-        if kind == "turn":  # A short one, such as "yes", is also somewhere in most results and replies.
+        if kind == "turn":  # A short turn, such as "yes", is also somewhere in most results and replies.
             holders = (place for place in holders if self._texts.pieces[place.piece].group in _WITH_TURNS)
         removal = next(holders, removal)
         self._searched[kind, text] = len(self._removed), removal

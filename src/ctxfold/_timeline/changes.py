@@ -32,13 +32,13 @@ class Change(NamedTuple):
     """What left the view, or for recalled passages the texts that they are from."""
     stand_in: list[int]
     is_of_one_part: bool = False
-    """Then the original is that part, followed by any earlier clip of it."""
+    """Whether a single part changed. Then `original` is that part, followed by any earlier clip of it."""
     on_arrival: bool = False
     """Whether no view ever held the original."""
 
     @property
     def left(self) -> list[int]:
-        """What it took out of the view. When a clipped part is cut again, that is the clip, and not the whole."""
+        """What the change took out of the view. When a clipped part is cut again, that is only the clip."""
         if self.how == "recalled":
             return []
         if self.is_of_one_part:
@@ -46,7 +46,7 @@ class Change(NamedTuple):
         return self.original
 
     def data(self, layer: str, texts: Texts) -> Json:
-        """For the page."""
+        """The change as data for the page."""
         data = {**self._asdict(), "layer": layer}
         if self.how == "recalled":
             data["elsewhere"] = [ref for ref in _quoted(texts, self.stand_in[0]) if ref not in texts.originals]
@@ -54,7 +54,7 @@ class Change(NamedTuple):
 
 
 class Difference:
-    """Between a view, and the one before it with the history's new messages added."""
+    """The difference between a view, and the one before it with the history's new messages added."""
 
     def __init__(self, texts: Texts, earlier: Lists, now: Lists) -> None:
         self._texts = texts
@@ -64,7 +64,7 @@ class Difference:
         self._new = texts.pieces_of(self.arrived)
 
     def changes(self) -> list[Change]:
-        """Those of whole steps come first."""
+        """What changed in the view. Changes of whole steps come first."""
         if not self.left and self.entered == self.arrived:
             return []
         before, after = [*self._texts.pieces_of(self.left), *self._new], self._texts.pieces_of(self.entered)
@@ -134,7 +134,7 @@ def _differing(earlier: list[str], later: list[str]) -> tuple[list[str], list[st
 
 
 def _without(items: Iterable[T], others: Iterable[T]) -> list[T]:
-    """Equal messages are common, so each of the others takes away only one, the last."""
+    """The items less the others. Equal messages are common, so each other takes away only one item, the last."""
     remaining, kept = Counter(others), []
     for item in reversed(list(items)):
         if remaining[item]:

@@ -20,12 +20,12 @@ class Piece(NamedTuple):
 
     role: str
     kind: str
-    """That of a part, or "tool" for a definition, or "original" for a text from the store."""
+    """The kind of a part, or "tool" for a definition, or "original" for a text from the store."""
     text: str
     name: str = ""
     id: str = ""
     mark: str = ""
-    """What its marker says that it is, if ctxfold wrote it."""
+    """What the marker calls the piece, if ctxfold wrote it."""
     ref: str = ""
     failed: bool = False
     unshown: int = 0
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
     @property
     def group(self) -> str:
-        """Which of `GROUPS` it is in."""
+        """Which of `GROUPS` the piece is in."""
         if self.mark:
             return _GROUP_OF_MARK.get(self.mark, "stubs")
         if self.kind == Kind.SUMMARY.value:
@@ -51,11 +51,11 @@ class Texts:
     def __init__(self, count: Count) -> None:
         self.pieces: list[Piece] = []
         self.tokens: list[int] = []
-        """Those of each piece."""
+        """The tokens of each piece."""
         self.messages: list[tuple[int, ...]] = []
-        """The pieces of each."""
+        """The pieces of each message."""
         self.numbers: dict[Hashable, int] = {}
-        """That of the message with each name."""
+        """The number of the message with each name."""
         self.originals: dict[str, int] = {}
         """The piece of a history that each ref stands for."""
         self._count = count
@@ -103,7 +103,7 @@ class Texts:
         return self._piece_numbers[piece]
 
     def pieces_of(self, names: Iterable[str]) -> list[int]:
-        """Those of some messages, in order."""
+        """The pieces of some messages, in order."""
         return [number for name in names for number in self.messages[self.numbers[name]]]
 
     def split(self, names: Iterable[str]) -> list[int]:
@@ -115,7 +115,7 @@ class Texts:
         return list(sizes.values())
 
     def data(self, first_piece: int = 0, first_message: int = 0) -> Json:
-        """For the page, which may have the earlier ones already."""
+        """The pieces and messages as data for the page, which may have the earlier ones already."""
         pieces = [self._piece_data(number) for number in range(first_piece, len(self.pieces))]
         return {"groups": GROUPS, "pieces": pieces, "messages": self.messages[first_message:]}
 
@@ -171,7 +171,7 @@ def _pieces(role: str, part: Part) -> Iterator[Piece]:
 
 
 def _markers_in(part: Part) -> Iterator[markers.Marker]:
-    """Passages can be recalled after a user's words. A tool that only prints a marker does not count."""
+    """A part's markers. Recalled passages can follow a user's words, and a tool that prints one does not count."""
     marker = markers.find(part.text) if part.kind is Kind.TEXT else markers.opening(part)
     while marker:
         yield marker
@@ -179,7 +179,7 @@ def _markers_in(part: Part) -> Iterator[markers.Marker]:
 
 
 def _name_in(definition: object) -> str:
-    """Each API nests a tool's name in a way of its own."""
+    """The name in a tool's definition, which each API nests in a way of its own."""
     if not isinstance(definition, dict):
         return ""
     candidates: Sequence[object] = [definition, *definition.values()]

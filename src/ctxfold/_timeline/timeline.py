@@ -54,7 +54,7 @@ class Timeline:
         return changes
 
     def _layer_of(self, change: Change, layers: Sequence[Json]) -> str:
-        """It is empty if no layer made the change, or the request's record does not say."""
+        """The layer that made a change, or nothing if none did or the request's record does not say."""
         if change.how in _NOT_OURS:
             return ""
         refs = {self.texts.pieces[number].ref for number in change.stand_in} - {""}

@@ -15,13 +15,13 @@ class Attempt(NamedTuple):
     """How one item went."""
 
     length: int
-    """Of the history when it began."""
+    """The length of the history when the item began."""
     reading: Reading | None
     succeeded: bool
 
 
 class Outcome(NamedTuple):
-    """One run of a workflow."""
+    """What came of running a workflow once."""
 
     history: list[Json]
     attempts: list[Attempt]

@@ -37,7 +37,7 @@ class Action(NamedTuple):
 
 
 class Domain(NamedTuple):
-    """One line of work."""
+    """A line of work, from which workflows are generated."""
 
     name: str
     system: str

@@ -14,11 +14,11 @@ from .._text.ranker import Features
 from .lesson import Lesson
 
 _HORIZON = 25  # Replies. What is needed later than that is the next checkpoint's to keep.
-_SAMPLED = 0.05  # Of the names that were not needed, which are nearly all.
+_SAMPLED = 0.05  # The share that is used of the names that were not needed, which are nearly all.
 
 
 class Example(NamedTuple):
-    """A name or a block. It stands for `weight` like it."""
+    """A name or a block, which stands for `weight` such examples."""
 
     sightings: Sequence[Features]
     needed: bool
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 def examples(lesson: Lesson) -> Iterator[Example]:
-    """Those of every fold. The features come from the history up to it, and only the labels from what followed."""
+    """The examples of every fold. Features come from the history before it, and only labels from what followed."""
     recording, random = lesson.recording, Random(0)
     for number, end, (pieces, sightings) in _folds(lesson):
         tail = "".join(map(text_of, recording.history.messages[end : recording.replies[number].start]))

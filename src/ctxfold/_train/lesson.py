@@ -18,7 +18,7 @@ class Lesson(NamedTuple):
 
     recording: Recording
     plans: Mapping[int, tuple[str, ...]] = {}
-    """By the length of the history."""
+    """The plan at each length of the history."""
 
     @classmethod
     def of_targets(cls, rows: Sequence[Json], config: Config) -> "Lesson":
@@ -32,16 +32,16 @@ class Lesson(NamedTuple):
         return cls(recording, {r.start: tuple(row["plan"]) for r, row in zip(recording.replies, rows, strict=True)})
 
     def service(self, ranker: str | None) -> Service:
-        """One with the recording's settings that stores in memory and calls no model."""
+        """A service with the recording's settings that stores in memory and calls no model."""
         config = replace(self.recording.config, budget=self.recording.budget, window=None)
         return Service(replace(config, ranker=ranker, store=None, summarizer=None, fallback_summarizer=None))
 
     def view(self, service: Service, request: Any) -> View:
-        """The view of one of its requests."""
+        """The view of one of the lesson's requests."""
         opened = self.recording.open(request)
         return service.prepare(opened, Owner(""), Ask(plan=self.plans.get(len(opened.messages)))).view
 
     def played(self, name: str, ranker: str | None) -> Run:
-        """Its replay with a ranker's file, or with the default."""
+        """The lesson's replay with a ranker's file, or with the default."""
         service = self.service(ranker)
         return play(self.recording, Strategy(name, lambda _: lambda request: self.view(service, request).request))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 Record = Mapping[str, str]
-"""Its first field names its subject."""
+"""A record's first field names its subject."""
 
 _COLUMNS = {"table": " | ", "csv": ","}
 _BETWEEN = r'[\s":=,\]]+'

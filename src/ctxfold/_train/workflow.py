@@ -14,7 +14,7 @@ from .records import Fact, Record, write
 _ITEMS = 45
 _OPENING = 3  # Items that only gather, so that there is something to act on.
 _GATHER, _CHORE = 0.25, 0.25  # Shares of the other items. The rest act.
-_NEAR = 0.35  # Of those: how many need the newest result that has facts. The others need any earlier one.
+_NEAR = 0.35  # The share of actions that need the newest result with facts. The others need any earlier one.
 _GROUP, _LOOKALIKES = 16, 3
 _SUPERSEDED = 0.3  # Of the subjects in a log: how many have an earlier line, with values that no longer hold.
 _NOISE = (15, 40)  # Lines.

@@ -10,7 +10,7 @@ from string import Template
 
 from .._core.data import Json
 
-# They are joined in this order into one module, so that the page can be one file.
+# The scripts are joined in this order into one module, so that the page can be one file.
 _SCRIPTS = (
     "dom",
     "source",
@@ -27,7 +27,7 @@ _SCRIPTS = (
 
 
 def page(documents: Mapping[str, Json] | None = None) -> str:
-    """With documents it loads nothing. Without them it asks its server."""
+    """The page's HTML. With documents the page loads nothing, and without them it asks its server."""
     embedded = (
         f'<script type="application/json" id="{name}">{_inside_a_script(document)}</script>\n'
         for name, document in (documents or {}).items()
@@ -50,7 +50,7 @@ def policy(*, is_served: bool) -> str:
 
 
 def _inside_a_script(document: Json) -> str:
-    """Only "<" can end a script element or change how it is parsed."""
+    """A document as JSON with "<" escaped, which alone can end a script element or change how it is parsed."""
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 

@@ -13,7 +13,7 @@ _LOST = Piece("tool", "lost", "")
 
 
 class Recorded:
-    """It grows with the conversation, and reads no stored message twice."""
+    """The timeline of stored requests. It grows with the conversation, and reads no stored message twice."""
 
     def __init__(self, overview: Overview, meter: Meter, owner: Owner) -> None:
         self._overview, self._meter, self._owner = overview, meter, owner
@@ -32,7 +32,7 @@ class Recorded:
         keys = [record["key"] for record in records]
         if keys == self._keys:
             return
-        if keys[: len(self._keys)] != self._keys:  # It was removed and begun again, or a late record sorts earlier.
+        if keys[: len(self._keys)] != self._keys:  # The conversation was begun again, or a late record sorts earlier.
             self._start_afresh()
         blocks = self._blocks(records[len(self._keys) :])
         for earlier, entry in with_earlier(records):
@@ -41,7 +41,7 @@ class Recorded:
         self._keys = keys
 
     def data(self, known: str) -> Json:
-        """For a page that has the requests as far as the one with this key, or that has none."""
+        """The document for a page that has the requests as far as the one with this key, or that has none."""
         first = self._numbers.get(known, -1) + 1
         first_piece, first_message = self._ends[first - 1] if first else (0, 0)
         return {
@@ -107,7 +107,7 @@ def _names_in(frame: Json) -> list[tuple[str, str]]:
 
 def _figures(record: Json) -> Json:
     figures = {name: record[name] for name in ("time", "model", "budget", "is_side")}
-    if record["outcome"] == "shadow":  # It was the history that was sent.
+    if record["outcome"] == "shadow":  # The history was sent, and not the view.
         return figures | {"tokens": record["tokens_before"], "shadow": record["tokens_after"]}
     if record["compacted"]:
         figures["reason"] = record["reason"]

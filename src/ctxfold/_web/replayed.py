@@ -66,7 +66,7 @@ def _conversation(runs: Sequence[Run]) -> Json:
     timelines = []
     for run in runs:
         assert run.timeline, "only a detailed run can be shown"
-        texts = run.timeline.texts  # The runs of one recording share them.
+        texts = run.timeline.texts  # The runs of one recording share their texts.
         misses = [
             {
                 "request": miss.request,

@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 class Server(ThreadingTCPServer):
-    """Other users of the machine can reach loopback too, so each start has a token of its own."""
+    """Serves a store's page. Other users of the machine can reach loopback too, so each start has its own token."""
 
     daemon_threads = allow_reuse_address = True
 
@@ -58,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(500, "text/plain", f"ctxfold: {without_password(error)}")
 
     def log_message(self, format: str, *args: object) -> None:
-        """Each line would hold the token."""
+        """Log nothing, since each line would hold the token."""
 
     def _admitted(self) -> str:
         if header := foreign_header(self.headers.get("Host", ""), self.headers.get("Origin"), (), self.server.origins):

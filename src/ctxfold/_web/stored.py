@@ -17,7 +17,7 @@ _HITS = 50
 
 
 class Stored:
-    """`reached` gives the conversations that may be shown. It is asked each time, since new ones come."""
+    """Answers the page. `reached` gives the conversations that may be shown, and is asked anew each time."""
 
     def __init__(self, service: Service, reached: Callable[[], list[Owner]]) -> None:
         self._service, self._overview, self._reached = service, service.overview, reached
@@ -42,7 +42,7 @@ class Stored:
         }
 
     def conversation(self, owner: Owner, known: str) -> Json:
-        """One conversation. `known` is what the last such document had under that name, if the page has one."""
+        """A conversation's document. `known` is that field of the page's last such document, if it has one."""
         self._check(owner)
         [row] = self._overview.described([owner])
         facts = [row["agent"], row["folder"], f"conversation {owner.conversation}"]
@@ -67,7 +67,7 @@ class Stored:
         for scope in {owner.scope for owner in reached}:
             owners = [owner for owner in reached if owner.scope == scope]
             if set(owners) >= {owner for owner in stored if owner.scope == scope}:
-                owners = [Owner(scope)]  # One search, and not one for each conversation.
+                owners = [Owner(scope)]  # The whole scope takes a single search.
             found = self._service.search(owners, query, _HITS)
             hits += [{**asdict(hit), "scope": scope} for hit in found if Owner(scope, hit.conversation) in reached]
         hits = sorted(hits, key=lambda hit: -hit["score"])[:_HITS]
@@ -85,7 +85,7 @@ class Stored:
         raise MissingRef(f"no original under ref {ref!r:.40}")
 
     def _check(self, owner: Owner) -> None:
-        """One that is out of reach is refused in the same words as one that does not exist."""
+        """Refuse a conversation that is out of reach, in the same words as one that does not exist."""
         if owner not in self._reached():
             self._recorded.discard(owner.covers)
             raise MissingRef(

@@ -25,7 +25,7 @@ def unrecorded(overview: Overview, count: Count, owner: Owner, edits: list[Edit]
 
 
 def _change(overview: Overview, owner: Owner, texts: Texts, edit: Edit) -> Change | None:
-    """None for an edit that leaves no text, such as a repair."""
+    """An edit as a change, or None if it leaves no text, as a repair does."""
     if isinstance(edit, Fold):
         written = [text for _, text in edit.notes]
     elif isinstance(edit, Replace | Recall):

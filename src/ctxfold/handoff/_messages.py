@@ -54,7 +54,7 @@ class Copy(NamedTuple):
 
     @property
     def hash(self) -> str:
-        """It covers the numbers too, or one damaged number could make all later messages look old."""
+        """A hash of the state and its numbers. Without those, a damaged number could make later messages look old."""
         return digest(dumps(self))[:REF_LENGTH]
 
 
@@ -77,7 +77,7 @@ def decode(text: str | bytes) -> Json:
 
 
 def owner_for(compactor: Compactor, name: str, scope: str) -> Owner:
-    """In the store, a handoff is a conversation."""
+    """The owner of a handoff's data. In the store, a handoff is a conversation."""
     if not isinstance(compactor, Compactor):
         raise InvalidInput(f"expected a Compactor, whose store holds the state, not {compactor!r:.40}")
     if not (isinstance(name, str) and name and name.isprintable()):

@@ -19,7 +19,7 @@ _END = "[/ctxfold ]"
 
 
 def render(state: Json) -> str:
-    """It is marked as a checkpoint, so that compacting the second agent's history never takes it for a turn."""
+    """The state as text, marked as a checkpoint so that a compaction never takes it for the user's turn."""
     sections = (section(_label(name), _entries(value, "")) for name, value in state.items())
     text = "\n\n".join([_INTRO + (_THE_USER if REQUESTS_KEY in state else _NOT_THE_USER), *filter(None, sections)])
     # With a ref, `restore` would look for steps behind it. Without one, a text could hold the closing marker.
@@ -40,5 +40,5 @@ def _entries(value: Any, indent: str) -> Iterator[str]:
 
 
 def _label(name: str) -> str:
-    """Names can come from tools too."""
+    """A name as a label. An odd one is quoted, since names can come from tools too."""
     return name if re.fullmatch(r"[\w./-]+", name) else json.dumps(name, ensure_ascii=not name.isprintable())

@@ -22,7 +22,7 @@ _VERBATIM = (REQUESTS_KEY, "context")
 class Sender:
     """Turns each new state into a message for the receivers of the handoff called `name`. Use it from one thread.
 
-    It keeps the state in the compactor's store, and carries on from there after a restart.
+    A sender keeps the state in the compactor's store, and carries on from there after a restart.
     """
 
     def __init__(self, compactor: Compactor, name: str, *, scope: str = "", threshold: int = 400) -> None:

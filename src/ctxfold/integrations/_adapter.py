@@ -17,12 +17,12 @@ Scope = str | Callable[[Any], str]
 
 
 class MissingExtra(InvalidInput, ImportError):
-    """Code that treats an adapter as optional expects an `ImportError`."""
+    """An adapter's framework is missing. Code that treats an adapter as optional expects an `ImportError`."""
 
 
 @contextmanager
 def extra(name: str) -> Iterator[None]:
-    """Surrounds the imports of a framework. One that is too old lacks a name, which the extra mends too."""
+    """Surrounds the imports of a framework. A release that is too old lacks a name, which the extra mends too."""
     try:
         yield
     except ImportError as error:
@@ -30,7 +30,7 @@ def extra(name: str) -> Iterator[None]:
 
 
 def checked(compactor: object, scope: Scope, conversation: Any = None) -> Compactor:
-    """A mistake here would otherwise surface deep inside the framework."""
+    """The compactor, once an adapter's arguments are checked. A mistake would surface deep inside the framework."""
     if not isinstance(compactor, Compactor):
         raise InvalidInput(f"expected a Compactor, not {compactor!r:.40}")
     owner_of("" if callable(scope) else scope, None if callable(conversation) else conversation)

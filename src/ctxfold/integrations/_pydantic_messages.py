@@ -1,6 +1,6 @@
 """pydantic-ai's messages in the `langchain` format, and back.
 
-One request can hold the system prompt, results and the user's words. A fold treats those differently, so each part of
+A request can hold the system prompt, results and the user's words. A fold treats those differently, so each part of
 a request is a message of its own here. A response is one message, with a block for each part.
 """
 
@@ -16,7 +16,7 @@ from .._core.data import Json
 from ._adapter import Mirror, jsonable
 
 T = TypeVar("T")
-# For these a signature is encrypted reasoning, which the calls after it need. For the rest the model's name decides.
+# Providers whose signature is encrypted reasoning, which later calls need. For the rest the model's name decides.
 _OWN_REASONING = ("openai", "azure", "xai", "google", "google-gla")
 
 
@@ -29,7 +29,7 @@ class Projection:
         self.messages = self._mirror.messages
 
     def load(self, view: Sequence[Json]) -> list[ai.ModelMessage]:
-        """A message with all its parts unchanged is the original."""
+        """The framework's messages for a view. A message with all its parts unchanged is the original."""
         loaded: list[ai.ModelMessage] = []
         for _, run in groupby((pair for message in view for pair in self._load(message)), lambda pair: id(pair[0])):
             owners, found = zip(*run, strict=True)
@@ -136,13 +136,13 @@ def _new(message: Json, items: list[Any]) -> Any:
 
 def _edited(part: Any, message: Json, items: list[Any]) -> Any:
     content = items[0] if len(items) == 1 and isinstance(items[0], str) else items
-    if getattr(part, "tool_kind", None):  # Its content has a type, which a stub would break.
+    if getattr(part, "tool_kind", None):  # The part's content has a type, which a stub would break.
         return ai.ToolReturnPart(part.tool_name, content, part.tool_call_id, outcome=part.outcome)
     return _new(message, items) if isinstance(part, ai.SpeechPart) else _with(part, content=content)
 
 
 def _with(original: T, **changes: Any) -> T:
-    """Not `dataclasses.replace`, which would run the checks and conversions of a constructor again."""
+    """A changed copy. `dataclasses.replace` would run the checks and conversions of a constructor again."""
     changed = copy(original)
     vars(changed).update(changes)
     return changed

@@ -88,7 +88,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         return {"format": "langchain", **self._owner(request.runtime, request.state)}
 
     def _owner(self, runtime: Any, state: Any) -> Json:
-        """Without a thread, a conversation is known by the id that the graph gave its first message."""
+        """A run's scope and conversation. Without a thread, the id of the first message names the conversation."""
         thread = getattr(getattr(runtime, "execution_info", None), "thread_id", None)
         conversation = thread or next((message.id for message in state["messages"]), None)
         return {"scope": resolve(self._scope, runtime), "conversation": conversation and str(conversation)}
@@ -129,7 +129,7 @@ def _body(request: ModelRequest[Any], mirror: Mirror[AnyMessage]) -> Json:
 
 
 def _has_image_in_a_result(messages: Sequence[BaseMessage]) -> bool:
-    """Some APIs refuse one, and LangChain sends it all the same. An earlier one shows that this API does not."""
+    """Whether a result has had an image, which shows that this API takes one. LangChain sends it to any API."""
     results = (message for message in messages if isinstance(message, ToolMessage))
     return any(block["type"] == "image" for result in results for block in result.content_blocks)
 

@@ -94,7 +94,7 @@ class CtxfoldFilter(RunHooks[Any]):
         return [ToolOutputText(text=text), *(ToolOutputImage(image_url=image.url) for image in images)]
 
     def _view(self, agent: object) -> View | None:
-        """This turn's view. What an earlier or an enclosing run left in the task is not."""
+        """This turn's view, and never one that an earlier or an enclosing run left in the task."""
         sent, turn = _sent.get(), (self, agent, get_current_trace())
         return sent[1] if sent and all(a is b for a, b in zip(sent[0], turn, strict=True)) else None
 

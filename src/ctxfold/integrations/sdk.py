@@ -33,7 +33,7 @@ _LEFT_OUT = ("Omit", "NotGiven")  # The types of the values by which the SDKs ta
 def wrap(client: Client, compactor: Compactor, *, scope: str = "", conversation: str | None = None) -> Client:
     """Return a copy of an OpenAI or Anthropic client whose conversations go through `compactor`.
 
-    It is of the same class, and shares the client's connections as `with_options` does. Wrapping a wrapped client
+    The copy is of the same class, and shares the client's connections as `with_options` does. Wrapping a wrapped client
     replaces its compactor, scope and conversation.
     """
     bases = {base.__name__ for base in type(client).__mro__ if base.__module__ in _BASE_MODULES}

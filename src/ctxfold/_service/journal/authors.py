@@ -29,7 +29,7 @@ def acting_layers(prepared: Prepared, earlier_length: int) -> list[Json]:
 
 
 def _ref(edit: Edit, history: History) -> str:
-    """It is empty for an edit that leaves no marker with a ref, such as a repair."""
+    """The ref in an edit's marker, or nothing for an edit that leaves no such marker, such as a repair."""
     if isinstance(edit, Replace):
         return history.messages[edit.at].ref(edit.slot)
     if isinstance(edit, Fold):

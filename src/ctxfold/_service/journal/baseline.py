@@ -17,11 +17,11 @@ _KEPT_SHARE = 0.05
 
 
 class Input(NamedTuple):
-    """That of one call to a model."""
+    """The input of one call to a model."""
 
     tokens: int
     cached: int
-    """How much of it is in the cache, unless that has expired."""
+    """How many of the tokens are in the cache, unless that has expired."""
 
 
 def sizes_asked_at(history: History) -> list[int]:

@@ -36,7 +36,7 @@ class Dropped:
         for record in self._store.starting(owner, Record.DROPPED.key()):
             self._settled.update(record["blocks"])
         for entry in earlier:
-            folded = entry.record["folded"]  # These are stored already.
+            folded = entry.record["folded"]  # Folded messages are stored already.
             self._settled.update(entry.history[:folded])
             gone = {at: name for at, name in enumerate(entry.history) if name not in self._settled}
             with suppress(MissingRef):  # Nothing can bring them back, and the request itself must still be stored.
@@ -54,7 +54,7 @@ class Dropped:
                 is_work = is_work or role == "assistant" or part.kind is Kind.RESULT
             if len(lost) == sum(bool(part.text) for part in parts):
                 whole.append(name)
-        if not is_work:  # It was a question on the side, or a turn that the user took back.
+        if not is_work:  # What went was a question on the side, or a turn that the user took back.
             return
         ref = digest("dropped", *pieces)[:REF_LENGTH]
         record: Json = {"version": journal.VERSION, "ref": ref, "messages": len(places), "blocks": whole}

@@ -53,9 +53,9 @@ class Recording:
     ends: list[Entry]
     """The latest request of each branch, the newest last."""
     damage: int
-    """How much of it the store knew of when those were read."""
+    """How many damaged entries the store knew of when `ends` were read."""
     blocks: set[str]
-    """Those that this process has stored."""
+    """The names of the blocks that this process has stored."""
     brought: set[str]
     """The refs in the agent's own history that this process has looked for."""
     member: str = ""
@@ -100,7 +100,7 @@ class Blocks:
         return {"fixed": fixed, "prompt": [self.add(message) for message in request.prompt]}
 
     def records(self, conversation: str, stored: set[str]) -> dict[str, Json]:
-        """Those of the blocks that are not stored yet."""
+        """The records of the blocks that are not stored yet."""
         records = {}
         for name, value in self.values.items():
             if name not in stored:
@@ -128,12 +128,12 @@ def last_step(requests: Sequence[Json]) -> Json | None:
 
 
 def entries(records: Sequence[Json]) -> Iterator[Entry]:
-    """Each record with its lists. One that builds on a lost record is left out."""
+    """Each record with its lists. A record that builds on a lost record is left out."""
     return (entry for _, entry in with_earlier(records))
 
 
 def with_earlier(records: Sequence[Json]) -> Iterator[tuple[Entry, Entry]]:
-    """The same, each after the one that it builds on. The first builds on one that is empty."""
+    """Pairs of the entry that a request builds on and the request's own. The first builds on an empty entry."""
     awaited = Counter(record["after"] for record in records)
     needed: dict[str | None, Entry] = {None: Entry({}, [], [])}
     for record in records:

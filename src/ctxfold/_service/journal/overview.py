@@ -18,7 +18,7 @@ _NAMELESS: Json = {"agent": "", "folder": "", "session": "", "first_request": ""
 
 
 class Overview:
-    """It writes nothing."""
+    """Reads the stored requests and figures, and writes nothing."""
 
     def __init__(self, store: Store, tally: Tally) -> None:
         self._store, self._tally = store, tally
@@ -73,7 +73,7 @@ class Overview:
         return journal.records_of(self._store, owner)
 
     def sent(self, owner: Owner, record: Json, requests: Sequence[Json]) -> Sent:
-        """One of those requests, as the model got it."""
+        """One of a conversation's requests, as the model got it."""
         return journal.sent(self._store, owner, record, requests)
 
     def blocks(self, owner: Owner, names: Sequence[str]) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Overview:
 
 
 def _with_own_work(members: Sequence[Json]) -> list[Json]:
-    """A request for a title can come first in its run, when there is nothing yet to tell it from. It has no tools."""
+    """The members in which an agent took steps. A request for a title can open a run, but offers no tools."""
     with_tools = {member[group] for member in members if member["has_tools"] for group in ("session", "run")} - {""}
     own = (member for member in members if not member["is_side"])
     return [member for member in own if member["has_tools"] or not {member["session"], member["run"]} & with_tools]
@@ -161,5 +161,5 @@ def _verb(saved: float) -> str:
 
 
 def in_dollars(amount: float) -> str:
-    """With a sign if it is a loss."""
+    """An amount as text, with a sign if it is a loss."""
     return f"{'-' if amount < 0 else ''}${abs(amount):,.2f}"

@@ -28,7 +28,7 @@ _NO_REQUEST = Entry({"key": None}, [], [])
 
 
 class Recorder:
-    """Threads share it."""
+    """Writes the record of each request. Threads can share a recorder."""
 
     def __init__(self, store: Store, roles: Roles, live: LiveConversations) -> None:
         self._store, self._roles, self._live, self._lock = store, roles, live, threading.Lock()
@@ -104,14 +104,14 @@ class Recorder:
         helper, scope = place.origin.helper, place.owner.scope
         members = sessions.members(self._store, Owner(scope), place.session)
         if any(member["has_tools"] for member in members) and not sessions.tools_of(place.request):
-            return []  # It is on the side, and was not known to be because it opens its run.
+            return []  # The request is on the side, which was not known because it opens its run.
         members = [member for member in members if helper in ("", member["helper"])]
         own = [member for member in members if member["has_tools"] and not member["is_side"]]
         stored = [Owner(scope, member["conversation"]) for member in (*own[-RECENT:], *members[-RECENT:])]
         return list(dict.fromkeys([*self._roles.recent(place), *stored]))
 
     def _first_request(self, place: Place, is_side: bool) -> str:
-        """After the agent's own compaction the history has lost it, and the session still has it."""
+        """The user's opening words. After the agent's own compaction only the session still has them."""
         history = place.given.history
         if not is_side and (place.origin.session or place.last_reply):
             for member in sessions.members(self._store, Owner(place.owner.scope), place.session):
@@ -126,7 +126,7 @@ class Recorder:
 
 
 def _names_in(view: View, place: Place, history: Sequence[str], blocks: Blocks) -> list[str]:
-    """Most of a view is the caller's own objects, which need not be hashed again."""
+    """The block names of a view's messages. Most are the caller's own objects, which need not be hashed again."""
     known = {id(original): name for original, name in zip(place.given.originals, history, strict=True)}
     messages = place.request.format.listed(view.messages)[len(place.request.prompt) :]
     return [known.get(id(message)) or blocks.add(message) for message in messages]
@@ -157,7 +157,7 @@ def _figures(place: Place, view: View) -> Json:
 
 
 def _key_after(ends: Sequence[Entry]) -> str:
-    """Keys sort by time, and a clock can be set back."""
+    """A key for a new request. Keys sort by time, even if the clock has been set back."""
     latest = max((int(end.record["key"][:16], 16) for end in ends), default=0)
     return f"{max(time.time_ns(), latest + 1):016x}{os.urandom(2).hex()}"
 

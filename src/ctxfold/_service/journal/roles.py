@@ -21,17 +21,17 @@ class Standing(NamedTuple):
 
     is_side: bool
     may_replace: bool
-    """Whether it can be a shorter history in place of another. To miss that would lose text, so a doubt is enough."""
+    """Whether the conversation may be a shorter history in place of another. A miss loses text, so a doubt counts."""
 
 
 class _Role(NamedTuple):
     tools: frozenset[str]
     instructions: str
-    """A hash of the longest piece, since others can hold the time or a count."""
+    """A hash of the longest piece of the system prompt, since others can hold the time or a count."""
 
 
 class Roles:
-    """The first request of a run that has tools or replies is the agent's own."""
+    """Remembers how each session's agent asks. The first request of a run with tools or replies is the agent's own."""
 
     def __init__(self) -> None:
         self._own: Cache[_Role] = Cache(_SESSIONS)

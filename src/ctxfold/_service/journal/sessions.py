@@ -27,13 +27,13 @@ _TELLING = 50  # Tokens of a reply that no other session is likely to have had.
 
 
 class Origin(NamedTuple):
-    """What is known of where a request comes from. Any of it can be empty."""
+    """What is known of where a request comes from. Any field can be empty."""
 
     agent: str = ""
     folder: str = ""
     run: str = ""
     session: str = ""
-    """The agent's own id for it."""
+    """The agent's own id for the session."""
     helper: str = ""
     """If the agent says that the request is no step of its own: which sub-agent's it is, or what it is for."""
     always_has_tools: bool = False
@@ -45,9 +45,9 @@ class Place(NamedTuple):
 
     owner: Owner
     session: str
-    """A hash, which is the same in every run."""
+    """A hash of the session's id, which is the same in every run."""
     opening: str
-    """What tells its conversation from the others in the session."""
+    """What tells the request's conversation from the others in the session."""
     origin: Origin
     request: Request
     given: Given
@@ -61,7 +61,7 @@ class Place(NamedTuple):
 
 
 class Sessions:
-    """The credential plays no part, since a login's token rotates."""
+    """Finds a request's session and conversation. The credential plays no part, since a login's token rotates."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -84,7 +84,10 @@ class Sessions:
         return Place(Owner(scope, conversation), session, opening, origin, request, given)
 
     def _by_content(self, scope: str, origin: Origin, opening: str, history: History) -> tuple[str, str]:
-        """Two runs can open alike, so only what the model has answered shows that one goes on from another."""
+        """The conversation and session of a request that names no session.
+
+        Two runs can open alike, so only what the model has answered shows that one goes on from another.
+        """
         conversation = _short(origin.run, origin.folder, opening)
         session = self._resumed_session(scope, origin.folder, opening, history)
         if session is None:
@@ -127,7 +130,7 @@ def name_of(history: History, step: Step) -> str:
 
 
 def member_key(place: Place) -> str:
-    """A conversation is noted again in each run and each period, so that the latest is found without reading all."""
+    """The key of a conversation's membership. Each run and period has its own, so the latest is quick to find."""
     period = int(time.time() // PERIOD)
     return Record.MEMBER.key(f"{place.session}-{_short(place.origin.run)}-{place.owner.conversation}-{period}")
 
@@ -161,7 +164,7 @@ def members(store: Store, owner: Owner, session: str = "") -> list[Json]:
 
 
 def of_run(store: Store, scope: str, run: str) -> list[Json]:
-    """One such record for each conversation that had a request in a run."""
+    """The membership record of each conversation that had a request in a run."""
     return _readable(store.starting(Owner(scope), Record.RUN.key(_short(run))))
 
 
@@ -179,7 +182,7 @@ def tools_of(request: Request) -> list[object]:
 
 
 def tool_names(value: object) -> Iterator[str]:
-    """Each API nests its definitions in a way of its own, and the outermost name is the tool's."""
+    """The names in some tool definitions. Each API nests them in its own way, and the outermost name is the tool's."""
     if isinstance(value, dict) and isinstance(value.get("name"), str):
         yield value["name"]
     elif isinstance(value, dict):

@@ -45,7 +45,7 @@ class Billing(NamedTuple):
     """What a request's saving depends on, beside its view."""
 
     is_billed: bool = True
-    """A refusal is free, and so is a count."""
+    """Whether the provider charges for the request. A refusal is free, and so is a count."""
     had_cache: bool = False
     """The provider says that it read some of the request from its cache."""
     own_limit: int | None = None
@@ -83,7 +83,7 @@ class _Waiting(NamedTuple):
 
 
 class Tally:
-    """Requests wait in memory until `save`, so that none is held up by the store or by prices."""
+    """Counts requests. They wait in memory until `save`, so that none is held up by the store or by prices."""
 
     def __init__(self, settings: TimingSettings, store: Store) -> None:
         self._settings, self._store = settings, store
@@ -130,7 +130,7 @@ class Tally:
         return Anchor(Receipt(owner=owner, edits=hash(edits_then), **usage), reported)
 
     def records(self, owner: Owner) -> list[Json]:
-        """A conversation's stored figures. One of an earlier release lacks some."""
+        """A conversation's stored figures. A record of an earlier release lacks some."""
         return self._store.starting(owner, Record.USAGE.key())
 
     def _figures(self, outline: Outline, reported: Reported | None, shadow: bool, billing: Billing, now: float) -> Json:
@@ -174,7 +174,7 @@ class Tally:
         return figures | {"dollars_saved": own_dollars - dollars, "dollars_baseline": own_dollars}
 
     def _was_used_lately(self, owner: Owner, now: float) -> bool:
-        """Whether the provider's cache should still hold a conversation. It also notes this use."""
+        """Whether the provider's cache should still hold a conversation. Also records the time of this use."""
         last = self._last_billed.get(owner.conversation)
         self._last_billed.put(owner.conversation, now)
         if last is None:
