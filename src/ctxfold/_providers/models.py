@@ -51,7 +51,7 @@ def limits(model: str) -> tuple[int, int]:
         name = on_bedrock["name"]
     elif name.startswith("ft:"):  # ft:BASE:ORGANISATION:SUFFIX:ID is a model that was tuned at OpenAI.
         name = name.split(":")[1]
-    name = name.replace("claude-mythos-", "claude-fable-")  # They differ only in safeguards and access.
+    name = name.replace("claude-mythos-", "claude-fable-")  # The two lines differ only in safeguards.
     window = next((size for pattern, size in _CORRECTIONS.items() if re.fullmatch(pattern, name)), None)
     for provider, entry in _entries(given, name, bool(on_bedrock)):
         window = window or _listed(provider, entry)
