@@ -22,7 +22,7 @@ _THREADS = 8
 def check_store(store: Store) -> None:
     """Raise an `AssertionError` that names each rule that a store breaks.
 
-    It touches only keys under a random prefix, and removes them, so the store may hold other data.
+    The check touches only keys under a random prefix, and removes them, so the store may hold other data.
     """
     checks.store_object(store)
     broken, first_error = [], None
@@ -43,7 +43,7 @@ def check_store(store: Store) -> None:
 
 
 class _Corner:
-    """The part of a store that lies under one prefix. It hides none of the store's mistakes."""
+    """The part of a store that lies under one prefix, with none of the store's mistakes hidden."""
 
     def __init__(self, store: Store, prefix: str) -> None:
         self._store, self._prefix = store, prefix

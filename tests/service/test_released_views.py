@@ -9,6 +9,8 @@ from support.histories import Script
 from support.paths import FIXTURES
 
 from ctxfold import Compactor, StoreError
+from ctxfold._core.owner import Owner
+from ctxfold._stores import open_store
 
 RELEASE = FIXTURES / "release-1"
 CASES = [json.loads(line) for line in (RELEASE / "cases.jsonl").read_text().splitlines()]
@@ -82,5 +84,7 @@ def test_the_next_compaction_works_from_the_released_originals(case, store):
 def test_an_edit_from_a_later_release_is_a_clear_error(store, habit, old, new, message):
     for log in store.rglob("records.jsonl"):
         log.write_text(log.read_text().replace(old, new))
+    later, owner = open_store(store), Owner("", CASES[0]["name"])
+    later.put(owner, {}, later.find(owner, sorted(later.check(owner))))  # A later release's records have hashes.
     with pytest.raises(StoreError, match=message):
         Compactor(store=store, **CASES[0]["settings"]).prepare(CASES[0][habit], conversation=CASES[0]["name"])

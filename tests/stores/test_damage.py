@@ -7,19 +7,18 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+from support.damage import HARMS, ROUNDS, answer, change, harm
 from support.dialects import DIALECTS
 from support.histories import Script, lines
 from support.paths import FIXTURES
 from support.postgres import sql
 
-from ctxfold import Compactor, CtxfoldError, MissingRef, StoreError
+from ctxfold import Compactor, MissingRef, StoreError
 from ctxfold._core.owner import Owner
 from ctxfold._stores import open_store
 
-ROUNDS = int(os.environ.get("TEST_DAMAGE_ROUNDS", "4"))
 OURS = {"scope": "team", "conversation": "ours"}
 WORDS = ["job1", "job9", "row", "dollars"]
 
@@ -79,65 +78,6 @@ class Filled:
         assert "Pay 100 dollars." in folded and "job1 1:" in folded and "job13 1:" in folded
 
 
-def answer(call, *arguments, **keywords):
-    try:
-        return call(*arguments, **keywords)
-    except CtxfoldError:
-        return None
-
-
-def flip(data, rng):
-    at = rng.randrange(len(data))
-    return data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]
-
-
-def cut(data, rng):
-    return data[: rng.randrange(len(data))]
-
-
-def delete(data, rng):
-    at = rng.randrange(len(data))
-    return data[:at] + data[at + rng.choice([1, 1, 7, 300, 5000]) :]
-
-
-def lose_a_line(data, rng):
-    kept = data.splitlines(True)
-    del kept[rng.randrange(len(kept))]
-    return b"".join(kept)
-
-
-def flip_in_a_line(data, rng):
-    """Short lines, and the fields that open a line, get their share."""
-    kept = data.splitlines(True)
-    at, size = rng.randrange(len(kept)), rng.choice([150, 10**9])
-    kept[at] = flip(kept[at][:size], rng) + kept[at][size:]
-    return b"".join(kept)
-
-
-def flip_what_is_used(data, rng):
-    """Most of a SQLite file is free space."""
-    damaged = bytearray(data)
-    for at in rng.choices([at for at, byte in enumerate(data) if byte], k=rng.choice([1, 5, 40])):
-        damaged[at] ^= 1 << rng.randrange(8)
-    return bytes(damaged)
-
-
-HARMS = {
-    "*.jsonl": [flip, flip_in_a_line, flip_in_a_line, cut, delete, lose_a_line],
-    "*.txt": [flip, cut, delete, None],
-    "index.sqlite": [flip_what_is_used, flip_what_is_used, cut, delete],
-    "search.sqlite": [flip_what_is_used, flip_what_is_used, cut, delete],
-}
-
-
-def harm(root, pattern, rng):
-    path, how = rng.choice(sorted(root.rglob(pattern))), rng.choice(HARMS[pattern])
-    if how is None:
-        path.unlink()
-    elif data := path.read_bytes():
-        path.write_bytes(how(data, rng))
-
-
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
     root = tmp_path_factory.mktemp("filled")
@@ -193,13 +133,6 @@ def test_damage_anywhere_in_a_database(database):
         truth.check_recovery(client)
         refills = (f"INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM saved_{table}" for table in tables)
         sql(database, ";".join(["TRUNCATE ctxfold_entries CASCADE", *refills]))
-
-
-def change(root, pattern, old, new):
-    paths = [path for path in sorted(root.rglob(pattern)) if old in path.read_bytes()]
-    assert paths
-    for path in paths:
-        path.write_bytes(path.read_bytes().replace(old, new))
 
 
 def test_a_changed_record_is_named_logged_and_healed_by_a_process_that_was_running(copy, caplog):
@@ -306,81 +239,6 @@ def test_a_store_with_hashes_opens_whole(tmp_path):
     assert reader.recall(case["ref"], max_tokens=0) == case["text"]
 
 
-# Stores of the first release.
-
-RELEASED = json.loads((FIXTURES / "store-1" / "cases.json").read_text())
-
-
-@pytest.fixture
-def released(tmp_path):
-    return shutil.copytree(FIXTURES / "store-1", tmp_path / "released")
-
-
-@pytest.mark.parametrize("case", RELEASED, ids=["chat", "anthropic"])
-@pytest.mark.parametrize("old", [b"job1 1: the queue holds 37", b"row 1: the queue holds 37", b'"content":"Stop.'])
-def test_a_changed_message_of_a_released_store_is_refused_and_healed(released, case, old):
-    change(released, "*.jsonl", old, old[:-2] + b"9" + old[-1:])
-    with pytest.raises(MissingRef):
-        Compactor(store=released).restore(case["view"])
-    client = Compactor(store=released, budget=1200)
-    assert client.restore(client.prepare(case["history"]).request) == case["history"]
-
-
-@pytest.mark.parametrize("name", ["store-1", "store-1b", "release-1/store"])
-def test_a_released_original_is_checked_against_its_record(tmp_path, name):
-    root = shutil.copytree(FIXTURES / name, tmp_path / "released")
-    store, reader = open_store(root), Compactor(store=root)
-    asked = [(ref, owner) for owner in store.owners() for _, ref in store.refs(owner)]
-    texts = [reader.recall(ref, max_tokens=0, **owner._asdict()) for ref, owner in asked]
-    for (ref, owner), text in zip(asked, texts, strict=True):
-        path = Path(store.folder(owner), f"{ref}.txt")
-        stored = path.read_text()
-        assert text.startswith(stored) and store.damage(owner) == []
-        if "queue" in stored:
-            path.write_text(stored.replace("queue", "quote", 1))
-            assert answer(reader.recall, ref, max_tokens=0, **owner._asdict()) in (None, text)
-            path.write_text(stored)
-
-
-def test_a_released_log_that_is_cut_never_gives_a_part_of_a_checkpoint(released):
-    store, reader = open_store(released), Compactor(store=released)
-    asked = [(ref, owner) for owner in store.owners() for _, ref in store.refs(owner)]
-    texts = [reader.recall(ref, max_tokens=0, **owner._asdict()) for ref, owner in asked]
-    for log in released.rglob("records.jsonl"):
-        kept = log.read_bytes().splitlines(True)
-        while kept := kept[:-1]:
-            log.write_bytes(b"".join(kept))
-            reader = Compactor(store=released)
-            for (ref, owner), text in zip(asked, texts, strict=True):
-                assert answer(reader.recall, ref, max_tokens=0, **owner._asdict()) in (None, text)
-
-
-@pytest.mark.parametrize("seed", range(ROUNDS))
-def test_damage_anywhere_in_a_released_store(tmp_path, seed):
-    rng, root = random.Random(seed), shutil.copytree(FIXTURES / "release-1" / "store", tmp_path / "released")
-    case = json.loads(rng.choice((FIXTURES / "release-1" / "cases.jsonl").read_text().splitlines()))
-    folder = Path(open_store(root).folder(Owner("", case["name"])))
-    harm(folder, "*.jsonl" if seed % 4 else "*.txt", rng)
-    client = Compactor(store=root, **case["settings"])
-    view = client.prepare(case["request"], conversation=case["name"])
-    fresh = Compactor(**case["settings"]).prepare(case["request"], conversation=case["name"])
-    assert view.request in (case["view"], fresh.request)
-    assert client.restore(view.request) == case["request"]
-
-
-@pytest.mark.xdist_group("postgres")
-def test_a_changed_message_of_a_released_database_is_refused_and_healed(database):
-    sql(database, (FIXTURES / "postgres-1.sql").read_text())
-    changed = "convert_to(replace(convert_from(data, 'utf8'), 'job1 1:', 'job9 1:'), 'utf8')"
-    sql(database, f"UPDATE ctxfold_entries SET data = {changed}")
-    client, case = Compactor(store=database, budget=1200), RELEASED[0]
-    for ask, argument in ((client.restore, case["view"]), (client.recall, case["ref"])):
-        with pytest.raises(MissingRef):
-            ask(argument)
-    assert client.restore(client.prepare(case["history"]).request) == case["history"]
-    assert client.restore(case["view"]) == case["history"]
-
-
 def test_an_index_whose_keys_are_out_of_order_never_gives_another_original(tmp_path):
     texts, path = {f"ref{number}": f"Pay {number}." for number in range(10, 20)}, tmp_path / "index.sqlite"
     open_store(tmp_path).put(Owner("team", "c"), texts, {})
@@ -389,12 +247,3 @@ def test_an_index_whose_keys_are_out_of_order_never_gives_another_original(tmp_p
         path.write_bytes(index.replace(f"team{damaged}".encode(), f"zeam{damaged}".encode()))
         store = open_store(tmp_path)
         assert all(store.original(Owner("team"), ref) in (text, None) for ref, text in texts.items())
-
-
-def test_a_released_view_is_not_taken_for_damage_because_it_would_be_written_in_another_way_now(tmp_path):
-    root = shutil.copytree(FIXTURES / "store-1d", tmp_path / "released")
-    case = json.loads((root / "cases.json").read_text())
-    client = Compactor(store=root, budget=900)
-    assert client.restore(case["view"], format="anthropic") == case["history"]
-    old, new = (client.prepare(case[sent], format="anthropic").messages for sent in ("view", "history"))
-    assert old == case["view"] != new and client.restore(new, format="anthropic") == case["history"]

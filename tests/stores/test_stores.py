@@ -32,8 +32,26 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
 
 
-@pytest.fixture(params=["memory", "folder", "own", pytest.param("postgres", marks=pytest.mark.xdist_group("postgres"))])
-def store(request, tmp_path):
+POSTGRES = pytest.param("postgres", marks=pytest.mark.xdist_group("postgres"))
+
+
+def spilling(monkeypatch):
+    """A default store that spills all it has after each `put`."""
+    monkeypatch.setattr("ctxfold._stores.temporary.MEMORY_BYTES", 0)
+    store = open_store(None)
+
+    def put_and_spill(*arguments, put=store.put):
+        put(*arguments)
+        store._memory.make_room(store._spilled.add)
+
+    monkeypatch.setattr(store, "put", put_and_spill)
+    return store
+
+
+@pytest.fixture(params=["memory", "spilled", "folder", "own", POSTGRES])
+def store(request, tmp_path, monkeypatch):
+    if request.param == "spilled":
+        return spilling(monkeypatch)
     if request.param == "own":
         return open_store(SqliteStore(tmp_path / "own.db"))
     if request.param == "postgres":
@@ -241,8 +259,10 @@ def test_search_matches_forms_of_a_word_and_favours_rare_ones(store, query, refs
     assert [hit.ref for hit in store.search(ANN, query, 3)] == refs
 
 
-@pytest.fixture(params=["memory", "folder"])
-def local_store(request, tmp_path):
+@pytest.fixture(params=["memory", "spilled", "folder"])
+def local_store(request, tmp_path, monkeypatch):
+    if request.param == "spilled":
+        return spilling(monkeypatch)
     return open_store(tmp_path / "store" if request.param == "folder" else None)
 
 

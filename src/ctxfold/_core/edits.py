@@ -1,7 +1,7 @@
 """The changes that turn a history into a view. Edits are stored, so their fields are part of the store's format."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar
 
 from .data import REF_LENGTH, Json, digest
@@ -129,6 +129,10 @@ Edits = tuple[Edit, ...]
 _CLASSES: dict[str, type[Edit]] = {edit.kind: edit for edit in (Replace, Omit, Mend, Fold, Drop, Recall)}
 _STORED_NAMES = {"topic": "focus"}
 _FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
+_STORED_FIELDS = {
+    kind: [(field.name, _STORED_NAMES.get(field.name, field.name)) for field in fields(edit)]
+    for kind, edit in _CLASSES.items()
+}
 
 
 def combine(earlier: Edits, later: Iterable[Edit]) -> Edits:
@@ -186,10 +190,7 @@ def shift(edit: Edit, by: int) -> Edit:
 
 def encode(edit: Edit) -> Json:
     """An edit as JSON data."""
-    data = {"type": edit.kind} | {_STORED_NAMES.get(name, name): value for name, value in asdict(edit).items()}
-    if isinstance(edit, Fold) and not edit.trimmed:
-        del data["trimmed"]  # Release 0.1.0 can read a fold without it.
-    return data
+    return {"type": edit.kind} | {stored: getattr(edit, name) for name, stored in _STORED_FIELDS[edit.kind]}
 
 
 def decode(data: Json) -> Edit:
@@ -197,13 +198,13 @@ def decode(data: Json) -> Edit:
     kind = data.get("type")
     if not isinstance(kind, str) or kind not in _CLASSES:
         raise StoreError(f"the store holds an edit of an unknown kind, {kind!r:.40}; upgrade ctxfold to read it")
-    fields = {_FIELD_NAMES.get(name, name): value for name, value in data.items() if name != "type"}
+    values = {_FIELD_NAMES.get(name, name): value for name, value in data.items() if name != "type"}
     try:
-        for name in fields.keys() & {"notes", "sources", "trimmed"}:
-            fields[name] = tuple(map(tuple, fields[name]))
-        for name in fields.keys() & {"kept", "elsewhere"}:
-            fields[name] = tuple(fields[name])
-        return _CLASSES[kind](**fields)
+        for name in values.keys() & {"notes", "sources", "trimmed"}:
+            values[name] = tuple(map(tuple, values[name]))
+        for name in values.keys() & {"kept", "elsewhere"}:
+            values[name] = tuple(values[name])
+        return _CLASSES[kind](**values)
     except TypeError:
         raise StoreError(
             f"the store holds a {kind} edit with other fields than this release knows; upgrade ctxfold to read it"

@@ -3,8 +3,8 @@
 This file is its face. `Compactor`, the proxy, replay and the adapters use what is exported here, and nothing behind it.
 """
 
+from .archive.originals import bare as bare
 from .archive.originals import heading as heading
-from .archive.reading import bare as bare
 from .archive.unfolding import Unfolded as Unfolded
 from .ask import Ask as Ask
 from .handoffs import REQUESTS_KEY as REQUESTS_KEY

@@ -15,7 +15,7 @@ from .._engine.checkpoint.standing import StandingSections
 from .._engine.facts.step import StepFacts
 from .._formats.request import Request
 from .._meaning.rules import RULE_WORD
-from .._stores.base import Store, Text
+from .._stores.base import Storage, Text
 from .._text.shortening import ERROR_WORD, one_line, shorten
 from .archive.damage import all_records
 from .archive.originals import text_of_messages
@@ -32,7 +32,7 @@ _CONCLUSIONS, _FAILURES, _FILES, _STEPS = 3, 5, 40, 6  # How many of the latest 
 class Handoff:
     """It serves one message. It collects the originals that the message refers to, and stores them with it."""
 
-    def __init__(self, store: Store, preparer: Preparer, owner: Owner) -> None:
+    def __init__(self, store: Storage, preparer: Preparer, owner: Owner) -> None:
         self._store, self._preparer, self._owner = store, preparer, owner
         self.count = preparer.meter.count
         self._originals: dict[str, Text] = {}

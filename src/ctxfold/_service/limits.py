@@ -14,7 +14,7 @@ from .._core.cache import Cache
 from .._core.data import Json, digest
 from .._core.errors import StoreError
 from .._core.owner import Owner
-from .._stores.base import Store
+from .._stores.base import Storage
 from .archive.records import Record
 from .ask import Ask
 
@@ -45,7 +45,7 @@ class _Lesson(NamedTuple):
 class Limits:
     """They are in memory. With a store they outlast the process, and `save` writes them, so that no request waits."""
 
-    def __init__(self, store: Store | None) -> None:
+    def __init__(self, store: Storage | None) -> None:
         self._store = store
         self._lessons: Cache[_Lesson] = Cache(_REMEMBERED)
         self._sought: Cache[bool] = Cache(_REMEMBERED)
@@ -86,7 +86,7 @@ class Limits:
             self._lessons.discard(lambda place: owner.covers(place[0]))
             self._sought.discard(lambda key: key[0] == owner.scope)
 
-    def _load(self, store: Store, scope: str, subject: str) -> None:
+    def _load(self, store: Storage, scope: str, subject: str) -> None:
         records: list[Json] = []
         with suppress(StoreError):  # They can be learnt again, so they are no reason to fail a request.
             records = store.starting(Owner(scope), Record.LIMIT.key(subject))

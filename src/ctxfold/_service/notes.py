@@ -16,7 +16,7 @@ from .._engine.facts.ledger import Ledger
 from .._engine.facts.said import Speech
 from .._formats.request import Request, open_request
 from .._settings.budget import budget_for
-from .._stores.base import Store
+from .._stores.base import Storage
 from .._summary.summarizers import resolve
 from .._text.quoting import quote
 from .._text.redact import redacted
@@ -39,7 +39,7 @@ Answer with a Markdown list of at most 500 words, and nothing else."""
 class NoteWriter:
     """Writes one scope's notes, and stores copies so that they are searched."""
 
-    def __init__(self, store: Store, preparer: Preparer, scope: str) -> None:
+    def __init__(self, store: Storage, preparer: Preparer, scope: str) -> None:
         self._store, self._preparer, self._config, self._count = store, preparer, preparer.config, preparer.meter.count
         self._owner = Owner(scope, NOTES)
         if self._config.memory_summarizer:
@@ -129,7 +129,7 @@ class NoteWriter:
         return "\n\n".join(filter(None, sections))
 
 
-def forget_notes(store: Store, owner: Owner) -> None:
+def forget_notes(store: Storage, owner: Owner) -> None:
     """The notes of a scope's conversations are stored together, and each entry's heading names its conversation."""
     if owner.conversation is None:
         return

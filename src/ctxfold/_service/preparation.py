@@ -25,10 +25,10 @@ from .._formats.writer import Run, Writer, messages_of
 from .._settings.budget import budget_for
 from .._settings.config import Config, configure, is_given
 from .._settings.policy import policy, redaction_of
-from .._stores.base import Store
+from .._stores.base import Storage
 from .._text.ranker import DEFAULT, Ranker
 from . import telemetry
-from .archive.archive import Archive, Stored
+from .archive.archive import Archive, StoredEdits
 from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
 from .calibration import Anchor, receipt_for
@@ -56,7 +56,7 @@ class Preparer:
     def __init__(
         self,
         config: Config,
-        store: Store,
+        store: Storage,
         live: LiveConversations,
         searcher: Searcher,
         limits: Limits,
@@ -129,7 +129,7 @@ class _Preparation:
     def prepared(self) -> Prepared | None:
         """The view, or None if another process has stored other edits meanwhile. Then those must be used."""
         preparer, conversation = self._preparer, self._conversation
-        edits, stored = self._unfolded.edits, Stored((), 0, "")
+        edits, stored = self._unfolded.edits, StoredEdits((), 0, "")
         if not self._terms.off_limits:
             stored = preparer.archive.find(conversation, self._branch)
             conversation.edited_length = stored.length
@@ -159,7 +159,7 @@ class _Preparation:
         view = View(messages=messages, request=whole, report=self._report(planned), _receipt=receipt)
         return Prepared(view, receipt, self._history, planned.view.edits)
 
-    def _store(self, planned: Plan, stored: Stored, runs: list[Run], event: Event | None) -> bool:
+    def _store(self, planned: Plan, stored: StoredEdits, runs: list[Run], event: Event | None) -> bool:
         """Store any new edits with all that they remove. False means that another process has stored its own first."""
         archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
         origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)

@@ -15,6 +15,7 @@ from .._stores import open_store
 from . import telemetry
 from .archive.damage import unsearchable
 from .archive.unfolding import Unfolded
+from .archive.upgrade import upgrading
 from .ask import Ask
 from .handoffs import Handoff
 from .journal import sessions
@@ -46,7 +47,7 @@ class Service:
     def __init__(self, config: Config, *, keeps_usage: bool = False) -> None:
         if config.model:
             budget_for(config)  # An unknown model should fail now, not on the first request.
-        self.config, self.store = config, open_store(config.store)
+        self.config, self.store = config, upgrading(open_store(config.store))
         self._live = LiveConversations(config.cache_bytes)
         self._limits, self._tally = Limits(self.store if keeps_usage else None), Tally(config, self.store)
         meaning = None

@@ -3,16 +3,16 @@
 import os
 
 from .._core.errors import missing_extra
-from .._core.protocols import Store as UsersStore
-from .base import Store
+from .._core.protocols import Store
+from .base import Storage
 
 
-def open_store(setting: str | os.PathLike[str] | UsersStore | None) -> Store:
+def open_store(setting: str | os.PathLike[str] | Store | None) -> Storage:
     """The store that the `store` setting names."""
     if setting is None:
-        from .memory import MemoryStore
+        from .temporary import TemporaryStore
 
-        return MemoryStore()
+        return TemporaryStore()
     if not isinstance(setting, (str, os.PathLike)):
         from .key_value import KeyValueStore
 

@@ -14,6 +14,7 @@ from psycopg_pool import ConnectionPool
 
 from .._core.checks import without_password
 from .._core.errors import InvalidInput, StoreError
+from .base import failure
 
 T = TypeVar("T")
 Connection = psycopg.Connection[Any]
@@ -72,7 +73,7 @@ class Database:
         self.name = without_password(url)
         try:
             self._options: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(url), "autocommit": True}
-        except (psycopg.Error, UnicodeError):  # Its message quotes the URL.
+        except (psycopg.Error, UnicodeError):  # The error's own message quotes the URL.
             raise InvalidInput(f"store: cannot read {self.name}; check its parameters and percent-encoding") from None
         self._lock = threading.Lock()
         self._pools: dict[int, ConnectionPool[Connection]] = {}  # By process, since a fork cannot use its parent's.
@@ -91,19 +92,18 @@ class Database:
 
     def failure(self, cause: object) -> StoreError:
         """An error that names the store."""
-        reason = str(cause).partition("\n")[0]  # Later lines can quote a row.
-        return StoreError(f"cannot use the store at {self.name}: {reason}")
+        return failure(f"the store at {self.name}", cause)
 
     def _attempt(self, pool: ConnectionPool[Connection], work: Callable[[Connection], T]) -> T:
         try:
             with pool.connection() as db:
                 with suppress(psycopg.errors.SerializationFailure):
                     return work(db)
-                # The database's default level is stricter, where the loser of a race fails. It should wait instead.
+                # The database's default level is stricter, so the loser of a race failed where it should wait.
                 with db.transaction():
                     return work(db)
         except psycopg.OperationalError:
-            # Its other connections are likely dead too, and it would go on backing off after the database is back.
+            # The pool's other connections are likely dead too, and it would still back off once the database is up.
             with self._lock:
                 if self._pools.get(os.getpid()) is pool:
                     _close(self._pools)
@@ -112,7 +112,7 @@ class Database:
     def _pool(self) -> ConnectionPool[Connection]:
         if pool := self._pools.get(os.getpid()):
             return pool
-        # A pool hides why it cannot connect, and this does not. No lock is held, so callers fail side by side.
+        # Unlike a pool, a direct connection says why it fails. No lock is held, so callers fail side by side.
         with psycopg.connect(**self._options) as db:
             _configure(db)
             self._migrate(db)

@@ -24,25 +24,25 @@ from .._core.errors import StoreError
 from .._core.owner import Owner
 from .._core.report import Hit
 from . import log_index, search_index
-from .base import Damage, Text, warn_of
-from .index_file import Index, IndexDamaged, writing
-from .log import LOG, LaterFormat, Line, Log, folder_name
-from .log_index import FOLDER_NAME, Place
+from .base import Damage, Storage, Text, failure
+from .log import LOG, ConversationLog, LaterFormat, Line, folder_name
+from .log_index import FOLDER_NAME, LinePlace
+from .sqlite import IndexDamaged, IndexFile, writing
 
 T = TypeVar("T")
 
 
-class FolderStore:
-    """See `Store`. Nothing is created until the first write."""
+class FolderStore(Storage):
+    """Nothing is created until the first write."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._root = Path(os.path.expanduser(path)).absolute()
         self._folders = self._root / "conversations"
         # Reads have a connection of their own, so that they do not wait while a large write goes to the disk.
-        self._reads = Index(self._root / "index.sqlite", log_index.SCHEMA, self._reconcile)
-        self._writes = Index(self._root / "index.sqlite", log_index.SCHEMA, self._reconcile)
+        self._reads = IndexFile(self._root / "index.sqlite", log_index.SCHEMA, self._reconcile)
+        self._writes = IndexFile(self._root / "index.sqlite", log_index.SCHEMA, self._reconcile)
         self._search_file = self._root / "search.sqlite"
-        self._search = Index(self._search_file, search_index.SCHEMA, search_index.empty_if_outdated)
+        self._search = IndexFile(self._search_file, search_index.SCHEMA, search_index.empty_if_outdated)
 
     def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
         try:
@@ -72,22 +72,24 @@ class FolderStore:
         if owner.conversation is None:
             owners = list(filter(owner.covers, self.owners()))
         lines = (line for one in owners for line in self._check(folder_name(one)))
-        return {line.key for line in lines if not line.fault and not line.is_checked}
+        return {line.key for line in lines if not line.fault and not line.has_hash}
 
     def damage(self, owner: Owner) -> list[Damage]:
         rows = self._use(self._reads, lambda db: log_index.damage(db, owner)) or []
         return [self._damage(folder, key, bool(is_original), what) for folder, key, is_original, what in rows]
 
     def find(self, owner: Owner, keys: Sequence[str]) -> dict[str, Json]:
-        found = self._read(owner, lambda db: log_index.records(db, owner, keys), Log.record)
+        found = self._read(owner, lambda db: log_index.records(db, owner, keys), ConversationLog.record)
         self._touch({place.folder for place in found})
         return {place.key: record for place, record in found.items()}
 
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
-        return list(self._read(owner, lambda db: log_index.records_starting(db, owner, prefix), Log.record).values())
+        return list(
+            self._read(owner, lambda db: log_index.records_starting(db, owner, prefix), ConversationLog.record).values()
+        )
 
     def original(self, owner: Owner, ref: str) -> str | None:
-        found = self._read(owner, lambda db: log_index.copies(db, owner, ref)[:1], Log.original)
+        found = self._read(owner, lambda db: log_index.copies(db, owner, ref)[:1], ConversationLog.original)
         return next(iter(found.values()), None)
 
     def folder(self, owner: Owner) -> str:
@@ -97,13 +99,9 @@ class FolderStore:
         return self._use(self._reads, lambda db: log_index.originals(db, owner)) or []
 
     def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
-        def catch_up_and_search(db: sqlite3.Connection) -> list[Hit]:
-            search_index.catch_up(db, owner, self.refs, self.original)
-            return search_index.search(db, owner, query, limit, among)
-
         if not self.refs(owner):
             return []
-        return self._use(self._search, catch_up_and_search) or []
+        return self._use(self._search, lambda db: search_index.search(db, self, owner, query, limit, among)) or []
 
     def owners(self) -> list[Owner]:
         return self._use(self._reads, log_index.owners) or []
@@ -128,7 +126,7 @@ class FolderStore:
         with self._search.lock:
             old = self._use(self._writes, choose) or set()
             # The search index goes first, so that no crash leaves it with text that the store no longer has.
-            # This is the slow part, and it holds up only searches.
+            # Erasing is the slow part, and holds up only searches.
             self._erase_from_search(old)
             if not old:
                 return 0
@@ -149,7 +147,7 @@ class FolderStore:
             log.prepare_to_append()
             self._catch_up(db, folder)
             places = log_index.places(db, owner, [*originals, *records])
-            taken = {place.key for place in places if log.is_checked(owner, place.key, place.start, place.size)}
+            taken = {place.key for place in places if log.has_hash(owner, place.key, place.start, place.size)}
             new_originals = {ref: text for ref, text in originals.items() if ref not in taken}
             new_records = {key: data for key, data in records.items() if key not in taken}
             for line in log.append(owner, new_originals, new_records):
@@ -161,14 +159,14 @@ class FolderStore:
     def _read(
         self,
         owner: Owner,
-        locate: Callable[[sqlite3.Connection], list[Place]],
-        load: Callable[[Log, Owner, str, int, int], T | None],
-    ) -> dict[Place, T]:
+        locate: Callable[[sqlite3.Connection], list[LinePlace]],
+        load: Callable[[ConversationLog, Owner, str, int, int], T | None],
+    ) -> dict[LinePlace, T]:
         """What is at the places that the index gives. Where that is not sound, the index is put right first."""
         checked: set[str] = set()
         is_rebuilt = False
         while True:
-            found: dict[Place, T] = {}
+            found: dict[LinePlace, T] = {}
             suspect: set[str] = set()
             try:
                 for place in self._use(self._reads, locate) or []:
@@ -199,7 +197,7 @@ class FolderStore:
             lines = self._log(folder).lines()
             if log_index.agrees(db, folder, lines):
                 return lines
-            with writing(db):  # It may only have been a write in progress, so the files are read again.
+            with writing(db):  # The cause may only have been a write in progress, so the files are read again.
                 lines = self._log(folder).lines()
                 self._index_again(db, folder, lines)
                 if not log_index.agrees(db, folder, lines):
@@ -213,7 +211,7 @@ class FolderStore:
         for line in lines:
             log_index.add(db, folder, line)
             if line.fault:
-                warn_of(self._damage(folder, line.key, line.is_original, line.fault))
+                self._damage(folder, line.key, line.is_original, line.fault).log()
         if size := self._log(folder).size():
             log_index.set_indexed_size(db, folder, size)
 
@@ -262,7 +260,7 @@ class FolderStore:
                 return path.stat().st_mtime < moment
         return False
 
-    def _use(self, index: Index, work: Callable[[sqlite3.Connection], T]) -> T | None:
+    def _use(self, index: IndexFile, work: Callable[[sqlite3.Connection], T]) -> T | None:
         """Work with an index. Returns None if nothing was ever stored."""
         try:
             if not self._folders.is_dir():
@@ -272,7 +270,7 @@ class FolderStore:
             raise self._failure(error) from error
 
     def _reconcile(self, db: sqlite3.Connection) -> None:
-        """Bring the index into line with the logs. From nothing, this rebuilds it."""
+        """Bring the index into line with the logs. An empty index is thereby rebuilt."""
         indexed = log_index.indexed_sizes(db)
         actual = {folder: self._log(folder).size() for folder in self._folder_names()}
         stale = [folder for folder in indexed.keys() | actual.keys() if indexed.get(folder, 0) != actual.get(folder, 0)]
@@ -287,8 +285,8 @@ class FolderStore:
         if log.size() != log_index.indexed_size(db, folder):
             self._index_again(db, folder, log.lines())
 
-    def _log(self, folder: str) -> Log:
-        return Log(f"{self._folders}/{folder}", folder)
+    def _log(self, folder: str) -> ConversationLog:
+        return ConversationLog(f"{self._folders}/{folder}", folder)
 
     def _damage(self, folder: str, key: str, is_original: bool, what: str) -> Damage:
         return Damage(key, is_original, f"the store at {self._root} is damaged: conversations/{folder}/{what}")
@@ -299,5 +297,4 @@ class FolderStore:
         return set(filter(FOLDER_NAME.fullmatch, names))
 
     def _failure(self, cause: object) -> StoreError:
-        reason = getattr(cause, "strerror", None) or cause
-        return StoreError(f"cannot use the store at {self._root}: {reason}")
+        return failure(f"the store at {self._root}", cause)

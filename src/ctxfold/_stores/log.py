@@ -16,8 +16,7 @@ from typing import NamedTuple
 from .._core.data import Json, digest, dumps, dumps_in_pieces, parse
 from .._core.files import append, write_whole
 from .._core.owner import Owner
-from . import released
-from .base import Text
+from .base import Text, to_bytes, to_text, unhashed_original, unhashed_record
 
 VERSION = 1
 LOG = "records.jsonl"
@@ -25,11 +24,11 @@ _HASH = 16  # Hexadecimal digits.
 _CHECK = b',"check":"'
 _ENDING = len(_CHECK) + _HASH + len(b'"}')
 _HEADER = {"version", "scope", "conversation", "time"}
-_UNCHECKED_FIELDS = (_HEADER | {"ref"}, _HEADER | {"key", "data"})
+_FIELDS_WITHOUT_HASH = (_HEADER | {"ref"}, _HEADER | {"key", "data"})
 _STRING = rb'("(?:[^"\\]|\\.)*")'
 _OWNER = re.compile(b'"scope":%b,"conversation":%b' % (_STRING, _STRING))
 _KEY = re.compile(rb'"(ref|key)":"([\w+-]+)"')
-_LONGEST_TOKEN = 6  # Of those that JSON can be cut in, outside a string's text: `\u0000`.
+_LONGEST_TOKEN = 6  # The longest token in which JSON can be cut, outside a string's text: `\u0000`.
 
 
 class LaterFormat(Exception):
@@ -37,18 +36,18 @@ class LaterFormat(Exception):
 
 
 class Line(NamedTuple):
-    """A line of a log, without its data. Of a damaged one, as much as can be read."""
+    """A line of a log, without its data. A damaged line gives as much as can be read."""
 
     start: int
     size: int
     owner: Owner | None
     key: str
-    """Its key or its ref."""
+    """The record's key, or the original's ref."""
     is_original: bool
-    is_checked: bool = False
+    has_hash: bool = False
     digest: str | None = None
     fault: str = ""
-    """What is wrong with it or with its file."""
+    """What is wrong with the line or with its file."""
 
 
 def folder_name(owner: Owner) -> str:
@@ -56,14 +55,14 @@ def folder_name(owner: Owner) -> str:
     return digest(dumps(owner))
 
 
-class Log:
-    """It does no locking. What it reads is None if it is gone, is damaged, or is not what was asked for."""
+class ConversationLog:
+    """The caller does the locking. A read gives None if the entry is gone, is damaged, or is not the one asked for."""
 
     def __init__(self, path: str, name: str) -> None:
         self._folder, self._name, self._path = path, name, f"{path}/{LOG}"
 
     def size(self) -> int:
-        """In bytes."""
+        """The log's size in bytes."""
         try:
             return os.stat(self._path).st_size
         except FileNotFoundError:
@@ -85,12 +84,12 @@ class Log:
         except FileNotFoundError:
             return None
         if "digest" not in entry:
-            return released.original(data)
+            return unhashed_original(data)
         if sha256(data).hexdigest()[:_HASH] != entry["digest"]:
             return None
-        return data.decode(errors="surrogatepass")
+        return to_text(data)
 
-    def is_checked(self, owner: Owner, key: str, start: int, size: int) -> bool:
+    def has_hash(self, owner: Owner, key: str, start: int, size: int) -> bool:
         """Whether a line has a check, and passes it."""
         return "check" in (self._entry_at(owner, key, start, size) or {})
 
@@ -123,7 +122,7 @@ class Log:
                 for piece in _encoded(entry):
                     size += len(piece)
                     yield piece
-                lines.append(_line(entry, start, size)._replace(is_checked=True))
+                lines.append(_line(entry, start, size)._replace(has_hash=True))
                 start += size
 
         append(Path(self._path), encoded(self.size()))
@@ -145,12 +144,12 @@ class Log:
                 start += len(data)
 
     def _write_file(self, ref: str, text: Text) -> str:
-        """Returns its digest."""
+        """Write an original, and return its digest."""
         hashed = sha256()
 
         def encoded() -> Iterator[bytes]:
             for piece in [text] if isinstance(text, str) else text:
-                data = piece.encode(errors="surrogatepass")
+                data = to_bytes(piece)
                 hashed.update(data)
                 yield data
 
@@ -164,7 +163,7 @@ class Log:
         try:
             with path.open("rb") as file:
                 if line.digest is None:
-                    is_sound = released.original(file.read()) is not None
+                    is_sound = unhashed_original(file.read()) is not None
                 else:
                     is_sound = file_digest(file, sha256).hexdigest()[:_HASH] == line.digest
         except FileNotFoundError:
@@ -229,13 +228,13 @@ def _current(lines: Iterable[Line]) -> list[Line]:
     for line in lines:
         if line.fault:
             damaged.append(line)
-        elif line.is_checked or line.key not in sound:
+        elif line.has_hash or line.key not in sound:
             sound[line.key] = line
     return [*sound.values(), *(line for line in damaged if line.key not in sound)]
 
 
 def _encoded(entry: Json) -> Iterator[bytes]:
-    """A line. In pieces, since one can hold a whole history."""
+    """An entry's line, in pieces, since a line can hold a whole history."""
     hashed, last = sha256(), b""
     for piece in dumps_in_pieces(entry):
         hashed.update(last)
@@ -252,16 +251,16 @@ def _line(entry: Json, start: int, size: int) -> Line:
 
 
 def _is_sound_without_check(entry: Json) -> bool:
-    """Whether it is a line as the first release wrote them. Its data is then marked as unchecked."""
+    """Whether a line without a hash has the fields that release 0.1.0 wrote. Its record is then marked as unhashed."""
     if not entry.keys() & {"ref", "key", "data", "scope"}:
         _refuse_if_later(entry)
-    if entry.keys() not in _UNCHECKED_FIELDS or entry["version"] != VERSION:
+    if entry.keys() not in _FIELDS_WITHOUT_HASH or entry["version"] != VERSION:
         return False
     key = entry.get("ref", entry.get("key"))
     if not isinstance(key, str) or not re.fullmatch(r"[\w+-]+", key, re.ASCII):
         return False
     if "data" in entry:
-        entry["data"] = released.record(key, entry["data"])
+        entry["data"] = unhashed_record(entry["data"])
         return entry["data"] is not None
     return True
 

@@ -1,7 +1,7 @@
 """The folder store's index.sqlite, which says where in the logs each record and original is.
 
 `logs` has how many bytes of each conversation's log are indexed, and `lines` has a row for each line among them.
-`damage` has the lines and the originals that were found damaged. Those are not in `lines`.
+`damage` has the lines and the originals that were found damaged. They have no row in `lines`.
 """
 
 import re
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from .._core.data import dumps
 from .._core.owner import Owner
-from .index_file import IndexDamaged, typed
 from .log import Line, folder_name
+from .sqlite import IndexDamaged, typed
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS logs (folder PRIMARY KEY, size) WITHOUT ROWID;
@@ -28,7 +28,7 @@ FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _PLACE = "lines.key, folder, start, size"
 
 
-class Place(NamedTuple):
+class LinePlace(NamedTuple):
     """Where the line with a key is: in which folder's log, and at which bytes."""
 
     key: str
@@ -37,20 +37,20 @@ class Place(NamedTuple):
     size: int
 
 
-def places(db: sqlite3.Connection, owner: Owner, keys: Sequence[str]) -> list[Place]:
+def places(db: sqlite3.Connection, owner: Owner, keys: Sequence[str]) -> list[LinePlace]:
     """Where each of these refs and keys is, if it is taken."""
     query = f"SELECT {_PLACE} FROM {_lines_with_keys(owner)}"
     return _places(db.execute(query, {**owner._asdict(), "keys": dumps(keys)}), _among(keys))
 
 
-def records(db: sqlite3.Connection, owner: Owner, keys: Sequence[str]) -> list[Place]:
+def records(db: sqlite3.Connection, owner: Owner, keys: Sequence[str]) -> list[LinePlace]:
     """Where the records under these keys are, in the keys' order. One copy of each is enough."""
     query = f"SELECT {_PLACE} FROM {_lines_with_keys(owner)} AND NOT is_original"
     rows = db.execute(query, {**owner._asdict(), "keys": dumps(keys)})
     return list({place.key: place for place in _places(rows, _among(keys))}.values())
 
 
-def records_with_damage(db: sqlite3.Connection, owner: Owner, keys: Sequence[str]) -> list[tuple[Place, int]]:
+def records_with_damage(db: sqlite3.Connection, owner: Owner, keys: Sequence[str]) -> list[tuple[LinePlace, int]]:
     """Where the records are, each with how much damage its folder has."""
     count = "SELECT count(*) FROM damage WHERE damage.folder = lines.folder"
     query = f"SELECT {_PLACE}, ({count}) FROM {_lines_with_keys(owner)} AND NOT is_original"
@@ -59,14 +59,14 @@ def records_with_damage(db: sqlite3.Connection, owner: Owner, keys: Sequence[str
     return list(zip(found, (row[-1] for row in rows), strict=True))
 
 
-def records_starting(db: sqlite3.Connection, owner: Owner, prefix: str) -> list[Place]:
+def records_starting(db: sqlite3.Connection, owner: Owner, prefix: str) -> list[LinePlace]:
     """Where the records are whose keys start this way."""
     query = f"SELECT {_PLACE} FROM {_all_lines(owner)} AND NOT is_original AND key BETWEEN :first AND :last"
     values = {**owner._asdict(), "folder": folder_name(owner), "first": prefix, "last": prefix + "~"}
     return _places(db.execute(query, values), lambda key: key.startswith(prefix))
 
 
-def copies(db: sqlite3.Connection, owner: Owner, ref: str) -> list[Place]:
+def copies(db: sqlite3.Connection, owner: Owner, ref: str) -> list[LinePlace]:
     """Where the line of each copy of an original is."""
     query = f"SELECT {_PLACE} FROM {_lines_with_keys(owner)} AND is_original"
     return _places(db.execute(query, {**owner._asdict(), "keys": dumps([ref])}), _among([ref]))
@@ -114,7 +114,7 @@ def set_indexed_size(db: sqlite3.Connection, folder: str, size: int) -> None:
 
 
 def add(db: sqlite3.Connection, folder: str, line: Line) -> None:
-    """Index a line. It takes the place of any earlier one with its key, and of the damage that it heals."""
+    """Index a line, in place of any earlier one with its key, and of the damage that it heals."""
     scope, conversation = line.owner or (None, None)
     if line.fault:
         row = folder, line.start, scope, conversation, line.key, line.is_original, line.fault
@@ -137,7 +137,7 @@ def agrees(db: sqlite3.Connection, folder: str, lines: Sequence[Line]) -> bool:
     if not sound or sound[0].owner is None:
         return True
     found = places(db, sound[0].owner, [line.key for line in sound])
-    return found == [Place(line.key, folder, line.start, line.size) for line in sound]
+    return found == [LinePlace(line.key, folder, line.start, line.size) for line in sound]
 
 
 def remove(db: sqlite3.Connection, folder: str) -> None:
@@ -150,8 +150,8 @@ def _among(keys: Sequence[str]) -> Callable[[str], bool]:
     return set(keys).__contains__
 
 
-def _places(rows: Iterable[tuple[object, ...]], was_asked_for: Callable[[str], bool]) -> list[Place]:
-    found = [Place(*row) for row in typed(rows, str, str, int, int)]
+def _places(rows: Iterable[tuple[object, ...]], was_asked_for: Callable[[str], bool]) -> list[LinePlace]:
+    found = [LinePlace(*row) for row in typed(rows, str, str, int, int)]
     # SQLite trusts the order of its keys. Once damage has broken that, it can answer with a neighbouring row.
     if not all(was_asked_for(place.key) for place in found):
         raise IndexDamaged

@@ -6,7 +6,7 @@ and conversations are known by their hashes, since an index refuses long values.
 A conversation's row is its lock, and `used` is a time that its last use is not after. A read sets it a minute ahead,
 so that the next reads need not write. So `gc` can be a minute late, and is never early.
 
-An entry that does not match its hash is marked as `damaged`. It keeps its bytes until it is put again.
+An entry that does not match its hash is marked as `damaged`, and keeps its bytes until it is put again.
 """
 
 import time
@@ -18,16 +18,25 @@ from typing import Any, TypeVar
 from .._core.data import Json, digest, dumps, parse
 from .._core.owner import Owner
 from .._core.report import Hit
-from . import released, search, search_index
-from .base import Damage, Text, warn_of, whole
+from . import search, search_index
+from .base import (
+    LEASE_SECONDS,
+    RENEW_SECONDS,
+    Damage,
+    Storage,
+    Text,
+    encoded,
+    to_bytes,
+    to_text,
+    unhashed_original,
+    unhashed_record,
+)
 from .database import Connection, Database
 
 T = TypeVar("T")
-_ATTEMPTS = 3  # At a search, with the damaged passages indexed again in between.
-_AHEAD = 60  # Seconds ahead that a read sets `used`.
-_MARGIN = 15  # A read sets it again if fewer seconds are left, since a write may follow that relies on what it found.
+_ATTEMPTS = 3  # Attempts at a search, with the damaged passages indexed again in between.
 
-# One statement, so one transaction. Locking the conversation first puts its writers, and gc, in a queue.
+# A single statement, and so a single transaction. Locking the conversation first puts its writers, and gc, in a queue.
 _PUT = """
 WITH locked AS (
     INSERT INTO ctxfold_conversations AS old VALUES (%(conversation)s, %(scope_name)s, %(name)s, %(now)s)
@@ -82,7 +91,7 @@ UPDATE ctxfold_entries SET damaged = true WHERE conversation = %(id)s AND key = 
 RETURNING conversation, key, is_original
 """
 _ADD_PASSAGES = "COPY ctxfold_passages (conversation, key, scope, line, data, hash, terms) FROM STDIN"
-# PostgreSQL has no BM25. Like it, this favours rare terms, repeated terms and short passages.
+# PostgreSQL has no BM25. Like BM25, this query favours rare terms, repeated terms and short passages.
 _CANDIDATES = """
 WITH matched AS (
     SELECT id, ts_rank(terms, term, 1) AS rank, count(*) OVER (PARTITION BY term) AS spread
@@ -97,20 +106,20 @@ ORDER BY weight DESC, best.id
 """
 
 
-class PostgresStore:
-    """See `Store`. Its tables are made on first use."""
+class PostgresStore(Storage):
+    """The tables are made on first use."""
 
     def __init__(self, url: str) -> None:
         self._database = Database(url)
 
     def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
-        keys = [_bytes(key) for key in (*originals, *records)]
-        values = [_bytes(text) for text in (*map(whole, originals.values()), *map(dumps, records.values()))]
+        keys = [to_bytes(key) for key in (*originals, *records)]
+        values = [data for _, _, data in encoded(originals, records)]
         self._run(
             _PUT,
             owner,
-            scope_name=_bytes(owner.scope),
-            name=_bytes(owner.conversation or ""),
+            scope_name=to_bytes(owner.scope),
+            name=to_bytes(owner.conversation or ""),
             keys=keys,
             values=values,
             hashes=list(map(_hash, keys, values)),
@@ -118,20 +127,20 @@ class PostgresStore:
         )
 
     def held(self, owner: Owner, keys: Sequence[str]) -> set[str]:
-        return {_text(key) for _, key, _, _ in self._read(owner, keys, "NULL", _owned(owner))}
+        return {to_text(key) for _, key, _, _ in self._read(owner, keys, "NULL", _owned(owner))}
 
     def stamps(self, owner: Owner, keys: Sequence[str]) -> dict[str, object]:
         rows = self._read(owner, keys, _DAMAGE_COUNT, f"{_owned(owner)} AND NOT is_original")
-        return {_text(key): (hashed, damage) for _, key, damage, hashed in rows}
+        return {to_text(key): (hashed, damage) for _, key, damage, hashed in rows}
 
     def check(self, owner: Owner) -> set[str]:
-        unchecked = set()
+        unhashed = set()
         for conversation, key, hashed in self._run(_CHECK.format(which=_owned(owner)), owner):
             if hashed is None:
-                unchecked.add(_name(key))
+                unhashed.add(_name(key))
             else:
                 self._mark_damaged(conversation, key)
-        return unchecked
+        return unhashed
 
     def damage(self, owner: Owner) -> list[Damage]:
         query = f"SELECT conversation, key, is_original FROM ctxfold_entries WHERE {_owned(owner)} AND damaged"
@@ -144,16 +153,13 @@ class PostgresStore:
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
         query = f"{_ENTRIES} WHERE {_owned(owner)} AND NOT is_original AND NOT damaged"
         query += " AND key BETWEEN %(first)s AND %(last)s"
-        read = partial(self._run, query, owner, first=_bytes(prefix), last=_bytes(prefix) + b"\xff")
+        read = partial(self._run, query, owner, first=to_bytes(prefix), last=to_bytes(prefix) + b"\xff")
         return [record for _, record in self._sound(read, _record)]
 
     def original(self, owner: Owner, ref: str) -> str | None:
         query = f"{_ENTRIES} WHERE {_owned(owner)} AND is_original AND NOT damaged AND key = %(ref)s LIMIT 1"
-        found = self._sound(partial(self._run, query, owner, ref=_bytes(ref)), _original)
+        found = self._sound(partial(self._run, query, owner, ref=to_bytes(ref)), _original)
         return next((text for _, text in found), None)
-
-    def folder(self, owner: Owner) -> None:
-        return None
 
     def refs(self, owner: Owner) -> list[tuple[str, str]]:
         query = "SELECT (SELECT name FROM ctxfold_conversations WHERE id = conversation), key FROM ctxfold_entries"
@@ -164,14 +170,14 @@ class PostgresStore:
         which = _owned(owner)
         if among is not None:
             which += " AND key = ANY(%(among)b::bytea[])"
-        values = {"terms": _query_terms(query), "among": [_bytes(ref) for ref in among or ()]}
+        values = {"terms": _query_terms(query), "among": [to_bytes(ref) for ref in among or ()]}
         for _ in range(_ATTEMPTS):
             self._index_new(owner)
             rows = self._run(_CANDIDATES.format(which=which), owner, limit=search.candidate_limit(limit), **values)
             found, damaged = [], set()
             for name, ref, line, data, weight, conversation, hashed in rows:
                 if hashed == _passage_hash(ref, line, data):
-                    found.append(search.Candidate(_name(name), _text(ref), line, data, weight))
+                    found.append(search.Candidate(_name(name), to_text(ref), line, data, weight))
                 else:
                     damaged.add(conversation)
             if not damaged:
@@ -183,19 +189,19 @@ class PostgresStore:
         return [Owner(*map(_name, row)) for row in self._run("SELECT scope_name, name FROM ctxfold_conversations")]
 
     def gc(self, before: float, scopes: str = "") -> int:
-        return self._database.use(lambda db: db.execute(_COLLECT, (before, _bytes(scopes))).rowcount)
+        return self._database.use(lambda db: db.execute(_COLLECT, (before, to_bytes(scopes))).rowcount)
 
     def forget(self, owner: Owner) -> int:
         which = "scope_name = %(scope_name)s" if owner.conversation is None else "id = %(conversation)s"
         # Unlike gc it waits for the rows that are in use. It locks them in the order that reads do.
         locked = f"SELECT id FROM ctxfold_conversations WHERE {which} ORDER BY id FOR UPDATE"
         query = f"DELETE FROM ctxfold_conversations WHERE id IN ({locked}) RETURNING id"
-        return len(self._run(query, owner, scope_name=_bytes(owner.scope)))
+        return len(self._run(query, owner, scope_name=to_bytes(owner.scope)))
 
     def _read(self, owner: Owner, keys: Sequence[str], data: str, which: str) -> list[Any]:
         due = _ALL_DUE if owner.conversation is None else _ONE_DUE
-        query = _READ.format(data=data, which=which, due=due, margin=_MARGIN, ahead=_AHEAD)
-        return self._run(query, owner, keys=[_bytes(key) for key in keys])
+        query = _READ.format(data=data, which=which, due=due, margin=RENEW_SECONDS, ahead=LEASE_SECONDS)
+        return self._run(query, owner, keys=[to_bytes(key) for key in keys])
 
     def _run(self, query: str, owner: Owner | None = None, **values: object) -> list[Any]:
         if owner:
@@ -213,7 +219,7 @@ class PostgresStore:
     def _sound(
         self, read: Callable[[], list[Any]], decode: Callable[[bytes, bytes, bytes | None], T | None]
     ) -> list[tuple[str, T]]:
-        """The keys and values that a read gives. After damage it is repeated, since there may be another copy."""
+        """The keys and values that a read gives. After damage the read is repeated, since there may be another copy."""
         seen: set[tuple[object, bytes]] = set()
         while True:
             found, damaged = [], set()
@@ -238,7 +244,7 @@ class PostgresStore:
 
     def _mark_damaged(self, conversation: object, key: bytes) -> None:
         for row in self._run(_MARK, id=conversation, key=key):
-            warn_of(self._damage(*row))
+            self._damage(*row).log()
 
     def _damage(self, conversation: object, key: bytes, is_original: bool) -> Damage:
         place = f"the row of ctxfold_entries with conversation {conversation} and key {_name(key)!r}"
@@ -255,7 +261,7 @@ def _passage_hash(ref: bytes, line: int, data: bytes) -> bytes:
 
 def _record(key: bytes, data: bytes, hashed: bytes | None) -> Json | None:
     if hashed is None:
-        return released.record(_name(key), parse(data))
+        return unhashed_record(parse(data))
     if hashed != _hash(key, data):
         return None
     record: Json = parse(data)
@@ -264,10 +270,10 @@ def _record(key: bytes, data: bytes, hashed: bytes | None) -> Json | None:
 
 def _original(ref: bytes, data: bytes, hashed: bytes | None) -> str | None:
     if hashed is None:
-        return released.original(data)
+        return unhashed_original(data)
     if hashed != _hash(ref, data):
         return None
-    return _text(data)
+    return to_text(data)
 
 
 def _index(conversation: object, ref: bytes, db: Connection) -> bool:
@@ -286,7 +292,7 @@ def _index(conversation: object, ref: bytes, db: Connection) -> bool:
             with db.cursor().copy(_ADD_PASSAGES) as copy:
                 for (line, text), stems in zip(passages, stemmed, strict=True):
                     terms = " ".join(f"{_lexeme(stem)}:{place}" for place, stem in enumerate(stems, 1))
-                    passage = _bytes(text)
+                    passage = to_bytes(text)
                     copy.write_row((*entry, scope, line, passage, _passage_hash(ref, line, passage), terms))
     return True
 
@@ -305,8 +311,8 @@ def _query_terms(query: str) -> list[str]:
 
 
 def _lexeme(stem: str) -> str:
-    # In hex it is safe from the query syntax, and from the database's encoding and locale. Its length has a limit.
-    return _bytes(stem[:200]).hex()
+    # Hex is safe from the query syntax, and from the database's encoding and locale. A lexeme's length has a limit.
+    return to_bytes(stem[:200]).hex()
 
 
 def _owned(owner: Owner) -> str:
@@ -314,14 +320,6 @@ def _owned(owner: Owner) -> str:
     if owner.conversation is None:
         return "scope = %(scope)s"
     return "conversation = %(conversation)s"
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="surrogatepass")
 
 
 def _name(data: bytes) -> str:

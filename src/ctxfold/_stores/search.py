@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._core.report import Hit
 from .._text.escapes import unescaped
 from .._text.words import keyword_share, keywords, stems, words
+from .base import to_text
 
 _PASSAGE = 1500  # The most characters in a passage.
 _OVERLAP = 100  # A line that is longer is cut into pieces that overlap by this much, so that no word is lost.
@@ -28,7 +29,7 @@ class Candidate(NamedTuple):
     first_line: int
     data: bytes
     weight: float
-    """Its size says how well the passage matches. Its sign differs between indexes, so only ratios are used."""
+    """How well the passage matches. The sign differs between indexes, so only ratios are used."""
 
 
 def passages(text: str) -> Iterator[tuple[int, str]]:
@@ -65,7 +66,7 @@ def _gaps(text: str, start: int, end: int) -> list[re.Match[str]]:
     return by_depth[min((depth for depth, gaps in by_depth.items() if gaps), default=0)]
 
 
-class _Place(NamedTuple):
+class _Site(NamedTuple):
     """What can be a hit: a line, or a record in a line of JSON."""
 
     line: int
@@ -74,17 +75,17 @@ class _Place(NamedTuple):
     """The start of the object in whose list the record is."""
 
 
-def _places(number: int, line: str) -> Iterator[_Place]:
+def _sites(number: int, line: str) -> Iterator[_Site]:
     """A line whole, or its JSON records if it is long or is the end of a list that was."""
     start, holder = 0, ""
     if len(line) > _SHOWN or line.count("[") < line.count("]"):
         for gap in _gaps(line, 0, len(line)):
             record = line[start : gap.start()]
-            yield _Place(number, record, holder)
+            yield _Site(number, record, holder)
             if start == 0 and record.count("{") > record.count("}"):
                 holder = record.lstrip("[ ").partition("[")[0][:_OPENING] + "[… "
             start = gap.end()
-    yield _Place(number, line[start:], holder)
+    yield _Site(number, line[start:], holder)
 
 
 def spaced(text: str) -> str:
@@ -129,45 +130,45 @@ def ranked(candidates: Sequence[Candidate], query: str, limit: int) -> list[Hit]
 
 
 class _Passage:
-    """A candidate, as the places that can be hits: its lines, and the records in a long line of JSON."""
+    """A candidate, as the sites that can be hits: its lines, and the records in a long line of JSON."""
 
     def __init__(self, candidate: Candidate, query: str, top_weight: float) -> None:
         self._candidate, self._query = candidate, query
-        text = candidate.data.decode(errors="surrogatepass")
+        text = to_text(candidate.data)
         self._score = keyword_share(query, text) + candidate.weight / top_weight
         lines = enumerate(text.split("\n"), candidate.first_line)
-        self._places = [place for number, line in lines for place in _places(number, line)]
-        self._places.sort(key=lambda place: -_fit(query, place.text))
+        self._sites = [site for number, line in lines for site in _sites(number, line)]
+        self._sites.sort(key=lambda site: -_fit(query, site.text))
         self._rest = self._matching()
         # An index also matches forms that are not known here, such as a word without its accents.
-        self._best = next(self._rest, self._places[0])
+        self._best = next(self._rest, self._sites[0])
 
     def best_hit(self) -> Hit:
         return self._hit(self._best)
 
     def other_hits(self) -> list[Hit]:
-        return [self._hit(place) for place in self._rest]
+        return [self._hit(site) for site in self._rest]
 
-    def _matching(self) -> Iterator[_Place]:
-        """The places that have a word of the query, in some form, the best first."""
+    def _matching(self) -> Iterator[_Site]:
+        """The sites that have a word of the query, in some form, the best first."""
         wanted = sought(self._query)
         forms = {*wanted, *stems(" ".join(wanted))}
         # Splitting a line into words is slow, and most lines lack even the start of one that is wanted.
         starts = {form[: max(2, len(form) - 1)] for form in forms}
         characters = [word for word in wanted if is_prefix(word)]
-        for place in self._places:
-            text, lowered = place.text, place.text.lower()
+        for site in self._sites:
+            text, lowered = site.text, site.text.lower()
             if any(start in lowered for start in starts):
                 held = words(text)
                 if forms.intersection([*held, *stems(" ".join(held))]) or any(one in text for one in characters):
-                    yield place
+                    yield site
 
-    def _hit(self, place: _Place) -> Hit:
+    def _hit(self, site: _Site) -> Hit:
         return Hit(
             ref=self._candidate.ref,
-            line=place.line,
-            text=place.holder + _excerpt(place.text, self._query),
-            score=_fit(self._query, place.text) + self._score,
+            line=site.line,
+            text=site.holder + _excerpt(site.text, self._query),
+            score=_fit(self._query, site.text) + self._score,
             conversation=self._candidate.conversation,
         )
 

@@ -1,4 +1,4 @@
-"""The search index of the memory and folder stores, in SQLite.
+"""The search index of every store but PostgreSQL, in SQLite.
 
 Indexing waits until someone searches, so that compacting never pays for it. `indexed` lists the originals that are in
 the index, `passages` holds their text, `checks` has a checksum of each passage, and `terms` is the full-text index of
@@ -6,7 +6,9 @@ that text. `terms` is contentless, which means that it keeps no copy of what it 
 """
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Sequence
+import threading
+import weakref
+from collections.abc import Collection, Iterable
 from contextlib import closing
 from secrets import token_hex
 from typing import Any
@@ -15,8 +17,9 @@ from zlib import crc32
 from .._core.data import dumps
 from .._core.owner import Owner
 from .._core.report import Hit
-from .index_file import IndexDamaged, typed
+from .base import Storage, to_bytes, to_text
 from .search import Candidate, candidate_limit, is_prefix, passages, ranked, sought, spaced
+from .sqlite import IndexDamaged, PrivateDatabase, typed
 
 _TERMS = """fts5(words, content='', tokenize="porter unicode61 tokenchars '_'")"""
 SCHEMA = f"""
@@ -39,12 +42,30 @@ _ADD_WORDS = "INSERT INTO terms (rowid, words) VALUES (?, ?)"
 _REMOVE_WORDS = "INSERT INTO terms (terms, rowid, words) VALUES ('delete', ?, ?)"
 _OF_CONVERSATION = "scope = ? AND conversation = ?"
 _VACUUM_DUE = 1
-_VERSION = 3  # Of what is indexed. It is the file's `application_id`, which the first release left at 0.
+_VERSION = 3  # Of what is indexed, kept as the file's `application_id`, which the first release left at 0.
 
-ListOriginals = Callable[[Owner], Sequence[tuple[str, str]]]
-"""Gives the conversation and ref of each original that a store holds for an owner."""
-Load = Callable[[Owner, str], str | None]
-"""Gives the text under a ref."""
+
+class PrivateIndex:
+    """The index of a store that keeps none itself, for as long as this process. Threads can share it."""
+
+    def __init__(self, store: Storage, database_name: str) -> None:
+        # The store owns its index, and a circle of references would keep both of them open until a collection.
+        self._store: Storage = weakref.proxy(store)
+        self._database, self._lock = PrivateDatabase(database_name, SCHEMA), threading.Lock()
+
+    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None) -> list[Hit]:
+        """The best matches among the store's originals."""
+        with self._lock, self._database.connected() as db:
+            return search(db, self._store, owner, query, limit, among)
+
+    def erase(self, conversations: Collection[Owner]) -> None:
+        """Take conversations out of the index and out of its bytes."""
+        with self._lock:
+            if self._database.exists:
+                with self._database.connected() as db:
+                    was_indexed = erase(db, conversations)
+                if was_indexed:
+                    self._database.renew()
 
 
 def empty_if_outdated(db: sqlite3.Connection) -> None:
@@ -60,8 +81,11 @@ def empty_if_outdated(db: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA application_id = {_VERSION}")
 
 
-def search(db: sqlite3.Connection, owner: Owner, query: str, limit: int, among: Collection[str] | None) -> list[Hit]:
-    """The best matches among what is indexed."""
+def search(
+    db: sqlite3.Connection, store: Storage, owner: Owner, query: str, limit: int, among: Collection[str] | None
+) -> list[Hit]:
+    """The best matches among a store's originals. The index first catches up with those."""
+    _catch_up(db, store, owner)
     phrases = []
     for word in sought(query):
         if is_prefix(word):
@@ -82,18 +106,18 @@ def search(db: sqlite3.Connection, owner: Owner, query: str, limit: int, among: 
     return ranked(candidates, query, limit)
 
 
-def catch_up(db: sqlite3.Connection, owner: Owner, list_originals: ListOriginals, load: Load) -> None:
+def _catch_up(db: sqlite3.Connection, store: Storage, owner: Owner) -> None:
     """Make the index hold the owner's originals, and nothing else of the owner's."""
     # The index is read before the store, so that what another process adds to both meanwhile does not look collected.
     indexed = _indexed(db, owner)
-    held = list_originals(owner)
+    held = store.refs(owner)
     if collected := indexed.difference(held):
         erase(db, {Owner(owner.scope, conversation) for conversation, _ in collected})
         indexed = _indexed(db, owner)
     with db:
         for conversation, ref in held:
             if (conversation, ref) not in indexed:
-                _add(db, Owner(owner.scope, conversation), ref, load)
+                _add(db, store, Owner(owner.scope, conversation), ref)
 
 
 def owners(db: sqlite3.Connection) -> set[Owner]:
@@ -107,10 +131,13 @@ def remove(db: sqlite3.Connection, conversations: Iterable[Owner]) -> None:
         _remove(db, conversations)
 
 
-def erase(db: sqlite3.Connection, conversations: Iterable[Owner]) -> None:
-    """Take conversations out of the index and out of its bytes. That copies the rest, but does not index it again."""
+def erase(db: sqlite3.Connection, conversations: Iterable[Owner]) -> bool:
+    """Take conversations out of the index and out of its bytes. Returns whether any was indexed.
+
+    The rest is copied, but is not indexed again.
+    """
     with db:
-        if _remove(db, conversations):
+        if was_indexed := _remove(db, conversations):
             _drop_removed_words(db)
             db.execute(f"PRAGMA user_version = {_VACUUM_DUE}")
     # Even with `secure_delete`, a row that SQLite once moved to another page can have left a copy on the first. VACUUM
@@ -118,6 +145,7 @@ def erase(db: sqlite3.Connection, conversations: Iterable[Owner]) -> None:
     if db.execute("PRAGMA user_version").fetchone() == (_VACUUM_DUE,):
         db.execute("VACUUM")
         db.execute("PRAGMA user_version = 0")
+    return was_indexed
 
 
 def stems(texts: Iterable[str]) -> list[list[str]]:
@@ -140,23 +168,23 @@ def _indexed(db: sqlite3.Connection, owner: Owner) -> set[tuple[str, str]]:
     return set(db.execute(f"SELECT conversation, ref FROM indexed WHERE {_OF_CONVERSATION}", owner))
 
 
-def _add(db: sqlite3.Connection, owner: Owner, ref: str, load: Load) -> None:
+def _add(db: sqlite3.Connection, store: Storage, owner: Owner, ref: str) -> None:
     # The insert takes the write lock, and finds out whether another process got here first.
     if not db.execute("INSERT OR IGNORE INTO indexed VALUES (?, ?, ?)", (*owner, ref)).rowcount:
         return
-    original = load(owner, ref)
-    if original is None:  # It has just been collected. If it is stored again, it must not count as indexed.
+    original = store.original(owner, ref)
+    if original is None:  # Just collected. If the original is stored again, it must not count as indexed.
         db.execute(f"DELETE FROM indexed WHERE {_OF_CONVERSATION} AND ref = ?", (*owner, ref))
         return
     for line, text in passages(original):
-        data = text.encode(errors="surrogatepass")
+        data = to_bytes(text)
         added = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", (*owner, ref, line, data))
         db.execute("REPLACE INTO checks VALUES (?, ?)", (added.lastrowid, _checksum(*owner, ref, line, data)))
         db.execute(_ADD_WORDS, (added.lastrowid, spaced(text)))
 
 
 def _checksum(*row: Any) -> int:
-    """Of a passage's scope, conversation, ref, line and text."""
+    """The checksum of a passage's scope, conversation, ref, line and text."""
     return crc32(row[-1], crc32(dumps(row[:-1]).encode()))
 
 
@@ -194,4 +222,4 @@ def _drop_removed_words(db: sqlite3.Connection) -> None:
 
 def _with_words(passage: tuple[int, bytes]) -> tuple[int, str]:
     [(rowid, data)] = typed([passage], int, bytes)
-    return rowid, spaced(data.decode(errors="surrogatepass"))
+    return rowid, spaced(to_text(data))

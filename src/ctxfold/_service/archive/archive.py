@@ -1,34 +1,37 @@
 """Storing edits with all that they remove, and finding them again. `records.py` lists what the records hold."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from ..._core.data import dumps
-from ..._core.edits import Edits, decode, encode, reach
+from ..._core import markers
+from ..._core.data import Json, dumps
+from ..._core.edits import Drop, Edits, Fold, Recall, Replace, decode, encode, reach
 from ..._core.errors import Damaged, MissingRef
 from ..._core.history import History, Kind, Message
 from ..._core.owner import Owner
 from ..._core.report import Event
-from ..._stores.base import Store, UncheckedRecord
+from ..._stores.base import Storage, Text
 from ..live import Branch, KnownEdits, LiveConversation, LiveConversations
-from . import damage, unchecked
-from .reading import absent, whole_original
-from .records import Record
-from .removed import Origins, Removed
+from . import damage
+from .originals import absent, text_of_fold, text_of_messages, text_of_part, unlinked, whole_original
+from .records import IMAGES_VERSION, Record
+
+Origins = dict[str, Callable[[], Json]]
 
 
-class Stored(NamedTuple):
+class StoredEdits(NamedTuple):
     """The edits for the longest prefix of a history that has any."""
 
     edits: Edits
     length: int
-    """That of the prefix."""
+    """The length of that prefix."""
     next_key: str
     """Where the next edits of this history belong."""
 
 
-class _Found(NamedTuple):
+class _Stamped(NamedTuple):
     key: str
     stamp: object
 
@@ -36,14 +39,14 @@ class _Found(NamedTuple):
 class Archive:
     """The edits of one policy.
 
-    A history has all that its edits remove, so it can heal the store. That is done once for each conversation that this
-    process meets, and again whenever a read has found damage.
+    A history has all that its edits remove, so it can heal the store. Healing is done once for each conversation
+    that this process meets, and again whenever a read has found damage.
     """
 
-    def __init__(self, store: Store, policy: str, live: LiveConversations) -> None:
+    def __init__(self, store: Storage, policy: str, live: LiveConversations) -> None:
         self._store, self._policy, self._live = store, policy, live
 
-    def find(self, conversation: LiveConversation, branch: Branch) -> Stored:
+    def find(self, conversation: LiveConversation, branch: Branch) -> StoredEdits:
         """The stored edits for a history. Prefixes shorter than the one that last had some are tried last."""
         owner, history, likely = conversation.owner, branch.history, conversation.edited_length
         whole = len(history.messages)
@@ -53,16 +56,16 @@ class Archive:
         edits = None
         if longest is not None:
             edits = self._edits(conversation, branch, longest[1])
-        if longest is None or edits is None:  # If there were any, they have been collected or are damaged.
+        if longest is None or edits is None:  # Any edits have been collected or are damaged.
             if branch.edits or longest:
                 conversation.is_healed = False
-            return Stored((), 0, self._key(history, whole))
+            return StoredEdits((), 0, self._key(history, whole))
         length, found = longest
         if length == whole:
-            return Stored(edits, length, found.key + "+")
-        return Stored(edits, length, self._key(history, whole))
+            return StoredEdits(edits, length, found.key + "+")
+        return StoredEdits(edits, length, self._key(history, whole))
 
-    def place_for(self, history: History, stored: Stored, edits: Edits) -> tuple[str, int]:
+    def place_for(self, history: History, stored: StoredEdits, edits: Edits) -> tuple[str, int]:
         """The key for a history's new edits, and the length of the prefix that it stands for.
 
         Some harnesses end each request with a notice that the next one lacks. Edits under the whole history would never
@@ -97,7 +100,7 @@ class Archive:
         if found := self._newest(conversation.owner, key):
             winner = self._edits(conversation, branch, found)
         conversation.is_healed = winner == edits
-        if winner is None:  # They were collected at once.
+        if winner is None:  # The edits were collected at once.
             return edits
         return winner
 
@@ -130,19 +133,19 @@ class Archive:
         events = [Event(**record) for record in damage.all_records(self._store, owner, Record.AUDIT)]
         return sorted(events, key=lambda event: event.time)
 
-    def _removed(self, conversation: LiveConversation, history: History) -> Removed:
+    def _removed(self, conversation: LiveConversation, history: History) -> "_Removed":
         owner = conversation.owner
-        return Removed(self._store, owner, history, None if conversation.is_healed else self._store.check(owner))
+        return _Removed(self._store, owner, history, None if conversation.is_healed else self._store.check(owner))
 
     def _key(self, history: History, length: int) -> str:
         return Record.EDITS.key(f"{self._policy}-{history.chain[length]}")
 
-    def _longest(self, owner: Owner, history: History, lengths: Sequence[int]) -> tuple[int, _Found] | None:
+    def _longest(self, owner: Owner, history: History, lengths: Sequence[int]) -> tuple[int, _Stamped] | None:
         """The longest of these prefixes that has edits, and its newest ones."""
         keys = {self._key(history, length): length for length in lengths}
         if not keys:
             return None
-        # The first is the likeliest to be the one, and asking for its successor now saves a call.
+        # The first key is the likeliest to have edits, and asking for its successor now saves a call.
         first = next(iter(keys))
         stamps = self._store.stamps(owner, [*keys, first + "+"])
         key = max(stamps.keys() & keys.keys(), key=lambda key: keys[key], default=None)
@@ -151,32 +154,141 @@ class Archive:
         newer = None
         if key != first or first + "+" in stamps:
             newer = self._newest(owner, key + "+")
-        return keys[key], newer or _Found(key, stamps[key])
+        return keys[key], newer or _Stamped(key, stamps[key])
 
-    def _newest(self, owner: Owner, key: str) -> _Found | None:
+    def _newest(self, owner: Owner, key: str) -> _Stamped | None:
         """The edits under a key, or else under the last of its successors."""
         while key + "+" in (stamps := self._store.stamps(owner, [key, key + "+"])):
             key += "+"
         if key not in stamps:
             return None
-        return _Found(key, stamps[key])
+        return _Stamped(key, stamps[key])
 
-    def _edits(self, conversation: LiveConversation, branch: Branch, found: _Found) -> Edits | None:
-        owner, history, known = conversation.owner, branch.history, branch.edits
+    def _edits(self, conversation: LiveConversation, branch: Branch, found: _Stamped) -> Edits | None:
+        owner, known = conversation.owner, branch.edits
         if known and (known.owner, known.key) == (owner, found.key):
             if known.stamp == found.stamp:
                 return known.edits
-            conversation.is_healed = False  # The store has changed under them.
+            conversation.is_healed = False  # The store has changed under the known edits.
         record = self._store.find(owner, [found.key]).get(found.key)
         if record is None:
             return None
-        edits = record["edits"]
-        if isinstance(record, UncheckedRecord) and not unchecked.edits_are_sound(self._store, owner, history, edits):
-            edits = []
-        decoded = tuple(map(decode, edits))
+        decoded = tuple(map(decode, record["edits"]))
         branch.edits = KnownEdits(owner, *found, decoded, weight=2 * len(dumps(record)))
         return decoded
 
 
 def _is_notice(message: Message) -> bool:
     return message.role == "user" and not message.typed and all(part.kind is Kind.TEXT for part in message.parts)
+
+
+class _Removed:
+    """What some edits take out of a view, as the originals and the records that a store must hold for them.
+
+    Most were stored with earlier edits, so an entry is only made once it is known to be missing. `doubtful` is what a
+    check of the conversation has just returned, if there was one. Those entries then count as missing, and earlier
+    folds are gone through too.
+    """
+
+    def __init__(self, store: Storage, owner: Owner, history: History, doubtful: Collection[str] | None) -> None:
+        self._store, self._owner, self._history = store, owner, history
+        self._is_thorough, self._doubtful = doubtful is not None, frozenset(doubtful or ())
+
+    def missing(self, edits: Edits, origins: Origins) -> tuple[dict[str, Text], dict[str, Json]]:
+        """The originals and the records that the store lacks."""
+        history = self._history
+        originals: dict[str, Callable[[], Text]] = {}
+        records: dict[str, Callable[[], Json]] = {}
+        for fold in (edit for edit in edits if isinstance(edit, Fold)):
+            for start, end in reversed(list(self._folds(fold.through))):
+                originals[history.ref(end)] = partial(text_of_fold, history, start, end)
+                records[Record.STEPS.key(history.ref(end))] = partial(_steps_record, history, start, end)
+        originals.update(_removed_parts(history, edits))
+        if self._is_thorough:
+            originals.update(self._parts_of_earlier_views())
+        records.update(_removed_images(history, edits))
+        records |= origins
+        held = self._store.held(self._owner, [*originals, *records]) - self._doubtful
+        return (
+            {ref: make() for ref, make in originals.items() if ref not in held},
+            {key: make() for key, make in records.items() if key not in held},
+        )
+
+    def _folds(self, end: int) -> Iterator[tuple[int, int]]:
+        """The messages of the fold that ends here, and if need be those of each fold before it."""
+        while end:
+            start = self._stored_start(end) if self._is_thorough else None
+            if start is None:
+                start = max((length for length in self._folded if length < end), default=0)
+            yield start, end
+            end = start if self._is_thorough else 0
+
+    def _stored_start(self, end: int) -> int | None:
+        """Where a fold starts, by its original or its record. If only one is lost, the new one must fit the other."""
+        ref = self._history.ref(end)
+        key = Record.STEPS.key(ref)
+        if (text := self._store.original(self._owner, ref)) is not None:
+            _, earlier = unlinked(ref, text)
+        elif record := self._store.find(self._owner, [key]).get(key):
+            earlier = record["earlier"]
+        else:
+            return None
+        if earlier is None:
+            return 0
+        return next((length for length in range(end) if self._history.ref(length) == earlier), None)
+
+    @cached_property
+    def _folded(self) -> list[int]:
+        """The lengths at which stored folds of this history end."""
+        history = self._history
+        lengths = {Record.STEPS.key(history.ref(length)): length for length in range(len(history.messages))}
+        return [lengths[key] for key in self._store.held(self._owner, list(lengths))]
+
+    def _parts_of_earlier_views(self) -> Iterator[tuple[str, Callable[[], Text]]]:
+        """Damaged parts whose stubs have been folded since. The agent may still have their refs."""
+        if damaged := {damage.key for damage in self._store.damage(self._owner)}:
+            for at, slot, _ in self._history.spots(0):
+                message = self._history.messages[at]
+                if message.ref(slot) in damaged:
+                    yield message.ref(slot), partial(text_of_part, message, slot)
+
+
+def _removed_parts(history: History, edits: Edits) -> Iterator[tuple[str, Callable[[], Text]]]:
+    """The ref of each original that a marker names, apart from a fold's, with a function that gives its text."""
+    for edit in edits:
+        if isinstance(edit, Replace):
+            message = history.messages[edit.at]
+            yield message.ref(edit.slot), partial(text_of_part, message, edit.slot)
+        elif isinstance(edit, Fold):
+            if refs := {ref for _, note in edit.notes for ref in markers.own_refs_in(note)}:
+                for at, slot, _ in history.spots(0, edit.end):
+                    message = history.messages[at]
+                    if message.ref(slot) in refs:
+                        yield message.ref(slot), partial(text_of_part, message, slot)
+        elif isinstance(edit, Drop):
+            yield edit.ref(history), partial(text_of_messages, history, edit.at, edit.end)
+        elif isinstance(edit, Recall) and edit.text:
+            sources = [(history.messages[edit.at - back], slot) for back, slot in edit.sources if back <= edit.at]
+            yield from ((message.ref(slot), partial(text_of_part, message, slot)) for message, slot in sources)
+            yield edit.ref(history), partial("\n".join, [f"ref={message.ref(slot)}" for message, slot in sources])
+    for step in history.steps:
+        for at, slot, _ in step.orphans:
+            yield history.messages[at].ref(slot), partial(text_of_part, history.messages[at], slot)
+
+
+def _removed_images(history: History, edits: Edits) -> Iterator[tuple[str, Callable[[], Json]]]:
+    """The key of each record of images, with a function that gives the record."""
+    for edit in edits:
+        if isinstance(edit, Replace) and not edit.keeps_media:
+            message = history.messages[edit.at]
+            part = message.parts[edit.slot]
+            images = [data for sort, data in part.attachments if sort == "image" and data]
+            if images and part.text:  # Without text, the original holds them.
+                yield Record.IMAGES.key(message.ref(edit.slot)), partial(dict, version=IMAGES_VERSION, images=images)
+
+
+def _steps_record(history: History, start: int, end: int) -> Json:
+    record: Json = {"earlier": None, "messages": [message.raw for message in history.messages[start:end]]}
+    if start:
+        record["earlier"] = history.ref(start)
+    return record

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from ..._core.data import Json
 from ..._core.errors import Damaged, MissingRef
 from ..._core.owner import Owner
-from ..._stores.base import Damage, Store
+from ..._stores.base import Damage, Storage
 from .records import Record
 
 HEALING = "The next request that brings its history stores it again"
@@ -14,8 +14,8 @@ HEALING = "The next request that brings its history stores it again"
 _NAMES = {Record.AUDIT: r"e\d+-", Record.HANDOFF: r"\d+-\d+$"}
 
 
-def missing(store: Store, owner: Owner, keys: Collection[str], message: str) -> MissingRef:
-    """The error for refs or keys that were not found. If the store knows of damage, it names the place."""
+def missing(store: Storage, owner: Owner, keys: Collection[str], message: str) -> MissingRef:
+    """The error for refs or keys that were not found. If the store knows of damage, the error names the place."""
     known = store.damage(owner)
     if theirs := [damage for damage in known if damage.key in keys]:
         return Damaged(f"{_places(theirs)}. {HEALING}")
@@ -25,8 +25,8 @@ def missing(store: Store, owner: Owner, keys: Collection[str], message: str) -> 
     return MissingRef(message)
 
 
-def all_records(store: Store, owner: Owner, kind: Record) -> list[Json]:
-    """Every audit record or handoff message. It raises if one that is damaged may be among them."""
+def all_records(store: Storage, owner: Owner, kind: Record) -> list[Json]:
+    """Every audit record or handoff message. Raises if a damaged record may be among them."""
     store.check(owner)
     records = (damage for damage in store.damage(owner) if not damage.is_original)
     if theirs := [damage for damage in records if re.match(f"$|{kind.key()}|.{_NAMES[kind]}", damage.key)]:
@@ -34,7 +34,7 @@ def all_records(store: Store, owner: Owner, kind: Record) -> list[Json]:
     return store.starting(owner, kind.key())
 
 
-def unsearchable(store: Store, owner: Owner, among: Collection[str] | None = None) -> Damaged | None:
+def unsearchable(store: Storage, owner: Owner, among: Collection[str] | None = None) -> Damaged | None:
     """The error for a search that has passed over damaged originals, if it has."""
     originals = [damage for damage in store.damage(owner) if damage.is_original]
     if among is not None:

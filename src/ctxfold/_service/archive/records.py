@@ -4,10 +4,16 @@ The letters and the names are part of the store's format, so a kind can be added
 A record that has no `version` is of version 1.
 """
 
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
-from ..._core.data import REF_LENGTH, digest
+from ..._core.data import REF_LENGTH, Json, digest
 from ..._core.history import History
+from ..._core.owner import Owner
+from ..._formats.steps import EMPTY
+from ..._stores.base import Storage
+
+IMAGES_VERSION = 1
 
 
 class Record(StrEnum):
@@ -28,7 +34,7 @@ class Record(StrEnum):
     SUMMARY = "c"
     """A model's summary of one chunk of steps, named by the hashes of its instructions and of the chunk."""
     USAGE = "u"
-    """What some requests through the proxy sent and saved, and the latest usage report. Its name is random."""
+    """What some requests through the proxy sent and saved, and the latest usage report. Named at random."""
     LIMIT = "l"
     """A limit that a refusal taught the proxy, named by a hash of the model and its server, and then at random."""
     HANDOFF = "h"
@@ -58,3 +64,24 @@ class Record(StrEnum):
 def turn_ref(history: History, end: int) -> str:
     """The ref of a step that is stored for other conversations to find."""
     return digest("turn", history.chain[end])[:REF_LENGTH]
+
+
+def ref_of(digests: Iterable[str]) -> str:
+    """The ref of a history's first messages, from their hashes."""
+    link = EMPTY.chain[0]
+    for message in digests:
+        link = digest(link, message)
+    return link[:REF_LENGTH]
+
+
+def folds(store: Storage, owner: Owner, ref: str | None) -> Iterator[tuple[str, Json]]:
+    """The ref and the record of the steps that a checkpoint's own fold took, and then those of each earlier fold."""
+    seen = set()  # A damaged link in a record without a hash can lead back.
+    while ref and ref not in seen:
+        seen.add(ref)
+        key = Record.STEPS.key(ref)
+        record = store.find(owner, [key]).get(key)
+        if record is None:
+            return
+        yield ref, record
+        ref = record["earlier"]

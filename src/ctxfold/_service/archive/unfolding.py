@@ -4,15 +4,13 @@ Whenever edits are stored, each run of edited messages gets an origin record tha
 """
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..._core import markers
-from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.data import Json, digest
 from ..._core.edits import Edits, Fold, Mend, combine, decode, encode, shift
-from ..._core.errors import Damaged
 from ..._core.history import History, Message
 from ..._core.owner import Owner
 from ..._formats import named, steps
@@ -20,12 +18,12 @@ from ..._formats.base import Format
 from ..._formats.reader import Ending, Given
 from ..._formats.request import Request
 from ..._formats.writer import Run
-from ..._stores.base import Store, UncheckedRecord
+from ..._stores.base import Storage
 from ..live import Branch, LiveConversations
 from ..meter import Meter
-from . import damage, unchecked
-from .records import Record
-from .removed import Origins, folds
+from . import damage, upgrade
+from .archive import Origins
+from .records import Record, folds, ref_of
 
 _CAUSES = "it was collected, it is in another store or scope, or its message was changed"
 _PASTED = ("checkpoint", "snipped", "orphan")
@@ -44,7 +42,7 @@ class Unfolded(NamedTuple):
     origins: dict[int, Json]
     """The origin records that were used, by the place in the view of the first message that each stands for."""
     branch: Branch
-    """What to remember of all this."""
+    """What the live conversation is to remember of the request."""
     replaces: Ending | None
     """The remembered branch that this one makes needless."""
 
@@ -52,7 +50,7 @@ class Unfolded(NamedTuple):
 class Unfolder:
     """Writes origin records, and reads requests by them."""
 
-    def __init__(self, store: Store, meter: Meter, live: LiveConversations, redaction: str | None) -> None:
+    def __init__(self, store: Storage, meter: Meter, live: LiveConversations, redaction: str | None) -> None:
         self._store, self._meter, self._reader = store, meter, meter.reader
         self._live, self._redaction = live, redaction
 
@@ -76,7 +74,7 @@ class Unfolder:
 
         records: Origins = {}
         following = None
-        # The last comes first. So if the end of a log is lost, it is a marker that cannot be restored, and that shows.
+        # The last record is stored first. A log that loses its end then leaves a marker unresolved, which shows.
         for key, run, is_by_prefix in reversed(edited):
             records.setdefault(key, partial(_origin_record, format, history, run, following, self._redaction))
             if is_by_prefix:
@@ -104,7 +102,7 @@ class Unfolder:
         return self._put_back(as_sent, scope, like.history if like else steps.EMPTY)
 
     def restore(self, request: Request, scope: str) -> Any:
-        """The history that a view stands for, in the shape of the request. It raises unless that is all of it."""
+        """The history that a view stands for, in the shape of the request. Raises unless the history is whole."""
         # A record may have been stored again since it was missed.
         request, given, _, runs, unresolved, origins, branch, _ = self.unfold(request, scope, trusts_memory=False)
         view = branch.sent
@@ -114,9 +112,7 @@ class Unfolder:
             message = f"cannot restore ref {unresolved[0]}: {_CAUSES}"
             raise damage.missing(self._store, Owner(scope), keys, message)
         self._require_unmarked(Owner(scope), view, origins)
-        for (at, origin), run in zip(origins.items(), runs, strict=True):
-            if isinstance(origin, UncheckedRecord) and not unchecked.run_is_sound(request.format, given.history, run):
-                raise Damaged(f"the store's record of message {at + 1} of this view is damaged. {damage.HEALING}")
+        upgrade.require_sound(request.format, given.history, origins, runs)
         return request.rebuilt([given.original(at) for at in range(len(given.originals))])[1]
 
     def _require_unmarked(self, owner: Owner, view: History, origins: dict[int, Json]) -> None:
@@ -151,7 +147,7 @@ class Unfolder:
         return origins
 
     def _put_back(self, as_sent: Unfolded, scope: str, known: History) -> Unfolded:
-        """`known` is the history that an earlier request like this one stood for."""
+        """Put the originals in place of edited messages. `known` is the history behind an earlier, similar request."""
         request, sent, origins, view = as_sent.request, as_sent.given, as_sent.origins, as_sent.given.history
         messages: list[Message] = []
         originals: list[Json | None] = []
@@ -165,7 +161,8 @@ class Unfolder:
             if origin and origin["steps"] and at > 0:
                 unresolved += _refs([view.messages[at]])
             elif origin:
-                restored = self._sound_originals(scope, request, origin, known, view.messages[at : at + origin["size"]])
+                restore = partial(self._originals, scope, request, origin, known)
+                restored = upgrade.confirmed(origin, restore, view.messages[at : at + origin["size"]])
             if origin is None or restored is None:
                 unresolved += _unresolved(view, [at])
                 messages.append(view.messages[at])
@@ -184,22 +181,11 @@ class Unfolder:
         given = Given(as_sent.branch.history, originals)
         all_edits = combine((), (edit for run in runs for edit in run.edits))
         if self._redaction and any(origin.get("redaction") != self._redaction for origin in used.values()):
-            all_edits = ()  # Their texts may show what this compactor is to hide.
+            all_edits = ()  # The edits' texts may show what this compactor is to hide.
         return as_sent._replace(given=given, edits=all_edits, runs=runs, unresolved=unresolved, origins=used)
 
-    def _sound_originals(
-        self, scope: str, request: Request, origin: Json, known: History, sent: Sequence[Message]
-    ) -> list[Message] | None:
-        """The messages that an origin record stands for, or None if some are gone or damaged."""
-        with suppress(*unchecked.MALFORMED):  # An unchecked record can have any shape.
-            restored = self._originals(scope, request, origin, known)
-            if restored is None or not isinstance(origin, UncheckedRecord):
-                return restored
-            if unchecked.origin_is_sound(origin, restored, sent):
-                return restored
-        return None
-
     def _originals(self, scope: str, request: Request, origin: Json, known: History) -> list[Message] | None:
+        """The messages that an origin record stands for, or None if some are gone or damaged."""
         read = partial(self._reader.message, request.format, provider=self._reader.provider(request))
         folded: Sequence[Message] = []
         if origin["steps"]:
@@ -210,13 +196,13 @@ class Unfolder:
                 records = [record for _, record in folds(self._store, Owner(scope), ref)]
                 raws = (raw for record in reversed(records) for raw in record["messages"])
                 folded = list(map(read, raws))
-                if _ref_of(folded) != ref:
+                if ref_of(message.digest for message in folded) != ref:
                     return None
         return [*folded, *map(read, origin["messages"])]
 
 
 def _origin_record(format: Format, history: History, run: Run, following: str | None, redaction: str | None) -> Json:
-    """Folded messages are in records of their own, so this one only names them."""
+    """Folded messages are in records of their own, so an origin record only names them."""
     folded = next((edit.through for edit in run.edits if isinstance(edit, Fold)), 0)
     record = {
         "format": format.name,
@@ -232,19 +218,12 @@ def _origin_record(format: Format, history: History, run: Run, following: str | 
     return record
 
 
-def _ref_of(messages: Iterable[Message]) -> str:
-    link = steps.EMPTY.chain[0]
-    for message in messages:
-        link = digest(link, message.digest)
-    return link[:REF_LENGTH]
-
-
 def _unresolved(view: History, places: Iterable[int]) -> list[str]:
     """The refs in messages that have no origin record, apart from checkpoints that the user has pasted."""
     refs = []
     for at in places:
         message = view.messages[at]
-        # Ours opens a view. This one comes after the user has spoken, and with more words of theirs.
+        # A real checkpoint opens a view. A pasted one comes after the user has spoken, and among their own words.
         if message.marked and message.typed and view.typed[0] < at:
             refs += [marker.ref for marker in markers.in_message(message) if marker.ref and marker.what not in _PASTED]
         elif message.marked:
@@ -253,7 +232,7 @@ def _unresolved(view: History, places: Iterable[int]) -> list[str]:
 
 
 def _is_repaired(message: Message) -> bool:
-    """Whether it has a result that ctxfold made up. Its marker is tied to the call, so it is no quotation."""
+    """Whether a message has a result that ctxfold made up. The marker names the call, so it is no quotation."""
     return message.marked and any(part.text == markers.no_result(part.id) for part in message.parts)
 
 

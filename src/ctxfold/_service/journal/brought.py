@@ -7,10 +7,9 @@ from ..._core.data import Json
 from ..._core.errors import MissingRef
 from ..._core.history import History
 from ..._core.owner import Owner
-from ..._stores.base import Store, UncheckedRecord
-from ..archive.reading import whole_original
-from ..archive.records import Record
-from ..archive.removed import folds
+from ..._stores.base import Storage
+from ..archive.originals import whole_original
+from ..archive.records import Record, folds
 
 _COMMAND_LINE = Owner("")
 
@@ -21,7 +20,7 @@ def refs_in(history: History) -> set[str]:
     return {marker.ref for marker in found if marker.ref}
 
 
-def copies(store: Store, owner: Owner, refs: set[str]) -> tuple[dict[str, str], dict[str, Json]]:
+def copies(store: Storage, owner: Owner, refs: set[str]) -> tuple[dict[str, str], dict[str, Json]]:
     """The originals and records that a conversation lacks for these refs, from where the command line stores them.
 
     A run's tools reach only its sessions, so a session needs a copy of its own. The conversation that has the text
@@ -33,11 +32,8 @@ def copies(store: Store, owner: Owner, refs: set[str]) -> tuple[dict[str, str], 
         with suppress(MissingRef):  # The log may have been shrunk on another machine.
             originals[ref] = whole_original(store, _COMMAND_LINE, ref)
             records |= store.find(_COMMAND_LINE, [Record.IMAGES.key(ref)])
-            steps = dict(folds(store, _COMMAND_LINE, ref))
-            if any(isinstance(record, UncheckedRecord) for record in steps.values()):
-                continue
             # Search needs a fold's record to say who said a line, so a checkpoint is copied fold by fold.
-            for link, record in steps.items():
+            for link, record in folds(store, _COMMAND_LINE, ref):
                 originals[link] = store.original(_COMMAND_LINE, link) or ""
                 records[Record.STEPS.key(link)] = record
     return originals, records

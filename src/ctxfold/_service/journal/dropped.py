@@ -14,7 +14,7 @@ from ..._core.errors import MissingRef
 from ..._core.history import History, Kind
 from ..._core.owner import Owner
 from ..._formats import named
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..archive.originals import heading
 from ..archive.records import Record
 from . import journal
@@ -24,7 +24,7 @@ from .journal import Entry
 class Dropped:
     """What earlier requests had, and one history lacks."""
 
-    def __init__(self, store: Store, history: History, names: Sequence[str]) -> None:
+    def __init__(self, store: Storage, history: History, names: Sequence[str]) -> None:
         self._store = store
         # A message that was only added to, or that lost its reasoning, is under another name and still there.
         self._present = {spot.part.text for spot in history.spots(0)}

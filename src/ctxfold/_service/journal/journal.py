@@ -15,7 +15,7 @@ from ..._core.errors import StoreError
 from ..._core.owner import Owner
 from ..._core.stretches import spelt_out
 from ..._formats.request import Request
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..archive import damage
 from ..archive.records import Record
 
@@ -114,7 +114,7 @@ def block_key(digest: str) -> str:
     return Record.BLOCK.key(digest[:_NAME_LENGTH])
 
 
-def records_of(store: Store, owner: Owner) -> list[Json]:
+def records_of(store: Storage, owner: Owner) -> list[Json]:
     """The records of a conversation's requests, oldest first."""
     records = store.starting(owner, Record.REQUEST.key())
     if any(record.get("version") != VERSION for record in records):
@@ -149,7 +149,7 @@ def with_earlier(records: Sequence[Json]) -> Iterator[tuple[Entry, Entry]]:
         yield earlier, entry
 
 
-def sent(store: Store, owner: Owner, record: Json, records: Sequence[Json]) -> Sent:
+def sent(store: Storage, owner: Owner, record: Json, records: Sequence[Json]) -> Sent:
     """Rebuild one of a conversation's requests."""
     entry = next((entry for entry in entries(records) if entry.record is record), None)
     if entry is None:
@@ -164,7 +164,7 @@ def sent(store: Store, owner: Owner, record: Json, records: Sequence[Json]) -> S
     return Sent(record, fixed, values(store, owner, frame["prompt"]), values(store, owner, entry.view), entry.history)
 
 
-def values(store: Store, owner: Owner, names: Sequence[str]) -> list[Any]:
+def values(store: Storage, owner: Owner, names: Sequence[str]) -> list[Any]:
     """What is in some blocks."""
     keys = [Record.BLOCK.key(name) for name in names]
     found = store.find(owner, list(dict.fromkeys(keys)))

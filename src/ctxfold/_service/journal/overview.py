@@ -7,7 +7,7 @@ from ..._core.data import Json
 from ..._core.edits import Edit, decode
 from ..._core.owner import Owner
 from ..._core.report import pluralize
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..archive.originals import unlinked
 from ..archive.records import Record
 from . import journal, sessions
@@ -20,7 +20,7 @@ _NAMELESS: Json = {"agent": "", "folder": "", "session": "", "first_request": ""
 class Overview:
     """Reads the stored requests and figures, and writes nothing."""
 
-    def __init__(self, store: Store, tally: Tally) -> None:
+    def __init__(self, store: Storage, tally: Tally) -> None:
         self._store, self._tally = store, tally
 
     def conversations(self, scopes: str) -> list[Json]:

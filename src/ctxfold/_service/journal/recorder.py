@@ -12,7 +12,7 @@ from ..._core.report import View
 from ..._core.stretches import stretches
 from ..._meaning.calls import is_recall
 from ..._meaning.speakers import typed
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..archive.records import Record
 from ..live import LiveConversations
 from ..prepared import Prepared
@@ -30,7 +30,7 @@ _NO_REQUEST = Entry({"key": None}, [], [])
 class Recorder:
     """Writes the record of each request. Threads can share a recorder."""
 
-    def __init__(self, store: Store, roles: Roles, live: LiveConversations) -> None:
+    def __init__(self, store: Storage, roles: Roles, live: LiveConversations) -> None:
         self._store, self._roles, self._live, self._lock = store, roles, live, threading.Lock()
 
     def add(self, place: Place, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:

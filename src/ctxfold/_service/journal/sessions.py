@@ -15,7 +15,7 @@ from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._formats.reader import Given
 from ..._formats.request import Request
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..archive.records import Record
 from . import journal
 
@@ -63,7 +63,7 @@ class Place(NamedTuple):
 class Sessions:
     """Finds a request's session and conversation. The credential plays no part, since a login's token rotates."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Storage) -> None:
         self._store = store
         # For agents that send no id: the conversation and session of each opening, and the session that a run resumed.
         self._known: Cache[tuple[str, str]] = Cache(_REMEMBERED)
@@ -158,17 +158,17 @@ def membership(place: Place, key: str, first_request: str, is_side: bool) -> dic
     return records
 
 
-def members(store: Store, owner: Owner, session: str = "") -> list[Json]:
+def members(store: Storage, owner: Owner, session: str = "") -> list[Json]:
     """The records that note the owner's conversations, oldest first. With `session`, only those of that one."""
     return _readable(store.starting(owner, Record.MEMBER.key(session)))
 
 
-def of_run(store: Store, scope: str, run: str) -> list[Json]:
+def of_run(store: Storage, scope: str, run: str) -> list[Json]:
     """The membership record of each conversation that had a request in a run."""
     return _readable(store.starting(Owner(scope), Record.RUN.key(_short(run))))
 
 
-def reached(store: Store, scope: str, run: str) -> list[Owner]:
+def reached(store: Storage, scope: str, run: str) -> list[Owner]:
     """All conversations of the sessions that a run has worked in."""
     sessions = dict.fromkeys(member["session"] for member in of_run(store, scope, run))
     found = (member for session in sessions for member in members(store, Owner(scope), session))

@@ -17,7 +17,7 @@ from ..._core.report import Receipt, Report
 from ..._formats.usage import Reported
 from ..._providers import prices
 from ..._settings.groups import TimingSettings
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..archive.records import Record
 from ..calibration import Anchor, is_believable, steepness
 from ..prepared import Prepared
@@ -85,7 +85,7 @@ class _Waiting(NamedTuple):
 class Tally:
     """Counts requests. They wait in memory until `save`, so that none is held up by the store or by prices."""
 
-    def __init__(self, settings: TimingSettings, store: Store) -> None:
+    def __init__(self, settings: TimingSettings, store: Storage) -> None:
         self._settings, self._store = settings, store
         self._waiting: list[_Waiting] = []
         self._unsaved: dict[tuple[Owner, str], Json] = {}

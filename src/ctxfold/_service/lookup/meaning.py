@@ -16,7 +16,7 @@ from ..._core.errors import missing_extra
 from ..._core.owner import Owner
 from ..._settings.config import Config
 from ..._settings.policy import identity
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..._text.redact import redacted
 from ..archive.records import Record
 from ..live import LiveConversations
@@ -30,7 +30,7 @@ _USUAL = 30  # With fewer texts, the others are taken to be like the farthest, o
 class Meaning:
     """Compares texts with a query by their vectors. Stored as signed bytes, a vector is a quarter of its size."""
 
-    def __init__(self, config: Config, store: Store, live: LiveConversations) -> None:
+    def __init__(self, config: Config, store: Storage, live: LiveConversations) -> None:
         self._config, self._store, self._live = config, store, live
         self._embed: Any = config.embedder
         if isinstance(config.embedder, str):

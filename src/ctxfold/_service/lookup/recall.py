@@ -17,10 +17,9 @@ from ..._providers import media
 from ..._providers.counting import Count
 from ..._settings.budget import budget_for
 from ..._settings.groups import BudgetSettings
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..._text.shortening import fit
-from ..archive.records import Record
-from ..archive.removed import IMAGES_VERSION, folds
+from ..archive.records import IMAGES_VERSION, Record, folds
 
 Lines = str | int | tuple[int, int] | None
 _MOST, _SHARE = 20_000, 0.2
@@ -117,7 +116,7 @@ class Labelled:
         if text.startswith(("{", "[")) and _ENCODED.search(text):
             self._label_json()
 
-    def add_stored_images(self, store: Store, owners: Sequence[Owner], ref: str) -> None:
+    def add_stored_images(self, store: Storage, owners: Sequence[Owner], ref: str) -> None:
         """Add the images that left the view together with this text."""
         key = Record.IMAGES.key(ref)
         for owner in owners:

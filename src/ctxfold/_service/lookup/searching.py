@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..._core.data import dumps
 from ..._core.owner import Owner
 from ..._core.report import Hit
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..._text.escapes import unescaped
 from ..._text.passages import chunks
 from ..archive.records import Record
@@ -45,7 +45,7 @@ class _Chunk(NamedTuple):
 class Searcher:
     """Searches a store by words, and by meaning if there is an embedder. With `among`, only under those refs."""
 
-    def __init__(self, store: Store, meaning: "Meaning | None") -> None:
+    def __init__(self, store: Storage, meaning: "Meaning | None") -> None:
         self.store, self.meaning = store, meaning
 
     def described_hits(
@@ -75,7 +75,7 @@ class Searcher:
         return list(islice(merge(by_words, by_meaning, key=lambda hit: -hit.score), limit))
 
 
-def _chunks(store: Store, owner: Owner, among: Collection[str] | None) -> Iterator[_Chunk]:
+def _chunks(store: Storage, owner: Owner, among: Collection[str] | None) -> Iterator[_Chunk]:
     """The chunks of an owner's originals. Messages are cut as recall cuts them, so the two share their vectors."""
     for conversation, ref in sorted(store.refs(owner)):
         if among is not None and ref not in among:
@@ -103,7 +103,7 @@ def _hit(chunk: _Chunk, deviations: float) -> Hit:
     return Hit(ref=chunk.ref, line=chunk.line, text=text, score=score, conversation=chunk.owner.conversation or "")
 
 
-def _described(store: Store, scope: str, hits: Sequence[Hit]) -> list[Hit]:
+def _described(store: Storage, scope: str, hits: Sequence[Hit]) -> list[Hit]:
     """The same hits, each with its record and its speaker where it has them."""
     by_original: dict[tuple[str, str], list[int]] = {}
     for number, hit in enumerate(hits):
@@ -125,7 +125,7 @@ def _described(store: Store, scope: str, hits: Sequence[Hit]) -> list[Hit]:
     return result
 
 
-def _folded_messages(store: Store, owner: Owner, ref: str) -> str | None:
+def _folded_messages(store: Storage, owner: Owner, ref: str) -> str | None:
     """The messages behind an original, as JSON, if a fold stored it."""
     key = Record.STEPS.key(ref)
     record = store.find(owner, [key]).get(key)

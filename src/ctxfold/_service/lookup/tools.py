@@ -15,13 +15,12 @@ from ..._core.report import Hit
 from ..._providers import media
 from ..._providers.counting import Count
 from ..._settings.groups import BudgetSettings
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..._text.shortening import shorten
 from ..archive.archive import Archive
 from ..archive.damage import unsearchable
-from ..archive.reading import bare
-from ..archive.records import turn_ref
-from ..archive.removed import folds
+from ..archive.originals import bare
+from ..archive.records import folds, turn_ref
 from .query import query
 from .recall import Labelled, limit_for, select
 from .searching import Searcher
@@ -118,7 +117,7 @@ class Reach:
         found = (marker for at in history.marked for marker in markers.in_message(history.messages[at]))
         self._marked = frozenset(marker.ref for marker in found if marker.ref)
 
-    def refs(self, store: Store) -> frozenset[str]:
+    def refs(self, store: Storage) -> frozenset[str]:
         """Every ref under which something of this very history can be stored."""
         earlier = (link for ref in self._marked for link, _ in folds(store, self.owner, ref))
         return self._own.union(self._marked, earlier)

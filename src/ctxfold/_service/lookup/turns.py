@@ -10,7 +10,7 @@ from ..._engine.facts import Facts
 from ..._engine.recall.passages import Origin, Passage, passages_of
 from ..._meaning import rules
 from ..._settings.groups import ContentSettings
-from ..._stores.base import Store, Text
+from ..._stores.base import Storage, Text
 from ..._text.passages import chunks
 from ..._text.redact import redacted
 from ..archive.originals import text_of_messages
@@ -23,7 +23,7 @@ _LONGEST = 50_000  # Characters of one text that can be recalled. Search still f
 _ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
 
 
-def keep(store: Store, owner: Owner, facts: Facts, heals: bool) -> None:
+def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
     """Store the steps that the store lacks. With `heals`, any step may be lost, and not only the newest."""
     history = facts.history
     steps = [step for step in history.steps if not step.pending]
@@ -87,7 +87,7 @@ def _answers(history: History, step: Step) -> bool:
     return bool(is_after_reply and before.parts and rules.asks(before.parts[-1].text.strip()))
 
 
-def _missing(store: Store, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
+def _missing(store: Storage, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
     by_ref = {turn_ref(history, step.end): step for step in steps}
     held = store.held(owner, [*by_ref, *map(Record.TURN.key, by_ref)])
     return [step for ref, step in by_ref.items() if not {ref, Record.TURN.key(ref)} <= held]

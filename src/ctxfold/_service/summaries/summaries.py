@@ -14,7 +14,7 @@ from ..._core.protocols import Summarizer, Summary, SummaryRequest
 from ..._engine.results import SummaryTask
 from ..._formats.request import as_message, open_request, read
 from ..._settings.config import Config
-from ..._stores.base import Store
+from ..._stores.base import Storage
 from ..._summary.author import Author, ChunkKey, Rejected
 from ..._summary.summarizers import resolve
 from ..._summary.template import template_for
@@ -60,7 +60,7 @@ class Breaker:
 class Summaries:
     """A service's summarizers, and their jobs."""
 
-    def __init__(self, config: Config, policy: str, store: Store) -> None:
+    def __init__(self, config: Config, policy: str, store: Storage) -> None:
         self._config, self._policy, self._store = config, policy, store
         self._template = template_for(config)
         given: dict[WrittenBy, Any] = {"summarizer": config.summarizer, "fallback": config.fallback_summarizer}

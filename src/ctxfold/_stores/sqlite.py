@@ -1,19 +1,24 @@
-"""A SQLite file that is derived from other data."""
+"""Connections to SQLite: to a file that is derived from other data, and to a database that only this process has."""
 
 import os
 import sqlite3
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .base import failure
+
 T = TypeVar("T")
+TEMPORARY_FILE, IN_MEMORY = "", ":memory:"
+"""The names of private databases. SQLite makes a temporary file once its cache is full, and unlinks it at once."""
 _WAIT = 60  # Seconds for another process to finish its write.
 _CREATING = threading.Lock()
 _REPAIRS = 2  # Two processes can find the same damage, and the second then empties what the first is filling.
-# A changed byte can give nearly any error, such as "no such table" or "readonly database". These have other causes.
+# A changed byte can give nearly any error, such as "no such table" or "readonly database", apart from these.
 _NOT_DAMAGE = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
@@ -48,15 +53,15 @@ def writing(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-class Index:
+class IndexFile:
     """A SQLite file that holds nothing of its own, so it is made afresh when it is deleted or damaged."""
 
     def __init__(self, path: Path, schema: str, on_open: Callable[[sqlite3.Connection], None]) -> None:
-        self._path, self._schema, self._on_open = path, schema, on_open
+        self._path, self._schema, self._on_open = str(path), schema, on_open
         self._db: sqlite3.Connection | None = None
         self._pid = 0
         self._inode: int | None = None
-        """That of the file, once the connection to it is ready."""
+        """The file's inode, once the connection to it is ready."""
         self._modified = 0
         self.lock = threading.RLock()
 
@@ -76,7 +81,7 @@ class Index:
         """Start again. The file stays: Windows cannot delete one that is open, and other processes lock this one."""
         with self.lock:
             if self._db:
-                # This waits for those who are using the file, unless it is too damaged for anyone to be.
+                # The lock waits for those who are using the file, unless the file is too damaged to be in use.
                 with suppress(sqlite3.Error, UnicodeDecodeError, MemoryError):
                     self._db.execute("BEGIN EXCLUSIVE")
             try:
@@ -92,7 +97,7 @@ class Index:
             try:
                 status = os.stat(self._path)
             except FileNotFoundError:
-                self._path.touch(0o600)
+                Path(self._path).touch(0o600)
                 status = os.stat(self._path)
         if self._db is None or (self._pid, self._inode) != (os.getpid(), status.st_ino) or not status.st_size:
             return self._connect(status)
@@ -119,6 +124,54 @@ class Index:
         if self._db and self._pid == os.getpid():
             self._db.close()
         self._db = self._inode = None
+
+
+class PrivateDatabase:
+    """A database that ends with this object. It is made on first use, and its owner does the locking."""
+
+    def __init__(self, name: str, schema: str) -> None:
+        self._name, self._schema = name, schema
+        self._db: sqlite3.Connection | None = None
+        self._close: Callable[[], object] = lambda: None
+
+    @property
+    def exists(self) -> bool:
+        """Whether the database has been used."""
+        return self._db is not None
+
+    @contextmanager
+    def connected(self) -> Iterator[sqlite3.Connection]:
+        """The connection. Any error of SQLite's in the block becomes a `StoreError`."""
+        with _raising_store_errors():
+            yield self._db if self._db and self in _unshared else self.renew()
+
+    def renew(self) -> sqlite3.Connection:
+        """Go on in a copy, and close the earlier file. Its journal, and pages that were never rewritten, go with it."""
+        with _raising_store_errors(), ExitStack() as on_failure:
+            db = on_failure.enter_context(closing(sqlite3.connect(self._name, check_same_thread=False)))
+            if self._db:
+                self._db.backup(db)
+            else:
+                db.executescript(self._schema)
+            on_failure.pop_all()
+        self._close()
+        self._db, self._close = db, weakref.finalize(self, db.close)
+        _unshared.add(self)
+        return db
+
+
+# After a fork, parent and child have one file open. So neither writes to that file again, and each goes on in a copy.
+_unshared: weakref.WeakSet[PrivateDatabase] = weakref.WeakSet()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_parent=_unshared.clear, after_in_child=_unshared.clear)
+
+
+@contextmanager
+def _raising_store_errors() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise failure("the store's temporary database", error) from error
 
 
 def _is_damage(error: Exception) -> bool:
