@@ -5,6 +5,7 @@ from support.dialects import BEDROCK, GEMINI, RESPONSES, TEXTUAL, png, text_of
 from support.histories import Script, lines
 
 from ctxfold import Compactor, count_tokens, repair, should_compact, validate
+from ctxfold._formats import FORMATS
 
 
 def responses(steps=20):
@@ -146,3 +147,9 @@ def test_a_user_who_opens_with_a_wrapper_is_still_the_user():
     messages = Script().user("Observation: the queue stalls at noon.").work(20).messages
     assert 'User (in progress): "Observation: the' in Compactor(budget=3000).prepare(messages).messages[0]["content"]
     assert count_tokens(messages) > 3000
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_no_format_claims_plain_text(role):
+    """Recognising a format skips such messages without asking."""
+    assert [name for name, format in FORMATS.items() if format.claims({"role": role, "content": "Hello."})] == []

@@ -68,8 +68,11 @@ def plain(value: Any, depth: int = 0) -> Any:
             if not isinstance(key, str):
                 raise InvalidInput("an object has a key that is not a string")
             # Each request is compared with the copies, which is quicker if they all share their keys and roles.
-            shared = type(item) is str and key in _TAGS
-            copy[intern(key) if type(key) is str else key] = intern(item) if shared else plain(item, depth + 1)
+            if type(item) is not str:
+                item = plain(item, depth + 1)
+            elif key in _TAGS:
+                item = intern(item)
+            copy[intern(key) if type(key) is str else key] = item
         return copy
     if isinstance(value, (list, tuple)):
         return [plain(item, depth + 1) for item in value]

@@ -33,6 +33,8 @@ def recognise(messages: Iterable[Json], body: Json, candidates: Sequence[Format]
     if len(candidates) == 1:
         return candidates[0]
     for index, raw in enumerate(messages):
+        if len(raw) == 2 and raw.get("role") in ("user", "assistant") and isinstance(raw.get("content"), str):
+            continue  # No format claims plain text, and a chat may have thousands of such messages.
         for format in candidates:
             if format.claims(raw):
                 return format

@@ -189,9 +189,10 @@ class Format(ABC):
 
     def read_result(self, content: object, path: Path, id: str, failed: bool = False) -> Part:
         """Read a result's content, whatever it holds, as one part."""
-        blocks = content if isinstance(content, list) else []
-        if not (isinstance(content, str | None) or (blocks and all(isinstance(block, dict) for block in blocks))):
-            content = readable(content)
+        has_blocks = isinstance(content, list) and content and all(isinstance(block, dict) for block in content)
+        if content is not None and not has_blocks:
+            text = content if isinstance(content, str) else readable(content)
+            return Part(Kind.RESULT, path, text, id=id, failed=failed)
         inner = list(self.read_content(content, ()))
         provides = tuple(name for part in inner for name in part.provides)
         return Part(

@@ -154,10 +154,11 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     parts = [media.priced(part, provider or format.provider) for part in parts]
     if role == "user" and len(parts) > 1:
         parts = with_commands_attributed(parts)
-    kinds = {part.kind for part in parts if part.text or part.kind is not Kind.OTHER}
-    role = "tool" if role == "user" and kinds == {Kind.RESULT} else role
-    sizes = tuple(measure(part, count) for part in parts)
-    size = Size(MESSAGE_TOKENS + sum(s.tokens for s in sizes), length + _SLACK, sum(s.images for s in sizes))
+    kinds = [part.kind for part in parts if part.text or part.kind is not Kind.OTHER]
+    role = "tool" if role == "user" and set(kinds) == {Kind.RESULT} else role
+    sizes = tuple([measure(part, count) for part in parts])
+    tokens, _, images = total(sizes)
+    size = Size(MESSAGE_TOKENS + tokens, length + _SLACK, images)
     resets, marked = Kind.SUMMARY in kinds, any(map(markers.opening, parts))
     speaks = role == "user" and any(map(typed, parts))
     return Message(

@@ -272,7 +272,10 @@ def _ties_of(messages: Sequence[Message], steps: Sequence[Step]) -> Iterator[Tie
 
 def _providing(messages: Sequence[Message], start: int) -> Iterator[Spot]:
     """The parts from a place on that provide something."""
-    return (spot for spot in _spots(messages, start, len(messages)) if spot.part.provides)
+    for at in range(start, len(messages)):
+        for slot, part in enumerate(messages[at].parts):
+            if part.provides:
+                yield Spot(at, slot, part)
 
 
 def _spots(messages: Sequence[Message], start: int, end: int) -> Iterator[Spot]:

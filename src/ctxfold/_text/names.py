@@ -45,14 +45,16 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
         lines = (line for line in text.split("\n") if "@" in line)
         found |= {address.rstrip("."): "id" for line in lines for address in _EMAIL.findall(line)}
     if not text.isascii():
-        text = "\n".join(
-            [line if line.isascii() else _take_names_beyond_ascii(line, found) for line in text.split("\n")]
-        )
+        lines = (line if line.isascii() else _take_names_beyond_ascii(line, found) for line in text.split("\n"))
+        text = "\n".join(lines)
 
-    text = _PERCENT_ESCAPE.sub(" ", _ESCAPE.sub(" ", text))
+    if "\\" in text:
+        text = _ESCAPE.sub(" ", text)
+    if "%" in text:
+        text = _PERCENT_ESCAPE.sub(" ", text)
     # Left in, the slash of a closing tag and the dot before a method would make words look like paths.
     data = text.encode("ascii", "replace").replace(b"</", b"  ").replace(b").", b"  ")
-    words = dict.fromkeys(data.translate(_SEPARATORS).split())
+    words = dict.fromkeys(data.translate(_SEPARATORS).decode().split())
     if max(map(len, words), default=0) > _LONGEST:  # Keep overlong words out of the cache.
         words = dict.fromkeys(word for word in words if len(word) <= _LONGEST)
     found = dict(filter(None, map(_as_name, words))) | found
@@ -103,8 +105,8 @@ def shorter_names(name: str) -> tuple[str, ...]:
 
 
 @caching_text(1 << 16)
-def _as_name(word: bytes) -> tuple[str, str] | None:
-    name = word.decode().rstrip("./-").lstrip("-").removeprefix("//")
+def _as_name(word: str) -> tuple[str, str] | None:
+    name = word.rstrip("./-").lstrip("-").removeprefix("//")
     if len(name) <= 4 or _NO_NAME.fullmatch(name):
         return None
     if _NUMBER.fullmatch(name):

@@ -8,8 +8,7 @@ def quote(text: str) -> str:
     """The text exactly as it is, between delimiters that it does not contain, to be put after a label."""
     if '"' not in text and text.isprintable():
         return f' "{text}"'
-    longest_run = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest_run + 1)
+    fence = max(re.findall("```+", text), default="``") + "`"
     return f"\n{fence}\n{text}\n{fence}"
 
 

@@ -187,7 +187,7 @@ def _secret_after(text: str, word: re.Match[str], clue: str) -> Range | None:
     if is_variable and group == "bare" and clue in ("pass", "pwd"):
         value_end = _end_of(_WHOLE_WORD, text, start, start + _LONGEST_VALUE)
     value = text[start:value_end]
-    if len(value) < _SHORTEST_VALUE or _PLACEHOLDER.search(value) or _LOCATION.match(value):
+    if len(value) < _SHORTEST_VALUE or _LOCATION.match(value):
         return None
 
     opening = text[max(0, word.start() - _LONGEST_NAME) : word.start()]
@@ -208,7 +208,7 @@ def _secret_after(text: str, word: re.Match[str], clue: str) -> Range | None:
         found = _is_quoted_secret(value, name, sort, assignment["operator"], is_setting)
     else:
         found = _is_bare_secret(value, name, sort, assignment, is_setting)
-    if not found:
+    if not found or _PLACEHOLDER.search(value):  # The slowest test comes last.
         return None
     if assignment["quote"]:
         return start, end

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 _DELIMITERS = "\t,;|"
 _LONGEST_NAME = 80
 # A first line with a number, a time or code in it is a line of a log or a program, and not a header.
-_NO_NAME = re.compile(r"^[-+\d.,\s]+$|\d:\d\d|(?:^|:)\d+:|[={};]|^\W*\d{4}-\d\d-\d\d.")
+_CODE = re.compile("[={}]")
+_NO_NAME = re.compile(rf"^[-+\d.,\s]+$|\d:\d\d|(?:^|:)\d+:|{_CODE.pattern}|;|^\W*\d{{4}}-\d\d-\d\d.")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
 # Code, paths and sentences split into columns too. Most of a real header is free of their signs.
 _UNLIKE_NAME = re.compile(r'^[^\w$@#%€£]|^\d.*\.|[:,"→`\\]|/.*[/.]|\..*/|\w\(.*\.|\.\w+\(|\($|\s\w+\s\w+\.$')
@@ -24,9 +25,9 @@ _TRIED = 8  # Rows that must agree with a header before all are read.
 def table_in(lines: list[str]) -> Table | None:
     """The table whose header is among the first lines. If several delimiters fit, the one that gives most columns."""
     for start, line in enumerate(lines[:MOST_AROUND]):
-        for delimiter in sorted(_DELIMITERS, key=lambda delimiter: -line.count(delimiter)):
-            if delimiter not in line:
-                continue
+        if _CODE.search(line):  # Most output is no table, and this saves parsing much of it.
+            continue
+        for delimiter in sorted(filter(line.__contains__, _DELIMITERS), key=line.count, reverse=True):
             # Tools that write tabs or bars seldom quote, so a cell of theirs may well open with a quotation mark.
             # Spreadsheets do quote, which shows in rows that are ragged without it.
             ways = [True]
@@ -55,7 +56,8 @@ def _reader(lines: list[str], start: int, delimiter: str, is_quoted: bool) -> "R
 
 
 def _opens_table(reader: "Reader") -> bool:
-    header, *rows = islice(filter(None, reader), _TRIED)
+    filled = filter(None, reader)
+    header = next(filled)
     named = [cell.strip() for cell in header if cell.strip()]
     if len(header) < 2 or 2 * len(named) <= len(header) - 1 or (len(named) < 2 and header[0].strip()):
         return False
@@ -64,7 +66,7 @@ def _opens_table(reader: "Reader") -> bool:
             return False
     if 2 * sum(bool(_UNLIKE_NAME.search(name)) for name in named) >= len(named):
         return False
-    rows = [row for row in rows if len(row) > 1]
+    rows = [row for row in islice(filled, _TRIED - 1) if len(row) > 1]
     if not rows or any(len(row) != len(header) for row in rows):
         return False
     if len(named) < 2 and not all(row[0].strip() for row in rows):  # The lines are only indented.

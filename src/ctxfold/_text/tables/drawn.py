@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from .table import MOST_AROUND, Table, column_names, lines_around
 
-_RULE = re.compile(r"(?=.*[-─═=━]{2}|\|.*-)[-─═=━+|:│┼├┤┌┐└┘┬┴╞╪╡╭╮╰╯┏┓┳┡┩╇ ]+")
+_RULE = re.compile(r"(?=[-─═=━+|:│┼├┤┌┐└┘┬┴╞╪╡╭╮╰╯┏┓┳┡┩╇ ]++\Z)(?:.*[-─═=━]{2}|\|.*-)")
 _BAR = re.compile(r"(?<!\\)[|│┃┆]")
 _DASHES = re.compile(r"[-─=]+")
 _ROW_COUNT = re.compile(r"\(\d+ \w+(?: \w+)?\)|\d+ rows? .*")
@@ -79,4 +79,4 @@ def _at_places(line: str, starts: list[int]) -> list[str]:
 
 
 def _is_rule(line: str) -> bool:
-    return bool(_RULE.fullmatch(line))
+    return bool(_RULE.match(line))
