@@ -9,7 +9,7 @@ from .._core.data import Json, Path, readable
 from .._core.history import TOOL_CHANGES, Image, Kind, Part, Role
 from .._providers import media
 from .._providers.models import CLAUDE
-from .base import Format, Reading, block_types, made_by, nested, opaque, role_of, string, thinking
+from .base import Format, MessageParts, block_types, made_by, nested, opaque, role_of, string, thinking
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
@@ -48,7 +48,7 @@ class Anthropic(Format):
     def reviews_actions(self, body: Json) -> bool:
         return bool(body.get("safeguards"))
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         role = role_of(raw, _ROLES)
         content = raw.get("content")
         parts = list(self.read_content(content, ("content",)))
@@ -68,7 +68,7 @@ class Anthropic(Format):
             block.get("tool_use_id") or nested(block, "caller").get("tool_id") for block in _blocks(content).values()
         ]
         goes_on = role == "assistant" and any(id and str(id) not in begun for id in owed)
-        return Reading(role, parts, attached=goes_on or role == "system")
+        return MessageParts(role, parts, attached=goes_on or role == "system")
 
     def read_block(self, block: Json, path: Path) -> Part:
         match block.get("type"):

@@ -22,8 +22,8 @@ _OWN_IDS = ("id", "call_id", "tool_call_id", "toolUseId")
 _PAYLOADS = ("input", "arguments", "args", "action", "output", "response")
 
 
-class Reading(NamedTuple):
-    """One message in neutral terms."""
+class MessageParts(NamedTuple):
+    """A message in neutral terms."""
 
     role: Role
     parts: Sequence[Part]
@@ -104,7 +104,7 @@ class Format(ABC):
         return False
 
     @abstractmethod
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         """Read a message, or raise `InvalidInput`."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ from typing import Any
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role
 from .._providers import media
-from .base import Format, Reading, nested, opaque, role_of, string, thinking
+from .base import Format, MessageParts, nested, opaque, role_of, string, thinking
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
@@ -34,8 +34,8 @@ class Bedrock(Format):
     def knows(self, block: Json) -> bool:
         return bool(block.keys() & {*_BLOCKS, *self.carried})
 
-    def read(self, raw: Json) -> Reading:
-        return Reading(role_of(raw, _ROLES), list(self.read_content(raw.get("content"), ("content",))))
+    def read(self, raw: Json) -> MessageParts:
+        return MessageParts(role_of(raw, _ROLES), list(self.read_content(raw.get("content"), ("content",))))
 
     def read_block(self, block: Json, path: Path) -> Part:
         kind = next(iter(block), "")

@@ -10,7 +10,7 @@ from .._core.data import Json, Path, plain, readable
 from .._core.history import Image, Kind, Part, Role
 from .._providers import media
 from .._providers.models import GEMINI
-from .base import Format, Reading, nested, opaque, role_of, string
+from .base import Format, MessageParts, nested, opaque, role_of, string
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"user": "user", "model": "assistant", "function": "user", "tool": "user", "system": "system"}
@@ -83,9 +83,9 @@ class Gemini(Format):
             turns[-1]["parts"].append(part)
         return turns
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         role = role_of(raw, _ROLES) if raw.get("role") else "user"
-        return Reading(role, list(self.read_content(raw.get("parts"), ("parts",))))
+        return MessageParts(role, list(self.read_content(raw.get("parts"), ("parts",))))
 
     def read_block(self, block: Json, path: Path) -> Part:
         part = self._unsigned(block, path)

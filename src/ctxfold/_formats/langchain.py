@@ -9,7 +9,7 @@ from .._core.errors import InvalidInput
 from .._core.history import Image, Kind, Part, Role
 from .._providers.models import provider_of
 from . import anthropic, openai_chat
-from .base import Format, Reading, nested, objects, opaque, role_of, string, thinking
+from .base import Format, MessageParts, nested, objects, opaque, role_of, string, thinking
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
@@ -32,13 +32,13 @@ class LangChain(Format):
         """A message holds the blocks of whichever provider wrote it."""
         return True
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         role = role_of(raw, _ROLES, "type")
         if "content" not in raw:
             raise InvalidInput("'content' is missing")
         if role == "tool":
             id, failed = string(raw, "tool_call_id"), raw.get("status") == "error"
-            return Reading(role, [self.read_result(raw["content"], ("content",), id, failed)])
+            return MessageParts(role, [self.read_result(raw["content"], ("content",), id, failed)])
         parts = list(self.read_content(raw["content"], ("content",)))
         if source := nested(raw, "additional_kwargs").get("lc_source"):  # Middleware wrote the message, not the user.
             parts = [replace(part, speaker="earlier" if source == "summarization" else "standing") for part in parts]
@@ -50,7 +50,7 @@ class LangChain(Format):
             for index, call in enumerate(objects(raw, key)):
                 id, name = str(call.get("id") or ""), str(call.get("name") or "")
                 parts.append(Part(Kind.CALL, (key, index), readable(call.get("args")), id, name))
-        return Reading(role, parts)
+        return MessageParts(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
         if block.get("type") in ("tool_use", "tool_call", "function_call"):  # Such blocks repeat `tool_calls`.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from .._core.data import Json, Path, readable
 from .._core.history import Kind, Part, Role
 from .._providers import media
-from .base import Format, Reading, block_types, nested, objects, opaque, role_of, string
+from .base import Format, MessageParts, block_types, nested, objects, opaque, role_of, string
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {
@@ -33,10 +33,10 @@ class OpenAIChat(Format):
         own = raw.get("role") in ("tool", "function") or calls or block_types(raw) & _MEDIA.keys()
         return bool(own) and "role" in raw and "parts" not in raw
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         role = role_of(raw, _ROLES)
         if role == "tool":
-            return Reading(role, [self.read_result(raw.get("content"), ("content",), _answered(raw))])
+            return MessageParts(role, [self.read_result(raw.get("content"), ("content",), _answered(raw))])
         parts = [
             Part(Kind.THINKING, (k,), raw[k]) for k in ("reasoning_content", "reasoning") if isinstance(raw.get(k), str)
         ]
@@ -50,7 +50,7 @@ class OpenAIChat(Format):
             parts.append(_call(legacy, ("function_call",), _LEGACY + string(legacy, "name")))
         if raw.get("thinking_blocks"):  # This part comes last, since stored edits name a part by its place.
             parts.append(_reasoning(raw, "thinking_blocks"))
-        return Reading(role, parts)
+        return MessageParts(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
         kind = str(block.get("type"))

@@ -8,7 +8,7 @@ from .._core.data import Json, Path, fingerprint, readable
 from .._core.history import COMPACTION, Image, Kind, Part, Role
 from .._providers import media
 from .._providers.models import OPENAI
-from .base import Format, Reading, block_types, made_by, nested, objects, opaque, role_of, string
+from .base import Format, MessageParts, block_types, made_by, nested, objects, opaque, role_of, string
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -67,18 +67,18 @@ class OpenAIResponses(Format):
             return "part of the history is on the server (item_reference)"
         return "it asks the server to compact (compaction_trigger)" if "compaction_trigger" in kinds else None
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         kind = _type(raw)
         if kind == "message":
-            return Reading(role_of(raw, _ROLES), list(self.read_content(raw.get("content"), ("content",))))
+            return MessageParts(role_of(raw, _ROLES), list(self.read_content(raw.get("content"), ("content",))))
         if kind == "agent_message":
-            return Reading("user", self._agent_message(raw))
+            return MessageParts("user", self._agent_message(raw))
         if kind in _SETTINGS or kind in ("compaction", "compaction_summary"):
-            return Reading("system", [replace(opaque(raw, ()), name="" if kind in _SETTINGS else COMPACTION)])
+            return MessageParts("system", [replace(opaque(raw, ()), name="" if kind in _SETTINGS else COMPACTION)])
         if kind in _REMINDERS:
-            return Reading("system", [opaque(raw, (), Kind.TEXT)])
+            return MessageParts("system", [opaque(raw, (), Kind.TEXT)])
         if kind == "image_generation_call":
-            return Reading("assistant", [replace(media.part((), "image", raw.get("result")), rigid=True)])
+            return MessageParts("assistant", [replace(media.part((), "image", raw.get("result")), rigid=True)])
 
         # A program's calls, and an approval's consequences, need what started them.
         program = nested(raw, "caller").get("caller_id")
@@ -91,16 +91,16 @@ class OpenAIResponses(Format):
             if kind == "tool_search_output":
                 # The server's search has no call id, so its step is all that ties it to its call.
                 part = replace(part, provides=_tools_loaded(raw))
-            return Reading(role, [part], attached or kind.endswith("_output"))
+            return MessageParts(role, [part], attached or kind.endswith("_output"))
         if kind.endswith("_output"):
-            return Reading("tool", [self._result(raw, kind.removesuffix("_output"), str(id))])
+            return MessageParts("tool", [self._result(raw, kind.removesuffix("_output"), str(id))])
         arguments: object = next((raw[key] for key in ("arguments", "input", "action", "operation") if key in raw), {})
         text = arguments if isinstance(arguments, str) else readable(arguments)
         name = str(raw.get("name") or kind.removesuffix("_call"))
         # Other agents go on while one waits, and nothing says by when a call of an unknown type needs an output.
         stays_open = bool(raw.get("async") or raw.get("async_") or raw.get("agent")) or kind not in _CLIENT_CALLS
         call = Part(Kind.CALL, (), text, id=str(id), name=name, stays_open=stays_open)
-        return Reading("assistant", [made_by(call, program)], attached)
+        return MessageParts("assistant", [made_by(call, program)], attached)
 
     def read_block(self, block: Json, path: Path) -> Part:
         match block.get("type"):

@@ -7,7 +7,7 @@ from typing import Any
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role
 from .._providers import media
-from .base import Format, Reading, block_types, opaque, role_of, string, thinking
+from .base import Format, MessageParts, block_types, opaque, role_of, string, thinking
 from .steps import Grammar
 
 _SUMMARIES = ("compactionSummary", "branchSummary")
@@ -28,16 +28,16 @@ class PiMessages(Format):
             return True
         return raw.get("role") in ("toolResult", *_SUMMARIES, *_INJECTED) or "toolCall" in block_types(raw)
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         role, kind = role_of(raw, _ROLES), raw["role"]
         if kind == "toolResult":
             id, failed = string(raw, "toolCallId"), bool(raw.get("isError"))
-            return Reading(role, [self.read_result(raw.get("content"), ("content",), id, failed)])
+            return MessageParts(role, [self.read_result(raw.get("content"), ("content",), id, failed)])
         if kind in _SUMMARIES:
-            return Reading(role, [Part(Kind.TEXT, ("summary",), string(raw, "summary"), speaker="earlier")])
+            return MessageParts(role, [Part(Kind.TEXT, ("summary",), string(raw, "summary"), speaker="earlier")])
         if kind == "bashExecution":
             output = Part(Kind.TEXT, ("output",), str(raw.get("output") or ""), speaker="passing")
-            return Reading(role, [Part(Kind.OTHER, ("command",), string(raw, "command")), output])
+            return MessageParts(role, [Part(Kind.OTHER, ("command",), string(raw, "command")), output])
         parts = list(self.read_content(raw.get("content"), ("content",)))
         if role == "system" and raw.keys() - {"role", "content"}:
             parts.append(opaque({key: value for key, value in raw.items() if key != "content"}, ("sections",)))
@@ -46,7 +46,7 @@ class PiMessages(Format):
         parts = [
             replace(p, signed=p.signed and binds, speaker="standing" if kind in _INJECTED else "typed") for p in parts
         ]
-        return Reading(role, parts)
+        return MessageParts(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
         match block.get("type"):

@@ -8,7 +8,7 @@ from typing import Any
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role, Speaker
 from .._providers import media
-from .base import Format, Reading, nested, objects, opaque, role_of, string, thinking
+from .base import Format, MessageParts, nested, objects, opaque, role_of, string, thinking
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"request": "user", "response": "assistant"}
@@ -61,15 +61,17 @@ class PydanticAI(Format):
             return [{**rest[0], "parts": [*prompt["parts"], *rest[0]["parts"]]}, *rest[1:]]
         return [{"kind": "request", "parts": prompt["parts"]}, *rest]
 
-    def read(self, raw: Json) -> Reading:
+    def read(self, raw: Json) -> MessageParts:
         blocks = objects(raw, "parts")
         parts = [part for slot, block in enumerate(blocks) for part in self._parts(block, ("parts", slot))]
         if raw.get("kind") == _PROMPT:
-            return Reading("system", [*parts, Part(Kind.TEXT, ("instructions",), str(raw.get("instructions") or ""))])
+            return MessageParts(
+                "system", [*parts, Part(Kind.TEXT, ("instructions",), str(raw.get("instructions") or ""))]
+            )
         role = role_of(raw, _ROLES, "kind")
         if role == "user" and blocks and all(map(_is_prompt, blocks)):
             role = "system"
-        return Reading(role, parts)
+        return MessageParts(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
         """Read an item of a prompt or of a result."""

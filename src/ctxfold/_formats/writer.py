@@ -16,7 +16,7 @@ from .lifetimes import longest_first
 _GONE = object()
 
 
-class Run(NamedTuple):
+class ViewRun(NamedTuple):
     """Messages of the view, and the range of the history that they stand for."""
 
     start: int
@@ -36,13 +36,13 @@ class Writer:
         # What a fold does to the messages that it keeps.
         self._trims: defaultdict[int, list[Edit]] = defaultdict(list)
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[ViewRun]:
         """The view, in order."""
         at, length = 0, len(self.history.messages)
         places = sorted(self.edits)
         for edited in [*places, length]:
             if at < edited:
-                yield Run(at, edited, list(map(self.original, range(at, edited))))
+                yield ViewRun(at, edited, list(map(self.original, range(at, edited))))
                 at = edited
             if at == edited < length:
                 run = self._run(at)
@@ -50,19 +50,19 @@ class Writer:
                 yield run._replace(edits=[edit for place in inside for edit in self.edits[place]])
                 at = run.end
 
-    def _run(self, at: int) -> Run:
+    def _run(self, at: int) -> ViewRun:
         if at not in self.edits:
-            return Run(at, at + 1, [self.original(at)])
+            return ViewRun(at, at + 1, [self.original(at)])
         wide = {type(edit): edit for edit in self.edits[at]}
         if isinstance(fold := wide.get(Fold), Fold):
             return self._fold(fold)
         if isinstance(drop := wide.get(Drop), Drop):
             return self._drop(drop)
         if Mend in wide and (step := self.history.step_at(at)).start == at:
-            return Run(at, step.end, longest_first(self._mend(step)))
+            return ViewRun(at, step.end, longest_first(self._mend(step)))
         if isinstance(recall := wide.get(Recall), Recall) and recall.text:
-            return Run(at, at + 1, self._with_passages(recall))
-        return Run(at, at + 1, [self._message(at)])
+            return ViewRun(at, at + 1, self._with_passages(recall))
+        return ViewRun(at, at + 1, [self._message(at)])
 
     def _with_passages(self, recall: Recall) -> list[Json]:
         """A message with its recalled passages. The passages come first, unless the message may have results."""
@@ -139,8 +139,8 @@ class Writer:
         edits = (edit for edit in self.edits.get(spot.at, ()) if isinstance(edit, Replace) and edit.slot == spot.slot)
         return next((edit.text for edit in edits), spot.part.text)
 
-    def _fold(self, fold: Fold) -> Run:
-        following = self._run(fold.end) if fold.through > fold.end else Run(fold.end, fold.end, [])
+    def _fold(self, fold: Fold) -> ViewRun:
+        following = self._run(fold.end) if fold.through > fold.end else ViewRun(fold.end, fold.end, [])
         notes = [(role, message) for role, text in fold.notes for message in self._note(role, text)]
         for edit in fold.part_edits():
             self._trims[edit.at].append(edit)
@@ -157,7 +157,7 @@ class Writer:
             else:
                 messages = [*early, *following.messages, *late, *system]
         messages = self._joined(messages)
-        return Run(fold.at, following.end, longest_first(messages) if fold.kept else messages)
+        return ViewRun(fold.at, following.end, longest_first(messages) if fold.kept else messages)
 
     def _note(self, role: Role, text: str) -> list[Json]:
         if role == "tool":
@@ -188,14 +188,14 @@ class Writer:
                 written.append(self.format.say("user", markers.STEPS_LEFT_OUT))
         return written
 
-    def _drop(self, drop: Drop) -> Run:
+    def _drop(self, drop: Drop) -> ViewRun:
         messages: list[Json] = []
         for at in drop.kept:
             end = self.history.step_at(at).end
             while at < end:
                 _, at, more, _ = self._run(at)
                 messages += more
-        return Run(drop.at, at, messages)
+        return ViewRun(drop.at, at, messages)
 
     def _joined(self, messages: list[Json]) -> list[Json]:
         joined = messages[:1]
@@ -204,7 +204,7 @@ class Writer:
         return joined
 
 
-def messages_of(runs: Iterable[Run]) -> list[Json]:
+def messages_of(runs: Iterable[ViewRun]) -> list[Json]:
     """The messages of some runs."""
     return [message for run in runs for message in run.messages]
 

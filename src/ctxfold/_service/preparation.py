@@ -21,7 +21,7 @@ from .._engine.results import NeedFiles, NeedPassages, NeedSummary, Plan, Result
 from .._engine.terms import Calibration, ModelSummary, Occasion, Terms
 from .._formats.lifetimes import asked_lifetime
 from .._formats.request import Request
-from .._formats.writer import Run, Writer, messages_of
+from .._formats.writer import ViewRun, Writer, messages_of
 from .._settings.budget import budget_for
 from .._settings.config import Config, configure, is_given
 from .._settings.policy import policy, redaction_of
@@ -159,7 +159,7 @@ class _Preparation:
         view = View(messages=messages, request=whole, report=self._report(planned), _receipt=receipt)
         return Prepared(view, receipt, self._history, planned.view.edits)
 
-    def _store(self, planned: Plan, stored: StoredEdits, runs: list[Run], event: Event | None) -> bool:
+    def _store(self, planned: Plan, stored: StoredEdits, runs: list[ViewRun], event: Event | None) -> bool:
         """Store any new edits with all that they remove. False means that another process has stored its own first."""
         archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
         origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)
@@ -324,7 +324,7 @@ class _Preparation:
 
     # What the caller is given.
 
-    def _runs(self, edits: Edits) -> list[Run]:
+    def _runs(self, edits: Edits) -> list[ViewRun]:
         """The view. Where the caller has sent a run back and its edits stand, theirs is used."""
         # Theirs has the cache markers where they want them.
         sent_back = {(run.start, run.end): run for run in self._unfolded.runs}

@@ -17,7 +17,7 @@ from ..._formats import named, steps
 from ..._formats.base import Format
 from ..._formats.reader import Ending, Given
 from ..._formats.request import Request
-from ..._formats.writer import Run
+from ..._formats.writer import ViewRun
 from ..._stores.base import Storage
 from ..live import Branch, LiveConversations
 from ..meter import Meter
@@ -35,7 +35,7 @@ class Unfolded(NamedTuple):
     request: Request
     given: Given
     edits: Edits
-    runs: list[Run]
+    runs: list[ViewRun]
     """The edited messages, as they were sent."""
     unresolved: list[str]
     """Refs of markers that had to stay."""
@@ -54,9 +54,9 @@ class Unfolder:
         self._store, self._meter, self._reader = store, meter, meter.reader
         self._live, self._redaction = live, redaction
 
-    def origins(self, format: Format, history: History, runs: Sequence[Run]) -> Origins:
+    def origins(self, format: Format, history: History, runs: Sequence[ViewRun]) -> Origins:
         """The key of each origin record that a view needs, with a function that makes the record."""
-        edited: list[tuple[str, Run, bool]] = []
+        edited: list[tuple[str, ViewRun, bool]] = []
         link = steps.EMPTY.chain[0]
         for run in runs:
             messages = history.messages[run.start : run.end]
@@ -151,7 +151,7 @@ class Unfolder:
         request, sent, origins, view = as_sent.request, as_sent.given, as_sent.origins, as_sent.given.history
         messages: list[Message] = []
         originals: list[Json | None] = []
-        runs: list[Run] = []
+        runs: list[ViewRun] = []
         used: dict[int, Json] = {}
         unresolved: list[str] = []
         at = 0
@@ -172,7 +172,7 @@ class Unfolder:
             start = len(messages)
             edits = [shift(decode(edit), start) for edit in origin["edits"]]
             theirs = [sent.original(place) for place in range(at, at + origin["size"])]
-            runs.append(Run(start, start + len(restored), theirs, edits))
+            runs.append(ViewRun(start, start + len(restored), theirs, edits))
             messages += restored
             originals += [None] * len(restored)
             used[at] = origin
@@ -201,7 +201,9 @@ class Unfolder:
         return [*folded, *map(read, origin["messages"])]
 
 
-def _origin_record(format: Format, history: History, run: Run, following: str | None, redaction: str | None) -> Json:
+def _origin_record(
+    format: Format, history: History, run: ViewRun, following: str | None, redaction: str | None
+) -> Json:
     """Folded messages are in records of their own, so an origin record only names them."""
     folded = next((edit.through for edit in run.edits if isinstance(edit, Fold)), 0)
     record = {

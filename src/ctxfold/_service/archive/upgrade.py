@@ -23,7 +23,7 @@ from ..._core.owner import Owner
 from ..._formats import named, steps
 from ..._formats.base import Format
 from ..._formats.request import read
-from ..._formats.writer import Run, Writer
+from ..._formats.writer import ViewRun, Writer
 from ..._stores.base import Damage, Storage, Text, UnhashedRecord, UnhashedText, whole
 from .damage import HEALING
 from .originals import link, text_of_messages, text_of_part, unlinked
@@ -160,7 +160,7 @@ def confirmed(
     return None
 
 
-def require_sound(format: Format, history: History, origins: dict[int, Json], runs: Sequence[Run]) -> None:
+def require_sound(format: Format, history: History, origins: dict[int, Json], runs: Sequence[ViewRun]) -> None:
     """Raise unless a restored history gives the view that was sent. `origins` has a record for each of the runs."""
     for (at, origin), run in zip(origins.items(), runs, strict=True):
         if isinstance(origin, UnhashedRecord) and not _run_is_sound(format, history, run):
@@ -206,7 +206,7 @@ def _origin_is_sound(origin: Json, restored: Sequence[Message], sent: Sequence[M
     return True
 
 
-def _run_is_sound(format: Format, history: History, run: Run) -> bool:
+def _run_is_sound(format: Format, history: History, run: ViewRun) -> bool:
     """Whether a restored run gives what was sent for it, which checks what its edits had left in place."""
     # A checkpoint's ref proves every message behind it, and a later release may write what it keeps in another way.
     if any(isinstance(edit, Fold) and edit.through == run.end for edit in run.edits):

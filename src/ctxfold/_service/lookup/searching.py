@@ -104,7 +104,7 @@ def _hit(chunk: _Chunk, deviations: float) -> Hit:
 
 
 def _described(store: Storage, scope: str, hits: Sequence[Hit]) -> list[Hit]:
-    """The same hits, each with its record and its speaker where it has them."""
+    """The hits, each with its record and its speaker where it has them."""
     by_original: dict[tuple[str, str], list[int]] = {}
     for number, hit in enumerate(hits):
         by_original.setdefault((hit.conversation, hit.ref), []).append(number)

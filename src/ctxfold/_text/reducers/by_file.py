@@ -19,14 +19,14 @@ _GAP_SIZE = 36  # Characters of the note on what a piece lacks.
 
 @dataclass
 class FilePieces:
-    """One file of a diff or of a search."""
+    """A file's share of a diff or of a search."""
 
     path: str
     count: str = ""
     pieces: list[str] = field(default_factory=list)
     """The file's hunks or matches."""
     in_context: list[str] = field(default_factory=list)
-    """The same matches with the lines around them, which are shown if there is room to spare."""
+    """The matches with the lines around them, which are shown if there is room to spare."""
 
 
 class ByFile:
