@@ -110,7 +110,7 @@ def test_a_model_by_its_name():
     if not python.exists():
         pytest.skip("no embedding model: run .ci/real-parts")
     program = f"""
-import sys; sys.path[:0] = {[str(Path(__file__).parent.parent)]}
+import sys; sys.path[:0] = {[str(Path(__file__).parents[2])]}
 from support.histories import Script
 from support.recalled import *
 script = bury(Script().user("Look at my notes.").call("get_note", {{}}, {FACT!r}).say("Seen."))
