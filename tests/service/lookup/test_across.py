@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support.dialects import text_of
 from support.histories import Script
+from support.paths import FIXTURES
 from support.recalled import BUDGET, bury, passages, recalled_in, view_after
 
 from ctxfold import Compactor
@@ -74,7 +75,7 @@ def test_no_view_has_text_from_another_scope_or_unless_chosen_another_history(se
 
 
 def test_stored_turns_vectors_and_recalled_passages_of_format_1_open_whole():
-    shutil.copytree(Path(__file__).parents[2] / "fixtures" / "store-recall-1", "store")
+    shutil.copytree(FIXTURES / "store-recall-1", "store")
     case, embedded = json.loads(Path("store/cases.json").read_text()), []
 
     class Letters:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.histories import Script
+from support.paths import TESTS
 from support.recalled import BUDGET, bury, recalled_in, view_after
 
 from ctxfold import Compactor
@@ -110,7 +111,7 @@ def test_a_model_by_its_name():
     if not python.exists():
         pytest.skip("no embedding model: run .ci/real-parts")
     program = f"""
-import sys; sys.path[:0] = {[str(Path(__file__).parents[2])]}
+import sys; sys.path[:0] = {[str(TESTS)]}
 from support.histories import Script
 from support.recalled import *
 script = bury(Script().user("Look at my notes.").call("get_note", {{}}, {FACT!r}).say("Seen."))
