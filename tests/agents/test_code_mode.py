@@ -64,6 +64,11 @@ def start(code, *blocks, **state):
             "await sh('git push'); await sh(String.raw`git tag v2`)",
             ["sent", "exit=0", "exists", "exit=128"],
         ),
+        (
+            "const {exec_command: run} = tools, all = tools;\n"
+            "text(await run({cmd: 'git push'})); text(await all.exec_command({cmd: 'git tag v2'}))",
+            [record("sent"), record("exists", exit_code=128)],
+        ),
     ],
 )
 def test_scripts_give_what_direct_calls_give(code, blocks):
@@ -77,6 +82,9 @@ def test_scripts_give_what_direct_calls_give(code, blocks):
     [
         (f"text((await {PUSH}).output)", ["sent"], "completed", [f"git push {UNSEEN} → sent"]),
         (f"await {PUSH}", [], "completed", [f"git push {UNSEEN}"]),
+        ("const {exec_command: sh} = tools; await sh({cmd: 'git push'})", [], "completed", [f"git push {UNSEEN}"]),
+        (f"const go = () => {PUSH}; load('xs').forEach(x => go())", [], "completed", [f"git push {MAY_NOT}"]),
+        ("text(Object.keys(tools))", ["[]"], "completed", []),
         (f"{PUSH}", [], "completed", [f"git push {MAY_NOT}"]),
         (f"if (load('ready')) await {PUSH}", [], "completed", [f"git push {MAY_NOT}"]),
         (f"if (load('ready')) text(await {PUSH})", [], "completed", []),
@@ -123,6 +131,21 @@ def test_scripts_give_what_direct_calls_give(code, blocks):
 )
 def test_only_what_the_output_shows_is_stated(code, blocks, state, effects):
     assert section(fold(start(code, *blocks, state=state)), EFFECTS).splitlines() == [f"- {one}" for one in effects]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "const {exec_command: sh} = tools; for (const cmd of load('steps')) await sh({cmd})",
+        "const sh = tools.exec_command; await Promise.all(load('steps').map(cmd => sh({cmd})))",
+        "await tools[load('name')]({cmd: 'git push'})",
+        "await tools.exec_command.call(null, {cmd: 'git push'})",
+    ],
+)
+def test_a_script_whose_calls_cannot_be_told_is_quoted(code):
+    assert section(fold(start(code)), EFFECTS) == f"- script: {code} {UNSEEN}"
+    failed = fold(start(code, "Script error:\nError: no more", state="failed"))
+    assert section(failed, EFFECTS).startswith(f"- script: {code} (")
 
 
 def test_a_patch_changes_its_file_unless_it_raises_an_error():

@@ -18,7 +18,7 @@ from ...._settings.groups import ContentSettings
 from ...._text.shortening import one_line
 
 if TYPE_CHECKING:
-    from .outcomes import Outcome, Printed
+    from .outcomes import CallOutcome, ScriptOutput
 
 _HEADER = re.compile(r"Script (completed|failed|terminated|running with cell ID (\S+))\nWall time .*\nOutput:\n")
 _ERROR = "Script error:\n"
@@ -26,24 +26,24 @@ _NOT_KNOWN = "${…}"
 _LONGEST_WAIT = 200  # Steps between a script and a call that waits for it.
 
 
-class Run(NamedTuple):
+class ScriptRun(NamedTuple):
     """A script, and the outputs that it has given up to one of them."""
 
     script: Spot
     outputs: tuple[tuple[str, ...], ...]
-    """The blocks of each. The first block opens with the script's state."""
+    """Each output's blocks. The first block opens with the script's state."""
     is_notice: bool = False
     """The script sent this output by `notify`, beside its real one."""
 
 
-def run_of(pair: Pair, step: Step, history: History) -> Run | None:
+def run_of(pair: Pair, step: Step, history: History) -> ScriptRun | None:
     """The script that a call starts, or for which it waits."""
     if _is_script(pair):
         if pair.result is None:
-            return Run(pair.call, ())
+            return ScriptRun(pair.call, ())
         is_first = pair.call.at >= step.start and pair == next(one for one in step.pairs if one.call == pair.call)
         is_notice = not is_first and not _HEADER.match(pair.result.part.text)
-        return Run(pair.call, (_blocks(pair.result, history),), is_notice)
+        return ScriptRun(pair.call, (_blocks(pair.result, history),), is_notice)
     if not (cell := _awaited_cell(pair)) or not pair.result or not _HEADER.match(pair.result.part.text):
         return None
     outputs = [_blocks(pair.result, history)]
@@ -54,13 +54,13 @@ def run_of(pair: Pair, step: Step, history: History) -> Run | None:
         if header[2] == cell:
             outputs.insert(0, _blocks(earlier.result, history))
             if _is_script(earlier):
-                return Run(earlier.call, tuple(outputs))
+                return ScriptRun(earlier.call, tuple(outputs))
         elif _awaited_cell(earlier) == cell:  # The script was over by then.
             break
     return None
 
 
-def action_of(pair: Pair, run: Run | None, settings: ContentSettings) -> Action:
+def action_of(pair: Pair, run: ScriptRun | None, settings: ContentSettings) -> Action:
     """What a call means, whether or not it is a script's."""
     return Script(pair, run, settings) if run else Action(pair, settings)
 
@@ -68,13 +68,13 @@ def action_of(pair: Pair, run: Run | None, settings: ContentSettings) -> Action:
 class Script(Action):
     """A call of `exec` or `wait` as the view has it, with one result for all that the script did."""
 
-    def __init__(self, pair: Pair, run: Run, settings: ContentSettings) -> None:
+    def __init__(self, pair: Pair, run: ScriptRun, settings: ContentSettings) -> None:
         self._run = run
-        self._inner, self._is_all_told = _calls_in(run, pair, settings)
+        self._inner, self._is_all_told, self._may_hide_calls = _calls_in(run, pair, settings)
         super().__init__(pair, settings)
         self.kind = self.broad_kind = "run"
         self.is_snapshot, self.path, self.range = False, "", ""
-        # Its result is treated as a direct call's would be: a file stays exact, and a later read replaces it.
+        # The result of a script with one call is treated as a direct call's: a file stays exact until a later read.
         if len(self._inner) == 1:
             [only] = self._inner
             self.broad_kind = only.broad_kind
@@ -83,7 +83,8 @@ class Script(Action):
         header = pair.result and _HEADER.match(pair.result.part.text)
         self._state = header[1] if header else ""
         self._cell = header[2] if header else None
-        self.is_uncertain = not (self.failed or (self._state == "completed" and all(one.worked for one in self._inner)))
+        all_worked = not self._may_hide_calls and all(one.worked for one in self._inner)
+        self.is_uncertain = not (self.failed or (self._state == "completed" and all_worked))
 
     @cached_property
     def calls(self) -> list[Action]:
@@ -92,7 +93,7 @@ class Script(Action):
         # A `wait` tells only of the calls that it has news of.
         before: list[_Inner] = []
         if len(self._run.outputs) > 1:
-            before, _ = _calls_in(self._run._replace(outputs=self._run.outputs[:-1]), self.pair, self._settings)
+            before, *_ = _calls_in(self._run._replace(outputs=self._run.outputs[:-1]), self.pair, self._settings)
         known = {call.key: call.news for call in before}
         calls: list[Action] = [call for call in self._inner if known.get(call.key, ...) != call.news]
         if self._cell or not self._is_all_told or not self._inner:
@@ -140,8 +141,14 @@ class _Remainder(Action):
         self.command, self.path, self.refusal = "", "", None
         self.brief = f"script: {script.brief.removeprefix(f'{self.name} ')}"
         self.failed = script._state == "failed"
-        self.is_uncertain = script._state != "completed" and not self.failed
+        self.is_uncertain = (script._state != "completed" or script._may_hide_calls) and not self.failed
+        if script._may_hide_calls and not script._run.is_notice:  # Only the script's own text can stand for them.
+            self.effect = f"script: {one_line(self.argument_text, 240)}"
         self.job_id = _job(script._cell) if script._cell else None
+
+    @property
+    def has_several_steps(self) -> bool:
+        return True
 
     @cached_property
     def error(self) -> str:
@@ -151,7 +158,7 @@ class _Remainder(Action):
 class _Inner(Action):
     """A call in a script, with the result that it would have had as a direct call."""
 
-    def __init__(self, outcome: "Outcome", script: Spot, result: Spot | None, settings: ContentSettings) -> None:
+    def __init__(self, outcome: "CallOutcome", script: Spot, result: Spot | None, settings: ContentSettings) -> None:
         call = outcome.call
         argument, is_known = _spelled(call.argument)
         text = argument if isinstance(argument, str) else readable(argument or {})
@@ -169,7 +176,7 @@ class _Inner(Action):
 
         if is_command and not is_sure and self.output.startswith(_complaints(self.command)):
             self.failed = True
-        if self.kind in ("write", "plan") and not is_command:  # These raise an error if they fail.
+        if self.kind in ("write", "plan") and not is_command:  # Such tools raise an error if they fail.
             is_sure = outcome.course != "ended" and is_known
         elif self.kind == "read":
             is_sure = bool(self.output) and is_known
@@ -180,30 +187,30 @@ class _Inner(Action):
         return *self.pair.call.place, *self._place_in_script
 
 
-def _calls_in(run: Run, pair: Pair, settings: ContentSettings) -> tuple[list[_Inner], bool]:
+def _calls_in(run: ScriptRun, pair: Pair, settings: ContentSettings) -> tuple[list[_Inner], bool, bool]:
     from .outcomes import outcomes  # The parser is loaded only for a history that has a script.
 
-    found, is_all = outcomes(run.script.part.text, _printed(run.outputs))
-    return [_Inner(outcome, run.script, pair.result, settings) for outcome in found], is_all
+    found, is_all_told, may_hide_calls = outcomes(run.script.part.text, _printed(run.outputs))
+    return [_Inner(outcome, run.script, pair.result, settings) for outcome in found], is_all_told, may_hide_calls
 
 
-def _printed(outputs: Sequence[Sequence[str]]) -> "Printed":
-    from .outcomes import Printed
+def _printed(outputs: Sequence[Sequence[str]]) -> "ScriptOutput":
+    from .outcomes import ScriptOutput
 
     blocks: list[str] = []
     state, are_apart = "", True
     for first, *rest in outputs:
         if not (header := _HEADER.match(first)):
-            return Printed("stopped", are_apart=False)
+            return ScriptOutput("stopped", are_apart=False)
         state, joined = header[1], first[header.end() :].removeprefix("\n")
         blocks += [joined] * bool(joined) + rest
         are_apart &= not joined
     if state != "failed":
-        return Printed("completed" if state == "completed" else "stopped", tuple(blocks), are_apart=are_apart)
+        return ScriptOutput("completed" if state == "completed" else "stopped", tuple(blocks), are_apart=are_apart)
     before, _, error = (blocks.pop() if blocks else "").rpartition(_ERROR)
     if error.startswith("exec cell "):  # Codex has lost the script, which says nothing of its calls.
-        return Printed("stopped", tuple(blocks), are_apart=are_apart)
-    return Printed("failed", (*blocks, *[before] * bool(before)), error, are_apart)
+        return ScriptOutput("stopped", tuple(blocks), are_apart=are_apart)
+    return ScriptOutput("failed", (*blocks, *[before] * bool(before)), error, are_apart)
 
 
 def _of_command(fields: dict[tuple[str | int, ...], Any]) -> tuple[str, bool, bool]:
@@ -222,7 +229,7 @@ def _of_command(fields: dict[tuple[str | int, ...], Any]) -> tuple[str, bool, bo
 
 
 def _of_tool(fields: dict[tuple[str | int, ...], Any]) -> tuple[str, bool, bool]:
-    """The same for any other tool. An MCP server's says in a field that it has failed, and raises nothing."""
+    """Like `_of_command`, for any other tool. An MCP server's tool says in a field that it has failed."""
     flag = str(fields.get(("isError",))).lower()
     value = fields.get((), next((value for path, value in fields.items() if path != ("isError",)), ""))
     record = parse(value) if isinstance(value, str) else value
@@ -240,10 +247,10 @@ def _complaints(command: str) -> tuple[str, ...]:
 
 def _spelled(value: Any) -> tuple[Any, bool]:
     """An argument as plain data, with a mark for what the script worked out as it ran, and whether there is none."""
-    from .traces import Text, Unknown
+    from .traces import PartialText, Unknown
 
     if isinstance(value, Unknown):
-        pieces = value.pieces if isinstance(value, Text) else (value,)
+        pieces = value.pieces if isinstance(value, PartialText) else (value,)
         return "".join(piece if isinstance(piece, str) else _NOT_KNOWN for piece in pieces), False
     if not isinstance(value, (dict, list)):
         return value, True
@@ -257,7 +264,9 @@ def _is_script(pair: Pair) -> bool:
     call, result = pair
     if call.part.name != "exec" or isinstance(parse(call.part.text), dict):
         return False
-    return bool(re.search(r"\btools[.\[]\S+\(", call.part.text) or (result and _HEADER.match(result.part.text)))
+    return bool(
+        re.search(r"\btools[.\[]\S+\(|\} ?= ?tools\b", call.part.text) or (result and _HEADER.match(result.part.text))
+    )
 
 
 def _awaited_cell(pair: Pair) -> str | None:
@@ -270,7 +279,7 @@ def _job(cell: str) -> str:
 
 
 def _pairs_before(pair: Pair, step: Step, history: History) -> Iterator[Pair]:
-    """The newest first."""
+    """The calls before a pair, newest first."""
     yield from reversed(step.pairs[: step.pairs.index(pair)])
     for _ in range(_LONGEST_WAIT):
         if not step.start:

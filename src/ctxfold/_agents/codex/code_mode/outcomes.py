@@ -10,10 +10,10 @@ from itertools import combinations, islice
 from typing import Any, Literal, NamedTuple
 
 from ...._core.data import parse
-from .traces import Encoded, Returned, Text, ToolCall, Trace, Unknown, traces
+from .traces import Encoded, PartialText, Returned, ScriptTrace, ToolCall, Unknown, traces
 
 State = Literal["completed", "failed", "stopped"]
-"""How far a script has got. One that has stopped may yet go on."""
+"""How far a script has got. A script that has stopped may yet go on."""
 Fields = dict[tuple[str | int, ...], Any]
 """What was printed of the value that a call returned, by the path to each field."""
 
@@ -24,29 +24,40 @@ _TRUNCATED = re.compile(r"…\d+ (?:tokens|chars) truncated…")
 _OF_JAVASCRIPT = re.compile(r"\A\w*Error\b|\n +at \S*exec_main")
 
 
-class Printed(NamedTuple):
+class ScriptOutput(NamedTuple):
     """A script's output so far."""
 
     state: State
     blocks: tuple[str, ...] = ()
-    """One for each print, unless Codex has left out an empty one, or has joined them to cut them short."""
+    """A block for each print, unless Codex has left out an empty one, or has joined them to cut them short."""
     error: str = ""
     are_apart: bool = True
     """False if the blocks are known to have been joined."""
 
 
-class Outcome(NamedTuple):
+class CallOutcome(NamedTuple):
     """What is known of one call."""
 
     call: ToolCall
     course: Literal["returned", "raised", "ended", "unknown"]
-    """It has `ended` if it ran, and either returned or raised an error. If `unknown`, it may not have run."""
+    """`ended` means that the call ran, and returned or raised an error. If `unknown`, it may not have run."""
     fields: Fields
 
 
-def outcomes(script: str, printed: Printed) -> tuple[list[Outcome], bool]:
-    """The calls that ran or may have, in order, and whether their outcomes hold all that the script printed."""
-    ways, unreached = traces(script)
+class ScriptOutcome(NamedTuple):
+    """What is known of a whole script."""
+
+    calls: list[CallOutcome]
+    """The calls that ran or may have, in order."""
+    is_all_told: bool
+    """Whether the calls' outcomes hold all that the script printed."""
+    may_hide_calls: bool
+    """Whether the script may have made further calls, of which nothing is known."""
+
+
+def outcomes(script: str, printed: ScriptOutput) -> ScriptOutcome:
+    """What a script's text and its output show together."""
+    ways, unreached, has_indirect_uses = traces(script)
     readings = [reading for trace in ways for reading in _readings(trace, printed)]
     if not readings:
         readings = [_blind(trace, printed) for trace in ways]
@@ -61,32 +72,32 @@ def outcomes(script: str, printed: Printed) -> tuple[list[Outcome], bool]:
         reading.is_all and all(one.fields == reading.outcomes.get(one.call.key, one).fields for one in found)
         for reading in readings
     )
-    return found, is_all
+    return ScriptOutcome(found, is_all, is_lost and has_indirect_uses)
 
 
-class _Reading(NamedTuple):
-    outcomes: dict[tuple[int, int], Outcome]
+class _ScriptReading(NamedTuple):
+    outcomes: dict[tuple[int, int], CallOutcome]
     """A call that is missing did not run, unless the reading `is_lost`."""
     is_lost: bool
     is_all: bool
 
 
-def _agreed(same: list[ToolCall], readings: list[Outcome | None]) -> Outcome:
+def _agreed(same: list[ToolCall], readings: list[CallOutcome | None]) -> CallOutcome:
     known = [outcome for outcome in readings if outcome]
     call = known[0].call if known else same[0]
     courses = {
         outcome.course if outcome and outcome.call.argument == call.argument else "unknown" for outcome in readings
     }
     if "unknown" in courses:
-        return Outcome(call, "unknown", {})
+        return CallOutcome(call, "unknown", {})
     if len(courses) > 1:
-        return Outcome(call, "ended", {})
+        return CallOutcome(call, "ended", {})
     fields = known[0].fields.items()
     agreed = {path: value for path, value in fields if all(other.fields.get(path, ...) == value for other in known)}
-    return Outcome(call, known[0].course, agreed)
+    return CallOutcome(call, known[0].course, agreed)
 
 
-def _readings(trace: Trace, printed: Printed) -> list[_Reading]:
+def _readings(trace: ScriptTrace, printed: ScriptOutput) -> list[_ScriptReading]:
     if printed.state == "completed" and trace.end == "raised":
         return []
     blocks, count = printed.blocks, len(trace.prints)
@@ -109,7 +120,7 @@ def _may_be_joined(block: str) -> bool:
     return block.startswith(("Warning: truncated", "Total output lines")) and bool(_TRUNCATED.search(block))
 
 
-def _fits(trace: Trace, made: int, blocks: Sequence[str]) -> Iterator[list[str]]:
+def _fits(trace: ScriptTrace, made: int, blocks: Sequence[str]) -> Iterator[list[str]]:
     """The ways to give a block to each of the first prints. Any that can be empty may have been."""
     if made <= len(blocks):
         if made == len(blocks) or (trace.end == "lost" and made == len(trace.prints)):
@@ -130,7 +141,7 @@ def _may_be_empty(piece: str | Unknown) -> bool:
     return not isinstance(piece, Encoded) and (piece == "" or isinstance(piece, Unknown))
 
 
-def _reading(trace: Trace, made: int, blocks: list[str], printed: Printed) -> _Reading | None:
+def _reading(trace: ScriptTrace, made: int, blocks: list[str], printed: ScriptOutput) -> _ScriptReading | None:
     """What follows if the first prints gave these blocks, and the script got no further than the next."""
     shown: _Shown = {}
     is_all = trace.end != "lost"
@@ -156,12 +167,12 @@ def _reading(trace: Trace, made: int, blocks: list[str], printed: Printed) -> _R
             [blamed] = suspects
             passed = (blamed.ended or 0) - 1
             calls = [call for call in calls if call.started <= passed]
-    elif printed.error.startswith("SyntaxError") and "\n" not in printed.error:  # It has no stack, since nothing ran.
-        return _Reading({}, is_lost=False, is_all=False)
+    elif printed.error.startswith("SyntaxError") and "\n" not in printed.error:  # No stack, so nothing ran.
+        return _ScriptReading({}, is_lost=False, is_all=False)
     found = _outcomes(calls, passed, shown)
     if blamed:
-        found[blamed.key] = Outcome(blamed, "raised", {(): printed.error})
-    return _Reading(found, is_lost, is_all and (printed.state != "failed" or blamed is not None))
+        found[blamed.key] = CallOutcome(blamed, "raised", {(): printed.error})
+    return _ScriptReading(found, is_lost, is_all and (printed.state != "failed" or blamed is not None))
 
 
 def _is_told(piece: str | Unknown, shown: _Shown) -> bool:
@@ -170,9 +181,9 @@ def _is_told(piece: str | Unknown, shown: _Shown) -> bool:
     return isinstance(piece, str) or (isinstance(piece, Encoded) and bool(shown))
 
 
-def _joined(trace: Trace, printed: Printed) -> _Reading:
+def _joined(trace: ScriptTrace, printed: ScriptOutput) -> _ScriptReading:
     """The reading of an output in which the prints are no longer apart."""
-    text = Text(tuple(piece for _, text in trace.prints for piece in ("\n", *text.pieces)))
+    text = PartialText(tuple(piece for _, text in trace.prints for piece in ("\n", *text.pieces)))
     block = "\n".join(printed.blocks)
     # The cut in the middle may have taken the end of one gap and the start of another.
     is_garbled = (
@@ -186,27 +197,27 @@ def _joined(trace: Trace, printed: Printed) -> _Reading:
     return _blind(trace, printed)
 
 
-def _blind(trace: Trace, printed: Printed) -> _Reading:
+def _blind(trace: ScriptTrace, printed: ScriptOutput) -> _ScriptReading:
     """What follows without the output: only a script that has completed is known to have made its calls."""
     passed = max((call.ended or 0 for call in trace.calls), default=0) if printed.state == "completed" else 0
-    return _Reading(_outcomes(trace.calls, passed, {}), trace.end == "lost", is_all=False)
+    return _ScriptReading(_outcomes(trace.calls, passed, {}), trace.end == "lost", is_all=False)
 
 
-def _outcomes(calls: list[ToolCall], passed: int, shown: _Shown) -> dict[tuple[int, int], Outcome]:
-    """Those of the first calls of a trace, if the script is known to have `passed` a time."""
+def _outcomes(calls: list[ToolCall], passed: int, shown: _Shown) -> dict[tuple[int, int], CallOutcome]:
+    """The outcomes of a trace's first calls, if the script is known to have `passed` a time."""
     fields: dict[int, Fields] = {}
     for returned, value in shown.items():
         fields.setdefault(returned.call, {})[returned.path] = value
     found = {}
     for number, call in enumerate(calls):
         if call.ended is None or call.ended > passed:
-            found[call.key] = Outcome(call, "unknown", {})
+            found[call.key] = CallOutcome(call, "unknown", {})
         else:
-            found[call.key] = Outcome(call, "ended" if call.raised else "returned", fields.get(number, {}))
+            found[call.key] = CallOutcome(call, "ended" if call.raised else "returned", fields.get(number, {}))
     return found
 
 
-def _matched(text: Text, block: str) -> _Shown | None:
+def _matched(text: PartialText, block: str) -> _Shown | None:
     """The fields that a print has put in a block, where it is beyond doubt. None if it cannot have printed that."""
     # Between two gaps, which can hold anything, is a stretch of known text and numbers.
     stretches: list[list[str | Unknown]] = [[]]

@@ -18,7 +18,7 @@ from tree_sitter import Language, Node, Parser
 
 _JAVASCRIPT = Language(tree_sitter_javascript.language())
 _MOST_CHOICES = 6  # In one trace. Each doubles the number of traces.
-_MOST_NODES = 5000  # That one trace visits.
+_MOST_NODES = 5000  # Visited in one trace.
 _MOST_PIECES = 2000  # Of one text, which a loop could double again and again.
 _LONGEST_TEXT = 1_000_000  # Characters.
 _ESCAPE = re.compile(r"\\(?:x(\w\w)|u\{(\w+)\}|u(\w{4})|(\r\n|.))", re.DOTALL)
@@ -38,7 +38,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _CONSTANTS = {"true": True, "false": False, "null": None, "undefined": None}
 _FUNCTIONS = ("arrow_function", "function_expression", "function_declaration")
-_HARMLESS = ("store", "load", "notify", "image", "audio", "generatedImage", "yield_control")
+_HARMLESS = ("store", "load", "notify", "image", "audio", "generatedImage", "yield_control", "Object.keys")
 _PURE = ("JSON", "Math", "Number", "Boolean", "Date", "Error", "parseInt", "parseFloat", "encodeURIComponent")
 COMMAND_FIELDS = ("exit_code", "session_id", "output")
 """What a script gets from a command."""
@@ -56,7 +56,7 @@ class Returned(Unknown):
     """What a call returned, or a field of that."""
 
     call: int
-    """Its number in the trace."""
+    """The call's number in the trace."""
     path: tuple[str | int, ...] = ()
 
 
@@ -68,52 +68,67 @@ class Encoded(Unknown):
 
 
 @dataclass(frozen=True)
-class Text(Unknown):
+class PartialText(Unknown):
     """A string of which only some pieces are known."""
 
     pieces: tuple[str | Unknown, ...]
 
 
+@dataclass(frozen=True)
+class _Tool(Unknown):
+    """A tool as a value, to which a script can give another name. With no name it is `tools`, which has them all."""
+
+    name: str | None = None
+
+
 @dataclass
 class ToolCall:
-    """A call in a trace. Its times are the trace's own count of calls, waits and prints."""
+    """A call in a trace. The times are the trace's own count of calls, waits and prints."""
 
     key: tuple[int, int]
-    """Its place in the script, and how often the trace had been there before."""
+    """The call's place in the script, and how often the trace had been there before."""
     name: str
     argument: Any
     started: int
     ended: int | None = None
-    """When the script had waited for it. Codex drops a call that nothing waits for."""
+    """When the script had waited for the call. Codex drops a call that nothing waits for."""
     raised: bool = False
-    """Whether this trace takes it to have raised an error, which the script caught."""
+    """Whether this trace takes the call to have raised an error, which the script caught."""
 
 
 @dataclass
-class Trace:
-    """One way through a script."""
+class ScriptTrace:
+    """A way through a script."""
 
     calls: list[ToolCall] = field(default_factory=list)
-    prints: list[tuple[int, Text]] = field(default_factory=list)
-    """Each after its time."""
+    prints: list[tuple[int, PartialText]] = field(default_factory=list)
+    """Each print's time and text."""
     end: Literal["completed", "raised", "lost"] = "completed"
     is_ordered: bool = True
     """False if the order of the prints depends on which call finishes first."""
 
 
-def traces(script: str) -> tuple[list[Trace], list[ToolCall]]:
-    """Every way through a script, and the calls in its text that none of them reaches."""
+def traces(script: str) -> tuple[list[ScriptTrace], list[ToolCall], bool]:
+    """Every way through a script, and the calls in its text that none of them reaches.
+
+    The last value says whether the script also uses `tools` in ways that its text does not show to be calls.
+    """
     root = Parser(_JAVASCRIPT).parse(script.encode(errors="replace")).root_node
-    runs: list[_Run] = []
+    runs: list[_Follower] = []
     waiting: list[list[bool]] = [[]]
     while waiting:
         given = waiting.pop()
-        runs.append(run := _Run(given))
+        runs.append(run := _Follower(given))
         run.follow(root)
         waiting += ([*run.choices[:at], True] for at in range(len(given), len(run.choices)))
     reached = {call.key[0] for run in runs for call in run.trace.calls}
-    unreached = [call for node in _tool_calls(root) if node.start_byte not in reached for call in runs[0].alone(node)]
-    return [run.trace for run in runs], unreached
+    unreached, has_indirect_uses = [], False
+    for node in _uses_of_tools(root):
+        if node is None or node.start_byte not in reached:
+            calls = runs[0].alone(node) if node else []
+            unreached += calls
+            has_indirect_uses |= not calls
+    return [run.trace for run in runs], unreached, has_indirect_uses
 
 
 class _Lost(Exception):
@@ -130,7 +145,7 @@ class _Jump(Exception):
 class _Promise(NamedTuple):
     value: Any
     calls: tuple[int, ...]
-    """Those that have ended once it has."""
+    """The calls that have ended once the promise has settled."""
 
 
 _Scope = ChainMap[str, Any]
@@ -142,11 +157,11 @@ class _Function:
     scope: _Scope
 
 
-class _Run:
+class _Follower:
     """Follows a script once. `choices` decides the first of the questions that its text leaves open."""
 
     def __init__(self, choices: list[bool]) -> None:
-        self.choices, self.trace = list(choices), Trace()
+        self.choices, self.trace = list(choices), ScriptTrace()
         self._chosen = self._visited = self._time = 0
         self._catching = 0  # How many `try` blocks the script is in.
         self._deferred: list[int] | None = None  # In a function that runs beside the script: the calls that it awaits.
@@ -164,7 +179,7 @@ class _Run:
 
     def alone(self, node: Node) -> list[ToolCall]:
         """The call that a node makes, as far as the script's constants show it."""
-        run = _Run([])
+        run = _Follower([])
         with suppress(_Lost, _Jump, RecursionError):
             constants = {name: value for name, value in self._globals.items() if isinstance(value, str)}
             run._value(node, ChainMap(constants))
@@ -308,9 +323,9 @@ class _Run:
             case "true" | "false" | "null" | "undefined":
                 return _CONSTANTS[node.type]
             case "identifier" | "shorthand_property_identifier":
-                if _source(node) in ("tools", "text") and _source(node) not in scope:  # It is given another name.
+                if (name := _source(node)) == "text" and name not in scope:  # Prints could then go unseen.
                     raise _Lost
-                return scope.get(_source(node), UNKNOWN)
+                return scope.get(name, _Tool() if name == "tools" else UNKNOWN)
             case "array":
                 return self._items(node, scope)
             case "object":
@@ -395,7 +410,7 @@ class _Run:
         if not isinstance(left, Unknown):
             goes_on = left is None if operator == "??" else self._holds(left) == (operator == "&&")
             return self._value(right, scope) if goes_on else left
-        if b"(" in (right.text or b"") or b"=" in (right.text or b"").replace(b"==", b""):  # It may do something.
+        if b"(" in (right.text or b"") or b"=" in (right.text or b"").replace(b"==", b""):  # A call or assignment.
             if self._choose():
                 self._value(right, scope)
             return UNKNOWN
@@ -433,8 +448,6 @@ class _Run:
             return self._template(given, scope, str)
         arguments = self._items(given, scope)
         first, name = arguments[0] if arguments else None, _source(callee)
-        if _is_tool(callee) and "tools" not in scope:
-            return self._tool(node, self._key(callee, scope), first)
         if name.partition(".")[0] not in scope:
             if name in ("Promise.all", "Promise.allSettled") and isinstance(first, list):
                 return self._gather(first, settles=name.endswith("Settled"))
@@ -450,14 +463,18 @@ class _Run:
                 raise _Jump("exit")
             if name in _HARMLESS or name.partition(".")[0] in _PURE:
                 return UNKNOWN
-        if holder := callee.child_by_field_name("object"):
-            return self._method(self._value(holder, scope), self._key(callee, scope), arguments)
+        if written_holder := callee.child_by_field_name("object"):
+            holder, key = self._value(written_holder, scope), self._key(callee, scope)
+            if not isinstance(function := _member(holder, key), _Tool):
+                return self._method(holder, key, arguments)
+        else:
+            function = self._value(callee, scope)
+        if isinstance(function, _Tool) and function.name:
+            return self._tool(node, function.name, first)
         is_awaited = node.parent is not None and node.parent.type == "await_expression"
-        return self._apply(self._value(callee, scope), arguments, is_awaited)
+        return self._apply(function, arguments, is_awaited)
 
-    def _tool(self, node: Node, name: Any, argument: Any) -> _Promise:
-        if not isinstance(name, str):
-            raise _Lost
+    def _tool(self, node: Node, name: str, argument: Any) -> _Promise:
         calls = self.trace.calls
         key = node.start_byte, sum(call.key[0] == node.start_byte for call in calls)
         calls.append(ToolCall(key, name, _frozen(argument), self._now()))
@@ -465,7 +482,7 @@ class _Run:
 
     def _print(self, value: Any) -> None:
         text = _joined([_encoded(value) if isinstance(value, (list, dict)) else value])
-        self.trace.prints.append((self._now(), text if isinstance(text, Text) else Text((text,))))
+        self.trace.prints.append((self._now(), text if isinstance(text, PartialText) else PartialText((text,))))
         if self._deferred:
             self.trace.is_ordered = False
 
@@ -549,29 +566,34 @@ class _Run:
         if name in ("trim", "trimEnd") and isinstance(holder, Returned):
             return holder
         # A method of anything else could change a value that is known, or wait for a call.
-        callbacks = (argument.node for argument in arguments if isinstance(argument, _Function))
-        acts = any(re.search(r"\b(?:tools|text|push|exit)\b|[^=!<>]=[^=>]", _source(node)) for node in callbacks)
-        if acts or not isinstance(holder, (str, Unknown)):
+        if any(map(_may_act, [holder, *arguments])) or not isinstance(holder, (str, Unknown)):
             raise _Lost
         return UNKNOWN
 
 
-def _tool_calls(root: Node) -> Iterator[Node]:
+def _uses_of_tools(root: Node) -> Iterator[Node | None]:
+    """For each mention of `tools`, the call that it opens, or None if the script does something else with it."""
     stack = [root]
     while stack:
         node = stack.pop()
         stack += reversed(node.named_children)
-        if node.type == "call_expression" and _is_tool(_field(node, "function")):
-            yield node
+        if node.type in ("identifier", "shorthand_property_identifier") and node.text == b"tools":
+            call = node.parent and node.parent.parent
+            is_call = call and call.type == "call_expression" and call.start_byte == node.start_byte
+            yield call if is_call else None
 
 
-def _is_tool(callee: Node) -> bool:
-    holder = callee.child_by_field_name("object")
-    return holder is not None and holder.type == "identifier" and _source(holder) == "tools"
+def _may_act(value: Any) -> bool:
+    """Whether code that cannot be followed could use a value to call a tool, to print or to change a variable."""
+    if not isinstance(value, _Function):
+        return isinstance(value, _Tool)
+    source = _source(value.node)
+    names_code = any(isinstance(value.scope.get(name), (_Function, _Tool)) for name in re.findall(r"[\w$]+", source))
+    return names_code or bool(re.search(r"\b(?:tools|text|push|exit)\b|[^=!<>]=[^=>]", source))
 
 
 def _children(node: Node) -> list[Node]:
-    """Without comments."""
+    """A node's children, without comments."""
     return [child for child in node.named_children if not child.is_extra]
 
 
@@ -606,6 +628,8 @@ def _unescaped(text: str) -> str:
 def _member(holder: Any, key: Any) -> Any:
     if not isinstance(key, (str, int)):
         return UNKNOWN
+    if isinstance(holder, _Tool) and holder.name is None:
+        return _Tool(str(key))
     if isinstance(holder, Returned):
         return UNKNOWN if key == "length" else Returned(holder.call, (*holder.path, key))
     if isinstance(holder, dict):
@@ -616,7 +640,7 @@ def _member(holder: Any, key: Any) -> Any:
 
 
 def _combined(operator: str, left: Any, right: Any) -> Any:
-    if operator == "+" and any(isinstance(value, (str, Text, Encoded)) for value in (left, right)):
+    if operator == "+" and any(isinstance(value, (str, PartialText, Encoded)) for value in (left, right)):
         return _joined([left, right])
     are_numbers = all(type(value) in (int, float) and abs(value) < 2**53 for value in (left, right))
     are_compared = isinstance(left, str) and isinstance(right, str) and "=" in operator
@@ -625,11 +649,11 @@ def _combined(operator: str, left: Any, right: Any) -> Any:
     return UNKNOWN
 
 
-def _joined(values: list[Any]) -> str | Text:
+def _joined(values: list[Any]) -> str | PartialText:
     """Values as JavaScript puts them into one string."""
     pieces: list[str | Unknown] = []
     for value in values:
-        if isinstance(value, Text):
+        if isinstance(value, PartialText):
             pieces += value.pieces
         elif isinstance(value, int):
             pieces.append(json.dumps(value))
@@ -640,7 +664,7 @@ def _joined(values: list[Any]) -> str | Text:
     known = [piece for piece in pieces if isinstance(piece, str)]
     if sum(map(len, known)) > _LONGEST_TEXT:
         raise _Lost
-    return "".join(known) if len(known) == len(pieces) else Text(tuple(piece for piece in pieces if piece != ""))
+    return "".join(known) if len(known) == len(pieces) else PartialText(tuple(piece for piece in pieces if piece != ""))
 
 
 def _encoded(value: Any) -> str | Unknown:
