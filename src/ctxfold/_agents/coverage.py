@@ -61,7 +61,7 @@ class Coverage:
 
     @property
     def missed(self) -> str:
-        """What was not understood, with the largest first. It is empty if that is next to nothing."""
+        """What was not understood, with the largest first, or nothing if that is a trifle."""
         return "; ".join(filter(None, (self._missed_text, self._missed_calls)))
 
     @property

@@ -46,7 +46,7 @@ class JsonFile:
             yield (json.dumps(value, ensure_ascii=False, separators=(",", ":")) if "\n" in line else line) + "\n"
 
     def dump(self, value: Any) -> str:
-        """One value, indented as this file is."""
+        """A value's JSON, indented as this file is."""
         indent = re.match(r"\s*[\[{]\r?\n([ \t]+)", self.text)
         return json.dumps(value, ensure_ascii=False, indent=indent[1] if indent else None) + "\n"
 

@@ -22,15 +22,15 @@ _MOST_TOKENS = 10**10
 
 
 class Charge(NamedTuple):
-    """One request, as the provider reported it."""
+    """A request's usage, as the provider reported it."""
 
     key: str
-    """It is the same in every copy of this record, in this log or another, and differs for any other request."""
+    """Identifies the request: the same in every copy of this record, in this log or another."""
     model: str | None
     time: datetime | None
     tokens: Tokens
     stated_dollars: float | None = None
-    """The cost that the agent worked out, if it did."""
+    """The cost that the agent worked out, if any."""
 
     @property
     def dollars(self) -> float | None:
@@ -59,7 +59,7 @@ class Header(NamedTuple):
     """Where the agent worked."""
     started: datetime | None = None
     parent: str | None = None
-    """If it is a sub-agent's log, the id of the session that started it."""
+    """In a sub-agent's log, the id of the session that started the sub-agent."""
 
 
 class Log(ABC):
@@ -69,7 +69,7 @@ class Log(ABC):
     precedence: ClassVar[int] = 0
     """Decides between readers that both claim a file. The highest wins."""
     needs_checkpoint: ClassVar[bool] = False
-    """Its agent records a compaction by a summary, so stubs alone will not do."""
+    """Whether the agent records a compaction by a summary, so stubs alone will not do."""
 
     def __init__(self, source: JsonFile, format: str | None = None) -> None:
         self.source = source
@@ -115,7 +115,7 @@ class Log(ABC):
 
     @property
     def described(self) -> str:
-        """Its kind, for use in a sentence."""
+        """The kind of log, for use in a sentence."""
         return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name} log"
 
     @property
@@ -131,7 +131,7 @@ class Log(ABC):
 
     @property
     def header(self) -> Header:
-        """What it says of its session."""
+        """What the log says of its session."""
         return Header()
 
     def charges(self) -> list[Charge]:
@@ -164,10 +164,10 @@ class Log(ABC):
         """How much of the file this reader understands."""
 
     def check_coverage(self, refuses: bool) -> None:
-        """Warn of what was not understood, or if that is most of the file and it `refuses`, raise `InvalidInput`."""
+        """Warn of what was not understood, or with `refuses`, if that is most of the file, raise `InvalidInput`."""
         known = len(self.warnings)
         coverage = self.coverage()
-        del self.warnings[known:]  # It reads the whole history, whose flaws may be of no concern to the live one.
+        del self.warnings[known:]  # Flaws of the whole history may be of no concern to the live one.
         if refuses:
             coverage.check()
         if coverage.missed:
@@ -193,7 +193,7 @@ class Log(ABC):
 
 
 class ReadOnlyLog(Log):
-    """A log that ctxfold reads and never writes. It is put into a wire format, much as its agent would send it."""
+    """A log that ctxfold reads and never writes. Its messages are put into a wire format, as its agent would."""
 
     wire_format: ClassVar[str]
 
@@ -250,13 +250,13 @@ def models_in(rows: Iterable[Json]) -> list[object]:
 
 
 def count_in(usage: Json, key: str) -> int:
-    """A number of tokens. One that is missing or makes no sense is 0."""
+    """A number of tokens. A number that is missing or makes no sense is 0."""
     value = usage.get(key)
     return int(value) if isinstance(value, (int, float)) and 0 < value < _MOST_TOKENS else 0
 
 
 def dollars_in(holder: Json, key: str) -> float | None:
-    """An amount of money, if it is one."""
+    """A field's value, if it is an amount of money."""
     value = holder.get(key)
     return float(value) if isinstance(value, (int, float)) and 0 < value < _MOST_TOKENS else None
 

@@ -92,7 +92,7 @@ def _has_call(format: Format, raw: Any) -> bool:
 
 
 def _message_lists(value: Any, path: Path) -> Iterator[tuple[Path, int]]:
-    """Each list that holds messages, with its length. One bad item should be named later, not hide the list."""
+    """Each list that holds messages, with its length. A bad item should be named later, not hide the list."""
     if isinstance(value, list) and any(map(_is_message, value[:3])):
         yield path, len(value)
     elif isinstance(value, (dict, list)) and len(path) < _DEEPEST:

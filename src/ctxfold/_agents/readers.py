@@ -27,7 +27,7 @@ def log_folders() -> list[tuple[str, LogFolder]]:
 def open_log(stream: BinaryIO, format: str | None = None, *, checked: bool = True) -> Log:
     """Read a file. `format` names a kind of log, or the wire format of plain messages.
 
-    If it is `checked`, what was not understood is a warning. Where that is most of it and no format was named, it is
+    With `checked`, what was not understood is a warning. If that is most of the file and no format was named, it is
     an error.
     """
     if format is not None and format not in LOGS and format not in FORMATS:

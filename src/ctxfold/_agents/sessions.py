@@ -24,7 +24,7 @@ class FoundLog(NamedTuple):
     format: str
     path: Path
     session: str | None = None
-    """Its id, if the file is a database of many."""
+    """The session's id, if the file is a database of many."""
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Session:
     charges: list[Charge]
     sub_agents: list[FoundLog] = field(default_factory=list)
     paid_elsewhere: set[str] = field(default_factory=set)
-    """The keys of the requests that it copied from an earlier session, which is the one that paid for them."""
+    """The keys of the requests that were copied from an earlier session, which paid for them."""
 
     @classmethod
     def of(cls, file: FoundLog, log: Log) -> "Session":
@@ -50,7 +50,7 @@ class Session:
 
     @property
     def id(self) -> str:
-        """What its agent calls it."""
+        """What the agent calls the session."""
         return self.header.id or self.log.path.stem
 
     @property
@@ -103,7 +103,7 @@ def opened(file: FoundLog) -> Log:
 
 
 def ranked(files: Iterable[Session]) -> list[Session]:
-    """The dearest first, with each request counted once, and each sub-agent under the session that started it."""
+    """The sessions, dearest first, with each request counted once and each sub-agent under its parent."""
     sessions = sorted(files, key=_age)
     seen: set[tuple[str, str]] = set()
     for session in sessions:
@@ -127,7 +127,7 @@ def ranked(files: Iterable[Session]) -> list[Session]:
 
 
 def _age(session: Session) -> tuple[datetime, bool, datetime]:
-    """A copy may claim its original's start. It is then the one that went on for longer."""
+    """A copy may claim its original's start. The copy is then the session that went on for longer."""
     return session.header.started or session.last_used, bool(session.header.parent), session.last_used
 
 

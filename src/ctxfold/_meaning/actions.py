@@ -29,20 +29,20 @@ class Action(Call):
 
     @property
     def calls(self) -> "list[Action]":
-        """What it did: the call itself or, for a script, the calls in it."""
+        """The calls that were made: this call itself or, for a script, the calls in it."""
         return [self]
 
     @property
     def key(self) -> tuple[int, ...]:
-        """What tells its call from every other, even in one script."""
+        """What tells this call from every other, even in one script."""
         return self.pair.call.place
 
     @cached_property
     def attempts(self) -> list[tuple[str, ...]]:
-        """What it tries to do, in a form that a second try would share even if its details differ."""
+        """What the call tries to do, in a form that a second try would share even if its details differ."""
         if self.kind == "run":
             stages = shell.working_stages(self.command) or shell.stages(shell.without_cd(self.command))[:1]
-            # If the last stage works one day, those before it have too. One that names itself in the error is to blame.
+            # If the last stage works one day, the earlier ones have too. A stage that the error names is to blame.
             blamed = [
                 stage
                 for stage in shell.stages(self.command)
@@ -62,31 +62,31 @@ class Action(Call):
 
     @property
     def reducer(self) -> Reducer | None:
-        """The user's own for this tool."""
+        """The user's own reducer for this tool."""
         return tools.entry_for(self.pair.call.part.name, self._settings.reducers)
 
     @cached_property
     def readable(self) -> ReadableResult:
-        """Its result, for a checkpoint or a recalled passage."""
+        """The result, for a checkpoint or a recalled passage."""
         return ReadableResult(self, self.reducer)
 
     # The user's words.
 
     @property
     def gives_answer(self) -> bool:
-        """Whether it is how the agent gives its answer, and so asks nothing."""
+        """Whether the call is how the agent gives its answer, and so asks nothing."""
         return self.kind == "ask" and tools.is_among(self.name, "gives_answer")
 
     @property
     def questions(self) -> str:
-        """What it asked the user, or told them."""
+        """What the call asked the user, or told them."""
         if self.gives_answer:
             return self.text(_ANSWER) or ""
         return redacted("\n".join(user_words.questions_in(self.arguments)), self._settings)
 
     @cached_property
     def answers(self) -> list[user_words.UserAnswer]:
-        """What the user answered, if it asked them. Their words are not redacted."""
+        """What the user answered, if the call asked them. Their words are not redacted."""
         if self.kind != "ask" or not self.worked or self.pair.result is None or markers.opening(self.pair.result.part):
             return []
         if self.gives_answer:
@@ -108,7 +108,7 @@ class Action(Call):
 
     @property
     def binds(self) -> bool:
-        """Whether its result has something that could not be looked up again, so that no stub can stand for it."""
+        """Whether the result has something that could not be looked up again, so that no stub can stand for it."""
         return bool(self.refusal or self.answers or self.approved_plan or self.job_id)
 
     # Effects and jobs.
@@ -129,29 +129,29 @@ class Action(Call):
 
     @property
     def has_several_steps(self) -> bool:
-        """Whether its command has more stages after its first effect, so that the effect may have happened anyway."""
+        """Whether the command has more stages after its first effect, so that the effect may have happened anyway."""
         stages = shell.stages(self.command) if self.kind == "run" else ()
         return any(shell.effects(stage) for stage in stages[:-1])
 
     @property
     def is_certain_effect(self) -> bool:
-        """Whether it surely matters outside the workspace, which an unknown tool or a rebase may not."""
+        """Whether the effect surely matters outside the workspace, which an unknown tool or a rebase may not."""
         if self.kind == "run":
             return not all(map(shell.is_local, shell.effects(self.command)))
         return self.kind == "effect" or self._verb == "changes"
 
     @cached_property
     def effect_outcome(self) -> str:
-        """What its result says came of that."""
+        """What the result says came of the effect."""
         if self.kind == "run":
             return outcome.outcome_of_command(self.output, self.command)
-        if self.shows_state:  # It is the page, and will soon be out of date.
+        if self.shows_state:  # The result is the page, and will soon be out of date.
             return ""
         return outcome.outcome_of_tool(self.output, self.arguments)
 
     @cached_property
     def routines(self) -> dict[str, str]:
-        """The stages of its command that could be run again as they are, by their program and subcommand."""
+        """The stages of the command that could be run again as they are, by their program and subcommand."""
         if self.kind != "run" or self.job_id or "\n" in self.command.strip():
             return {}
         stages = (stage for stage in shell.working_stages(self.command) if len(stage) <= 200)
@@ -159,12 +159,12 @@ class Action(Call):
 
     @property
     def in_background(self) -> bool:
-        """Whether it asks to be left running."""
+        """Whether the call asks to be left running."""
         return any(self.arguments.get(key) is True for key in _BACKGROUND) or self.arguments.get("tty") is True
 
     @cached_property
     def job_id(self) -> str | None:
-        """The id of the sub-agent or the command that it left running."""
+        """The id of the sub-agent or the command that the call left running."""
         if self.pair.result is None or self.kind not in ("run", "agent", "other", "effect") or self.failed:
             return None
         result = self.pair.result.part.text
@@ -209,7 +209,7 @@ class Action(Call):
 
     @cached_property
     def reports(self) -> list[str]:
-        """What sub-agents reported in its result."""
+        """What sub-agents reported in the result."""
         if self.kind != "agent" or not self.worked or self.job_id:
             return []
         return [report for report in jobs.reports_in_result(self.output) if report.strip()]
@@ -225,7 +225,7 @@ class Action(Call):
 
     @cached_property
     def content(self) -> str | None:
-        """The file's whole new text, if it wrote one."""
+        """The file's whole new text, if the call wrote it whole."""
         if self.kind == "write" and self.path:
             return self.text(_CONTENT)
         return None

@@ -25,7 +25,7 @@ def any_of(table: str, key: str) -> str:
 
 
 def patterns(table: str, key: str) -> list[re.Pattern[str]]:
-    """The same as separate expressions, for a field whose entries capture something."""
+    """A field's entries as separate regular expressions, for entries that capture something."""
     return [re.compile(pattern) for pattern in listed(table, key)]
 
 

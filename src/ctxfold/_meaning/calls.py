@@ -18,7 +18,7 @@ _PATH, _RANGE, _COMMAND, _INNER_TOOL = (
     agents.listed("arguments", key) for key in ("path", "range", "command", "inner_tool")
 )
 _LONGEST_ANSWER = 100_000  # Characters.
-_SNAPSHOT_LINES, _SNAPSHOT_SIZE = 12, 2000  # The second is in characters.
+_SNAPSHOT_LINES, _SNAPSHOT_SIZE = 12, 2000  # Lines and characters.
 PATCH = "*** Begin Patch"
 _RECALLING_COMMANDS = ("ctxfold recall ", "ctxfold search ", "ctxfold query ")
 # What harnesses put around a tool's own output.
@@ -31,7 +31,7 @@ class Call:
     """A call with its result. All text that it gives out has been redacted, and is worked out only once."""
 
     is_uncertain = False
-    """It is in a script whose output does not show how it went, so it has neither worked nor failed."""
+    """True for a call in a script whose output does not show how the call went: it has neither worked nor failed."""
 
     def __init__(self, pair: Pair, settings: ContentSettings) -> None:
         self.pair = pair
@@ -80,12 +80,12 @@ class Call:
 
     @property
     def path_argument(self) -> str:
-        """The file that it names, whatever it does with it."""
+        """The file that the call names, whatever the call does with it."""
         return one_line(self.text(_PATH) or "", 400)
 
     @cached_property
     def command(self) -> str:
-        """The shell command or script that it ran."""
+        """The shell command or script that the call ran."""
         words = self.arguments.get("command")
         if not isinstance(words, list):
             return self.text(_COMMAND) or ""
@@ -95,7 +95,7 @@ class Call:
 
     @cached_property
     def argument_text(self) -> str:
-        """The text of all its arguments."""
+        """The text of all the arguments."""
         return redacted("\n".join(_strings(self.arguments)), self._settings)
 
     @cached_property
@@ -112,14 +112,14 @@ class Call:
 
     @property
     def _verb(self) -> str | None:
-        """What the tool's name says that it does. If it only passes the call on, the other tool's name counts."""
+        """What the tool's name says that it does. For a tool that passes the call on, the inner name counts."""
         if "tool" in self.name.lower() and (inner := self.text(_INNER_TOOL)):
             return tools.verb_of(inner[:60])
         return tools.verb_of(self.name)
 
     @cached_property
     def only_looks(self) -> bool:
-        """Whether all that it does is to fetch something."""
+        """Whether all that the call does is to fetch something."""
         if self._tool_kind in ("read", "search") or self.kind == "read":
             return True
         if self.kind == "run":
@@ -150,7 +150,7 @@ class Call:
 
     @cached_property
     def failed(self) -> bool:
-        """Whether it went wrong. A call without a result has not."""
+        """Whether the call went wrong. A call without a result has not."""
         if self.pair.result is None:
             return False
         if self.refusal is not None:
@@ -165,12 +165,12 @@ class Call:
 
     @property
     def worked(self) -> bool:
-        """Whether it has a result that is no failure."""
+        """Whether the call has a result that is no failure."""
         return self.pair.result is not None and not self.failed and not self.is_uncertain
 
     @cached_property
     def shows_state(self) -> bool:
-        """Whether its result is a snapshot. A browser's click may only say that it worked."""
+        """Whether the result is a snapshot. A browser's click may only say that it worked."""
         if not (self.is_snapshot and self.worked and self.pair.result):
             return False
         is_users_own = tools.kind_of(self.pair.call.part.name, {}) != "snapshot"
@@ -184,7 +184,7 @@ class Call:
 
     @cached_property
     def refusal(self) -> str | None:
-        """If the user refused the call, the reason that they typed, which may be empty. It is not redacted."""
+        """If the user refused the call, the reason that they typed, unredacted and possibly empty."""
         if self.pair.result is None:
             return None
         result = self.pair.result.part

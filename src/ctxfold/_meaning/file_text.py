@@ -21,7 +21,7 @@ class Excerpt(NamedTuple):
 
     text: str
     line: int
-    """About where it starts, or 0 if that is unknown."""
+    """About which line the text starts at, or 0 if that is unknown."""
     whole: bool
 
 
@@ -49,7 +49,7 @@ def excerpt(output: str, range: str) -> Excerpt:
         text = output[: notice.start()]
     line = _first_line(range)
 
-    # One number could be the file's own text. Two in sequence are the tool's.
+    # A single line number could be the file's own text. Two in sequence are the tool's.
     first, second = _LINE_NUMBER.match("\n" + text[:40]), _LINE_NUMBER.search(text)
     if first and second and int(second[1]) == int(first[1]) + 1:
         line, text = int(first[1]), _LINE_NUMBER.sub("\n", "\n" + text)[1:]
@@ -82,7 +82,7 @@ def patched(patch: str) -> Iterator[FileWrite]:
 def _first_line(range: str) -> int:
     if start := _FIRST_LINE.match(range):
         return int(start[1])
-    if range and "=" not in range:  # It is a shell command, such as `tail`.
+    if range and "=" not in range:  # The range is a shell command, such as `tail`.
         return 0
     return 1
 

@@ -62,7 +62,7 @@ def says_ended(id: str, text: str, about_it: bool) -> bool:
 
 
 def notice_ends(id: str, call_id: str, notice: str) -> bool:
-    """Whether a harness's notice tells of a job's end. It may name the job, or the call that started it."""
+    """Whether a harness's notice tells of a job's end, by the id of the job or of the call that started it."""
     if message := _agent_message(notice):
         return message["sender"] == id and bool(message["final"])
     for element in _NEXT_NOTICE.split(notice):
@@ -98,7 +98,7 @@ def reports_in_notice(notice: str) -> list[str]:
 
 
 def reports_in_result(output: str) -> list[str]:
-    """The same in the result of a tool that runs sub-agents or waits for them."""
+    """What sub-agents reported, in the result of a tool that runs sub-agents or waits for them."""
     data = parse(output)
     if isinstance(data, (dict, list)):
         return list(_reports_in_json(data, 0)) or list(_reports_in_json(data, 0, any_key=True))

@@ -59,6 +59,7 @@ _RESULT_LINE = re.compile(
     r"|[0-9a-f]{7,}\.{2,3}[0-9a-f]{7,} +\S+(?= -> (?!origin/))"
 )
 _TELLS_OUTCOME = re.compile(r"(?i)id$|number|url|link|status|state|code|ref|confirm|amount|total")
+_HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _STATEMENTS = ("sql", "query", "statement")
 _VALUE, _ARGUMENTS, _OUTCOME = 70, 260, 140  # Characters.
 
@@ -91,7 +92,7 @@ def has_failed(result: Part, output: str, kind: str, command: str, fetches: bool
 
 
 def exit_status(result: str, in_prose: bool = False) -> str | None:
-    """Harnesses give it before the output or after it. One in the middle is the output's own.
+    """A command's exit status. Harnesses give it before or after the output, so a status in the middle is ignored.
 
     `in_prose` says that the text may merely talk of a status, as a log or the user does.
     """
@@ -111,7 +112,7 @@ def error_lines(output: str) -> str:
     errors = lines
     if len(lines) > 4:
         errors = [line for line in lines if ERROR_WORD.search(line) or _PLACE.match(line)]
-    if "Traceback (most recent call last):" in errors:  # It ends in the exception, whatever that is called.
+    if "Traceback (most recent call last):" in errors:  # A traceback ends in its exception, whatever the name.
         errors = [line for line in errors if not line.startswith("Traceback")] + lines[-1:]
     chosen = errors[:2] + errors[-2:] or lines[-4:]
     return "\n".join(map(_cut, dict.fromkeys(chosen)))
@@ -157,15 +158,12 @@ def _cut(line: str) -> str:
     return line[:_LONGEST_LINE] + "…"
 
 
+# Effects.
+
+
 def only_reads(arguments: Json) -> bool | None:
     """Whether the arguments of a tool for SQL or HTTP show that a call only reads. None means that they do not say."""
-    if isinstance(method := arguments.get("method"), str) and method.upper() in (
-        "GET",
-        "POST",
-        "PUT",
-        "PATCH",
-        "DELETE",
-    ):
+    if isinstance(method := arguments.get("method"), str) and method.upper() in _HTTP_METHODS:
         return method.upper() == "GET"
     statement = next((arguments[key] for key in _STATEMENTS if key in arguments), None)
     if isinstance(statement, str):
@@ -178,7 +176,7 @@ def only_reads(arguments: Json) -> bool | None:
 
 
 def key_arguments(arguments: Json) -> str:
-    """The arguments that fit on a line, with long values cut. Short ones go first: they say who and which."""
+    """The arguments that fit on a line, with long values cut. Short arguments go first: they say who and which."""
     shown = {key: f"{one_line(key, 40)}={_value(value)}" for key, value in arguments.items() if value not in (None, "")}
     # A statement is whole for the sake of its filters, and is what the call is about.
     kept, spare = set(), _ARGUMENTS + sum(len(shown[key]) for key in _STATEMENTS if key in shown)
@@ -211,7 +209,7 @@ def outcome_of_tool(output: str, arguments: Json) -> str:
 
 
 def outcome_of_command(output: str, command: str) -> str:
-    """The lines that give a command's result. Its last line will do only if no other stage may have printed it."""
+    """The lines that give a command's result. The last line will do only for a command of one stage."""
     found = _RESULT_LINE.findall(output[:20_000])[-2:]
     if not found and len(shell.stages(shell.without_cd(command))) == 1:
         if output.startswith("{"):

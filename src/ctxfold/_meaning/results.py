@@ -30,7 +30,10 @@ _COMPARED = 10  # Later records of one entity.
 
 
 def origin_of(call: Call) -> Origin:
-    """An agent must quote a source file exactly to edit it, so in doubt a file counts as one."""
+    """Where a result came from, which decides how far a reducer may change its form.
+
+    An agent must quote a source file exactly to edit it, so in doubt a file counts as source.
+    """
     if call.is_snapshot:
         return "snapshot"
     if is_recall(call.pair.call.part):  # The agent has asked for the original, and a second digest is no use to it.
@@ -62,7 +65,7 @@ class ReadableResult:
 
     @cached_property
     def text(self) -> str:
-        """All of it or, of a web page, the main text."""
+        """The whole result or, of a web page, the main text."""
         output = self._call.output
         if "<" in output[:2000] and "</" in output and origin_of(self._call) in ("other", "program", "snapshot"):
             from .._text.page_text import page_text
@@ -99,7 +102,7 @@ class ReadableResult:
 
     @property
     def is_large_table(self) -> bool:
-        """Whether it has too many rows to be worth showing."""
+        """Whether the result has too many rows to be worth showing."""
         return self._rows > _FEW_ROWS and origin_of(self._call) not in ("source", "snapshot")
 
     def _reduced(self, count: Count) -> Reduced:
@@ -122,7 +125,7 @@ class ReadableResult:
 
 
 def outdated(calls: Sequence[Call]) -> set[Call]:
-    """Those whose results would mislead, now that later ones show the same thing as it is."""
+    """The calls whose snapshots or records would mislead, now that later calls show the same thing as it is."""
     found = set()
     screens: set[bool] = set()
     records: dict[Hashable, list[tuple[Call, Json]]] = {}
@@ -160,7 +163,10 @@ def _ids(record: Json) -> tuple[tuple[str, str], ...]:
 
 
 def _replaces(newer: Call, newer_record: Json, older: Call, older_record: Json) -> bool:
-    """A record with fewer fields does not. Nor does another lookup by the same tool, such as for another date."""
+    """Whether a newer record outdates an older one of the same ids.
+
+    A record with fewer fields does not. Nor does another lookup by the same tool, such as for another date.
+    """
     if newer.name == older.name and older.only_looks and newer.arguments != older.arguments:
         return False
     # Two tools may well number different things alike, so a bare id must be what one of them was asked for.

@@ -42,7 +42,7 @@ class PrintedFile(NamedTuple):
 
     path: str
     range: str
-    """Which of its lines. It is empty for all of them."""
+    """The lines that are printed, or nothing for the whole file."""
 
 
 def without_cd(command: str) -> str:
@@ -79,7 +79,7 @@ def rewritten_files(command: str) -> list[str] | None:
     if _REWRITES_ALL.search(command):
         return None
     targets = [stage for stage in _STAGES.split(command) if _REWRITES.search(stage)]
-    if targets and _IN_PLACE.search(command):  # Its script may hold any separator.
+    if targets and _IN_PLACE.search(command):  # An in-place edit's script may hold any separator.
         targets = [command]
     targets += map("".join, _REDIRECT.findall(command[:2000]))
     return re.findall(r"[\w.-]+", " ".join(targets))
@@ -126,7 +126,7 @@ def effects(command: str) -> list[str]:
     """The stages that change something beyond the workspace's files, such as a commit or a deployment."""
     found = []
     for stage in stages(command):
-        is_git = stage.startswith("git ")  # Only there can one subcommand both look and change, as `branch` does.
+        is_git = stage.startswith("git ")  # Only in git can a subcommand both look and change, as `branch` does.
         if _EFFECT.match(stage) and not _REHEARSAL.search(stage) and (is_git or not _LOOKUP.match(stage)):
             found.append(_TO_OUTPUT.sub("", stage))
         elif (remote := _REMOTE.match(stage)) and effects(remote[1] or remote[2] or ""):
@@ -180,7 +180,7 @@ def covers(worked: tuple[str, ...], failed: tuple[str, ...]) -> bool:
         return set(failed) <= set(worked)
     if not checks_work(routine(command)):
         return False
-    if worked == ("make",):  # It builds the first target, and not all of them.
+    if worked == ("make",):  # A bare `make` builds the first target, and not all of them.
         return False
     # A check of more, such as of a whole folder, includes a check of less.
     return all(

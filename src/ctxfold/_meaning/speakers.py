@@ -50,7 +50,7 @@ _OPENS_RULED = re.compile(_RULED_LINE + r"\n")
 _RULED_OPENING, _RULED_CLOSING = re.compile(rf"\n\n(?={_RULED_LINE}\n)"), re.compile(rf"\n{_RULED_LINE}\Z")
 _LONGEST_CLOSING = 400  # Characters.
 _MOST_ALIKE = 2  # More elements of one unknown name are the rows of some data.
-_MOST_BLOCKS, _DEEPEST = 40, 8  # Past these a text is a document in markup, and a search of it could take long.
+_MOST_BLOCKS, _DEEPEST = 40, 8  # Past these limits a text is a document in markup, and slow to search.
 
 
 class Utterance(NamedTuple):
@@ -224,6 +224,9 @@ def _is_quoted(text: str, utterance_start: int, tag_start: int, closing: str) ->
     before = text[max(utterance_start, tag_start - 40) : tag_start].rstrip(" \t")
     starts_line = not before or before.endswith("\n")
     return not starts_line and not text.endswith((closing, closing + "\n"))
+
+
+# Blocks that are set apart by their shape.
 
 
 def tag_around(text: str) -> str:

@@ -38,38 +38,38 @@ _KIND_WORDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """One block."""
+    """A block of injected text."""
 
     text: str
     source: Source
     at: int
-    """The place of its message."""
+    """The place of the block's message."""
     slot: int
     name: str = ""
-    """What it is, if that is known. A later block of the same name and source replaces it."""
+    """What the block is, if that is known. A later block of the same name and source replaces it."""
     mode: str = ""
-    """The mode that it tells of, such as plan mode."""
+    """The mode that the block tells of, such as plan mode."""
     ends_mode: bool = False
     call: Action | None = None
-    """The call in whose result it came."""
+    """The call in whose result the block came."""
     entry: str = ""
-    """How a checkpoint showed it, if it was read back from one."""
+    """How a checkpoint showed the block, if it was read back from a checkpoint."""
 
     @cached_property
     def kind(self) -> str:
-        """What it shares with the later blocks of a series, such as a hook's output at each step."""
+        """What the block shares with the later blocks of a series, such as a hook's output at each step."""
         if self.source == "unknown" and (tag := tag_around(self.text)):
             return tag
         return self.name or " ".join(_NUMBER.sub("", self.text[:200]).split()[: 1 + _KIND_WORDS])
 
     @cached_property
     def outline(self) -> str:
-        """Its text without numbers, which is the same for each reading of a counter or a clock."""
+        """The block's text without numbers, which is the same for each reading of a counter or a clock."""
         return _NUMBER.sub("", self.text or self.entry)
 
     @cached_property
     def paragraphs(self) -> frozenset[str]:
-        """The pieces by which it repeats another. A system message may be several notices that were joined."""
+        """The pieces by which the block repeats another. A system message may be several notices that were joined."""
         if self.source != "system":
             return frozenset([self.text or self.entry]) - {""}
         return frozenset(map(str.strip, PASSING_NOTICE.sub("", self.text).split("\n\n"))) - {""}

@@ -13,11 +13,11 @@ _CHECKBOX = re.compile(r"(?m)^ {0,8}(?:[-*]|\d{1,3}\.) \[([ xX])\] +(.+)")
 
 
 class TodoItem(NamedTuple):
-    """One thing to do."""
+    """An entry of a todo list."""
 
     text: str
     status: str
-    """In the tool's own word."""
+    """The status, in the tool's own word."""
 
     @property
     def box(self) -> str:
@@ -34,7 +34,7 @@ class TodoItem(NamedTuple):
 
     @property
     def title(self) -> str:
-        """Its text, on one line."""
+        """The text, on one line."""
         return one_line(self.text, 200)
 
     def __str__(self) -> str:

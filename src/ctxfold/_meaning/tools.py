@@ -13,7 +13,7 @@ _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def kind_of(name: str, users_kinds: Mapping[str, str]) -> str:
-    """One of `TOOL_KINDS`. The user's own table comes first."""
+    """A tool's kind, from `TOOL_KINDS`. The user's own table comes first."""
     if kind := entry_for(name, users_kinds):
         return kind
     if is_among(name, "ask_without_server") or is_among(name, "gives_answer"):
@@ -28,7 +28,7 @@ def entry_for(name: str, table: Mapping[str, _Entry]) -> _Entry | None:
 
 @caching_text(1024)
 def is_among(name: str, field: str) -> bool:
-    """Whether a field of `tool_names` has this tool. These are an agent's own tools, so no server's can be."""
+    """Whether a field of `tool_names` has this tool. Only an agent's own tools match, never a server's."""
     return _simplified(name) in map(_simplified, agents.listed("tool_names", field))
 
 

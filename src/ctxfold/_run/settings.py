@@ -124,7 +124,7 @@ def parsed(text: str, place: str) -> Json:
     try:
         value = json.loads(text.strip() or "{}")
     except ValueError:
-        import json5  # It is far slower, and an agent's file can be large.
+        import json5  # json5 is far slower, and an agent's file can be large.
 
         try:
             value = json5.loads(text)

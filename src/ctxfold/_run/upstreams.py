@@ -69,7 +69,7 @@ class Upstreams:
         return f"/{name}" if name else None
 
     def moved(self, target: str, origin: str) -> str:
-        """The same path, for the same server at another scheme, host and port."""
+        """A path like the given one, for its server at another scheme, host and port."""
         server, rest = self._split(target)
         moved = UpstreamServer(origin + urlsplit(server.url).path)
         self._known[moved.name] = moved

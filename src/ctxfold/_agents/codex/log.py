@@ -105,7 +105,7 @@ class CodexLog(RowLog):
     def recording(self, view: View) -> list[Json]:
         history = [self._as_item(message) for message in view.messages]
         rows = [{"type": "compacted", "payload": {"message": "", "replacement_history": history}}]
-        # Codex decides from the last count whether to compact, and that one describes the old history.
+        # Codex decides from the last count whether to compact, and the log's last count describes the old history.
         counts = (nested(row, "payload") for row in reversed(self.rows) if row.get("type") == "event_msg")
         if last := next(
             (payload for payload in counts if payload.get("type") == "token_count" and payload.get("info")), None
@@ -163,7 +163,7 @@ def _replaces_history(row: Json) -> bool:
 
 
 def _inherited(rows: list[Json], path: Path | None) -> list[Json]:
-    """The rows of all ancestors that come before these, oldest first. `path` is the file that these are in."""
+    """The rows of all ancestors that come before a log's own, oldest first. `path` is the log's file."""
     before: list[Json] = []
     seen: set[str] = set()
     while base := nested(_meta(rows), "history_base"):

@@ -13,7 +13,7 @@ from ..row_log import rows_of
 
 _UNSENT = ("info", "error", "warning")
 _FIELDS = ("content", "displayContent", "toolCalls", "thoughts")
-_COMMAND = re.compile(r"\s*(?:/[\w:-]+|\?)(?:\s|$)")  # To the CLI itself. A path goes on after its first name.
+_COMMAND = re.compile(r"\s*(?:/[\w:-]+|\?)(?:\s|$)")  # A command to the CLI, and not a path.
 _Records = dict[str, Json]
 """The messages in order, by their ids."""
 
@@ -161,7 +161,7 @@ def _reply(record: Json) -> tuple[list[Json], list[Json]]:
 
 
 def _result(parts: list[Json], names: Json, failed: bool) -> Json:
-    """One part for all that a tool returned. Text beside a response would look like the user's."""
+    """A single part for all that a tool returned. Text beside a response would look like the user's."""
     responses = [nested(part, "functionResponse") for part in parts if "functionResponse" in part]
     others = [part for part in parts if "functionResponse" not in part]
     if responses:

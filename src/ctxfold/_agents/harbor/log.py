@@ -42,7 +42,7 @@ class AtifLog(ReadOnlyLog):
         source, said = step.get("source"), self._blocks(step, "message")
         calls, results = objects(step, "tool_calls"), objects(nested(step, "observation"), "results")
         if source == "agent":
-            if results and not calls:  # Its action is written out in its message.
+            if results and not calls:  # The agent wrote its action out in its message.
                 calls = [{"tool_call_id": f"step-{step.get('step_id')}", "function_name": "action"}]
             if reasoning := step.get("reasoning_content"):
                 said.insert(0, {"type": "thinking", "thinking": reasoning})
@@ -51,7 +51,7 @@ class AtifLog(ReadOnlyLog):
             yield {"role": "user", "content": said}
         elif source == "system" and is_opening:
             yield {"role": "system", "content": said}
-        elif source == "system":  # Later ones are the harness's notices.
+        elif source == "system":  # Later system steps are the harness's notices.
             yield {"role": "user", "content": said, "isMeta": True}
         else:
             self.pass_over("step", step, "source")
@@ -66,7 +66,7 @@ class AtifLog(ReadOnlyLog):
             return {"role": "user", "content": blocks, "isMeta": True}
         named = [result.get("source_call_id") for result in results]
         unnamed = [id for id in ids if id not in named]
-        # Those results go to the last calls that have none, since a screen shows how things ended.
+        # Results that name no call go to the last calls that have none, since a screen shows how things ended.
         spare = iter(unnamed[max(0, len(unnamed) - sum(not id for id in named)) :])
         contents: dict[str, list[Json]] = {id: [] for id in ids if id in named or not all(named)}
         for result, id in zip(results, named, strict=True):

@@ -140,7 +140,7 @@ class OpenCodeLog(ReadOnlyLog):
                 id, name = string(part, "callID"), string(part, "tool")
                 blocks.append({"type": "tool_use", "id": id, "name": name, "input": nested(part, "state").get("input")})
             elif kind == "file":
-                if part.get("mime") not in ("text/plain", "application/x-directory"):  # These come again as text.
+                if part.get("mime") not in ("text/plain", "application/x-directory"):  # Such files come again as text.
                     blocks.append(_attachment(part))
             elif kind not in _UNSENT:
                 self.pass_over("part", part)
