@@ -171,7 +171,8 @@ async def streams(client: aiohttp.ClientSession, upstream: Server, samples: Sequ
             counts = f"{len(whole)} complete, {max(whole, default=0)} open together"
             counts += "".join({f", {type(error).__name__}" for error in ended if isinstance(error, Exception)})
             peaks[name] = peak = resident(server, "VmHWM")
-            print(f"{name:16}{counts}, {seconds:.1f} s, peak {peak:.0f} MB, {peak / peaks['cliff']:.2f} of cliff's")
+            times = f"{seconds:.1f} s ({processor_time(server):.1f} s of processor)"
+            print(f"{name:16}{counts}, {times}, peak {peak:.0f} MB, {peak / peaks['cliff']:.2f} of cliff's")
 
 
 async def stall(client: aiohttp.ClientSession, upstream: Server) -> None:
@@ -233,6 +234,12 @@ async def ask(client: aiohttp.ClientSession, server: Server, request: Request) -
 def resident(server: Server, field: str = "VmRSS") -> float:
     """Megabytes."""
     return int(Path(f"/proc/{server.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+def processor_time(server: Server) -> float:
+    """Seconds, in the process and in the system on its behalf."""
+    user, system = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager

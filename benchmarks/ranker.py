@@ -16,12 +16,11 @@ from tempfile import TemporaryDirectory
 
 from ctxfold import Config
 from ctxfold._cli.setup import opened
-from ctxfold._replay import Recording, Run
+from ctxfold._replay import Playthrough, Recording
 from ctxfold._replay.figures import figures
 from ctxfold._text.ranker import DEFAULT, Ranker
-from ctxfold._train.examples import examples
 from ctxfold._train.fit import Batch, fit
-from ctxfold._train.lesson import Lesson
+from ctxfold._train.lesson import Lesson, examples
 
 RECENCY = Ranker({"name.age": -1, "block.age": -1})
 
@@ -59,7 +58,7 @@ def lesson(file: str, config: Config) -> Lesson:
         return Lesson(Recording.of(file, log, config))
 
 
-def played(files: list[str], rankers: dict[str, Ranker], config: Config) -> dict[str, list[Run]]:
+def played(files: list[str], rankers: dict[str, Ranker], config: Config) -> dict[str, list[Playthrough]]:
     runs = defaultdict(list)
     with TemporaryDirectory() as folder:
         for name, ranker in rankers.items():
@@ -71,7 +70,7 @@ def played(files: list[str], rankers: dict[str, Ranker], config: Config) -> dict
     return runs
 
 
-def show(left_out: str, name: str, runs: list[Run]) -> None:
+def show(left_out: str, name: str, runs: list[Playthrough]) -> None:
     found, cells = figures(runs), [left_out, name]
     for what in ("names", "lines"):
         missed, needed = sum(run.counts[f"{what}_missed"] for run in runs), found["needed"][what]

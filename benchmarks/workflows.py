@@ -16,17 +16,14 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ctxfold import Compactor, Config
-from ctxfold._replay import Recording, baselines
-from ctxfold._train.agent import Viewer, solve
-from ctxfold._train.domain import DOMAINS
-from ctxfold._train.examples import examples
+from ctxfold._replay import Recording, strategies
 from ctxfold._train.fit import Batch, fit
-from ctxfold._train.lesson import Lesson
-from ctxfold._train.targets import targets, workflows
-from ctxfold._train.workflow import Workflow
+from ctxfold._train.lesson import Lesson, examples
+from ctxfold._train.targets import Viewer, solve, targets, workflows
+from ctxfold._train.workflow import DOMAINS, Workflow
 
 TRAINING = 4  # Workflows of each domain.
-BASELINES = {"full history": baselines.none, "recency": baselines.recency, "masking": baselines.masking}
+BASELINES = {"full history": strategies.none, "recency": strategies.recency, "masking": strategies.masking}
 STRATEGIES = (*BASELINES, "default, no plan", "plan in a todo tool", "plan passed", "plan passed, trained")
 
 

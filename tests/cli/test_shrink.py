@@ -15,7 +15,7 @@ from support.homes import Claude, Codex, Pi, put
 from support.logs import TASK, Writer, live
 
 from ctxfold import count_tokens
-from ctxfold._cli import shrink
+from ctxfold._cli import files
 
 pytestmark = pytest.mark.usefixtures("home")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes, locks and processes")
@@ -78,7 +78,7 @@ def test_a_short_session_with_a_broken_pair_is_mended(home, ok, figures):
 
 
 def test_no_backup_is_overwritten_or_taken_for_a_session(home, ok, monkeypatch):
-    monkeypatch.setattr(shrink, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(files, "QUIET_SECONDS", 0)
     path, versions = stuck(Claude, home, steps=30), []
     for budget in ("8k", "2k"):
         versions.append(path.read_bytes())
@@ -131,8 +131,8 @@ def test_a_log_that_grows_meanwhile_is_refused_and_loses_nothing(home, run, monk
         with path.open("ab") as log:
             log.write(row)
 
-    monkeypatch.setattr(shrink, "QUIET_SECONDS", 1000)
-    monkeypatch.setattr(shrink.time, "sleep", write_meanwhile)
+    monkeypatch.setattr(files, "QUIET_SECONDS", 1000)
+    monkeypatch.setattr(files.time, "sleep", write_meanwhile)
     status, _, err = run("shrink", path, "--budget", "3k")
     assert status == 2 and "it is being written" in err and waits[0] > 0
     assert path.read_bytes() == before + row and list(path.parent.iterdir()) == [path]
@@ -167,7 +167,7 @@ def test_a_session_that_claude_code_is_running_is_refused(home, run, ok):
 
 
 def test_a_full_disk_leaves_the_log_as_it_was(home, run, monkeypatch):
-    path, write_whole = stuck(Pi, home), shrink.write_whole
+    path, write_whole = stuck(Pi, home), files.write_whole
     before = path.read_bytes()
 
     def chunks_until_full(chunks):
@@ -177,7 +177,7 @@ def test_a_full_disk_leaves_the_log_as_it_was(home, run, monkeypatch):
     def write(target, chunks, **options):
         write_whole(target, chunks_until_full(chunks) if target == path else chunks, **options)
 
-    monkeypatch.setattr(shrink, "write_whole", write)
+    monkeypatch.setattr(files, "write_whole", write)
     status, _, err = run("shrink", path, "--budget", "3k")
     assert status == 1 and "No space left" in err
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]

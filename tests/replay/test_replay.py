@@ -17,8 +17,8 @@ from support.paths import ROOT
 from ctxfold import Config, count_tokens
 from ctxfold._replay import Recording, Strategy, choose, play
 from ctxfold._replay.figures import figures, misses, verdict
+from ctxfold._replay.needs import ViewSearch
 from ctxfold._replay.prose import sentences
-from ctxfold._replay.view_search import ViewSearch
 
 EXAMPLE = ROOT / "examples" / "session.json"
 LINE = "total = round(price * quantity)"

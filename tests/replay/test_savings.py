@@ -10,7 +10,7 @@ from support.logs import ClaudeLog, saved, started
 
 from ctxfold._agents.log import Charge
 from ctxfold._providers.prices import Tokens
-from ctxfold._replay.as_recorded import AsRecorded, Size
+from ctxfold._replay.as_recorded import AsRecorded, RequestSize
 
 READ, WRITE = 0.3e-6, 3.75e-6
 
@@ -24,7 +24,7 @@ def test_the_terms_come_from_the_usage():
     counts = [10_000, 20_000, 30_000, 40_000, 50_000]
     usage = [(0, 20_000), (20_000, 15_000), (1000, 49_000), (4000, 6000), (10_000, 15_000)]
     charges = [Charge(str(pair), "claude-sonnet-4-5", None, Tokens(read=pair[0], written=pair[1])) for pair in usage]
-    sizes = [Size(counted, before) for counted, before in zip(counts, [None, *counts], strict=False)]
+    sizes = [RequestSize(counted, before) for counted, before in zip(counts, [None, *counts], strict=False)]
     agent = AsRecorded(sizes, charges, None, 1.0)
     assert (agent.scale, agent.unseen, agent.compactions) == (1.5, 5000, {3})
     real = [READ * read + WRITE * written for read, written in usage]
@@ -32,7 +32,7 @@ def test_the_terms_come_from_the_usage():
     assert [cost.dollars for cost in agent.reported()] == pytest.approx(real)
 
     # Another view pays for what was unseen, loses the cache when the agent did, and not when the agent compacted.
-    view = Size(2000, 1000)
+    view = RequestSize(2000, 1000)
     assert agent.price(2, view).dollars == pytest.approx(READ * 1000 + WRITE * 7000)
     assert agent.price(3, view).dollars == pytest.approx(READ * 6500 + WRITE * 1500)
 

@@ -12,18 +12,14 @@ from support.dialects import CHAT
 from support.paths import FIXTURES
 
 from ctxfold import Compactor, Config, InvalidInput
-from ctxfold._replay import Recording, baselines
+from ctxfold._replay import Recording, strategies
 from ctxfold._text.passages import entry, header, is_record
 from ctxfold._text.ranker import DEFAULT, Ranker
 from ctxfold._train import targets as teacher
-from ctxfold._train.agent import solve
-from ctxfold._train.domain import DOMAINS, domain
-from ctxfold._train.examples import Example, examples
 from ctxfold._train.fit import Batch, fit
-from ctxfold._train.lesson import Lesson
-from ctxfold._train.records import Fact, read, write
-from ctxfold._train.targets import targets, workflows
-from ctxfold._train.workflow import Workflow
+from ctxfold._train.lesson import Example, Lesson, examples
+from ctxfold._train.targets import solve, targets, workflows
+from ctxfold._train.workflow import DOMAINS, Fact, Workflow, domain, read, write
 
 SMALL = Config(budget=8000)
 RECORDS = [
@@ -95,7 +91,7 @@ def test_a_later_line_of_a_log_supersedes_an_earlier_one():
 def test_with_the_plan_tasks_succeed_that_recency_and_the_default_fail():
     won = dict.fromkeys(["recency", "default", "plan"], 0)
     for workflow in workflows(12, seed=50):
-        recency = baselines.recency(Recording("", solve(workflow, everything).history[:4], {}, Config(budget=12_000)))
+        recency = strategies.recency(Recording("", solve(workflow, everything).history[:4], {}, Config(budget=12_000)))
         plain = Compactor(budget=12_000)
         won["recency"] += solve(workflow, lambda history, plan, keep=recency: keep(history)).succeeded
         won["default"] += solve(workflow, lambda history, plan, c=plain: c.prepare(history).messages).succeeded

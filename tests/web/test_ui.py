@@ -14,7 +14,7 @@ from ctxfold import Compactor, Config
 from ctxfold._core.owner import Owner
 from ctxfold._proxy.options import LOCAL_SCOPE
 from ctxfold._service import Service
-from ctxfold._web.stored import Stored
+from ctxfold._web.stored import StoreDocuments
 
 pytestmark = pytest.mark.xdist_group("ui")
 TEAM = "caller-0123456789abcdef"
@@ -122,18 +122,21 @@ def test_it_changes_no_record_and_creates_no_store(store, ui, tmp_path):
 def test_the_list_has_the_agent_the_folder_the_size_and_the_saving(tmp_path):
     service = Service(Config(budget=3000, store=tmp_path))
     view = play(service, audit("ALPHA"))
-    [row] = Stored(service, service.owners).home()["conversations"]
+    [row] = StoreDocuments(service, service.owners).home()["conversations"]
     assert (row["agent"], row["folder"], row["first_request"]) == ("pi", "/srv/queue", "Audit for A.")
     assert (row["size"], row["saving"]) == (view.report.tokens_after, f"{row['saved']:,} tokens")
 
 
 def test_a_page_that_follows_gets_only_what_is_new_and_ends_with_the_same(tmp_path):
     service, script = Service(Config(budget=3000, store=tmp_path)), audit("ALPHA")
-    stored = Stored(service, service.owners)
+    stored = StoreDocuments(service, service.owners)
     owner = Service.owner_of(play(service, script, end=5))
     first = stored.conversation(owner, "")
     play(service, script, start=5)
-    rest, whole = stored.conversation(owner, first["known"]), Stored(service, service.owners).conversation(owner, "")
+    rest, whole = (
+        stored.conversation(owner, first["known"]),
+        StoreDocuments(service, service.owners).conversation(owner, ""),
+    )
     assert rest["continues"] and all(first[name] + rest[name] == whole[name] for name in ("pieces", "messages"))
     assert first["timelines"][0]["requests"] + rest["timelines"][0]["requests"] == whole["timelines"][0]["requests"]
     assert stored.conversation(owner, rest["known"])["pieces"] == []
@@ -156,7 +159,7 @@ def test_without_stored_requests_each_edit_stands_beside_its_original(ui):
 @pytest.mark.parametrize("fixture", ["requests-1", "release-1/store", "store-1b"])
 def test_stores_of_earlier_formats_open(fixture):
     service = Service(Config(store=shutil.copytree(FIXTURES / fixture, "old")))
-    stored = Stored(service, service.owners)
+    stored = StoreDocuments(service, service.owners)
     rows = stored.home()["conversations"]
     found = [stored.conversation(Owner(row["scope"], row["conversation"]), "") for row in rows]
     pieces = [piece for one in found for piece in one["pieces"]]
@@ -168,7 +171,7 @@ def test_a_message_that_the_store_has_lost_is_shown_as_lost(tmp_path):
     owner = Service.owner_of(play(service, audit("ALPHA"), end=3))
     [log] = Path(tmp_path).rglob("records.jsonl")
     log.write_bytes(log.read_bytes().replace(b"voucher is ALPHA", b"voucher is OMEGA"))
-    found = Stored(service, service.owners).conversation(owner, "")
+    found = StoreDocuments(service, service.owners).conversation(owner, "")
     assert [piece["kind"] for piece in found["pieces"]].count("lost") == 1 and "OMEGA" not in str(found)
     assert len(found["timelines"][0]["requests"]) == 3
 

@@ -11,7 +11,7 @@ from .._core import checks
 from .._core.errors import InvalidInput, unknown
 from .._settings.config import Config
 from .._settings.groups import ConversationSettings
-from . import files, inspect, mcp, replay, run, serve, sessions, show, shrink, store, train, ui
+from . import files, inspect, mcp, replay, serve, sessions, show, store, train
 
 _OF_CONVERSATIONS = {setting.name for setting in fields(ConversationSettings)}
 _TYPABLE = [
@@ -137,10 +137,10 @@ def parser() -> argparse.ArgumentParser:
     gc.add_argument("--older-than", metavar="AGE", default="30d", help="Such as 12h, 30d or 2w (default: 30d).")
     forget.add_argument("--scope", required=True, help='Whose data goes. The default scope, "", needs --conversation.')
     forget.add_argument("--conversation", metavar="ID", help="Only this conversation.")
-    _past_flags(command(sessions.sessions, []), command(shrink.shrink, ["budget", "model", "summarizer", "store"]))
+    _past_flags(command(sessions.sessions, []), command(files.shrink, ["budget", "model", "summarizer", "store"]))
     _proxy_flags(proxy)
-    _ui_flags(command(ui.ui, ["store"]))
-    _run_flags(command(run.run, ["budget", "timing", "summarizer", "store"]))
+    _ui_flags(command(show.ui, ["store"]))
+    _run_flags(command(serve.run, ["budget", "timing", "summarizer", "store"]))
     _mcp_flags(command(mcp.mcp, ["store", *_COUNTING]))
     _train_flags(command(train.train, [*_COUNTING, "plan_steps", "ranker"]))
     return top

@@ -11,9 +11,8 @@ from .._core.owner import Owner, owner_of
 from .._core.report import pluralize
 from .._proxy.access import scope_for
 from .._service import Answer, Service, offered_tools
-from .setup import config_from
+from .setup import config_from, owners_for, run_of
 from .terminal import tell
-from .whose import owners_for, run_of
 
 _EMPTY = (
     "Nothing is stored for this server. If text was removed from this conversation, tell the user that `ctxfold mcp` "

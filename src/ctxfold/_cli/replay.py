@@ -3,23 +3,24 @@
 import json
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from .._agents.log import Log
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.report import pluralize
-from .._replay import Recording, Run, Strategy, choose, play, summary
+from .._replay import Playthrough, Recording, Strategy, choose, play, summary
 from .._replay.figures import COLUMNS, against_what, misses, verdict
 from .._settings.config import Config, warn_of_unused
 from .._web.replayed import replay_page
-from .progress import progress_bar
 from .setup import check_output, config_from, opened, write_output
-from .terminal import harmless, show, tell
+from .terminal import harmless, progress_bar, show, tell
 
+T = TypeVar("T")
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 Reading = Callable[[str, Log, Config], Recording]
 
@@ -74,7 +75,7 @@ def compare(
     detailed: bool = False,
     with_misses: bool = False,
     reading: Reading = Recording.of,
-) -> list[list[Run]]:
+) -> list[list[Playthrough]]:
     """Play each file through each strategy, with a progress bar if standard error is a terminal."""
     played = []
     with progress_bar(len(files)) as bar:
@@ -121,21 +122,28 @@ def draw(figures: Json) -> None:
 def _recordings(
     files: dict[str, bool], config: Config, format: str | None, reading: Reading
 ) -> Iterator[tuple[int, Recording]]:
-    """Read each recording in turn, with its place among the files. Other JSON in a folder is skipped."""
+    def read(file: str) -> list[Recording]:
+        with opened(Namespace(file=file, format=format)) as log:
+            return [reading(file, log, config)]
+
+    return read_each(files.items(), read, "replayed")
+
+
+def read_each(
+    files: Iterable[tuple[str, bool]], read: Callable[[str], Iterable[T]], purpose: str
+) -> Iterator[tuple[int, T]]:
+    """What is read from each of `find`'s files in turn, with the file's place. Other JSON in a folder is skipped."""
     skipped: list[InvalidInput] = []
     any_read = False
-    for number, (file, named) in enumerate(files.items()):
+    for number, (file, named) in enumerate(files):
         try:
-            with opened(Namespace(file=file, format=format)) as log:
-                recording = reading(file, log, config)
+            yield from ((number, item) for item in read(file))
+            any_read = True
         except InvalidInput as error:
             if named:
                 raise
             skipped.append(error)
-        else:
-            any_read = True
-            yield number, recording
     if not any_read:  # The cause is then likely to be the same for all, such as a missing budget.
-        raise InvalidInput(f"no file could be replayed; {skipped[0]}")
+        raise InvalidInput(f"no file could be {purpose}; {skipped[0]}")
     for reason in skipped:
         tell(f"warning: skipped {reason}")

@@ -1,22 +1,29 @@
-"""The commands that run the proxy, and report on it."""
+"""The commands that run the proxy, alone or for an agent, and report on it."""
 
 import json
 import os
+import sys
 import time
 from argparse import Namespace
+from contextlib import suppress
+from importlib.util import find_spec
 
 from .._core import checks
 from .._core.data import Json
-from .._core.errors import missing_extra
+from .._core.errors import InvalidInput, missing_extra
 from .._core.report import pluralize
 from .._proxy.options import SCOPES, Local, Options
 from .._service import Service, in_dollars, saving_in_words, total_of
 from .._settings.config import Config, warn_of_unused
+from .._settings.loading import gather
 from .setup import checked, config_from
-from .terminal import one_line, show
+from .terminal import one_line, show, tell
 
 _SHOWN, _WIDTH = 20, 110
 _ROW = "{:14}{:12}{:18}{:>9}{:>13}{:>19}"
+
+# The proxy imports these packages once the agent has started, which is too late to say that one is missing.
+_OF_THE_EXTRA = ("aiohttp", "dotenv", "msgspec", "prometheus_client", "psutil", "truststore")
 
 
 def serve(arguments: Namespace) -> None:
@@ -77,3 +84,42 @@ def _described(row: Json) -> list[str]:
         side = "(on the side) " if row["is_side"] else ""
         lines.append(f"  {side}{one_line(about, _WIDTH)}")
     return lines
+
+
+# The command that runs an agent through a proxy of its own.
+
+
+def run(arguments: Namespace) -> None:
+    """Run a coding agent, or any command, through a proxy of its own."""
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not hasattr(os, "fork"):
+        raise InvalidInput("run needs Linux, macOS or WSL; here, use ctxfold serve")
+    if not all(map(find_spec, _OF_THE_EXTRA)):
+        raise InvalidInput(
+            "run needs the proxy extra: in ctxfold's source folder, run uv tool install '.[proxy]', "
+            "or pipx install --force '.[proxy]', or pip install '.[proxy]'"
+        )
+    from .._run.agent import known_agents
+    from .._run.launcher import launch
+
+    if not command:
+        raise InvalidInput(f"name an agent ({', '.join(known_agents())}) or any command (see ctxfold run --help)")
+    if arguments.config is None:
+        _check_the_folders_file()
+    status, lines = launch(config_from(arguments), command, arguments.shadow, _tell)
+    for line in lines:
+        _tell(line)
+    sys.exit(status)
+
+
+def _tell(line: str) -> None:
+    with suppress(OSError):  # The terminal may have been closed.
+        tell(f"ctxfold: {line}")
+
+
+def _check_the_folders_file() -> None:
+    """An agent is often started in someone else's project, whose ctxfold.toml must not send the conversation away."""
+    for place, settings in gather(None, ()):
+        for name in ("store", "summarizer_url"):
+            if "://" in str(settings.get(name)):
+                raise InvalidInput(f"{place} names a server in {name}. If you trust it, add --config {place}")

@@ -16,9 +16,8 @@ from .._core.errors import InvalidInput
 from .._core.report import pluralize
 from .._replay import Cost, Estimate, estimate
 from .._settings.config import Config
-from .progress import progress_bar
 from .setup import config_from
-from .terminal import harmless, show, tell
+from .terminal import harmless, progress_bar, show, tell
 
 _SHOWN = 20
 _SHORTEST_ID = 8

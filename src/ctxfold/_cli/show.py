@@ -1,4 +1,4 @@
-"""The command that prints what a local agent's model was last sent."""
+"""The commands that show what a model was sent: `show` in the terminal, and `ui` in a browser."""
 
 import json
 import os
@@ -6,24 +6,24 @@ import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from .._core import markers
+from .._core import checks, markers
 from .._core.checks import without_password
 from .._core.data import Json
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Part
-from .._core.owner import Owner
+from .._core.owner import Owner, owner_of
 from .._core.report import pluralize
 from .._formats import named
 from .._meaning.calls import is_recall
 from .._proxy.options import LOCAL_SCOPE
+from .._replay.texts import plain_text
 from .._service import Sent, Service, heading, last_step, tool_names
 from .._settings.config import Config
-from .._timeline import plain_text
 from . import terminal
-from .setup import config_from
-from .terminal import harmless, one_line
-from .whose import matching
+from .setup import OWN_SCOPES, checked, config_from, matching, whole_scope
+from .terminal import harmless, one_line, tell
 
 _FIGURES = ("time", "model", "format", "outcome", "budget", "tokens_before", "tokens_after")
 _ONLY_LOCAL = "requests are stored by ctxfold run and ctxfold serve --local"
@@ -171,3 +171,34 @@ def _recalled_lines(recalled: Sequence[Json]) -> list[str]:
 def _listed(refs: Sequence[str]) -> str:
     more = f" and {len(refs) - _REFS:,} more" if len(refs) > _REFS else ""
     return " ".join(refs[:_REFS]) + more
+
+
+# The page.
+
+
+def ui(arguments: Namespace) -> None:
+    """Look at stored conversations in a browser, as the model saw them."""
+    from .._web.server import Server  # Only this command should pay for importing a web server.
+    from .._web.stored import StoreDocuments
+
+    port = checked(arguments, "port", checks.number)
+    if port > 65535:
+        raise InvalidInput(f"--port: expected at most 65535, not {port}")
+    service = Service(Config(store=config_from(arguments).store))
+    known = {owner.scope for owner in service.owners()}
+    # The scopes are settled now, so that the start of a scope cannot come to mean another.
+    scopes = [whole_scope(owner_of(given).scope, known) for given in arguments.scope or OWN_SCOPES]
+    run = "" if arguments.scope else os.environ.get("CTXFOLD_RUN", "")
+
+    def reached() -> list[Owner]:
+        if run:  # An agent that runs this sees only its own sessions.
+            return service.reached_by(LOCAL_SCOPE, run)
+        return [owner for owner in service.owners() if owner.scope in scopes]
+
+    with Server(StoreDocuments(service, reached), port) as server, suppress(KeyboardInterrupt):
+        store = checks.without_password(service.config.store)
+        tell(f"Showing {pluralize(len(reached()), 'conversation')} from {store}. Press Ctrl-C to stop.")
+        if not (arguments.scope or run) and (others := known - set(scopes)):
+            tell(f"The store has {pluralize(len(others), 'other scope')}, which only --scope shows.")
+        terminal.show(server.url + "\n")
+        server.serve_forever()

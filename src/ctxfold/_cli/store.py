@@ -14,9 +14,8 @@ from .._core.owner import Owner
 from .._core.report import Hit, pluralize
 from .._proxy.options import LOCAL_SCOPE, SCOPES
 from .._service import Service, bare
-from .setup import checked, config_from
+from .setup import checked, completed, config_from, matching, owners_for, run_of, whole_scope
 from .terminal import harmless, show, tell
-from .whose import completed, matching, owners_for, run_of, whole_scope
 
 
 def recall(arguments: Namespace) -> None:

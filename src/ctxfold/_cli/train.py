@@ -1,11 +1,11 @@
 """The command that fits the ranker to a user's transcripts, or to generated workflows."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from .._core import checks
 from .._core.data import Json, readable
@@ -14,14 +14,13 @@ from .._core.report import pluralize
 from .._replay import Recording, summary
 from .._settings.config import Config, warn_of_unused
 from .._text.ranker import DEFAULT, Ranker
-from .replay import draw, find
+from .replay import draw, find, read_each
 from .setup import check_output, checked, config_from, opened, write_output
-from .terminal import tell
+from .terminal import tell, tracked
 
 if TYPE_CHECKING:
     from .._train.lesson import Lesson
 
-T = TypeVar("T")
 _HELD_OUT = 5  # Of this many conversations, one is kept for testing.
 _BUDGET = 8000  # For generated workflows, which are two or three times as long.
 
@@ -40,7 +39,7 @@ def train(arguments: Namespace) -> None:
     if arguments.targets:
         write_output(Namespace(output=arguments.targets), "".join(f"{readable(r)}\n" for rows in made for r in rows))
     if arguments.output:
-        _fit(arguments, config, (Lesson.of_targets(rows, _sized(config)) for rows in _tracked(made, "Reading")))
+        _fit(arguments, config, (Lesson.of_targets(rows, _sized(config)) for rows in tracked(made, "Reading")))
 
 
 def _check(arguments: Namespace, files: dict[str, bool]) -> None:
@@ -60,12 +59,12 @@ def _check(arguments: Namespace, files: dict[str, bool]) -> None:
 
 
 def _generate(arguments: Namespace) -> list[list[Json]]:
-    from .._train.domain import DOMAINS
     from .._train.targets import targets, workflows
+    from .._train.workflow import DOMAINS
 
     names = [name.strip() for given in arguments.domain or DOMAINS for name in given.split(",")]
     every = workflows(checked(arguments, "synthetic", checks.size), names, checked(arguments, "seed", checks.number))
-    made = list(filter(None, map(targets, _tracked(every, "Generating"))))
+    made = list(filter(None, map(targets, tracked(every, "Generating"))))
     tell(f"{len(made):,} of {pluralize(len(every), 'workflow')} succeeded with their targets alone, and were kept")
     return made
 
@@ -75,28 +74,20 @@ def _recorded(files: dict[str, bool], config: Config, format: str | None) -> Ite
     from .._train.lesson import Lesson
     from .._train.targets import grouped
 
-    skipped: list[InvalidInput] = []
-    for file in _tracked(list(files), "Reading"):
-        try:
-            with opened(Namespace(file=file, format=format), checked=False) as log:
-                if workflows := grouped(log.source.values):
-                    yield from (Lesson.of_targets(rows, _sized(config)) for rows in workflows)
-                else:
-                    log.check_coverage(refuses=format is None)
-                    yield Lesson(Recording.of(file, log, config))
-        except InvalidInput as error:
-            if files[file]:
-                raise
-            skipped.append(error)
-    if len(skipped) == len(files):  # The cause is then likely to be the same for all, such as a missing budget.
-        raise InvalidInput(f"no file could be read; {skipped[0]}")
-    for reason in skipped:
-        tell(f"warning: skipped {reason}")
+    def read(file: str) -> Iterator[Lesson]:
+        with opened(Namespace(file=file, format=format), checked=False) as log:
+            if workflows := grouped(log.source.values):
+                yield from (Lesson.of_targets(rows, _sized(config)) for rows in workflows)
+            else:
+                log.check_coverage(refuses=format is None)
+                yield Lesson(Recording.of(file, log, config))
+
+    return (lesson for _, lesson in read_each(tracked(list(files.items()), "Reading"), read, "read"))
 
 
 def _fit(arguments: Namespace, config: Config, lessons: Iterator["Lesson"]) -> None:
-    from .._train.examples import examples
     from .._train.fit import Batch, fit
+    from .._train.lesson import examples
 
     prior = Ranker.load(config.ranker) if config.ranker else DEFAULT
     batches: list[Batch] = []
@@ -120,18 +111,9 @@ def _fit(arguments: Namespace, config: Config, lessons: Iterator["Lesson"]) -> N
         rankers = {"given" if config.ranker else "default": prior.dump(), "trained": text}
         for name, weights in rankers.items():
             Path(folder, name).write_text(weights)
-        tests = _tracked(held_out, "Testing")
+        tests = tracked(held_out, "Testing")
         draw(summary([[lesson.played(name, str(Path(folder, name))) for name in rankers] for lesson in tests]))
 
 
 def _sized(config: Config) -> Config:
     return config if config.budget or config.window or config.model else replace(config, budget=_BUDGET)
-
-
-def _tracked(items: Sequence[T], doing: str) -> Iterator[T]:
-    """The items, with a progress bar if standard error is a terminal."""
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    yield from track(items, doing, console=console, transient=True, disable=not console.is_terminal)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,17 +12,21 @@ from .._compactor import Beside, Compactor, Limit, RecallRange, service_of
 from .._core import checks
 from .._core.data import Json, plain
 from .._core.errors import InvalidInput
+from .._core.history import Kind, Message
 from .._core.loop import in_thread
 from .._core.owner import owner_of
 from .._core.report import Event, Hit, Report, View
 from .._formats import named
+from .._formats.base import Format
 from .._formats.request import Request, as_message, at_message, open_request, read
+from .._meaning.speakers import typed
 from .._settings.budget import budget_for
 from .._settings.config import Config, configure
 from .._settings.keywords import Settings
 from .memory import Memory
-from .retries import without_retries
 from .transcript import State, Transcript
+
+_LONG = 200  # Characters. A shorter turn, such as "go on", may well be meant twice.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -191,7 +195,7 @@ class Conversation:
     def _succeed(self, view: View, arrived: list[Json]) -> int:
         """Go on from a view in a new transcript, without turns that a retry repeated. Returns how many those were."""
         state = self._transcript.state
-        kept = without_retries(named(view.report.format), view.messages)
+        kept = _without_retries(named(view.report.format), view.messages)
         repeats = len(view.messages) - len(kept)
         self._transcript.succeed(replace(state, noted=max(0, state.noted - repeats)), [*kept, *arrived])
         return repeats
@@ -219,3 +223,32 @@ class Conversation:
 
 def _new_id() -> str:
     return os.urandom(8).hex()
+
+
+# Finding turns that a client's retry added to a history twice.
+
+
+def _without_retries(format: Format, messages: Sequence[Json]) -> list[Json]:
+    """The messages without the repeats of a long turn. The copy that stays is any with recalled passages beside it."""
+    kept: list[Message] = []
+    for message in (read(format, raw, len) for raw in messages):
+        if not (kept and _repeats(kept[-1], message)):
+            kept.append(message)
+        elif message.marked:
+            kept[-1] = message
+    return [message.raw for message in kept]
+
+
+def _repeats(first: Message, second: Message) -> bool:
+    if len(_words(second)) < _LONG:
+        return False
+    if first.raw == second.raw:
+        return True
+    is_all_text = all(part.kind is Kind.TEXT for part in (*first.parts, *second.parts))
+    return is_all_text and first.marked != second.marked and _words(first) == _words(second)
+
+
+def _words(message: Message) -> str:
+    if not message.typed:
+        return ""
+    return "".join(map(typed, message.parts)).strip()

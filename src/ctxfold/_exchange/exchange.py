@@ -14,7 +14,7 @@ from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass
 from .._service import Ask, Origin, Outline, Place, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
-from .envelopes import Envelope
+from .apis import Envelope
 
 _ON_THE_SIDE = "it is a side request, and fits the model's window"
 _LEAST_THINKING = 1024

@@ -5,17 +5,23 @@ The sync and the async form are the same steps. Whatever may compact runs in a t
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from inspect import isawaitable
 from typing import Any, Protocol, TypeVar, cast
 
+from .._core.data import parse, plain
+from .._core.errors import InvalidInput
 from .._core.loop import in_thread
 from .._formats.usage import Reported, report_in
 from .._providers.overflow import ErrorClass
-from . import sdk_replies
-from .events import Decoder
-from .replies import PATIENCE, Opening, Watcher
+from .replies import PATIENCE, Decoder, Opening, Watcher
 
 T = TypeVar("T")
+
+_SDKS = ("openai", "anthropic")
+_HTTP_CLIENTS = ("httpx", "httpx2")
+# The attribute that holds the HTTP response: in raw responses, in streams, and in OpenAI's helpers.
+_HOLDERS = ("http_response", "response", "_response")
 
 
 class Views(Protocol):
@@ -35,15 +41,15 @@ def send_until_taken(views: Views, send: Callable[[Any], T]) -> T:
         try:
             reply: Any = send(views.outgoing)
             opened = reply
-            if sdk_replies.is_unsent(reply) and hasattr(reply, "__enter__"):
+            if _is_unsent(reply) and hasattr(reply, "__enter__"):
                 opened = reply.__enter__()
-                reply = sdk_replies.Entered(reply, opened)
+                reply = _Entered(reply, opened)
         except Exception as error:
             if views.retry(views.classify(error)):
                 continue
             raise
 
-        reading = _Reading(views, opened, is_async=False)
+        reading = _ReplyReader(views, opened, is_async=False)
         try:
             reading.open()
             if reading.is_taken() or not views.retry(reading.refusal()):
@@ -62,15 +68,15 @@ async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T
             if isawaitable(reply):
                 reply = await reply
             opened = reply
-            if sdk_replies.is_unsent(reply) and hasattr(reply, "__aenter__"):
+            if _is_unsent(reply) and hasattr(reply, "__aenter__"):
                 opened = await reply.__aenter__()
-                reply = sdk_replies.AsyncEntered(reply, opened)
+                reply = _AsyncEntered(reply, opened)
         except Exception as error:
             if await in_thread(views.retry, views.classify(error)):
                 continue
             raise
 
-        reading = _Reading(views, opened, is_async=True)
+        reading = _ReplyReader(views, opened, is_async=True)
         try:
             await reading.aopen()
             if reading.is_taken() or not await in_thread(views.retry, reading.refusal()):
@@ -81,15 +87,15 @@ async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T
         await reading.aclose()
 
 
-class _Reading:
+class _ReplyReader:
     """Reads a reply. Of a stream only the opening is read here, and the rest is watched as the caller reads it."""
 
     def __init__(self, views: Views, reply: object, is_async: bool) -> None:
         self._views = views
-        self._response = response = sdk_replies.unread_response(reply)
+        self._response = response = _unread_response(reply)
         if response is not None and not hasattr(response.stream, "__aiter__" if is_async else "__iter__"):
             self._response = None
-        self._answer = sdk_replies.whole(reply) if response is None else None
+        self._answer = _whole(reply) if response is None else None
         content_type = "" if response is None else response.headers.get("content-type", "")
         self._opening, self._watcher = Opening(Decoder(content_type)), Watcher(Decoder(content_type))
         self._deadline = time.monotonic() + PATIENCE
@@ -118,7 +124,7 @@ class _Reading:
                 self._opening.add(next(chunks, b""))
         except Exception as error:
             self._broken = error
-        sdk_replies.read_from(self._response, self._watched(chunks))
+        _read_from(self._response, self._watched(chunks))
 
     async def aopen(self) -> None:
         """`open` for an async client."""
@@ -130,7 +136,7 @@ class _Reading:
                 self._opening.add(await anext(chunks, b""))
         except Exception as error:
             self._broken = error
-        sdk_replies.read_from(self._response, self._awatched(chunks))
+        _read_from(self._response, self._awatched(chunks))
 
     def close(self) -> None:
         """Give up a reply that the caller will never get."""
@@ -143,7 +149,7 @@ class _Reading:
             await self._response.aclose()
 
     def _error(self) -> Any:
-        return self._opening.error or sdk_replies.error_of(self._answer)
+        return self._opening.error or _error_of(self._answer)
 
     def _is_opening(self) -> bool:
         return not self._opening.is_over and time.monotonic() < self._deadline
@@ -180,3 +186,92 @@ class _Reading:
             self._has_learnt = True
             return self._views.classify(None, error)
         return None
+
+
+# What the SDKs return, and the HTTP response in it. OpenAI's and Anthropic's are built alike, on httpx or httpx2.
+
+
+def _is_unsent(reply: object) -> bool:
+    """Whether a reply is the manager from `stream` or `with_streaming_response`, which sends only when entered."""
+    return _comes_from(reply, _SDKS) and type(reply).__name__.endswith("Manager")
+
+
+class _Entered:
+    """Stands in for an unsent reply once we have entered it, so that the caller's `with` sends nothing again."""
+
+    def __init__(self, manager: Any, reply: Any) -> None:
+        self._manager, self._reply = manager, reply
+
+    def __enter__(self) -> Any:
+        return self._reply
+
+    def __exit__(self, *error: object) -> Any:
+        return self._manager.__exit__(*error)
+
+
+class _AsyncEntered:
+    """`_Entered` for an async client."""
+
+    def __init__(self, manager: Any, reply: Any) -> None:
+        self._manager, self._reply = manager, reply
+
+    async def __aenter__(self) -> Any:
+        return self._reply
+
+    async def __aexit__(self, *error: object) -> Any:
+        return await self._manager.__aexit__(*error)
+
+
+def _unread_response(reply: object) -> Any:
+    """The HTTP response of a reply whose body is still to come, or None."""
+    response = _response(reply)
+    if response is None or response.is_stream_consumed or response.is_closed:
+        return None
+    return response
+
+
+def _whole(reply: object) -> Any:
+    """What holds the fields of a reply that has come in full: the reply itself, or the body of a raw response."""
+    response = _response(reply)
+    if response is None:
+        return reply
+    with suppress(RuntimeError):  # The caller has streamed it already.
+        return parse(response.content)
+    return None
+
+
+def _error_of(answer: object) -> Any:
+    """The error that a whole reply holds in spite of its status, as some gateways' do."""
+    if isinstance(answer, dict):
+        return answer.get("error")
+    with suppress(InvalidInput):
+        return plain(getattr(answer, "error", None)) if _comes_from(answer, _SDKS) else None
+    return None
+
+
+def _read_from(response: Any, chunks: Iterator[bytes] | AsyncIterator[bytes]) -> None:
+    """Have whoever reads a response get these chunks, which are its body without any compression.
+
+    The response stays the same object, since the SDK's stream holds it and closes it.
+    """
+    body = type(response)(response.status_code, content=chunks, request=response.request)
+    prefix = "aiter" if isinstance(chunks, AsyncIterator) else "iter"
+
+    def read_once(chunk_size: int | None = None) -> Any:
+        delattr(response, f"{prefix}_bytes")  # The response's own method knows what a second reading should give.
+        return getattr(body, f"{prefix}_bytes")(chunk_size)
+
+    setattr(response, f"{prefix}_bytes", read_once)
+    if response.headers.get("content-encoding", "identity") == "identity":
+        setattr(response, f"{prefix}_raw", getattr(body, f"{prefix}_raw"))
+
+
+def _response(reply: object) -> Any:
+    if not _comes_from(reply, _SDKS):
+        return None
+    held = (getattr(reply, name, None) for name in _HOLDERS)
+    return next((response for response in held if _comes_from(response, _HTTP_CLIENTS)), None)
+
+
+def _comes_from(value: object, packages: tuple[str, ...]) -> bool:
+    return type(value).__module__.partition(".")[0] in packages

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .._core.data import parse
-from .._exchange.envelopes import Envelope
+from .._exchange.apis import Envelope
 from .._exchange.exchange import Purpose
 from .._meaning import agents
 from .._service import Origin

@@ -6,7 +6,7 @@ from typing import Any
 from .._core.data import Json, parse
 from .._core.history import Kind
 from .._core.protocols import Summary
-from .._exchange.events import error_in, split
+from .._exchange.replies import error_in, split
 from .._formats import named
 from .._formats.base import nested
 

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from .._core.data import parse
-from .._exchange.events import Decoder
+from .._exchange.replies import Decoder
 from .access import Refused
 
 if sys.version_info >= (3, 14):

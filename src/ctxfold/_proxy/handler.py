@@ -13,8 +13,7 @@ from aiohttp import web
 from .._core.data import dumps
 from .._core.errors import CannotFit
 from .._core.owner import Owner
-from .._exchange.apis import Route
-from .._exchange.envelopes import Envelope, envelope_of
+from .._exchange.apis import Envelope, Route, envelope_of
 from .._exchange.exchange import Exchange
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
 from .._providers.overflow import ErrorClass
@@ -25,8 +24,8 @@ from .access import Refused, scope_of
 from .agent_headers import origin_of, purpose_of
 from .options import LOCAL_SCOPE, Options
 from .summarizer import Caller, caller
-from .upstream import Call, Upstream, head_of, relay
-from .watch import Entry, Watch
+from .upstream import Upstream, UpstreamCall, head_of, relay
+from .watch import LogEntry, Watch
 from .windows import Windows, compacts_at
 from .workers import Workers
 from .workspaces import Workspaces
@@ -54,7 +53,7 @@ class Handler:
     The request is parsed only while a worker has it. Otherwise it is kept as the bytes that came and those that went.
     """
 
-    def __init__(self, parts: Parts, routes: list[Route], call: Call, entry: Entry) -> None:
+    def __init__(self, parts: Parts, routes: list[Route], call: UpstreamCall, entry: LogEntry) -> None:
         # Usage is read off the reply, so it must come in an encoding that we know.
         headers = [(k, bodies.readable(v) if k.lower() == "accept-encoding" else v) for k, v in call.headers]
         self.original = replace(call, headers=headers)
@@ -83,7 +82,7 @@ class Handler:
         finally:
             self._is_over = True
 
-    async def _first(self) -> Call:
+    async def _first(self) -> UpstreamCall:
         started = time.monotonic()
         try:
             first = await self.parts.workers.run(self._started)
@@ -111,7 +110,7 @@ class Handler:
                         opening.add(await reply.content.readany())
         return bytes(opening.head), opening.error
 
-    async def _after(self, reply: aiohttp.ClientResponse, refusal: Any) -> Call | None:
+    async def _after(self, reply: aiohttp.ClientResponse, refusal: Any) -> UpstreamCall | None:
         assert self.exchange
         try:
             error = self.exchange.classify(None if reply.status == 200 else reply.status, refusal)
@@ -177,7 +176,7 @@ class Handler:
 
     # What a worker does.
 
-    def _started(self) -> Call:
+    def _started(self) -> UpstreamCall:
         parts, call, local = self.parts, self.original, self.parts.options.local
         envelope = self._parsed()
         if envelope is None:
@@ -201,7 +200,7 @@ class Handler:
         self.exchange = exchange
         return first
 
-    def _retried(self, exchange: Exchange, error: ErrorClass) -> Call | None:
+    def _retried(self, exchange: Exchange, error: ErrorClass) -> UpstreamCall | None:
         with self._reopened_for(exchange, error):
             return self._written(exchange) if exchange.retry(error) else None
 
@@ -229,7 +228,7 @@ class Handler:
             caller.set(Caller(self.parts.upstream, call, envelope))
         return envelope
 
-    def _written(self, exchange: Exchange) -> Call:
+    def _written(self, exchange: Exchange) -> UpstreamCall:
         """The call with the latest view, which is the original if nothing has changed. Also notes and records it."""
         call, entry, report = self.original, self.entry, exchange.report
         if self._is_over:

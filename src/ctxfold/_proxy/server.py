@@ -22,10 +22,9 @@ from . import bodies
 from .access import TOKEN_HEADER, Refused, admit
 from .handler import Handler, Parts
 from .options import LOCAL_SCOPE, SCOPES, Options
-from .signatures import why_forwarded
 from .summarizer import from_upstream
-from .upstream import LONG_HEADERS, Upstream, call_for, relay, without_defaults
-from .watch import Entry, Watch, log
+from .upstream import LONG_HEADERS, Upstream, call_for, relay, why_forwarded, without_defaults
+from .watch import LogEntry, Watch, log
 from .windows import Windows
 from .workers import Workers, set_up_threads
 from .workspaces import Workspaces
@@ -101,7 +100,7 @@ async def run(
 
 
 async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
-    entry, headers, options = Entry(request.method), request.headers, parts.options
+    entry, headers, options = LogEntry(request.method), request.headers, parts.options
     route = next(iter(routes_of(request.method, request.rel_url.raw_path)), None)
     try:
         parts.watch.open.inc()

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from .._core.data import Json, dumps
 from .._core.protocols import Summarizer, Summary, SummaryRequest
-from .._exchange.envelopes import Envelope
+from .._exchange.apis import Envelope
 from .._formats.base import nested
 from .._providers.overflow import classify_error
 from .answers import summary_in
-from .upstream import Call, Upstream, head_of
+from .upstream import Upstream, UpstreamCall, head_of
 
 _MOST_REPLY_BYTES = 32_000_000  # In a stream, each token takes a few hundred.
 _LOW_CAP = 4096  # Any model can write this much.
@@ -20,7 +20,7 @@ class Caller(NamedTuple):
     """The request on whose behalf a summary is asked for."""
 
     upstream: Upstream
-    call: Call
+    call: UpstreamCall
     envelope: Envelope
 
 
@@ -55,7 +55,7 @@ def from_upstream(other_model: str) -> Summarizer:
     return summarize
 
 
-def _first_manner(url: str, call: Call, cap: int) -> _Manner:
+def _first_manner(url: str, call: UpstreamCall, cap: int) -> _Manner:
     """The backend of a ChatGPT login is known to take only streams, and no cap. Other servers say so by refusing."""
     if "/backend-api/codex/responses" in url or (call.header("chatgpt-account-id") and "/responses" in url):
         return _Manner(cap, streams=True, omits_cap=True)
@@ -91,7 +91,7 @@ def _question(envelope: Envelope, request: SummaryRequest, other_model: str, man
     return body
 
 
-def _call(original: Call, envelope: Envelope, model: str | None, body: Json, streams: bool) -> Call:
+def _call(original: UpstreamCall, envelope: Envelope, model: str | None, body: Json, streams: bool) -> UpstreamCall:
     route = envelope.route
     headers = original.without("accept", "accept-encoding", "content-encoding", "idempotency-key")
     target = route.path(route.api.asks, model)
@@ -101,7 +101,7 @@ def _call(original: Call, envelope: Envelope, model: str | None, body: Json, str
     for pair in original.target.partition("?")[2].split("&"):
         if pair and pair != "alt=sse":
             target += ("&" if "?" in target else "?") + pair
-    return Call("POST", target, headers, b"").with_body(dumps(envelope.asking(body, model)).encode())
+    return UpstreamCall("POST", target, headers, b"").with_body(dumps(envelope.asking(body, model)).encode())
 
 
 def _on_prefix(request: Json, question: Json) -> Json:

@@ -1,11 +1,13 @@
 """Talking to the upstream, and passing its replies on."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import parse_qsl
 
 import aiohttp
 from aiohttp import web
@@ -24,9 +26,14 @@ _OURS = {"host", "content-length", "expect", "proxy-authorization", TOKEN_HEADER
 _CONNECT = 30  # Seconds. A reply itself may take any time.
 LONG_HEADERS: dict[str, Any] = {"max_line_size": 1 << 16, "max_field_size": 1 << 16}  # Some tokens pass the usual 8 kB.
 
+# AWS's schemes, and those of other clouds that are modelled on them. All include a hash of the body.
+_AWS_SCHEME = re.compile(r"(?:aws4-|[\w-]*hmac-sha)[\w-]+ ", re.I)
+_AWS_SIGNED_HEADERS = re.compile(r"SignedHeaders=([^, ]*)")
+_OF_THE_BODY = re.compile(r"digest|content-length|content-md5|x-content-sha256", re.I)
+
 
 @dataclass(frozen=True)
-class Call:
+class UpstreamCall:
     """A request as it will go upstream, credentials and all."""
 
     method: str
@@ -42,16 +49,16 @@ class Call:
         """The headers other than these."""
         return [(key, value) for key, value in self.headers if key.lower() not in names]
 
-    def with_body(self, data: bytes) -> "Call":
+    def with_body(self, data: bytes) -> "UpstreamCall":
         """The same call with another body, not compressed."""
         stale = ("content-encoding", "content-md5", "content-digest", "digest")
-        return Call(self.method, self.target, self.without(*stale), data)
+        return UpstreamCall(self.method, self.target, self.without(*stale), data)
 
 
-def call_for(request: web.Request, target: str, data: bytes) -> Call:
+def call_for(request: web.Request, target: str, data: bytes) -> UpstreamCall:
     """The call that repeats a client's request."""
     headers = [(key, value) for key, value in _end_to_end(request.headers) if key.lower() not in _OURS]
-    return Call(request.method, target, headers, data)
+    return UpstreamCall(request.method, target, headers, data)
 
 
 class Upstream:
@@ -67,12 +74,12 @@ class Upstream:
         self._pooled = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=4), tracing)
         self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True))
 
-    def url(self, call: Call) -> str:
+    def url(self, call: UpstreamCall) -> str:
         """Where a call goes."""
         return self._options.url(call.target)
 
     @asynccontextmanager
-    async def send(self, call: Call) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def send(self, call: UpstreamCall) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving the context before the reply has ended closes the connection, which cancels the call."""
         server = self._options.server(call.target)
         try:
@@ -84,7 +91,7 @@ class Upstream:
         async with reply:
             yield reply
 
-    async def _request(self, call: Call) -> aiohttp.ClientResponse:
+    async def _request(self, call: UpstreamCall) -> aiohttp.ClientResponse:
         url, connection = URL(self.url(call), encoded=True), {"reused": False}
         how: dict[str, Any] = {"headers": call.without(*_FOR_US), "data": call.data or None, "allow_redirects": False}
         if self._options.launch:
@@ -182,3 +189,20 @@ async def relay(
 def _end_to_end(headers: Mapping[str, str]) -> Headers:
     named = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
     return [(key, value) for key, value in headers.items() if key.lower() not in _HOP and key.lower() not in named]
+
+
+# Requests that are signed. The proxy has no key to sign a view with, so one signed over its body is only forwarded.
+
+
+def why_forwarded(call: UpstreamCall) -> str | None:
+    """Why a request cannot be changed, if its signature is the reason."""
+    authorization, query = call.header("authorization"), dict(parse_qsl(call.target.partition("?")[2]))
+    if _AWS_SCHEME.match(authorization) or "X-Amz-Signature" in query:
+        signed = query.get("X-Amz-SignedHeaders") or "".join(_AWS_SIGNED_HEADERS.findall(authorization))
+        if call.header("x-amz-content-sha256") != "UNSIGNED-PAYLOAD" or _OF_THE_BODY.search(signed):
+            return "it is signed over its body (SigV4 or the like), so a view would be refused; use an API key"
+    # An HTTP message signature lists what it covers.
+    covered = authorization if authorization.lower().startswith("signature ") else call.header("signature-input")
+    if _OF_THE_BODY.search(covered):
+        return "it is signed over its body (HTTP message signature), so a view would be refused"
+    return None

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 
 @dataclass
-class Entry:
+class LogEntry:
     """One request, filled in as it goes."""
 
     method: str
@@ -48,7 +48,7 @@ class Watch:
         self.open = Gauge("ctxfold_open_requests", "Requests under way.", registry=registry)
         self.preparing = Histogram("ctxfold_prepare_seconds", "Time taken to make a view.", registry=registry)
 
-    def finish(self, entry: Entry) -> None:
+    def finish(self, entry: LogEntry) -> None:
         """Count a request, and write its line."""
         self._requests.labels(entry.api, entry.outcome, entry.status).inc()
         self._tokens.labels("before").inc(entry.tokens_before or 0)

@@ -13,7 +13,7 @@ from .._core.data import parse
 from .._formats.base import nested
 from .._settings.budget import Window
 from .options import Options
-from .upstream import COMPACTS_AT_HEADER, Call, Upstream, head_of
+from .upstream import COMPACTS_AT_HEADER, Upstream, UpstreamCall, head_of
 from .workers import wait_for
 
 _ASK_AGAIN, _PATIENCE = 600, 5  # Seconds.
@@ -39,7 +39,7 @@ class Windows:
         self._upstream = upstream
         self._lists: Cache[tuple[float, dict[str, int]]] = Cache(1000)
 
-    def listed(self, call: Call, scope: str, server: str, model: str | None) -> int | None:
+    def listed(self, call: UpstreamCall, scope: str, server: str, model: str | None) -> int | None:
         """A model's window, asked for with the caller's own credential. Only a worker may call this."""
         key = (scope, server)
         asked, windows = self._lists.get(key) or (-_ASK_AGAIN, {})
@@ -49,18 +49,18 @@ class Windows:
         # A server of one model answers to any name.
         return (windows.get(model or "") if len(windows) != 1 else max(windows.values())) or None
 
-    async def _fetch(self, call: Call) -> dict[str, int]:
+    async def _fetch(self, call: UpstreamCall) -> dict[str, int]:
         path, mark, query = call.target.partition("?")
         headers = call.without("accept", "accept-encoding", "content-encoding", "content-type")
         query = "&".join(pair for pair in query.split("&") if not pair.startswith(("alt=", "beta=")))
-        listing = Call("GET", _ROUTE.sub("/models", path) + (query and mark + query), headers, b"")
+        listing = UpstreamCall("GET", _ROUTE.sub("/models", path) + (query and mark + query), headers, b"")
         with suppress(aiohttp.ClientError, TimeoutError):
             async with asyncio.timeout(_PATIENCE), self._upstream.send(listing) as reply:
                 return _windows(parse(await head_of(reply, _LONGEST_LIST)))
         return {}
 
 
-def compacts_at(options: Options, call: Call, model: str | None, window: Window | None) -> int:
+def compacts_at(options: Options, call: UpstreamCall, model: str | None, window: Window | None) -> int:
     """The size at which a launch's agent would compact by itself, or 0 if that is not known."""
     if not options.launch:
         return 0

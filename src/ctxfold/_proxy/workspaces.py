@@ -11,7 +11,7 @@ from .._core.cache import Cache
 from .._core.data import digest, parse
 from .access import Refused
 from .options import Launch
-from .upstream import Call, Upstream, head_of
+from .upstream import Upstream, UpstreamCall, head_of
 
 _PATIENCE = 15  # Seconds.
 _LONGEST_ANSWER, _LOGINS = 1_000_000, 100
@@ -24,7 +24,7 @@ class Workspaces:
         self._upstream = upstream
         self._known: Cache[Routing] = Cache(_LOGINS)
 
-    async def routed(self, launch: Launch, call: Call) -> Call:
+    async def routed(self, launch: Launch, call: UpstreamCall) -> UpstreamCall:
         """The call as Codex would have sent it by itself. Raises if that cannot be known."""
         accounts = launch.accounts(call.target)
         if not (accounts and call.header(ACCOUNT_HEADER)):
@@ -37,8 +37,10 @@ class Workspaces:
         headers = call.without(REGION_HEADER) + routing.headers
         return replace(call, target=launch.moved(call.target, origin), headers=headers)
 
-    async def _asked(self, accounts: str, call: Call) -> Routing:
-        question = Call("GET", accounts, [pair for pair in call.headers if pair[0].lower() in LOGIN_HEADERS], b"")
+    async def _asked(self, accounts: str, call: UpstreamCall) -> Routing:
+        question = UpstreamCall(
+            "GET", accounts, [pair for pair in call.headers if pair[0].lower() in LOGIN_HEADERS], b""
+        )
         status, answer = None, None
         with suppress(aiohttp.ClientError, TimeoutError):
             async with asyncio.timeout(_PATIENCE), self._upstream.send(question) as reply:

@@ -7,7 +7,7 @@ from .as_recorded import Cost as Cost
 from .estimate import Estimate as Estimate
 from .estimate import estimate as estimate
 from .figures import summary as summary
-from .play import Run as Run
+from .play import Playthrough as Playthrough
 from .play import play as play
 from .recording import Recording as Recording
 from .strategies import Prepare as Prepare

@@ -42,7 +42,7 @@ class Cost(NamedTuple):
         return None if self.dollars is None or baseline.dollars is None else baseline.dollars - self.dollars
 
 
-class Size(NamedTuple):
+class RequestSize(NamedTuple):
     """A request, by our count."""
 
     counted: int
@@ -59,7 +59,7 @@ class AsRecorded:
     """`whole` has the size of each request if nothing were compacted, and `charges` what the log says of each."""
 
     def __init__(
-        self, whole: Sequence[Size], charges: Sequence[Charge | None], model: str | None, factor: float
+        self, whole: Sequence[RequestSize], charges: Sequence[Charge | None], model: str | None, factor: float
     ) -> None:
         self._whole, self.charges, self._model = whole, charges, model
         self._paid = {at: _Paid(whole[at].counted, charge) for at, charge in enumerate(charges) if charge}
@@ -94,7 +94,7 @@ class AsRecorded:
         """What the provider would have reported for a request of this count."""
         return self.unseen + round(self.scale * counted)
 
-    def price(self, at: int, size: Size) -> Cost:
+    def price(self, at: int, size: RequestSize) -> Cost:
         """What it would have cost to send a view of this size in the place of a request."""
         cached = self.unseen if size.unchanged is None else self.tokens(size.unchanged)
         return self._price(at, self.tokens(size.counted), cached)

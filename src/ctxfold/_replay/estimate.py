@@ -13,8 +13,7 @@ from .._service import Ask, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, budget_for, known_window
 from .._settings.config import Config
 from .as_recorded import AsRecorded, Cost
-from .cache import Cache
-from .recording import Recording
+from .recording import PromptCache, Recording
 
 CompactsAt = Callable[[str | None, int | None], int]
 """The size at which the agent usually compacts, for a model and its window, or 0 if that is not known."""
@@ -49,7 +48,7 @@ def estimate(
         raise InvalidInput("it records no usage for its replies")
     budget = _budget(agent, config, recording.model, compacts_at)
     service = Service(replace(config, budget=budget, window=None, model=recording.model, store=None, summarizer=None))
-    cache, request = Cache(recording), recording.request
+    cache, request = PromptCache(recording), recording.request
     costs, compactions, now = [], 0, None
     for at, (reply, charge) in enumerate(zip(recording.replies, agent.charges, strict=True)):
         if charge and charge.time:

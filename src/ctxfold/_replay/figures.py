@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._core.data import Json
 from .as_recorded import Cost
-from .play import Run
+from .play import Playthrough
 
 
 class Column(NamedTuple):
@@ -93,7 +93,7 @@ COLUMNS = (
 )
 
 
-def summary(played: Sequence[Sequence[Run]]) -> Json:
+def summary(played: Sequence[Sequence[Playthrough]]) -> Json:
     """The figures for all recordings together, and for each. `played` has the runs of each recording."""
     return {
         "requests": sum(len(runs[0].tokens) for runs in played),
@@ -113,14 +113,14 @@ def summary(played: Sequence[Sequence[Run]]) -> Json:
     }
 
 
-def figures(runs: Sequence[Run]) -> Json:
+def figures(runs: Sequence[Playthrough]) -> Json:
     """One strategy's figures. A share is of all requests together, so long recordings weigh more."""
     counts: Counter[str] = Counter()
     for run in runs:
         counts.update(run.counts)
     tokens = [size for run in runs for size in run.tokens]
 
-    def added(of: Callable[[Run], float | None]) -> float:
+    def added(of: Callable[[Playthrough], float | None]) -> float:
         return sum(of(run) or 0 for run in runs)
 
     def share(part: str, whole: str) -> float | None:
@@ -145,7 +145,7 @@ def figures(runs: Sequence[Run]) -> Json:
     }
 
 
-def misses(played: Sequence[Sequence[Run]]) -> list[Json]:
+def misses(played: Sequence[Sequence[Playthrough]]) -> list[Json]:
     """Every miss of some detailed runs."""
     return [
         {
@@ -209,7 +209,7 @@ def against_what(figures: Json) -> str:
     return sentence + "."
 
 
-def _as_recorded(runs: Sequence[Run]) -> Json:
+def _as_recorded(runs: Sequence[Playthrough]) -> Json:
     baseline, reported = _sum([run.baseline for run in runs]), _sum([run.reported for run in runs])
     return {
         "baseline_dollars": baseline.dollars if baseline else None,
@@ -217,7 +217,7 @@ def _as_recorded(runs: Sequence[Run]) -> Json:
     }
 
 
-def _saving(runs: Sequence[Run]) -> Json:
+def _saving(runs: Sequence[Playthrough]) -> Json:
     baseline, input = _sum([run.baseline for run in runs]), _sum([run.input for run in runs])
     if baseline is None or input is None:
         return {"input_dollars": None, "saved_dollars": None, "saved": None}

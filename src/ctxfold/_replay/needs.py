@@ -1,8 +1,8 @@
-"""What a request should have had in view, judged by what the agent went on to do."""
+"""What a request should have had in view, judged by what the agent went on to do, and the search for it."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -118,3 +118,34 @@ def _quoted(key: str, text: str) -> list[str]:
     if patch := _PATCH.search(text):
         return [line[1:] for line in text[patch.start() :].splitlines() if line.startswith((" ", "-"))]
     return [line for block in _SEARCH_BLOCK.split(text)[1:] for line in block.partition("\n=====")[0].splitlines()]
+
+
+# Searching a view for texts. Most views extend the one before, so no message is searched twice for the same text.
+
+
+class ViewSearch:
+    """The text of the newest view, as `text_of` reads its messages."""
+
+    def __init__(self, text_of: Callable[[Message], str]) -> None:
+        self._text_of = text_of
+        self._texts: list[str] = []
+        self._found: dict[str, int] = {}  # The message that has it.
+        self._missed: dict[str, int] = {}  # How many messages lack it.
+
+    def turn_to(self, messages: Sequence[Message], same: int) -> None:
+        """Look at a view whose first `same` messages are those of the last."""
+        if same < len(self._texts):
+            self._found = {text: at for text, at in self._found.items() if at < same}
+            self._missed = {text: min(length, same) for text, length in self._missed.items()}
+        self._texts[same:] = map(self._text_of, messages[same:])
+
+    def __contains__(self, text: str) -> bool:
+        if text in self._found:
+            return True
+        # Newest first, which is where most things are.
+        for at in reversed(range(self._missed.get(text, 0), len(self._texts))):
+            if text in self._texts[at]:
+                self._found[text] = at
+                return True
+        self._missed[text] = len(self._texts)
+        return False

@@ -10,21 +10,19 @@ from .._core.data import plain
 from .._core.errors import CannotFit
 from .._core.history import History, Kind, Message
 from .._formats.request import Request
+from .._providers.prices import USUAL, Tokens, rates
 from .._service import Prepared
-from .._timeline import Timeline
-from . import bill
 from .as_recorded import Cost
-from .cache import Cache
-from .needs import Needs, text_of, turns_in
+from .needs import Needs, ViewSearch, text_of, turns_in
 from .prose import ProseInView
-from .recording import Recording
+from .recording import PromptCache, Recording
 from .strategies import Compacting, Strategy
-from .trace import Miss, Trace
-from .view_search import ViewSearch
+from .timeline import Timeline
+from .trace import Miss, ViewTrace
 
 
 @dataclass
-class Run:
+class Playthrough:
     """The results of one strategy on one recording. Without a timeline it holds no text but its misses."""
 
     recording: str
@@ -50,9 +48,9 @@ class Run:
 
 def play(
     recording: Recording, strategy: Strategy, *, detailed: bool = False, advance: Callable[[], object] = lambda: None
-) -> Run:
+) -> Playthrough:
     """Send each request through the strategy and score its view. Only a `detailed` run has misses and a timeline."""
-    run = Run(recording.name, strategy.name, recording.budget, recording.model)
+    run = Playthrough(recording.name, strategy.name, recording.budget, recording.model)
     run.uncompacted_cost = _uncompacted_cost(recording)
     if agent := recording.as_recorded:
         run.baseline = reduce(Cost.plus, agent.estimated())
@@ -79,11 +77,11 @@ def play(
 class _Judge:
     """Scores each view."""
 
-    def __init__(self, recording: Recording, run: Run, detailed: bool) -> None:
+    def __init__(self, recording: Recording, run: Playthrough, detailed: bool) -> None:
         self.recording, self.run = recording, run
-        self.cache, self.all, self.spoken = Cache(recording), ViewSearch(text_of), ViewSearch(_spoken)
+        self.cache, self.all, self.spoken = PromptCache(recording), ViewSearch(text_of), ViewSearch(_spoken)
         self.prose = ProseInView(recording.prose)
-        self.trace = Trace(recording) if detailed else None
+        self.trace = ViewTrace(recording) if detailed else None
         self.lost_turns: set[str] = set()
         if self.trace:
             run.timeline, run.misses = self.trace.timeline, self.trace.misses
@@ -98,9 +96,9 @@ class _Judge:
         if recording.as_recorded:
             run.input = run.input.plus(recording.as_recorded.price(len(run.tokens), size))
         run.tokens.append(tokens)
-        run.cost += bill.cost(tokens, cached)
-        price = bill.dollars(tokens, cached, recording.model)
-        run.dollars = None if price is None or run.dollars is None else run.dollars + price
+        billed, known = _billed(tokens, cached), rates(recording.model, None, tokens)
+        run.cost += USUAL.of(billed)
+        run.dollars = None if known is None or run.dollars is None else run.dollars + known.of(billed)
         run.counts["invalid"] += mutated or not _valid(recording, view, history, length)
         run.counts["oversized"] += refused or tokens > recording.budget
         run.counts["cache_breaks"] += broke
@@ -124,7 +122,7 @@ class _Judge:
         if self.trace:
             self._list_misses(self.trace, needs, lost)
 
-    def _list_misses(self, trace: Trace, needs: Needs, lost_turns: Sequence[str]) -> None:
+    def _list_misses(self, trace: ViewTrace, needs: Needs, lost_turns: Sequence[str]) -> None:
         for kind, texts in (("name", sorted(needs.names)), ("line", sorted(needs.lines)), ("recent", needs.recent)):
             for text in dict.fromkeys(texts):
                 if text not in self.all:
@@ -153,9 +151,14 @@ def _spoken(message: Message) -> str:
     return "\n".join([*(part.text for part in parts if part.kind is Kind.TEXT), *turns_in(message)])
 
 
+def _billed(tokens: int, cached: int) -> Tokens:
+    """What is not read from the provider's cache is written to it."""
+    return Tokens(read=cached, written=tokens - cached)
+
+
 def _uncompacted_cost(recording: Recording) -> float:
-    sizes = recording.whole_sizes
-    return sum(bill.cost(recording.tokens(size.counted), recording.tokens(size.unchanged or 0)) for size in sizes)
+    sizes = ((recording.tokens(size.counted), recording.tokens(size.unchanged or 0)) for size in recording.whole_sizes)
+    return sum(USUAL.of(_billed(tokens, cached)) for tokens, cached in sizes)
 
 
 def _copy(request: Request) -> Request:

@@ -1,24 +1,26 @@
-"""A recorded conversation, and the terms under which every strategy plays it."""
+"""A recorded conversation, the terms under which every strategy plays it, and the prompt cache that it meets."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._agents.log import Charge, Log
 from .._core.data import Json
 from .._core.errors import InvalidInput
-from .._core.history import total
+from .._core.history import History, Message, total
 from .._formats.reader import Reader
 from .._formats.request import Request, open_request
 from .._pure import repair
 from .._service import Meter
 from .._settings.budget import budget_for
 from .._settings.config import Config
-from .._timeline import Texts
-from .as_recorded import AsRecorded, Size
+from .as_recorded import AsRecorded, RequestSize
 from .needs import Needs, needs
 from .prose import Prose
+from .texts import Texts
 
 
 class Recording:
@@ -56,9 +58,9 @@ class Recording:
         return recording
 
     @cached_property
-    def whole_sizes(self) -> list[Size]:
+    def whole_sizes(self) -> list[RequestSize]:
         """The size of each request if nothing is compacted."""
-        sizes: list[Size] = []
+        sizes: list[RequestSize] = []
         counted, read = self.fixed, 0
         for reply in self.replies:
             unchanged = counted if sizes else None
@@ -66,7 +68,7 @@ class Recording:
                 if message.resets:  # The provider ignores what comes before its own compaction.
                     counted, unchanged = self.fixed, self.fixed if sizes else None
                 counted += message.size.tokens
-            sizes.append(Size(counted, unchanged))
+            sizes.append(RequestSize(counted, unchanged))
             read = reply.start
         return sizes
 
@@ -122,3 +124,49 @@ class Recording:
                 seen.add(charge.key)
                 self._charges[number] = charge
         self._lacks_compactions = not seen and log.request != log.recorded
+
+
+# A provider's prompt cache, as replay imagines it: the leading messages that are unchanged since the last request.
+
+
+class SentView(NamedTuple):
+    """A view, beside the one before it."""
+
+    history: History
+    messages: Sequence[Message]
+    """The messages that the provider reads."""
+    same: int
+    """How many of the messages opened the view before too."""
+    size: RequestSize
+    broke: bool
+    """Whether the view fails to extend the one before."""
+
+
+class PromptCache:
+    """Remembers the last view of one conversation."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._reader = recording, recording.reader()
+        self.last: Sequence[Message] = ()
+        self._last_fixed: object = None
+
+    def send(self, view: Request) -> SentView:
+        """Measure a view, and remember it."""
+        history = self._reader.read(view).history
+        messages = _in_force(history.messages)
+        same = _shared(messages, self.last)
+        steady = (view.prompt, view.fixed) == self._last_fixed
+        broke = self._last_fixed is not None and (same < len(self.last) or not steady)
+        sizes = list(accumulate((message.size.tokens for message in messages), initial=self._recording.fixed_in(view)))
+        self.last, self._last_fixed = messages, (view.prompt, view.fixed)
+        return SentView(history, messages, same, RequestSize(sizes[-1], sizes[same] if steady else None), broke)
+
+
+def _in_force(messages: Sequence[Message]) -> Sequence[Message]:
+    """The messages from the provider's own newest compaction on. It ignores what comes before."""
+    return messages[max((at for at, message in enumerate(messages) if message.resets), default=0) :]
+
+
+def _shared(new: Sequence[Message], old: Sequence[Message]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(new, old, strict=False)) if a.digest != b.digest)
+    return next(differing, min(len(new), len(old)))

@@ -5,14 +5,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._core.data import Json
+from .._core.edits import Fold, Replace
 from .._core.errors import InvalidInput, unknown
+from .._core.history import Kind, Spot
 from .._core.owner import Owner
+from .._formats.writer import Writer
+from .._providers.counting import MESSAGE_TOKENS
 from .._service import Ask, Prepared, Service
 from .._settings.config import Config, configure
 from .._settings.presets import PRESETS
-from . import baselines
-from .baselines import Prepare as Prepare
 from .recording import Recording
+
+Prepare = Callable[[Any], Any]
+
+_DROPPED, _MASKED = "[Earlier messages were dropped.]", "[Old result left out.]"
+_KEPT_SHARE = 0.5  # Dropping one step at a time would break the cache on every request.
+_KEPT_RESULTS = 10
 
 
 class Strategy(NamedTuple):
@@ -40,7 +49,7 @@ def choose(names: Sequence[str] | None, config: Config) -> list[Strategy]:
     configs: dict[str, Config] = {"default": config}
     configs |= {name: configure(config, {"preset": name}) for name in PRESETS}
     known = {name: compacting(name, settings) for name, settings in configs.items()}
-    known |= {f.__name__: Strategy(f.__name__, f) for f in (baselines.none, baselines.recency, baselines.masking)}
+    known |= {f.__name__: Strategy(f.__name__, f) for f in (none, recency, masking)}
     if names is None:
         return list(known.values())
     if not names:
@@ -61,3 +70,59 @@ def compacting(name: str, config: Config) -> Strategy:
         return Compacting(Service(replace(sized, store=None)), recording)
 
     return Strategy(name, start)
+
+
+# The simple ways to shorten a history, which any strategy should beat.
+
+
+def none(recording: Recording) -> Prepare:
+    """Send everything."""
+    return lambda request: request
+
+
+def recency(recording: Recording) -> Prepare:
+    """When the view is over the budget, keep only the newest steps that fill half of the room."""
+    reader, start = recording.reader(), 0
+    fixed = recording.fixed + recording.count(_DROPPED) + 2 * MESSAGE_TOKENS
+
+    def prepare(given: Any) -> Any:
+        nonlocal start
+        request = recording.open(given)
+        read = reader.read(request)
+        messages, steps = read.history.messages, [step for step in read.history.steps if step.start >= start]
+        used = sum(message.size.tokens for message in messages[start:])
+        if recording.tokens(used + (fixed if start else recording.fixed)) > recording.budget:
+            most = _KEPT_SHARE * (recording.budget - recording.tokens(fixed))
+            while len(steps) > 1 and (recording.tokens(used) > most or messages[steps[0].start].attached):
+                step = steps.pop(0)
+                used -= sum(message.size.tokens for message in messages[step.start : step.end])
+            start = steps[0].start
+        if not start:
+            return given
+        through = start if messages[start].role == "assistant" else steps[0].end
+        fold = Fold(at=0, end=start, through=through, notes=(("user", _DROPPED),))
+        runs = Writer(request.format, read.history, (fold,), read.original).runs()
+        return request.rebuilt([message for run in runs for message in run.messages])[1]
+
+    return prepare
+
+
+def masking(recording: Recording) -> Prepare:
+    """Replace every result but the newest ten with a few words, whatever the size."""
+    reader = recording.reader()
+    view: list[Json] = []
+    results: list[Spot] = []
+
+    def prepare(given: Any) -> Any:
+        request = recording.open(given)
+        history = reader.read(request).history
+        results.extend(spot for spot in history.spots(len(view)) if spot.part.kind is Kind.RESULT)
+        view.extend(request.messages[len(view) :])
+        old = results[:-_KEPT_RESULTS]
+        del results[:-_KEPT_RESULTS]
+        edits = tuple(Replace(at=at, slot=slot, text=_MASKED) for at, slot, part in old if not part.rigid)
+        runs = Writer(request.format, history, edits, view.__getitem__).runs()
+        view[:] = [message for run in runs for message in run.messages]
+        return request.rebuilt(view)[1]
+
+    return prepare

@@ -7,9 +7,9 @@ from .._core.data import Json, digest, readable
 from .._core.history import Kind, Message
 from .._formats.request import Request, read
 from .._service import Prepared, acting_layers
-from .._timeline import Lists, Timeline
 from .needs import call_text
 from .recording import Recording
+from .timeline import Lists, Timeline
 
 _WITH_TURNS = ("user", "checkpoint", "recalled", "stubs")
 
@@ -36,7 +36,7 @@ class Miss(NamedTuple):
     """The removal, as `--json` describes it."""
 
 
-class Trace:
+class ViewTrace:
     """Builds a timeline and its misses. Tell it of each view, and then of what that view lacked."""
 
     def __init__(self, recording: Recording) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from .._core.errors import missing_extra
 from .._text.ranker import DEFAULT, Ranker
-from .examples import Example
+from .lesson import Example
 
 try:
     import numpy as np

@@ -1,12 +1,11 @@
 """Targets: for each step of a workflow, the least text with which the rest of its plan can be done."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from .._core.data import Json
+from .._core.data import Json, readable
 from .._core.errors import InvalidInput
-from .agent import Outcome, solve
-from .domain import DOMAINS, domain
-from .workflow import Workflow
+from .workflow import DOMAINS, FAILED, FoundValue, Workflow, domain, read
 
 _FORMAT, _VERSION = "ctxfold-targets", 1
 _INSTRUCTION = (
@@ -14,6 +13,65 @@ _INSTRUCTION = (
     "notes: only the passages that the plan still needs, word for word."
 )
 _NOTHING = "(nothing)"
+
+Viewer = Callable[[list[Json], list[str]], Sequence[Json]]
+"""From the history, and the items still to do, to the view. All messages are those of Chat Completions."""
+
+
+# A scripted agent. It knows how to do the item in hand, but takes every value from the text of its view.
+
+
+class Attempt(NamedTuple):
+    """How one item went."""
+
+    length: int
+    """The length of the history when the item began."""
+    reading: FoundValue | None
+    succeeded: bool
+
+
+class Trial(NamedTuple):
+    """What came of running a workflow once."""
+
+    history: list[Json]
+    attempts: list[Attempt]
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether every call worked."""
+        return all(attempt.succeeded for attempt in self.attempts)
+
+
+def solve(workflow: Workflow, viewer: Viewer, *, todos: bool = False) -> Trial:
+    """Try every item once, going on after a failure so that runs are equally long. `todos` adds a todo tool."""
+    domain, texts = workflow.domain, [item.text for item in workflow.plan]
+    history: list[Json] = [{"role": "system", "content": domain.system}, {"role": "user", "content": domain.request}]
+    attempts = []
+    if todos:
+        created = [("TaskCreate", {"subject": text}, f"Task #{n} created") for n, text in enumerate(texts, 1)]
+        history += _step(len(history), created)
+    for time, item in enumerate(workflow.plan):
+        view, arguments = viewer(list(history), texts[time:]), dict(item.arguments)
+        reading = read(item.needs, "\n".join(message["content"] or "" for message in view)) if item.needs else None
+        if item.needs and reading:
+            arguments[item.needs.field] = reading.value
+        result = workflow.call(item.tool, arguments, time)
+        attempts.append(Attempt(len(history), reading, not result.startswith(FAILED)))
+        ticked = ("TaskUpdate", {"taskId": str(time + 1), "status": "completed"}, "Updated")
+        history += _step(len(history), [(item.tool, arguments, result), *[ticked] * todos])
+    return Trial(history, attempts)
+
+
+def _step(at: int, calls: Sequence[tuple[str, Json, str]]) -> list[Json]:
+    made, results = [], []
+    for number, (tool, arguments, result) in enumerate(calls):
+        id = f"call_{at}_{number}"
+        made.append({"id": id, "type": "function", "function": {"name": tool, "arguments": readable(arguments)}})
+        results.append({"role": "tool", "tool_call_id": id, "content": result})
+    return [{"role": "assistant", "content": None, "tool_calls": made}, *results]
+
+
+# Targets.
 
 
 def workflows(number: int, names: Sequence[str] = DOMAINS, seed: int = 0) -> list[Workflow]:
@@ -69,7 +127,7 @@ def grouped(rows: Sequence[object]) -> list[list[Json]]:
     return list(found.values())
 
 
-def _notes(outcome: Outcome) -> list[str]:
+def _notes(outcome: Trial) -> list[str]:
     """For each item, what has been shown by then of all that it and later items read."""
     notes = []
     for time, attempt in enumerate(outcome.attempts):

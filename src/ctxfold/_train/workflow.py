@@ -1,15 +1,18 @@
 """A generated workflow: some state, tools that run on it, and a plan whose items depend on earlier results."""
 
+import json
 import re
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import product
+from pathlib import Path
 from random import Random
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from .._core.data import Json
-from .domain import Action, Domain, Lookup, Shape
-from .records import Fact, Record, write
+from .._core.errors import unknown
 
 _ITEMS = 45
 _OPENING = 3  # Items that only gather, so that there is something to act on.
@@ -21,8 +24,132 @@ _NOISE = (15, 40)  # Lines.
 _SIGNS = {"#": "0123456789", "%": "0123456789abcdef", "^": ascii_uppercase}
 FAILED = "Error:"
 
+Record = Mapping[str, str]
+"""A record's first field names its subject."""
 
-class Item(NamedTuple):
+_COLUMNS = {"table": " | ", "csv": ","}
+_BETWEEN = r'[\s":=,\]]+'
+_VALUE = r'[^\s":=,|{}\]⋮…]+'
+
+Shape = str | Sequence[str]
+_FOLDER = Path(__file__).parent / "domains"
+DOMAINS = tuple(sorted(file.stem for file in _FOLDER.glob("*.toml")))
+
+
+# Domains. Each is a file in `domains`.
+#
+# In a shape or a line of noise, `#` stands for a digit, `%` for a hex digit and `^` for a capital. A shape may also be
+# a list of words. `{}` stands for a subject, or for the group of subjects that a call covers.
+
+
+class LookupTool(NamedTuple):
+    """A call that lists a record for each subject of a group. Without fields it is a chore, and lists only noise."""
+
+    tool: str
+    arguments: Mapping[str, str]
+    item: str
+    style: str = ""
+    fields: Mapping[str, Shape] = {}
+
+
+class ActionTool(NamedTuple):
+    """A call that works only with the right value of one field of a subject. It may give new fields back."""
+
+    tool: str
+    needs: str
+    items: Sequence[str]
+    gives: Mapping[str, Shape] = {}
+
+
+class Domain(NamedTuple):
+    """A line of work, from which workflows are generated."""
+
+    name: str
+    system: str
+    request: str
+    key: str
+    """What a record calls its subject."""
+    subject: str
+    """How a subject is put together from one of each of the `parts`."""
+    parts: Sequence[Sequence[str]]
+    lookalike: str
+    groups: Sequence[str]
+    noise: Sequence[str]
+    sources: Sequence[LookupTool]
+    chores: Sequence[LookupTool]
+    actions: Sequence[ActionTool]
+
+
+@cache
+def domain(name: str) -> Domain:
+    """The domain of this name."""
+    if name not in DOMAINS:
+        raise unknown("domain", name, DOMAINS)
+    data = tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+    for key, kind in (("sources", LookupTool), ("chores", LookupTool), ("actions", ActionTool)):
+        data[key] = [kind(**entry) for entry in data[key]]
+    return Domain(name, **data)
+
+
+# How tools write records, and how the scripted agent reads a value back out of any text.
+
+
+class Fact(NamedTuple):
+    """One field of one subject, and how the records that have it are laid out."""
+
+    subject: str
+    field: str
+    style: str
+    fields: tuple[str, ...]
+
+
+class FoundValue(NamedTuple):
+    """A value, and the passages that say whose and which it is."""
+
+    value: str
+    passages: tuple[str, ...]
+
+
+def write(style: str, records: Sequence[Record]) -> str:
+    """Some records as a tool's output."""
+    if style in ("json", "compact"):
+        data = {"count": len(records), "items": records}
+        return json.dumps(data, ensure_ascii=False, indent=2 if style == "json" else None)
+    if style in _COLUMNS:
+        return "\n".join(map(_COLUMNS[style].join, [records[0], *(record.values() for record in records)]))
+    return "\n".join(_entry(style, record) for record in records)
+
+
+def read(fact: Fact, text: str) -> FoundValue | None:
+    """The last value that a text gives for a fact. A value apart from its subject, or its column's name, is no use."""
+    key, *fields = map(re.escape, fact.fields)
+    subject, place = re.escape(fact.subject), fact.fields.index(fact.field) - 1
+    if fact.style in _COLUMNS:
+        bar = re.escape(_COLUMNS[fact.style])
+        header, cell = bar.join([key, *fields]), bar + _VALUE
+        # Rows may have been left out in between, but any other text ends the table.
+        rows = rf"(?:\n(?=.*{bar}|[^\w\n]*$).*+)*?"
+        pattern = rf"(?m)^({header}){rows}\n({subject}(?:{cell}){{{place}}}{bar}(?P<value>{_VALUE}).*)"
+    else:
+        skipped = "".join(f"{_BETWEEN}{field}{_BETWEEN}{_VALUE}" for field in fields[:place])
+        pattern = f"({key}{_BETWEEN}{subject}{skipped}{_BETWEEN}{fields[place]}{_BETWEEN}(?P<value>{_VALUE}))"
+    found = [FoundValue(match["value"], match.groups()[:-1]) for match in re.finditer(pattern, text)]
+    return found[-1] if found else None
+
+
+def _entry(style: str, record: Record) -> str:
+    if style == "log":
+        return " ".join(f'{field}="{value}"' if " " in value else f"{field}={value}" for field, value in record.items())
+    if style == "yaml":
+        return "- " + "\n  ".join(f"{field}: {value}" for field, value in record.items())
+    (key, subject), *rest = record.items()
+    return f'[{key} "{subject}"]\n' + "".join(f"{field} = {value}\n" for field, value in rest)
+
+
+# Workflows.
+
+
+class PlanItem(NamedTuple):
     """One item of the plan, and the call that does it. The call also takes the value of the fact that it `needs`."""
 
     text: str
@@ -68,7 +195,7 @@ class Workflow:
     def _record(self, subject: str, fields: Mapping[str, Shape]) -> dict[str, str]:
         return {self.domain.key: subject} | {field: self.value(subject, field) for field in fields}
 
-    def _list(self, source: Lookup, subjects: list[str], random: Random) -> str:
+    def _list(self, source: LookupTool, subjects: list[str], random: Random) -> str:
         def noise() -> str:
             return _fill(random.choice(self.domain.noise), random).format(random.choice(subjects))
 
@@ -87,10 +214,10 @@ class Workflow:
             lines.insert(random.randrange(len(lines)), noise())
         return "\n".join(f"09:{minute:02}:{random.randrange(60):02} {line}" for minute, line in enumerate(lines))
 
-    def _plan(self, random: Random) -> list[Item]:
-        domain, plan = self.domain, list[Item]()
+    def _plan(self, random: Random) -> list[PlanItem]:
+        domain, plan = self.domain, list[PlanItem]()
         unread = random.sample(pairs := list(product(domain.sources, domain.groups)), len(pairs))
-        offers: list[list[tuple[Action, Fact]]] = []  # For each result so far, what could be done with it.
+        offers: list[list[tuple[ActionTool, Fact]]] = []  # For each result so far, what could be done with it.
 
         def offer(subjects: list[str], style: str, fields: Mapping[str, Shape]) -> None:
             usable = product((action for action in domain.actions if action.needs in fields), subjects)
@@ -107,14 +234,14 @@ class Workflow:
                 some = usable[-1] if random.random() < _NEAR else random.choice(usable)
                 action, fact = some.pop(random.randrange(len(some)))
                 text = random.choice(action.items).format(fact.subject)
-                plan.append(Item(text, action.tool, {domain.key: fact.subject}, fact))
+                plan.append(PlanItem(text, action.tool, {domain.key: fact.subject}, fact))
                 offer([fact.subject], "compact", action.gives)
                 continue
-            plan.append(Item(source.item.format(group), source.tool, _arguments(source, group)))
+            plan.append(PlanItem(source.item.format(group), source.tool, _arguments(source, group)))
         return plan
 
 
-def _arguments(source: Lookup, group: str) -> dict[str, str]:
+def _arguments(source: LookupTool, group: str) -> dict[str, str]:
     return {name: value.format(group) for name, value in source.arguments.items()}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .._core.data import Json
 from .._core.report import pluralize
-from .._replay import Run, summary
+from .._replay import Playthrough, summary
 from .._replay.figures import COLUMNS, against_what, verdict
 from .page import page
 
@@ -13,7 +13,7 @@ _MISSES = ("name_miss", "line_miss", "recent_miss")
 _EXCERPT = 300  # Characters of a missing text. The change that removed it has all.
 
 
-def replay_page(played: Sequence[Sequence[Run]]) -> str:
+def replay_page(played: Sequence[Sequence[Playthrough]]) -> str:
     """One file for the detailed runs of each recording."""
     figures = summary(played)
     transcripts = [
@@ -39,7 +39,7 @@ def replay_page(played: Sequence[Sequence[Run]]) -> str:
     return page({"home": home, **conversations})
 
 
-def _facts(run: Run) -> list[str]:
+def _facts(run: Playthrough) -> list[str]:
     return list(filter(None, (pluralize(len(run.tokens), "request"), f"budget {run.budget:,}", run.model)))
 
 
@@ -62,7 +62,7 @@ def _rows(strategies: Json) -> list[Json]:
     return rows
 
 
-def _conversation(runs: Sequence[Run]) -> Json:
+def _conversation(runs: Sequence[Playthrough]) -> Json:
     timelines = []
     for run in runs:
         assert run.timeline, "only a detailed run can be shown"

@@ -12,7 +12,7 @@ from .._core.errors import CtxfoldError, InvalidInput, MissingRef
 from .._core.owner import Owner
 from .._proxy.access import Refused, foreign_header, past_token
 from .page import page, policy
-from .stored import Stored
+from .stored import StoreDocuments
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -28,7 +28,7 @@ class Server(ThreadingTCPServer):
 
     daemon_threads = allow_reuse_address = True
 
-    def __init__(self, stored: Stored, port: int) -> None:
+    def __init__(self, stored: StoreDocuments, port: int) -> None:
         try:
             super().__init__((_HOST, port), _Handler)
         except OSError as error:

@@ -9,14 +9,13 @@ from .._core.data import Json
 from .._core.errors import MissingRef
 from .._core.owner import Owner
 from .._service import Meter, Service, in_dollars, saving_in_words, total_of
-from .recorded import Recorded
-from .unrecorded import unrecorded
+from .recorded import Recorded, unrecorded
 
 _OPEN_CONVERSATIONS = 4  # Each is held with all of its text.
 _HITS = 50
 
 
-class Stored:
+class StoreDocuments:
     """Answers the page. `reached` gives the conversations that may be shown, and is asked anew each time."""
 
     def __init__(self, service: Service, reached: Callable[[], list[Owner]]) -> None:

@@ -12,8 +12,7 @@ from .._core.data import Json, plain
 from .._core.errors import InvalidInput
 from .._formats.request import open_request
 from .._service import REQUESTS_KEY, Handoff
-from ._changes import applied, changes
-from ._messages import Copy, OutOfSync, decode, encode, owner_for
+from ._messages import Copy, OutOfSync, applied, changes, decode, encode, owner_for
 
 # These parts of a ledger have limits of their own, and hold words that must stay exact.
 _VERBATIM = (REQUESTS_KEY, "context")

@@ -16,8 +16,7 @@ from .._core.data import Json
 from .._core.errors import CannotFit, InvalidInput
 from .._core.loop import in_thread
 from .._core.owner import Owner, owner_of
-from .._exchange.apis import Route, routes_of
-from .._exchange.envelopes import envelope_of
+from .._exchange.apis import Route, envelope_of, routes_of
 from .._exchange.exchange import Exchange
 from .._exchange.sending import asend_until_taken, send_until_taken
 from .._service import Service

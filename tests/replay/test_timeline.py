@@ -15,7 +15,7 @@ from ctxfold import Config
 from ctxfold._core.stretches import spelt_out, stretches
 from ctxfold._replay import Recording, choose, play
 from ctxfold._service import Service
-from ctxfold._web.stored import Stored
+from ctxfold._web.stored import StoreDocuments
 
 
 def started(script, strategy, settings):
@@ -40,7 +40,7 @@ def sent(script, strategy, **settings):
 
 def stored(service):
     [owner] = service.owners()
-    data = Stored(service, service.owners).conversation(owner, "")
+    data = StoreDocuments(service, service.owners).conversation(owner, "")
     return data | data["timelines"][0]
 
 

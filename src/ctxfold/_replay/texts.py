@@ -15,7 +15,7 @@ _GROUP_OF_MARK = {"checkpoint": "checkpoint", "snipped": "checkpoint", "recalled
 _JOINT = "\n\n"  # What a format puts between two messages that it merges.
 
 
-class Piece(NamedTuple):
+class ShownPiece(NamedTuple):
     """A part, or as much of it as has one author. A checkpoint can share a part with the user's next words."""
 
     role: str
@@ -49,7 +49,7 @@ class Texts:
     """Pieces and messages are numbered in the order in which they were added. A message is found by a name."""
 
     def __init__(self, count: Count) -> None:
-        self.pieces: list[Piece] = []
+        self.pieces: list[ShownPiece] = []
         self.tokens: list[int] = []
         """The tokens of each piece."""
         self.messages: list[tuple[int, ...]] = []
@@ -59,7 +59,7 @@ class Texts:
         self.originals: dict[str, int] = {}
         """The piece of a history that each ref stands for."""
         self._count = count
-        self._piece_numbers: dict[Piece, int] = {}
+        self._piece_numbers: dict[ShownPiece, int] = {}
         self._newest_calls: dict[str, int] = {}  # By id. Ids repeat in real histories.
         self._calls: dict[int, int] = {}  # The call that each result answers.
 
@@ -80,9 +80,9 @@ class Texts:
         if name in self.numbers:
             return
         if field.startswith(("system", "instructions")):
-            piece = Piece("system", Kind.TEXT.value, plain_text(value))
+            piece = ShownPiece("system", Kind.TEXT.value, plain_text(value))
         else:
-            piece = Piece(
+            piece = ShownPiece(
                 "system", "tool", json.dumps(value, ensure_ascii=False, default=str), _name_in(value) or field
             )
         self.add_pieces(name, [self.piece(piece)])
@@ -94,7 +94,7 @@ class Texts:
             self.messages.append(tuple(pieces))
         return self.numbers[name]
 
-    def piece(self, piece: Piece, tokens: int | None = None) -> int:
+    def piece(self, piece: ShownPiece, tokens: int | None = None) -> int:
         """The number of a piece, which is added if it is new."""
         if piece not in self._piece_numbers:
             self._piece_numbers[piece] = len(self.pieces)
@@ -148,12 +148,14 @@ def plain_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _pieces(role: str, part: Part) -> Iterator[Piece]:
+def _pieces(role: str, part: Part) -> Iterator[ShownPiece]:
     if not (part.text or part.extra_tokens or part.kind in (Kind.CALL, Kind.RESULT)):
         return
     if part.kind is Kind.RESULT:
         role = "tool"
-    whole = Piece(role, part.kind.value, part.text, part.name, part.id, failed=part.failed, unshown=part.extra_tokens)
+    whole = ShownPiece(
+        role, part.kind.value, part.text, part.name, part.id, failed=part.failed, unshown=part.extra_tokens
+    )
     if part.attachments:
         whole = whole._replace(media=hash(part.attachments))
     marked = list(_markers_in(part))
