@@ -17,7 +17,7 @@ from ctxfold import Config
 from ctxfold._agents.readers import open_log
 from ctxfold._core.data import dumps, loads
 from ctxfold._replay import Recording
-from ctxfold._service import Ask, Origin, Service
+from ctxfold._service import Ask, RequestOrigin, Service
 
 _KINDS = tuple(b'"key":"%c' % letter for letter in b"brgnd")
 
@@ -26,7 +26,7 @@ def measure(path: Path, budget: str, store: Path) -> list[str]:
     config = Config.load(None, budget=budget, store=store)
     with path.open("rb") as stream:
         recording = Recording.of(path.name, open_log(stream), config)
-    service, whole, origin = Service(config), recording.request, Origin(session="s")
+    service, whole, origin = Service(config), recording.request, RequestOrigin(session="s")
     sizes, viewing, storing = [], [], []
     for reply in recording.replies:
         data = dumps(whole.rebuilt(whole.messages[: reply.start])[1]).encode()

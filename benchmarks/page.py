@@ -23,7 +23,7 @@ from playwright.sync_api import Browser, sync_playwright
 from ctxfold import Config
 from ctxfold._formats.request import open_request
 from ctxfold._proxy.options import LOCAL_SCOPE
-from ctxfold._service import Ask, Origin, Service
+from ctxfold._service import Ask, RequestOrigin, Service
 
 _WORDS = ("ledger", "queue", "retry", "parse", "socket", "buffer", "index", "value", "order", "cache", "route", "token")
 _COMMAND = (sys.executable, "-m", "ctxfold")
@@ -47,7 +47,9 @@ def store_requests(messages: list[dict], store: Path, budget: str) -> str:
     service = Service(Config(budget=budget, store=store))
     for length in range(1, len(messages), 2):
         request = open_request(messages[:length], "openai-chat")
-        place = service.place(service.read(request, LOCAL_SCOPE), LOCAL_SCOPE, Origin(agent="generated", session="one"))
+        place = service.place(
+            service.read(request, LOCAL_SCOPE), LOCAL_SCOPE, RequestOrigin(agent="generated", session="one")
+        )
         service.record(place, service.prepare(request, place.owner, Ask()), "edited", True)
     return place.owner.conversation
 

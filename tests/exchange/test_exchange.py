@@ -11,9 +11,9 @@ from ctxfold._core.owner import Owner
 from ctxfold._exchange.apis import envelope_of, routes_of
 from ctxfold._exchange.exchange import Exchange
 from ctxfold._formats.reader import Reader
-from ctxfold._service import Origin, Service
+from ctxfold._service import RequestOrigin, Service
 
-MODES = pytest.mark.parametrize("origin", [None, Origin(run="one")], ids=["shared", "local"])
+MODES = pytest.mark.parametrize("origin", [None, RequestOrigin(run="one")], ids=["shared", "local"])
 TOO_LONG = classify_error(400, "Your input exceeds the context window of this model.")
 
 

@@ -12,7 +12,7 @@ from .._formats.base import nested
 from .._formats.request import Request, open_request
 from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass
-from .._service import Ask, Origin, Outline, Place, Service
+from .._service import Ask, Outline, PlacedRequest, RequestOrigin, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
 from .apis import Envelope
 
@@ -38,7 +38,7 @@ class Exchange:
     """
 
     def __init__(
-        self, service: Service, server: str, owner: Owner, envelope: Envelope, origin: Origin | None = None
+        self, service: Service, server: str, owner: Owner, envelope: Envelope, origin: RequestOrigin | None = None
     ) -> None:
         self._service, self._server, self._owner, self._origin = service, server, owner, origin
         self.route, self.is_for_a_reply = envelope.route, envelope.is_for_a_reply
@@ -58,7 +58,7 @@ class Exchange:
         """The whole body to send. If nothing has changed it is the very one that came."""
         self.request = replace(open_request(envelope.body, envelope.route.api.format), named_model=envelope.model)
         self._unfolded = self._service.read(self.request, self._owner.scope)
-        self._place: Place | None = None
+        self._place: PlacedRequest | None = None
         if self._origin:
             self._place = self._service.place(self._unfolded, self._owner.scope, self._origin)
             self._owner = self._place.owner

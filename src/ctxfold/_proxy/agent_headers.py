@@ -10,7 +10,7 @@ from .._core.data import parse
 from .._exchange.apis import Envelope
 from .._exchange.exchange import Purpose
 from .._meaning import agents
-from .._service import Origin
+from .._service import RequestOrigin
 from .options import Local
 
 HeaderLookup = Callable[[str], str]
@@ -50,9 +50,9 @@ _PURPOSES = [StatedPurpose(**entry) for entry in agents.listed("headers", "purpo
 _LONGEST_NAME = 40  # Characters.
 
 
-def origin_of(local: Local, header: HeaderLookup) -> Origin:
+def origin_of(local: Local, header: HeaderLookup) -> RequestOrigin:
     """The agent, session and helper that a request comes from."""
-    return Origin(
+    return RequestOrigin(
         agent=local.agent or header("user-agent").partition("/")[0][:_LONGEST_NAME],
         folder=local.folder,
         run=local.run,

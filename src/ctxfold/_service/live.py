@@ -20,7 +20,7 @@ from .._engine.plan import Workings
 from .._formats.reader import Ending
 from .._formats.usage import Reported
 from .calibration import Anchor, is_believable
-from .journal.journal import Recording
+from .journal.journal import StoredRequests
 from .summaries.job import SummaryJob
 
 _EARLIER_ANCHORS = 3
@@ -89,7 +89,7 @@ class LiveConversation:
     is_healed: bool = False
     """Whether this process has checked all that the store holds of it, and has seen no damage since."""
     summary_job: SummaryJob | None = None
-    recording: Recording | None = None
+    recording: StoredRequests | None = None
     vectors: dict[str, bytes] = field(default_factory=dict)
     is_forgotten: bool = False
     """Work that is still under way for a forgotten conversation must store nothing."""

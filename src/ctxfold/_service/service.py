@@ -21,8 +21,7 @@ from .handoffs import Handoff
 from .journal import sessions
 from .journal.overview import Overview
 from .journal.recorder import Recorder
-from .journal.roles import Roles
-from .journal.sessions import Origin, Place
+from .journal.sessions import PlacedRequest, RequestOrigin, Roles
 from .journal.tally import Billing, Outline, Tally
 from .limits import Limits
 from .live import LiveConversations
@@ -147,16 +146,16 @@ class Service:
 
     # A local agent's sessions.
 
-    def place(self, unfolded: Unfolded, scope: str, origin: Origin) -> Place:
+    def place(self, unfolded: Unfolded, scope: str, origin: RequestOrigin) -> PlacedRequest:
         """The conversation and the session of a request that has been read."""
         first_ref = conversation_id(unfolded.given.history)
         return self._sessions.place(scope, origin, unfolded.request, unfolded.given, first_ref)
 
-    def is_side_request(self, place: Place) -> bool:
+    def is_side_request(self, place: PlacedRequest) -> bool:
         """Whether a request's shape shows it to be a summary, a title or the like, and no step of the agent's work."""
         return self._roles.is_side_request(place)
 
-    def record(self, place: Place, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
+    def record(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
         """Store a request that is about to be sent, and whatever the agent has dropped from its history."""
         self._recorder.add(place, prepared, outcome, is_for_a_reply)
 

@@ -11,13 +11,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..._core.data import Json, fingerprint, unmarked
+from ..._core.edits import Drop, Edit, Fold, Recall, Replace
 from ..._core.errors import StoreError
+from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.stretches import spelt_out
 from ..._formats.request import Request
 from ..._stores.base import Storage
 from ..archive import damage
 from ..archive.records import Record
+from ..prepared import Prepared
 
 VERSION = 1
 _BRANCHES = 8  # Histories with one opening that can grow side by side, as those of forked sub-agents do.
@@ -47,7 +50,7 @@ class Sent(NamedTuple):
 
 
 @dataclass
-class Recording:
+class StoredRequests:
     """What this process knows of the requests that have been stored for a conversation."""
 
     ends: list[Entry]
@@ -75,7 +78,7 @@ class Recording:
             self.ends.remove(next(end for end in self.ends if end not in own))
 
 
-class Blocks:
+class BlockNames:
     """Gives values their names, and remembers them until they are stored."""
 
     def __init__(self) -> None:
@@ -171,3 +174,39 @@ def values(store: Storage, owner: Owner, names: Sequence[str]) -> list[Any]:
     if lost := [key for key in keys if key not in found]:
         raise damage.missing(store, owner, lost, "the store has lost a message of this request")
     return [found[key]["value"] for key in keys]
+
+
+# Which layer made each of a view's new edits, so that a page can say who removed what.
+
+
+def acting_layers(prepared: Prepared, earlier_length: int) -> list[Json]:
+    """The layers whose edits came after a history of this length, each with the refs of the markers that it wrote.
+
+    The edits may have been made for a request that was never sent, such as a count of tokens. Then this view's report
+    says nothing of them, and their layer has no reason.
+    """
+    view, _, history, edits = prepared
+    layers = {
+        layer.name: {"name": layer.name, "reason": layer.reason, "tokens_freed": layer.tokens_freed, "refs": []}
+        for layer in view.report.layers
+        if layer.edits
+    }
+    refs: dict[str, list[str]] = {}
+    newest = min(earlier_length + 1, len(history.messages))
+    for edit in edits:
+        if edit.since >= newest:
+            refs.setdefault(edit.layer, []).append(_ref(edit, history))
+    for name, written in refs.items():
+        layers.setdefault(name, {"name": name, "reason": "", "tokens_freed": None})["refs"] = sorted(set(written))
+    return list(layers.values())
+
+
+def _ref(edit: Edit, history: History) -> str:
+    """The ref in an edit's marker, or nothing for an edit that leaves no such marker, such as a repair."""
+    if isinstance(edit, Replace):
+        return history.messages[edit.at].ref(edit.slot)
+    if isinstance(edit, Fold):
+        return history.ref(edit.through)
+    if isinstance(edit, Drop) or (isinstance(edit, Recall) and edit.text):
+        return edit.ref(history)
+    return ""

@@ -1,30 +1,34 @@
-"""Storing a local agent's requests before they are sent."""
+"""Storing a local agent's requests before they are sent, with what it has dropped or brought along."""
 
 import os
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
-from ..._core.data import Json
-from ..._core.history import History
+from ..._core import markers
+from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.errors import MissingRef
+from ..._core.history import History, Kind
 from ..._core.owner import Owner
 from ..._core.report import View
 from ..._core.stretches import stretches
+from ..._formats import named
 from ..._meaning.calls import is_recall
 from ..._meaning.speakers import typed
 from ..._stores.base import Storage
-from ..archive.records import Record
+from ..archive.originals import heading, whole_original
+from ..archive.records import Record, folds
 from ..live import LiveConversations
 from ..prepared import Prepared
-from . import brought, journal, sessions
-from .authors import acting_layers
-from .dropped import Dropped
-from .journal import Blocks, Entry, Recording
-from .roles import RECENT, Roles
-from .sessions import Place
+from . import journal, sessions
+from .journal import BlockNames, Entry, StoredRequests, acting_layers
+from .sessions import RECENT, PlacedRequest, Roles
 
 _FIRST_REQUEST = 200  # Characters of it that name a conversation.
 _NO_REQUEST = Entry({"key": None}, [], [])
+
+_COMMAND_LINE = Owner("")
 
 
 class Recorder:
@@ -33,9 +37,9 @@ class Recorder:
     def __init__(self, store: Storage, roles: Roles, live: LiveConversations) -> None:
         self._store, self._roles, self._live, self._lock = store, roles, live, threading.Lock()
 
-    def add(self, place: Place, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
+    def add(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
         """Store a request. With the outcome "shadow" it is the history that is sent, and not the view."""
-        blocks, view = Blocks(), prepared.view
+        blocks, view = BlockNames(), prepared.view
         history = [blocks.add(message.raw, message.digest) for message in place.given.history.messages]
         shown = history if outcome == "shadow" else _names_in(view, place, history, blocks)
         frame = blocks.add(blocks.frame(place.request))
@@ -68,8 +72,8 @@ class Recorder:
             member = sessions.member_key(place)
             if member != recording.member:
                 records |= sessions.membership(place, member, self._first_request(place, is_side), is_side)
-            refs = brought.refs_in(place.given.history) - recording.brought
-            originals, their_records = brought.copies(self._store, place.owner, refs)
+            refs = _brought_refs(place.given.history) - recording.brought
+            originals, their_records = _copies(self._store, place.owner, refs)
             self._store.put(place.owner, originals, their_records | records)
 
             recording.follow(Entry(record, history, shown), extended)
@@ -77,7 +81,7 @@ class Recorder:
             recording.brought.update(refs)
             recording.member = member
 
-    def _recording(self, owner: Owner) -> Recording:
+    def _recording(self, owner: Owner) -> StoredRequests:
         """What is known of a conversation. Another process may have removed it, or found it damaged."""
         live = self._live.of(owner)
         known = live.recording
@@ -87,19 +91,19 @@ class Recorder:
                 return known
         latest = {entry.record["is_side"]: entry for entry in journal.entries(journal.records_of(self._store, owner))}
         ends = sorted(latest.values(), key=lambda entry: entry.record["key"])
-        live.recording = Recording(ends, len(self._store.damage(owner)), blocks=set(), brought=set())
+        live.recording = StoredRequests(ends, len(self._store.damage(owner)), blocks=set(), brought=set())
         return live.recording
 
-    def _keep_dropped(self, place: Place, recording: Recording, history: Sequence[str]) -> None:
+    def _keep_dropped(self, place: PlacedRequest, recording: StoredRequests, history: Sequence[str]) -> None:
         """Keep what this history lacks of its conversation, or of its session if it opens a new conversation."""
-        dropped, helper = Dropped(self._store, place.given.history, history), place.origin.helper
+        dropped, helper = _Dropped(self._store, place.given.history, history), place.origin.helper
         conversations = {place.owner: recording}
         if not recording.ends:
             conversations = {owner: self._recording(owner) for owner in self._replaceable(place)}
         for owner, known in conversations.items():
             dropped.keep(owner, [end for end in reversed(known.ends) if helper in ("", end.record["helper"])])
 
-    def _replaceable(self, place: Place) -> list[Owner]:
+    def _replaceable(self, place: PlacedRequest) -> list[Owner]:
         """The conversations of which a new one may be the shorter history, the agent's own first."""
         helper, scope = place.origin.helper, place.owner.scope
         members = sessions.members(self._store, Owner(scope), place.session)
@@ -110,7 +114,7 @@ class Recorder:
         stored = [Owner(scope, member["conversation"]) for member in (*own[-RECENT:], *members[-RECENT:])]
         return list(dict.fromkeys([*self._roles.recent(place), *stored]))
 
-    def _first_request(self, place: Place, is_side: bool) -> str:
+    def _first_request(self, place: PlacedRequest, is_side: bool) -> str:
         """The user's opening words. After the agent's own compaction only the session still has them."""
         history = place.given.history
         if not is_side and (place.origin.session or place.last_reply):
@@ -125,7 +129,7 @@ class Recorder:
         return " ".join(words.split())[:_FIRST_REQUEST]
 
 
-def _names_in(view: View, place: Place, history: Sequence[str], blocks: Blocks) -> list[str]:
+def _names_in(view: View, place: PlacedRequest, history: Sequence[str], blocks: BlockNames) -> list[str]:
     """The block names of a view's messages. Most are the caller's own objects, which need not be hashed again."""
     known = {id(original): name for original, name in zip(place.given.originals, history, strict=True)}
     messages = place.request.format.listed(view.messages)[len(place.request.prompt) :]
@@ -138,7 +142,7 @@ def _extended(ends: Sequence[Entry], history: list[str]) -> Entry | None:
     return max(earlier, key=lambda end: len(end.history), default=None)
 
 
-def _figures(place: Place, view: View) -> Json:
+def _figures(place: PlacedRequest, view: View) -> Json:
     report = view.report
     return {
         "version": journal.VERSION,
@@ -162,10 +166,87 @@ def _key_after(ends: Sequence[Entry]) -> str:
     return f"{max(time.time_ns(), latest + 1):016x}{os.urandom(2).hex()}"
 
 
-def _new_recalls(history: History, names: Sequence[str], recording: Recording) -> int:
+def _new_recalls(history: History, names: Sequence[str], recording: StoredRequests) -> int:
     """How often the agent has asked for something back since its last request. A first one brings only old calls."""
     if not recording.ends:
         return 0
     known = {name for end in recording.ends for name in end.history}
     new = (message for message, name in zip(history.messages, names, strict=True) if name not in known)
     return sum(is_recall(part) for message in new for part in message.parts)
+
+
+# Keeping what an agent drops from its own history.
+#
+# An agent can compact by a route of its own, or by an ordinary request for a summary, and no request shows for certain
+# that it is about to. So every message is stored as it first comes. Those that a later history lacks become an original
+# then, which `search` and `recall` find like any other.
+
+
+class _Dropped:
+    """What earlier requests had, and one history lacks."""
+
+    def __init__(self, store: Storage, history: History, names: Sequence[str]) -> None:
+        self._store = store
+        # A message that was only added to, or that lost its reasoning, is under another name and still there.
+        self._present = {spot.part.text for spot in history.spots(0)}
+        self._settled = set(names)
+        self._written: set[str] = set()
+
+    def keep(self, owner: Owner, earlier: Sequence[Entry]) -> None:
+        """Make an original of what has gone from some of a conversation's requests, unless it is one already."""
+        for record in self._store.starting(owner, Record.DROPPED.key()):
+            self._settled.update(record["blocks"])
+        for entry in earlier:
+            folded = entry.record["folded"]  # Folded messages are stored already.
+            self._settled.update(entry.history[:folded])
+            gone = {at: name for at, name in enumerate(entry.history) if name not in self._settled}
+            with suppress(MissingRef):  # Nothing can bring them back, and the request itself must still be stored.
+                self._store_original(owner, entry.record["format"], gone)
+
+    def _store_original(self, owner: Owner, format: str, gone: dict[int, str]) -> None:
+        pieces, whole, places, is_work = [], [], set(), False
+        messages = journal.values(self._store, owner, list(gone.values()))
+        for (at, name), message in zip(gone.items(), messages, strict=True):
+            role, parts, _ = named(format).read(message)
+            lost = [part for part in parts if part.text and part.text not in self._present]
+            for part in (part for part in lost if part.text not in self._written):
+                pieces += ["\n", heading(at, role, part), part.text]
+                places.add(at)
+                is_work = is_work or role == "assistant" or part.kind is Kind.RESULT
+            if len(lost) == sum(bool(part.text) for part in parts):
+                whole.append(name)
+        if not is_work:  # What went was a question on the side, or a turn that the user took back.
+            return
+        ref = digest("dropped", *pieces)[:REF_LENGTH]
+        record: Json = {"version": journal.VERSION, "ref": ref, "messages": len(places), "blocks": whole}
+        self._store.put(owner, {ref: pieces[1:]}, {Record.DROPPED.key(ref): record | {"time": time.time()}})
+        self._settled.update(whole)
+        self._written.update(pieces)
+
+
+# The originals behind the markers that an agent brings in its own history, as it does after `ctxfold shrink`.
+
+
+def _brought_refs(history: History) -> set[str]:
+    """The refs of the markers that are still in a history once it has been unfolded."""
+    found = (marker for at in history.marked for marker in markers.in_message(history.messages[at]))
+    return {marker.ref for marker in found if marker.ref}
+
+
+def _copies(store: Storage, owner: Owner, refs: set[str]) -> tuple[dict[str, str], dict[str, Json]]:
+    """The originals and records that a conversation lacks for these refs, from where the command line stores them.
+
+    A run's tools reach only its sessions, so a session needs a copy of its own. The conversation that has the text
+    would be too wide a reach, since all logs that open alike share one.
+    """
+    originals: dict[str, str] = {}
+    records: dict[str, Json] = {}
+    for ref in sorted(refs - store.held(owner, list(refs))) if refs else ():
+        with suppress(MissingRef):  # The log may have been shrunk on another machine.
+            originals[ref] = whole_original(store, _COMMAND_LINE, ref)
+            records |= store.find(_COMMAND_LINE, [Record.IMAGES.key(ref)])
+            # Search needs a fold's record to say who said a line, so a checkpoint is copied fold by fold.
+            for link, record in folds(store, _COMMAND_LINE, ref):
+                originals[link] = store.original(_COMMAND_LINE, link) or ""
+                records[Record.STEPS.key(link)] = record
+    return originals, records

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._core.cache import Cache
-from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.data import REF_LENGTH, Json, digest, readable
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._formats.reader import Given
@@ -25,8 +25,12 @@ _REMEMBERED = 10_000
 _LOOKED_BACK = 200  # Messages by which a session without an id is known again.
 _TELLING = 50  # Tokens of a reply that no other session is likely to have had.
 
+_SESSIONS, _CONVERSATIONS = 1000, 100_000
+RECENT = 8
+"""How many of a session's latest conversations an agent may have compacted."""
 
-class Origin(NamedTuple):
+
+class RequestOrigin(NamedTuple):
     """What is known of where a request comes from. Any field can be empty."""
 
     agent: str = ""
@@ -40,7 +44,7 @@ class Origin(NamedTuple):
     """Whether the agent is known to offer tools in every step."""
 
 
-class Place(NamedTuple):
+class PlacedRequest(NamedTuple):
     """A request, and where it belongs."""
 
     owner: Owner
@@ -48,7 +52,7 @@ class Place(NamedTuple):
     """A hash of the session's id, which is the same in every run."""
     opening: str
     """What tells the request's conversation from the others in the session."""
-    origin: Origin
+    origin: RequestOrigin
     request: Request
     given: Given
 
@@ -69,7 +73,7 @@ class Sessions:
         self._known: Cache[tuple[str, str]] = Cache(_REMEMBERED)
         self._resumed: Cache[str] = Cache(_REMEMBERED)
 
-    def place(self, scope: str, origin: Origin, request: Request, given: Given, first_ref: str) -> Place:
+    def place(self, scope: str, origin: RequestOrigin, request: Request, given: Given, first_ref: str) -> PlacedRequest:
         """Where a request belongs. `first_ref` is the id that its content alone would give it."""
         # A question about the history, such as whether the agent is in a loop, opens as the history does.
         opening = _short(first_ref, str(bool(tools_of(request))))
@@ -81,9 +85,9 @@ class Sessions:
             conversation, session = self._known.get(key) or self._known.setdefault(
                 key, self._by_content(scope, origin, opening, given.history)
             )
-        return Place(Owner(scope, conversation), session, opening, origin, request, given)
+        return PlacedRequest(Owner(scope, conversation), session, opening, origin, request, given)
 
-    def _by_content(self, scope: str, origin: Origin, opening: str, history: History) -> tuple[str, str]:
+    def _by_content(self, scope: str, origin: RequestOrigin, opening: str, history: History) -> tuple[str, str]:
         """The conversation and session of a request that names no session.
 
         Two runs can open alike, so only what the model has answered shows that one goes on from another.
@@ -129,13 +133,13 @@ def name_of(history: History, step: Step) -> str:
     return _short(*(message.digest for message in history.messages[step.start : step.end]))
 
 
-def member_key(place: Place) -> str:
+def member_key(place: PlacedRequest) -> str:
     """The key of a conversation's membership. Each run and period has its own, so the latest is quick to find."""
     period = int(time.time() // PERIOD)
     return Record.MEMBER.key(f"{place.session}-{_short(place.origin.run)}-{place.owner.conversation}-{period}")
 
 
-def membership(place: Place, key: str, first_request: str, is_side: bool) -> dict[str, Json]:
+def membership(place: PlacedRequest, key: str, first_request: str, is_side: bool) -> dict[str, Json]:
     """The records by which a conversation is found from its session, and from this run."""
     origin = place.origin
     record = {
@@ -200,3 +204,77 @@ def _readable(records: Sequence[Json]) -> list[Json]:
 
 def _short(*texts: str) -> str:
     return digest(*texts)[:REF_LENGTH]
+
+
+# Telling an agent's own steps from its requests on the side, where its headers do not say.
+#
+# A new conversation in a session is either the agent's own history after it has compacted, or on the side: a title, a
+# question about the history, a sub-agent. Only the first has the tools that the agent had.
+
+
+class Relation(NamedTuple):
+    """How a conversation is related to the agent's own work."""
+
+    is_side: bool
+    may_replace: bool
+    """Whether the conversation may be a shorter history in place of another. A miss loses text, so a doubt counts."""
+
+
+class _Role(NamedTuple):
+    tools: frozenset[str]
+    instructions: str
+    """A hash of the longest piece of the system prompt, since others can hold the time or a count."""
+
+
+class Roles:
+    """Remembers how each session's agent asks. The first request of a run with tools or replies is the agent's own."""
+
+    def __init__(self) -> None:
+        self._own: Cache[_Role] = Cache(_SESSIONS)
+        self._recent: Cache[list[Owner]] = Cache(_SESSIONS)
+        self._relations: Cache[Relation] = Cache(_CONVERSATIONS)
+
+    def note(self, place: PlacedRequest) -> Relation:
+        """Take in a request. Its conversation keeps the relation of its first in the run."""
+        if place.origin.helper:
+            return Relation(is_side=True, may_replace=True)
+        session, role = (place.origin.run, place.session), _role(place)
+        relation = self._relations.setdefault((session, place.owner), _relation(role, self._own.get(session)))
+        own = self._own.get(session)
+        is_a_dialogue = place.last_reply and not (own and own.tools)
+        if not relation.is_side and (role.tools or is_a_dialogue):
+            self._own.put(session, role)
+            others = [owner for owner in self.recent(place) if owner != place.owner]
+            self._recent.put(session, [*others, place.owner][-RECENT:])
+        return relation
+
+    def is_side_request(self, place: PlacedRequest) -> bool:
+        """Whether a request's shape shows that it is no step of an agent's work, nor of a sub-agent's.
+
+        A step offers tools, unless the agent is a chat: one that has replies, and has never offered any. A chat's first
+        message cannot be told from a transcript that is to be summed up, and counts as one.
+        """
+        if tools_of(place.request):
+            return False
+        own = self._own.get((place.origin.run, place.session))
+        return not place.last_reply or place.origin.always_has_tools or bool(own and own.tools)
+
+    def recent(self, place: PlacedRequest) -> list[Owner]:
+        """The conversations of a request's session in which the agent last worked in this run, the latest last."""
+        return self._recent.get((place.origin.run, place.session)) or []
+
+
+def _relation(role: _Role, own: _Role | None) -> Relation:
+    if own is None or (role.tools and (role.tools == own.tools or not own.tools)):
+        return Relation(is_side=False, may_replace=True)
+    is_alike = role.instructions == own.instructions and bool(role.tools) == bool(own.tools)
+    return Relation(is_side=bool(role.tools) or not is_alike, may_replace=is_alike)
+
+
+def _role(place: PlacedRequest) -> _Role:
+    request = place.request
+    texts = [part.text for parts in request.prompt_parts for part in parts]
+    for name, value in request.fixed.items():
+        if name.startswith(("system", "instructions")):
+            texts += map(readable, value if isinstance(value, list) else [value])
+    return _Role(frozenset(tool_names(tools_of(request))), digest(max(texts, key=len, default="")))

@@ -12,6 +12,7 @@ from ..._core.cache import Cache
 from ..._core.data import Json
 from ..._core.edits import Edits
 from ..._core.errors import StoreError
+from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.report import Receipt, Report
 from ..._formats.usage import Reported
@@ -21,8 +22,6 @@ from ..._stores.base import Storage
 from ..archive.records import Record
 from ..calibration import Anchor, is_believable, steepness
 from ..prepared import Prepared
-from . import baseline
-from .baseline import Input
 
 FIGURES = (
     "requests",
@@ -40,6 +39,10 @@ FIGURES = (
 _OF_THIS_PROCESS = ("owner", "edits", "expected")
 _CONVERSATIONS = 100_000
 
+# What an agent is taken to keep when it compacts, as a share of its limit. In real logs the median is a little more,
+# and writing the summary is not charged to it, so a saving errs low.
+_KEPT_SHARE = 0.05
+
 
 class Billing(NamedTuple):
     """What a request's saving depends on, beside its view."""
@@ -51,6 +54,14 @@ class Billing(NamedTuple):
     own_limit: int | None = None
     """The size at which the agent would have had to compact without ctxfold, if that is known."""
     run: str = ""
+
+
+class Input(NamedTuple):
+    """The input of one call to a model."""
+
+    tokens: int
+    cached: int
+    """How many of the tokens are in the cache, unless that has expired."""
 
 
 class Outline(NamedTuple):
@@ -66,12 +77,12 @@ class Outline(NamedTuple):
     def of(cls, prepared: Prepared) -> "Outline":
         view, receipt, history, edits = prepared
         freed = sum(layer.tokens_freed for layer in view.report.layers)
-        sent = baseline.with_view(history, edits, receipt.fixed, receipt.counted, freed)
-        return cls(view.report, receipt, sent, baseline.sizes_asked_at(history) if edits else ())
+        sent = _with_view(history, edits, receipt.fixed, receipt.counted, freed)
+        return cls(view.report, receipt, sent, _sizes_asked_at(history) if edits else ())
 
     def calls_by_itself(self, limit: float) -> list[Input]:
         """The calls that the agent would have made without ctxfold."""
-        return baseline.by_itself(self.sizes, self.receipt.fixed, limit) if self.sizes else [self.sent]
+        return _by_itself(self.sizes, self.receipt.fixed, limit) if self.sizes else [self.sent]
 
 
 class _Waiting(NamedTuple):
@@ -203,3 +214,44 @@ def _dollars(calls: Sequence[prices.Tokens], model: str | None) -> float | None:
 
 def _merged(earlier: Json, later: Json) -> Json:
     return earlier | later | {name: earlier.get(name, 0) + later.get(name, 0) for name in FIGURES}
+
+
+# The input that a request is billed for with ctxfold, and what the agent would have been billed for by itself.
+#
+# Both are estimates by one rule: what the request before had is read from the cache, and the rest is written to it. By
+# itself the agent sends its whole history until that reaches its limit, and then compacts. All this follows from the
+# history and its edits, so a restart or a new credential changes none of it. Sizes are in the counter's units.
+
+
+def _sizes_asked_at(history: History) -> list[int]:
+    """The size of a history at each request so far, this one included."""
+    return [history.totals[length].tokens for length in (*_earlier_requests(history), len(history.messages))]
+
+
+def _by_itself(sizes: Sequence[int], fixed: int, limit: float) -> list[Input]:
+    """The calls that the agent would have made for the last request. If it had to compact, one is for its summary."""
+    dropped, before, calls = 0, fixed, []
+    for history_size in sizes:
+        size = fixed + history_size - dropped
+        calls = [Input(size, before)]
+        if size > limit:
+            kept = min(size, fixed + round(_KEPT_SHARE * limit))
+            read = min(size, round(limit))
+            calls = [Input(read, min(read, before)), Input(kept, fixed)]
+            dropped, size = dropped + size - kept, kept
+        before = size
+    return calls
+
+
+def _with_view(history: History, edits: Edits, fixed: int, view: int, freed: int) -> Input:
+    """The call with the view. `freed` is what this request's own edits took out."""
+    before = max(_earlier_requests(history), default=0)
+    if not before or any(edit.at < before < edit.since for edit in edits):
+        return Input(view, fixed)
+    added = history.totals[-1].tokens - history.totals[before].tokens - freed
+    return Input(view, max(fixed, view - max(0, added)))
+
+
+def _earlier_requests(history: History) -> list[int]:
+    """How long the history was each time that the model was asked for a reply."""
+    return [step.start for step in history.steps if step.start and history.messages[step.start].role == "assistant"]
