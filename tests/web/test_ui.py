@@ -130,7 +130,7 @@ def test_the_list_has_the_agent_the_folder_the_size_and_the_saving(tmp_path):
 def test_a_page_that_follows_gets_only_what_is_new_and_ends_with_the_same(tmp_path):
     service, script = Service(Config(budget=3000, store=tmp_path)), audit("ALPHA")
     stored = StoreDocuments(service, service.owners)
-    owner = Service.owner_of(play(service, script, end=5))
+    owner = play(service, script, end=5)._receipt.owner
     first = stored.conversation(owner, "")
     play(service, script, start=5)
     rest, whole = (
@@ -168,7 +168,7 @@ def test_stores_of_earlier_formats_open(fixture):
 
 def test_a_message_that_the_store_has_lost_is_shown_as_lost(tmp_path):
     service = Service(Config(budget=30_000, store=tmp_path))
-    owner = Service.owner_of(play(service, audit("ALPHA"), end=3))
+    owner = play(service, audit("ALPHA"), end=3)._receipt.owner
     [log] = Path(tmp_path).rglob("records.jsonl")
     log.write_bytes(log.read_bytes().replace(b"voucher is ALPHA", b"voucher is OMEGA"))
     found = StoreDocuments(service, service.owners).conversation(owner, "")
