@@ -29,7 +29,7 @@ from .windows import Windows
 from .workers import Workers, set_up_threads
 from .workspaces import Workspaces
 
-_CACHE_BYTES = 32_000_000
+_CACHE_BYTES = 24_000_000
 _CHORES = ThreadPoolExecutor(1)  # A thread of their own, so that chores and the exit never wait behind requests.
 _SAVE_EVERY, _EXPIRE_EVERY = 1, 3600  # Seconds.
 

@@ -357,7 +357,7 @@ class ServiceSettings:
     cache_bytes: int = setting(
         256_000_000,
         checks.size,
-        "Bytes of memory for live conversations. In the proxy it is 32,000,000 by default.",
+        "Bytes of memory for live conversations. In the proxy it is 24,000,000 by default.",
         in_policy=False,
     )
     overflow_patterns: tuple[str, ...] = setting(
