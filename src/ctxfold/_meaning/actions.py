@@ -169,7 +169,8 @@ class Action(Call):
             return None
         result = self.pair.result.part.text
         if self.kind == "run" and not self.in_background:  # Only the harness can say so, and not the command's output.
-            result = result.removesuffix(self.output) if result.startswith(("Chunk ID", "Command: ")) else result[:200]
+            has_header = result.startswith(("Chunk ID", "Command: "))
+            result = result.removesuffix(self.raw_output) if has_header else result[:200]
             if not re.search(
                 r"(?m)^(?:Command|Process) (?:is )?(?:still )?running|moved to (?:the )?background", result
             ):
@@ -219,9 +220,9 @@ class Action(Call):
     @cached_property
     def says_unchanged(self) -> bool:
         """Whether a read gave only a notice that the file is as it was."""
-        if self.kind != "read" or len(self.output) >= 400:
+        if self.kind != "read" or len(self.raw_output) >= 400:
             return False
-        return bool(_UNCHANGED.match(_OPENING_MARKUP.sub("", self.output, count=1)))
+        return bool(_UNCHANGED.match(_OPENING_MARKUP.sub("", self.raw_output, count=1)))
 
     @cached_property
     def content(self) -> str | None:

@@ -28,7 +28,7 @@ _TRAILER = re.compile(agents.any_of("results", "trailers"))
 
 
 class Call:
-    """A call with its result. All text that it gives out has been redacted, and is worked out only once."""
+    """A call with its result. Its texts are redacted unless they say otherwise, and worked out only once."""
 
     is_uncertain = False
     """True for a call in a script whose output does not show how the call went: it has neither worked nor failed."""
@@ -135,13 +135,18 @@ class Call:
 
     @cached_property
     def output(self) -> str:
-        """What the tool itself returned. Nothing, if all we have is a stub whose original is gone."""
+        """What the tool itself returned, fit to be shown."""
+        return redacted(self.raw_output, self._settings)
+
+    @cached_property
+    def raw_output(self) -> str:
+        """The output before redaction, to be judged and never shown. Empty for a stub whose original is gone."""
         text = ""
         if self.pair.result:
             marker = markers.opening(self.pair.result.part)
             if marker is None or marker.what == "clipped":
                 text = unwrapped(self.pair.result.part.text)
-        return redacted(text, self._settings).replace("\r\n", "\n").strip("\n")
+        return text.replace("\r\n", "\n").strip("\n")
 
     @cached_property
     def added_blocks(self) -> list[str]:
@@ -161,7 +166,7 @@ class Call:
         if self._tool_kind == "run" or (self.kind == "other" and "command" in self.arguments):
             command = self.command or self.name
         fetches = self.only_looks or self.kind == "agent"
-        return outcome.has_failed(self.pair.result.part, self.output, self.kind, command, fetches)
+        return outcome.has_failed(self.pair.result.part, self.raw_output, self.kind, command, fetches)
 
     @property
     def worked(self) -> bool:
@@ -174,7 +179,7 @@ class Call:
         if not (self.is_snapshot and self.worked and self.pair.result):
             return False
         is_users_own = tools.kind_of(self.pair.call.part.name, {}) != "snapshot"
-        is_long = self.output.count("\n") >= _SNAPSHOT_LINES or len(self.output) >= _SNAPSHOT_SIZE
+        is_long = self.raw_output.count("\n") >= _SNAPSHOT_LINES or len(self.raw_output) >= _SNAPSHOT_SIZE
         return is_long or bool(self.pair.result.part.images) or (is_users_own and self._verb != "changes")
 
     @cached_property

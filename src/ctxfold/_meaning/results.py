@@ -146,7 +146,7 @@ def outdated(calls: Sequence[Call]) -> set[Call]:
 
 
 def _record_in(call: Call) -> Json | None:
-    if not call.output.startswith("{") or len(call.output) > _LONGEST_RECORD or call.failed:
+    if not call.raw_output.startswith("{") or len(call.output) > _LONGEST_RECORD or call.failed:
         return None
     record = parse(call.output)
     if not isinstance(record, dict):

@@ -173,7 +173,7 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> list
 
 def _may_be_notice(action: Action) -> bool:
     """Whether a read may only say that the earlier one still holds, which must then stay."""
-    return action.kind == "read" and (action.says_unchanged or "\n" not in action.output)
+    return action.kind == "read" and (action.says_unchanged or "\n" not in action.raw_output)
 
 
 def _rank(action: Action, result: Spot) -> _Rank:
