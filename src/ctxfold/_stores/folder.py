@@ -46,8 +46,9 @@ class FolderStore(Storage):
 
     def put(self, owner: Owner, originals: Mapping[str, Text], records: Mapping[str, Json]) -> None:
         try:
-            self._root.mkdir(0o700, parents=True, exist_ok=True)
-            self._folders.mkdir(0o700, exist_ok=True)
+            if not os.path.isdir(self._folders):
+                self._root.mkdir(0o700, parents=True, exist_ok=True)
+                self._folders.mkdir(0o700, exist_ok=True)
         except OSError as error:
             raise self._failure(error) from error
         replaced = self._use(self._writes, lambda db: self._write(db, owner, originals, records))
@@ -263,7 +264,7 @@ class FolderStore(Storage):
     def _use(self, index: IndexFile, work: Callable[[sqlite3.Connection], T]) -> T | None:
         """Work with an index. Returns None if nothing was ever stored."""
         try:
-            if not self._folders.is_dir():
+            if not os.path.isdir(self._folders):
                 return None
             return index.use(work)
         except (OSError, sqlite3.Error, LaterFormat) as error:

@@ -21,6 +21,7 @@ from .base import Text, to_bytes, to_text, unhashed_original, unhashed_record
 VERSION = 1
 LOG = "records.jsonl"
 _HASH = 16  # Hexadecimal digits.
+_AT_ONCE = 100  # Most messages, or pieces of a text, that are encoded together. Fewer is slower, and more takes memory.
 _CHECK = b',"check":"'
 _ENDING = len(_CHECK) + _HASH + len(b'"}')
 _HEADER = {"version", "scope", "conversation", "time"}
@@ -148,8 +149,9 @@ class ConversationLog:
         hashed = sha256()
 
         def encoded() -> Iterator[bytes]:
-            for piece in [text] if isinstance(text, str) else text:
-                data = to_bytes(piece)
+            pieces = [text] if isinstance(text, str) else text
+            for start in range(0, len(pieces), _AT_ONCE):
+                data = to_bytes(pieces[start : start + _AT_ONCE])
                 hashed.update(data)
                 yield data
 
@@ -211,7 +213,7 @@ class ConversationLog:
 
     def _bytes(self, start: int, size: int) -> bytes:
         try:
-            with open(self._path, "rb") as file:
+            with open(self._path, "rb", buffering=0) as file:
                 file.seek(start)
                 return file.read(size)
         except FileNotFoundError:
@@ -234,9 +236,10 @@ def _current(lines: Iterable[Line]) -> list[Line]:
 
 
 def _encoded(entry: Json) -> Iterator[bytes]:
-    """An entry's line, in pieces, since a line can hold a whole history."""
+    """An entry's line, in pieces if it is long, since a line can hold a whole history."""
+    is_long = any(isinstance(value, list) and len(value) > _AT_ONCE for value in entry.get("data", {}).values())
     hashed, last = sha256(), b""
-    for piece in dumps_in_pieces(entry):
+    for piece in dumps_in_pieces(entry) if is_long else (dumps(entry)[:-1], "}"):
         hashed.update(last)
         yield last
         last = piece.encode("ascii")

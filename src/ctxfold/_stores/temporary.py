@@ -105,9 +105,11 @@ class TemporaryStore(Storage):
         """The values under the keys that are taken. Their conversations are marked as used."""
         with self._lock:
             found = self._look_up(owner, keys, is_original, with_data)
-            for holder in {holder for holder, _, _ in found}:
+            values = {}
+            for holder, key, value in found:
                 self._memory.use(holder)
-            return {key: value for _, key, value in found}
+                values[key] = value
+            return values
 
     def _starting(self, owner: Owner, prefix: str, is_original: bool, with_data: bool) -> list[_Entry]:
         with self._lock:
@@ -191,8 +193,11 @@ class _Memory:
             own = self._values_of(owner, is_original)
             return [(owner, key, own[key]) for key in keys if key in own]
         holders = self._holders.get((owner.scope, is_original), {})
-        firsts = ((key, next(iter(holders[key].items()))) for key in keys if key in holders)
-        return [(holder, key, value) for key, (holder, value) in firsts]
+        found: list[_Entry] = []
+        for key in filter(holders.__contains__, keys):
+            holder, value = next(iter(holders[key].items()))
+            found.append((holder, key, value))
+        return found
 
     def starting(self, owner: Owner, prefix: str, is_original: bool) -> list[_Entry]:
         """Every entry of a conversation or a scope whose key starts this way."""

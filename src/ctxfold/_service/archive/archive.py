@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from ..._core import markers
-from ..._core.data import Json, dumps
+from ..._core.data import REF_LENGTH, Json, dumps
 from ..._core.edits import Drop, Edits, Fold, Recall, Replace, decode, encode, reach
 from ..._core.errors import Damaged, MissingRef
 from ..._core.history import History, Kind, Message
@@ -44,7 +44,8 @@ class Archive:
     """
 
     def __init__(self, store: Storage, policy: str, live: LiveConversations) -> None:
-        self._store, self._policy, self._live = store, policy, live
+        self._store, self._live = store, live
+        self._key_start = Record.EDITS.key(f"{policy}-")
 
     def find(self, conversation: LiveConversation, branch: Branch) -> StoredEdits:
         """The stored edits for a history. Prefixes shorter than the one that last had some are tried last."""
@@ -138,11 +139,12 @@ class Archive:
         return _Removed(self._store, owner, history, None if conversation.is_healed else self._store.check(owner))
 
     def _key(self, history: History, length: int) -> str:
-        return Record.EDITS.key(f"{self._policy}-{history.chain[length]}")
+        return self._key_start + history.chain[length]
 
     def _longest(self, owner: Owner, history: History, lengths: Sequence[int]) -> tuple[int, _Stamped] | None:
         """The longest of these prefixes that has edits, and its newest ones."""
-        keys = {self._key(history, length): length for length in lengths}
+        start, chain = self._key_start, history.chain
+        keys = {start + chain[length]: length for length in lengths}
         if not keys:
             return None
         # The first key is the likeliest to have edits, and asking for its successor now saves a call.
@@ -240,8 +242,8 @@ class _Removed:
     @cached_property
     def _folded(self) -> list[int]:
         """The lengths at which stored folds of this history end."""
-        history = self._history
-        lengths = {Record.STEPS.key(history.ref(length)): length for length in range(len(history.messages))}
+        start = Record.STEPS.key()
+        lengths = {start + link[:REF_LENGTH]: length for length, link in enumerate(self._history.chain[:-1])}
         return [lengths[key] for key in self._store.held(self._owner, list(lengths))]
 
     def _parts_of_earlier_views(self) -> Iterator[tuple[str, Callable[[], Text]]]:

@@ -129,7 +129,7 @@ class Unfolder:
         """The origin records of a request's messages, by the first message that each stands for."""
         view, length = branch.sent, len(branch.sent.messages)
         by_text = {at: _key_by_text(view.messages[at]) for at in view.marked}
-        by_prefix = [Record.ORIGIN.key(link) for link in view.chain[branch.unedited + 1 :]]
+        by_prefix = _keys_by_prefix(view, branch.unedited)
         records = self._store.find(Owner(scope), [*by_text.values(), *by_prefix])
         if not records:
             if not by_text:
@@ -238,9 +238,10 @@ def _is_repaired(message: Message) -> bool:
     return message.marked and any(part.text == markers.no_result(part.id) for part in message.parts)
 
 
-def _keys_by_prefix(view: History) -> list[str]:
-    """For each message, the key of a run that ends with it."""
-    return [Record.ORIGIN.key(link) for link in view.chain[1:]]
+def _keys_by_prefix(view: History, start: int = 0) -> list[str]:
+    """For each message from the `start` on, the key of a run that ends with that message."""
+    letter = Record.ORIGIN.key()
+    return [letter + link for link in view.chain[start + 1 :]]
 
 
 def _key_by_text(message: Message) -> str:

@@ -78,10 +78,12 @@ class _Upgrading:
 
     def find(self, owner: Owner, keys: Sequence[str]) -> dict[str, Json]:
         found = self._store.find(owner, keys)
-        for key in [key for key, record in found.items() if isinstance(record, UnhashedRecord)]:
+        for key, record in list(found.items()):
+            if not isinstance(record, UnhashedRecord):
+                continue
             if key.startswith(Record.EDITS):
                 found[key] = {"edits": []}
-            elif not _has_form(key, found[key]):
+            elif not _has_form(key, record):
                 del found[key]
         return found
 
