@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._core.report import Hit
 from .._text.escapes import unescaped
-from .._text.words import keyword_share, keywords, stems, words
+from .._text.words import keyword_share, keywords, opening, stems, words
 from .base import to_text
 
 _PASSAGE = 1500  # The most characters in a passage.
@@ -152,9 +152,10 @@ class _Passage:
     def _matching(self) -> Iterator[_Site]:
         """The sites that have a word of the query, in some form, the best first."""
         wanted = sought(self._query)
-        forms = {*wanted, *stems(" ".join(wanted))}
+        stemmed = stems(" ".join(wanted))
+        forms = {*wanted, *stemmed}
         # Splitting a line into words is slow, and most lines lack even the start of one that is wanted.
-        starts = {form[: max(2, len(form) - 1)] for form in forms}
+        starts = {*wanted, *map(opening, stemmed)}
         characters = [word for word in wanted if is_prefix(word)]
         for site in self._sites:
             text, lowered = site.text, site.text.lower()

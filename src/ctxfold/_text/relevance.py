@@ -4,18 +4,52 @@ A word tells more the fewer texts have it, so "the" and "file" need no list, in 
 """
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
-from math import log
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from .words import keywords
+from .pack import rarity
+from .words import opening, stems, terms
 
-_WORDS = 24  # The most keywords of one query that are looked for.
+_WORDS = 24  # The most words of one query that are looked for.
 _FAINT = 0.15  # A match whose strength against the best one is below this does not count.
 _PLACES = 4  # The most places that are given for one term in one text.
 _WORD = re.compile(r"\w+")
+
+
+class SearchedTexts:
+    """Texts in which a few words are sought. Only those that may have one are split into words."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = texts
+        lowered = [text.lower() for text in texts]
+        self._joined, self._ends = "\n".join(lowered), list(accumulate(len(text) + 1 for text in lowered))
+        self._terms: dict[int, set[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def with_stem(self, stem: str) -> Iterator[int]:
+        """The places of the texts that have a word in any form, also as a piece of an identifier."""
+        for place in self._matching(re.escape(opening(stem))):
+            if place not in self._terms:
+                self._terms[place] = terms(self._texts[place])
+            if stem in self._terms[place]:
+                yield place
+
+    def with_phrase(self, phrase: str) -> Iterator[int]:
+        """The places of the texts that have these very lower-case words, whole: order 17 is not order 170."""
+        # A pattern that opens with plain text is searched for many times as fast, so it looks behind afterwards.
+        return self._matching(rf"{re.escape(phrase)}(?<![a-z0-9].{{{len(phrase)}}})(?![a-z0-9])")
+
+    def _matching(self, pattern: str) -> Iterator[int]:
+        search, start = re.compile(pattern).search, 0
+        while match := search(self._joined, start):
+            place = bisect(self._ends, match.start())
+            yield place
+            start = self._ends[place]
 
 
 class Search(NamedTuple):
@@ -23,21 +57,19 @@ class Search(NamedTuple):
 
     weight: float
     terms: Mapping[str, float]
-    """How much each word and phrase of the query tells."""
+    """The rarity of each stem and phrase of the query."""
     evidence: Mapping[int, float]
     """What the terms in a text tell together, by the place of each text that has any."""
-    enough: float
-    """What a word tells that only one text has. Where even the best match is weaker, none counts for much."""
 
     def evidence_in(self, text: str) -> float:
         """The evidence in any text."""
-        return sum(self.terms[term] for term in self._terms_in(text.lower()))
+        return sum(self.terms[term] for term in self._terms_in(text))
 
     def places(self, text: str) -> list[int]:
-        """Some places where a text has the two terms that tell most, in order."""
+        """Some places where a text may have the two terms that tell most, in order."""
         lowered = text.lower()[: len(text)]  # Lowering can lengthen a text.
         found = []
-        for term in sorted(self._terms_in(lowered), key=lambda term: self.terms[term])[-2:]:
+        for term in map(opening, sorted(self._terms_in(text), key=lambda term: self.terms[term])[-2:]):
             at = -1
             for _ in range(min(_PLACES, lowered.count(term))):
                 at = lowered.find(term, at + 1)
@@ -46,13 +78,15 @@ class Search(NamedTuple):
 
     def strengths(self, evidence: Mapping[int, float]) -> dict[int, float]:
         """A figure up to the weight for each match that is not faint, the best first, and of equals the later."""
-        best = max([self.enough, *evidence.values()])
+        # Where even the best match tells less than a word that only one text has, none counts for much.
+        best = max([1, *evidence.values()])
         strong = [at for at, amount in evidence.items() if (amount / best) ** 2 > _FAINT]
         strong.sort(key=lambda at: (-evidence[at], -at))
         return {at: self.weight * (evidence[at] / best) ** 2 for at in strong}
 
-    def _terms_in(self, lowered: str) -> list[str]:
-        return [term for term in self.terms if term in lowered and _has_term(lowered, term)]
+    def _terms_in(self, text: str) -> list[str]:
+        texts, lowered = SearchedTexts([text]), text.lower()
+        return [term for term in self.terms if opening(term) in lowered and _holders(texts, term)]
 
 
 def matching(queries: Mapping[str, float], texts: Sequence[str]) -> set[int]:
@@ -62,34 +96,29 @@ def matching(queries: Mapping[str, float], texts: Sequence[str]) -> set[int]:
 
 def searches(queries: Mapping[str, float], texts: Sequence[str]) -> Iterator[Search]:
     """Look for each query, which comes with its weight, in some texts."""
-    lowered = [text.lower() for text in texts]
+    searched = SearchedTexts(texts)
     holders: dict[str, list[int]] = {}  # The places of the texts that have each term.
     for query, weight in queries.items():
-        words = keywords(query)[:_WORDS]
-        for word in words:
-            if word not in holders:
-                holders[word] = [at for at, text in enumerate(lowered) if word in text]
-                if word[-1].isdigit():
-                    holders[word] = [at for at in holders[word] if _has_term(lowered[at], word)]
-
-        # Both words of a name such as billing-api may be everywhere, and the two together in few places.
-        phrases = []
-        for first, second in pairwise(_WORD.finditer(query.lower())):
-            if first[0] in words and (second[0] in words or second[0].isdigit()):
-                phrase = first.string[first.start() : second.end()]
-                phrases.append(phrase)
-                holders[phrase] = [at for at in holders[first[0]] if _has_term(lowered[at], phrase)]
-
-        terms = {term: log((1 + len(texts)) / len(holders[term])) for term in (*words, *phrases) if holders[term]}
+        rarities: dict[str, float] = {}
         evidence: defaultdict[int, float] = defaultdict(float)
-        for term, amount in terms.items():
+        for term in _sought(query):
+            if term not in holders:
+                holders[term] = _holders(searched, term)
             for at in holders[term]:
-                evidence[at] += amount
-        yield Search(weight, terms, evidence, log(1 + len(texts)))
+                evidence[at] += rarities.setdefault(term, rarity(len(holders[term]), len(texts)))
+        yield Search(weight, rarities, evidence)
 
 
-def _has_term(text: str, term: str) -> bool:
-    """Whether a text has a term. A number must match whole: order 17 is not order 170."""
-    if term not in text:
-        return False
-    return not term[-1].isdigit() or bool(re.search(rf"(?<!\d){re.escape(term)}(?!\d)", text))
+def _sought(query: str) -> list[str]:
+    """A query's first stems, and each two words in a row: billing and api may be everywhere, and billing-api not."""
+    found = dict.fromkeys(term for word in _WORD.findall(query) for term in sorted(terms(word)))
+    kept = list(found)[:_WORDS]
+    for first, second in pairwise(_WORD.finditer(query.lower())):
+        phrase = first.string[first.start() : second.end()]
+        if "\n" not in phrase and all(set(stems(word[0])).intersection(kept) for word in (first, second)):
+            kept.append(phrase)
+    return list(dict.fromkeys(kept))
+
+
+def _holders(texts: SearchedTexts, term: str) -> list[int]:
+    return list(texts.with_stem(term) if _WORD.fullmatch(term) else texts.with_phrase(term))

@@ -1,20 +1,22 @@
-"""Splitting text into words to match on, in scripts with spaces and without, and in identifiers."""
+"""The one way to split text into words to match on, in scripts with spaces and without, and in identifiers.
+
+English words are stemmed by Porter's algorithm. The stores' indexes use it too, and it no longer changes, so a newer
+stemmer cannot change a view.
+"""
 
 import re
+
+import snowballstemmer
 
 from .._core.cache import caching_text
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_FILLER = re.compile("an?|and|are|as|at|be|by|focus|for|from|in|is|it|keep|of|on|or|that|the|this|to|with")
 # A table for `bytes.translate`, which turns ASCII's punctuation into spaces. `str.translate` is slow beyond ASCII.
 _PUNCTUATION = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _LONGEST_WORD = 80
-_ENDINGS = (
-    *(("ies", "y"), ("ied", "y"), ("ations", "at"), ("ation", "at"), ("ings", ""), ("ing", ""), ("ed", ""), ("ly", "")),
-    *(("ss", "ss"), ("us", "us"), ("s", "")),
-)
+_FOREIGN_STEM = 6  # Characters. Most languages inflect at the end of a word.
 # Rarity would show these common words to be worthless too, but only in a long conversation.
 _COMMON = frozenset(
     re.findall(
@@ -27,7 +29,10 @@ _COMMON = frozenset(
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words. An identifier also gives its pieces, and unspaced text gives each pair of characters."""
+    """Lower-case words. An identifier also gives its pieces, and unspaced text gives each pair of characters.
+
+    The stores index these, so a change here is a change of their format.
+    """
     found = []
     for match in _WORD.finditer(text):
         word = match[0]
@@ -44,7 +49,7 @@ def words(text: str) -> list[str]:
 def keywords(query: str) -> tuple[str, ...]:
     """The distinct words of a query that say something."""
     every = tuple(dict.fromkeys(words(query)))
-    return tuple(word for word in every if len(word) > 1 and not _FILLER.fullmatch(word)) or every
+    return tuple(word for word in every if len(word) > 1 and word not in _COMMON) or every
 
 
 def keyword_share(query: str, text: str) -> float:
@@ -72,27 +77,33 @@ def terms(text: str) -> set[str]:
     return found.union(*map(_terms_of, set(text.encode(errors="replace").translate(_PUNCTUATION).split())))
 
 
+def opening(stem: str) -> str:
+    """What every form of a stem has in lower case. Looking for it is much faster than splitting a text into words."""
+    if len(stem) > 2 and stem.isascii() and stem.isalpha() and stem[-1] in "eil":  # As in making, retry, possibility.
+        return stem[:-1]
+    return stem
+
+
 @caching_text(1 << 16)
 def _terms_of(encoded: bytes) -> tuple[str, ...]:
     word = encoded.decode()
-    pieces = _PIECE.findall(word) if len(word) <= _LONGEST_WORD else []
-    if len(pieces) > 1 and word.isascii() and not any(map(str.isdigit, pieces[:-1])):  # A hash has no pieces.
-        return tuple(stems(" ".join([word, *pieces])))
-    return tuple(stems(word))
+    found = [word]
+    if word.isascii() and len(word) <= _LONGEST_WORD:
+        for part in word.split("_"):
+            pieces = _PIECE.findall(part)
+            found.append(part)
+            if not any(map(str.isdigit, pieces[:-1])):  # A hash has no pieces.
+                found += pieces
+    return tuple(stems(" ".join(dict.fromkeys(found))))
 
 
 @caching_text(1 << 15)
 def _stem(word: str) -> str:
     if word in _COMMON or len(word) > _LONGEST_WORD or (len(word) == 1 and not word.isdigit()):
         return ""
-    if not word.isalpha():
+    if not word.isalpha() or len(word) <= 2:
         return word
-    if not word.isascii():  # Most languages inflect at the end of a word.
-        return word[:6]
-    for ending, replacement in _ENDINGS:
-        if word.endswith(ending) and len(word) - len(ending) >= 3:
-            word = word.removesuffix(ending) + replacement
-            break
-    if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
-        return word[:-1]
-    return word
+    if not word.isascii():
+        return word[:_FOREIGN_STEM]
+    # A stemmer of its own for each word, since threads cannot share one, and a kept one would remember the words.
+    return str(snowballstemmer.stemmer("porter").stemWord(word))

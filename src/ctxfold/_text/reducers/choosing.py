@@ -1,12 +1,12 @@
 """Choosing among the parts of a result: which the request or the call mentions, and which lines fit."""
 
 import re
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, islice, zip_longest
-from math import log
+from itertools import chain, islice, zip_longest
 
+from ..pack import rarity
+from ..relevance import SearchedTexts
 from ..words import stems
 
 _TOKEN = re.compile(r"[\w@./:-]+", re.ASCII)
@@ -24,57 +24,43 @@ def mentioned(parts: Sequence[str], asked: Sequence[str]) -> list[int]:
     """
     if not any(asked):
         return []
-    lowered = [part.lower() for part in parts]
-    text, ends = "\n".join(lowered), list(accumulate(len(part) + 1 for part in lowered))
-    in_turns = chain.from_iterable(zip_longest(*(_ranked(text, ends, one) for one in asked)))
+    texts = SearchedTexts(parts)
+    in_turns = chain.from_iterable(zip_longest(*(_ranked(texts, one) for one in asked)))
     return [at for at in dict.fromkeys(in_turns) if at is not None]
 
 
-def _ranked(text: str, ends: list[int], asked: str) -> list[int]:
-    """The parts that one text mentions, best first.
-
-    A word counts by how few parts have it, and again if they have it in the very form that was asked for.
-    """
+def _ranked(texts: SearchedTexts, asked: str) -> list[int]:
+    """The parts that one text mentions, best first. A word counts by how few parts have it."""
     if len(asked) > 2 * _SEARCHED:
         asked = f"{asked[:_SEARCHED]} {asked[-_SEARCHED:]}"
-    as_asked = set(re.findall(r"\w+", asked.lower()))
     scores: defaultdict[int, float] = defaultdict(float)
-    for pattern in islice(dict.fromkeys(_patterns(asked)), _MOST_TERMS):
-        matches = list(islice(re.finditer(pattern, text), _MOST_HOLDERS))
-        if len(matches) == _MOST_HOLDERS:
-            continue
-        exact = [match for match in matches if match[0] in as_asked or not match[0].isalpha()]
-        for found in (matches, exact):
-            holders = {bisect(ends, match.start()) for match in found}
-            if len(holders) <= max(1, len(ends) // 3):
-                for place in holders:
-                    scores[place] += log(len(ends) / len(holders)) ** 2
+    most = min(_MOST_HOLDERS, max(1, len(texts) // 3))
+    for found in islice(_holders(texts, asked), 2 * _MOST_TERMS):
+        holders = list(islice(found, most + 1))
+        if len(holders) <= most:
+            tells = rarity(len(holders), len(texts)) ** 2
+            for place in holders:
+                scores[place] += tells
     best = max(scores.values(), default=0)
     return sorted((at for at in scores if scores[at] >= _FAINT * best), key=lambda at: (-scores[at], at))
 
 
-def _patterns(asked: str) -> Iterator[str]:
-    """What to search for. An id must match whole, and a word by its stem. Ids come first, since they say most."""
+def _holders(texts: SearchedTexts, asked: str) -> Iterator[Iterator[int]]:
+    """The parts that have each term. A word counts by its stem, and again in the very form that was asked for.
+
+    An id has only that form, and counts twice. Ids come first, since they say most.
+    """
     if _SELECT.search(asked):
         asked = _KEYWORD.sub(" ", asked)
-    for token in _TOKEN.findall(asked.lower()):
-        token = token.strip("./:-")
+    for token in dict.fromkeys(token.strip("./:-") for token in _TOKEN.findall(asked.lower())):
         if 1 < len(token) < 200 and not token.isalpha():
-            yield _opening_word(token) + r"(?![a-z0-9])"
-    for word in dict.fromkeys(re.findall(r"\w+", asked.lower())):
+            yield from (texts.with_phrase(token), texts.with_phrase(token))
+    seen = set()
+    for word in re.findall(r"\w+", asked.lower()):
         for stem in stems(word):
-            if not stem.isascii():
-                yield re.escape(stem)
-            elif stem.isalpha():
-                pattern = _opening_word(stem) + r"[a-z]{0,4}" * (len(stem) > 3) + r"(?![a-z])"
-                yield pattern
-                if word.isascii() and not re.match(pattern, word):  # As with "query" for "queries".
-                    yield _opening_word(word) + r"(?![a-z])"
-
-
-def _opening_word(word: str) -> str:
-    # A pattern that opens with plain text is searched for many times as fast, so it looks behind afterwards.
-    return rf"{re.escape(word)}(?<![a-z0-9].{{{len(word)}}})"
+            if stem not in seen and (stem.isalpha() or not stem.isascii()):
+                seen.add(stem)
+                yield from (texts.with_stem(stem), texts.with_phrase(word))
 
 
 _LONGEST_LINE = 400  # Characters of a line, unless a reducer says otherwise.
