@@ -15,7 +15,7 @@ _ENTRY = re.compile(r"(?m)^(?=# \d{4}-\d\d-\d\d \d\d:\d\d)")
 
 
 class Memory:
-    """One scope's notes."""
+    """A scope's notes."""
 
     def __init__(self, folder: str | os.PathLike[str], scope: str, notes: NoteWriter) -> None:
         self._folder, self._notes = Path(folder).expanduser().absolute(), notes

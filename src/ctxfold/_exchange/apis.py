@@ -13,7 +13,7 @@ _LONGEST_PATH = 4096  # No route is this long, and matching a longer one could b
 
 
 class Api(NamedTuple):
-    """One provider's way of taking a conversation."""
+    """A provider's way of taking a conversation."""
 
     format: str
     route: re.Pattern[str]

@@ -31,7 +31,7 @@ class Purpose(Enum):
 
 
 class Exchange:
-    """One request's views. `origin` is given for a local agent, whose conversation the service finds by itself.
+    """A request's views. `origin` is given for a local agent, whose conversation the service finds by itself.
 
     A parsed request takes several times its bytes. So whoever has many in flight calls `release` once a body has been
     written, and `reopen` only before `retry` or `failed` with a refusal that another view may cure.

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 @dataclass
 class LogEntry:
-    """One request, filled in as it goes."""
+    """What is logged of a request, filled in as it goes."""
 
     method: str
     path: str = ""

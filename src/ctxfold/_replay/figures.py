@@ -114,7 +114,7 @@ def summary(played: Sequence[Sequence[Playthrough]]) -> Json:
 
 
 def figures(runs: Sequence[Playthrough]) -> Json:
-    """One strategy's figures. A share is of all requests together, so long recordings weigh more."""
+    """A strategy's figures. A share is of all requests together, so long recordings weigh more."""
     counts: Counter[str] = Counter()
     for run in runs:
         counts.update(run.counts)

@@ -19,7 +19,7 @@ _BOUND = 20  # Well within what a ranker's file may hold.
 
 
 class Batch:
-    """One conversation's examples as arrays, which take a small part of the memory."""
+    """A conversation's examples as arrays, which take a small part of the memory."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
         self.features: dict[str, int] = {}

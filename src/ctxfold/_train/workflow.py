@@ -95,7 +95,7 @@ def domain(name: str) -> Domain:
 
 
 class Fact(NamedTuple):
-    """One field of one subject, and how the records that have it are laid out."""
+    """A field of a subject, and how the records that have it are laid out."""
 
     subject: str
     field: str
@@ -150,7 +150,7 @@ def _entry(style: str, record: Record) -> str:
 
 
 class PlanItem(NamedTuple):
-    """One item of the plan, and the call that does it. The call also takes the value of the fact that it `needs`."""
+    """An item of the plan, and the call that does it. The call also takes the value of the fact that it `needs`."""
 
     text: str
     tool: str

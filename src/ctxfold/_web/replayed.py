@@ -14,7 +14,7 @@ _EXCERPT = 300  # Characters of a missing text. The change that removed it has a
 
 
 def replay_page(played: Sequence[Sequence[Playthrough]]) -> str:
-    """One file for the detailed runs of each recording."""
+    """A self-contained page for the detailed runs of each recording."""
     figures = summary(played)
     transcripts = [
         {

@@ -73,7 +73,7 @@ class Overview:
         return journal.records_of(self._store, owner)
 
     def sent(self, owner: Owner, record: Json, requests: Sequence[Json]) -> Sent:
-        """One of a conversation's requests, as the model got it."""
+        """A stored request, as the model got it."""
         return journal.sent(self._store, owner, record, requests)
 
     def blocks(self, owner: Owner, names: Sequence[str]) -> dict[str, Any]:
@@ -128,7 +128,7 @@ def total_of(records: Sequence[Json]) -> Json:
 
 
 def _of_the_first_release(record: Json) -> Json:
-    """It knew no prices, and compared each view with the whole history."""
+    """A record of 0.1.0 in today's fields. 0.1.0 knew no prices, and compared a view with the whole history."""
     return record | {"saved_unpriced": record["saved"], "without_limit": record["requests"]}
 
 

@@ -25,7 +25,7 @@ from . import journal, sessions
 from .journal import BlockNames, Entry, StoredRequests, acting_layers
 from .sessions import RECENT, PlacedRequest, Roles
 
-_FIRST_REQUEST = 200  # Characters of it that name a conversation.
+_FIRST_REQUEST = 200  # Characters of the user's opening words that name a conversation.
 _NO_REQUEST = Entry({"key": None}, [], [])
 
 _COMMAND_LINE = Owner("")

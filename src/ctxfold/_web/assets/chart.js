@@ -104,7 +104,7 @@ function columns(sizes, frame) {
   return found;
 }
 
-/** One conversation's tokens, split by kind, over a mark for each request that was changed or had a miss. */
+/** A conversation's tokens, split by kind, over a mark for each request that was changed or had a miss. */
 function stackedChart(conversation, timeline, place, options = {}) {
   const placeOf = (index) => ({ ...place, request: index + 1 });
   const missed = new Set(timeline.misses?.map((miss) => miss.request - 1));

@@ -1,4 +1,4 @@
-// One conversation: its tokens over requests, its changes and its misses.
+// A conversation's page: its tokens over requests, its changes and its misses.
 
 /** What names one timeline in an address. */
 function basePlace(place, timeline) {

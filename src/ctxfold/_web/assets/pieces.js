@@ -37,7 +37,7 @@ function tokensOf(conversation, numbers) {
 /** A text as far as a limit, with a button for the rest. `marked` is the start and the end of a span to point out. */
 function textBlock(text, limit, marked = null) {
   let end = Math.min(text.length, limit.characters);
-  if (end < text.length && /[\ud800-\udbff]/.test(text[end - 1])) end += 1; // That is half of a character.
+  if (end < text.length && /[\ud800-\udbff]/.test(text[end - 1])) end += 1; // The cut would split a character.
   if (limit.lines < end) end = text.slice(0, end).split("\n", limit.lines).join("\n").length;
   if (marked && marked[1] > end) end = text.length;
   const pre = html("pre");

@@ -1,4 +1,4 @@
-// One request: what changed on it, and its view as the model saw it.
+// A request's page: what changed on it, and its view as the model saw it.
 
 function requestLinks(timeline, index, place) {
   const { requests } = timeline;
