@@ -14,6 +14,7 @@ Path = tuple[str | int, ...]
 
 MAX_DEPTH = 200
 REF_LENGTH = 12
+AT_ONCE = 100  # Most messages, or pieces of a text, that are encoded together. Fewer is slower, and more takes memory.
 # Clients move cache markers from request to request, so they are no part of what a message says.
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
@@ -45,9 +46,9 @@ def dumps_in_pieces(value: Any, depth: int = 3) -> Iterator[str]:
     if not (depth and value and isinstance(value, (dict, list))):
         yield dumps(value)
     elif isinstance(value, list):
-        for number, item in enumerate(value):
-            yield "," if number else "["
-            yield from dumps_in_pieces(item, depth - 1)
+        for start in range(0, len(value), AT_ONCE):
+            yield "," if start else "["
+            yield dumps(value[start : start + AT_ONCE])[1:-1]
         yield "]"
     else:
         for number, (key, item) in enumerate(value.items()):

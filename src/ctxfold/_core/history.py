@@ -244,11 +244,8 @@ class History:
     """The parts that provide something."""
     ties: Sequence[Tie] = ()
     """The ties between parts, in the order of their later parts' steps."""
-
-    @property
-    def weight(self) -> int:
-        """About the bytes that the history keeps in memory."""
-        return sum([message.weight for message in self.messages])
+    weight: int = 0
+    """About the bytes that the history keeps in memory."""
 
     def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:
         """Every part of a range of messages."""

@@ -115,7 +115,7 @@ class Reader:
 
         # If no prefix is remembered, the latest history may have been rewound, or its last message edited.
         prefixes = (remembered.ending_in(ending(length)) for length in range(len(given), 0, -1))
-        extended = next(filter(None, prefixes), None)
+        extended = next(filter(None, prefixes), None) if latest.messages else None
         known = extended or latest
         reused = known.messages[: len(given)]
         messages = list(reused)

@@ -1,13 +1,13 @@
 """Taking a request apart, whether it is a message list or a whole body, and putting it together again."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import signature
 from sys import getsizeof
 from typing import Any
 
 from .._core import markers
+from .._core.cache import Cache
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Message, Part, Size, total
@@ -20,6 +20,7 @@ from .base import Format, opaque
 
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
 _MESSAGE_BYTES, _PART_BYTES = 950, 650  # In memory, beside their texts.
+_SHARED = (Kind.TEXT, Kind.RESULT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +66,13 @@ class Request:
         """Why the request must pass through untouched, if it must."""
         return self.format.off_limits(self.body or {}, self.messages)
 
-    def fixed_sizes(self, count: Count, provider: Provider, loaded: Collection[str]) -> dict[str, Size]:
-        """The sizes of the system prompt and the tools, which no layer may touch. `loaded` names deferred tools."""
+    def fixed_sizes(
+        self, count: Count, provider: Provider, loaded: frozenset[str], known: Cache[Size]
+    ) -> dict[str, Size]:
+        """The sizes of the system prompt and the tools, which no layer may touch. `loaded` names deferred tools.
+
+        Every request brings these again, so `known` keeps the size of each field under a hash.
+        """
         sizes: dict[str, list[Size]] = {"system": [], "tools": []}
         for parts in self.prompt_parts:
             sizes["system"] += [
@@ -75,11 +81,15 @@ class Request:
             ]
         for name, value in self.fixed.items():
             is_system = name.startswith(("system", "instructions"))
-            text = "\n".join(_texts(value, lambda tool: self.format.shown_tool(tool, loaded)))
-            part = Part(Kind.TEXT, (), text)
-            if is_system and (with_media := opaque({name: plain(value)}, ())).attachments:
-                part = media.priced(with_media, provider)
-            size = Size(measure(part, count).tokens + MESSAGE_TOKENS, len(readable(value).encode(errors="replace")))
+            value = _without_functions(value)
+            data = readable(value).encode(errors="replace")
+            key = hash((data, name, self.format.name, provider, loaded))
+            if (size := known.get(key)) is None:
+                text = "\n".join(_texts(value, lambda tool: self.format.shown_tool(tool, loaded)))
+                part = Part(Kind.TEXT, (), text)
+                if is_system and (with_media := opaque({name: plain(value)}, ())).attachments:
+                    part = media.priced(with_media, provider)
+                size = known.setdefault(key, Size(measure(part, count).tokens + MESSAGE_TOKENS, len(data)))
             sizes["system" if is_system else "tools"].append(size)
         return {name: total(parts) for name, parts in sizes.items()}
 
@@ -168,20 +178,25 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
 
 def _weight(parts: Sequence[Part], length: int) -> int:
     """A text is shared with the original. A call's is a copy, and so is that of a result in several blocks."""
-    texts = sum(
-        [getsizeof(part.text) * (1 if part.kind is Kind.TEXT or part.kind is Kind.RESULT else 2) for part in parts]
-    )
-    beside_texts = max(0, length - sum([len(part.text) for part in parts]))
-    return _MESSAGE_BYTES + _PART_BYTES * len(parts) + texts + beside_texts
+    weight, beside_texts = _MESSAGE_BYTES, length
+    for part in parts:
+        weight += _PART_BYTES + getsizeof(part.text) * (1 if part.kind in _SHARED else 2)
+        beside_texts -= len(part.text)
+    return weight + max(0, beside_texts)
 
 
-@contextmanager
-def at_message(index: int) -> Iterator[None]:
-    """Add a message's place to an error about it."""
-    try:
-        yield
-    except InvalidInput as error:
-        raise InvalidInput(f"message {index}: {error}") from None
+class at_message:
+    """A context that adds a message's place to an error about it. `contextmanager` would take four times as long."""
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InvalidInput):
+            raise InvalidInput(f"message {self._index}: {error}") from None
 
 
 def _objects(messages: Sequence[Any]) -> Iterator[Json]:
@@ -195,10 +210,16 @@ def _objects(messages: Sequence[Any]) -> Iterator[Json]:
             yield raw
 
 
+def _without_functions(value: Any) -> Any:
+    """Some SDKs take functions as tools. A function counts as its signature and its docs."""
+    if isinstance(value, (list, tuple)):
+        return [_without_functions(item) if callable(item) else item for item in value]
+    return f"{signature(value)} {value.__doc__}" if callable(value) else value
+
+
 def _texts(value: Any, shown: Callable[[Json], Json | None]) -> Iterator[str]:
-    """What the model reads of a system prompt or of tools. Some SDKs take functions, which count by their docs."""
-    for item in value if isinstance(value, (list, tuple)) else [value]:
-        item = plain(item) if not callable(item) else f"{signature(item)} {item.__doc__}"
+    """What the model reads of a system prompt or of tools."""
+    for item in map(plain, value if isinstance(value, list) else [value]):
         if isinstance(item, dict):
             if (item := shown(item)) is None:
                 continue

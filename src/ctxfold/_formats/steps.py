@@ -112,7 +112,12 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
         open_calls=open_calls + [call for step in new_steps for call in _open_calls_of(step)],
         providing=[*(spot for spot in like.providing if spot.at < start), *_providing(messages, start)],
         ties=[*(tie for tie in like.ties if tie.later.at < start), *_ties_of(messages, new_steps)],
+        weight=like.weight - _weight(like.messages[unchanged:]) + _weight(messages[unchanged:]),
     )
+
+
+def _weight(messages: Sequence[Message]) -> int:
+    return sum([message.weight for message in messages])
 
 
 def _if_before(place: int | None, end: int) -> int | None:

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from math import ceil
 
+from .._core.cache import Cache
 from .._core.history import History, Size, total
 from .._engine.budget import Budget
 from .._engine.facts import Facts
@@ -21,6 +22,7 @@ from .._settings.config import Config, is_given
 from .._text.ranker import DEFAULT, Ranker
 
 _MARGIN = 3  # Tokens. On a very short request the estimate needs a margin of its own.
+_FIXED_SIZES = 1000  # The most system prompts and lists of tools whose sizes are remembered.
 _SEARCH_TOOL = re.compile(r"""["']?name["']?[:=] ?["']([\w.:/-]*)search_history["']""")
 
 
@@ -32,9 +34,10 @@ class Meter:
         self.count = remembering(counter(config.counter))
         self.reader = Reader(self.count, config.tool_output, config.model)
         self._ranker = ranker
+        self._fixed_sizes: Cache[Size] = Cache(_FIXED_SIZES)
 
     def workings(self) -> Workings:
-        """Empty ones, for a history of which nothing has been worked out yet."""
+        """Empty workings, for a history of which nothing has been worked out yet."""
         return Workings(self.config, self._ranker)
 
     def factor(self, request: Request) -> float:
@@ -46,8 +49,8 @@ class Meter:
     def fixed(self, request: Request, history: History | None = None) -> dict[str, Size]:
         """The sizes that no layer can change. Deferred tools count once the history has loaded them."""
         history = history or self.history(request)
-        loaded = {name for spot in history.providing for name in spot.part.provides}
-        sizes = request.fixed_sizes(self.count, self.reader.provider(request), loaded)
+        loaded = frozenset(name for spot in history.providing for name in spot.part.provides)
+        sizes = request.fixed_sizes(self.count, self.reader.provider(request), loaded, self._fixed_sizes)
         if not self.config.counter:
             sizes["margin"] = Size(_MARGIN)
         return sizes

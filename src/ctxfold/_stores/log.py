@@ -13,7 +13,7 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core.data import Json, digest, dumps, dumps_in_pieces, parse
+from .._core.data import AT_ONCE, Json, digest, dumps, dumps_in_pieces, parse
 from .._core.files import append, write_whole
 from .._core.owner import Owner
 from .base import Text, to_bytes, to_text, unhashed_original, unhashed_record
@@ -21,7 +21,6 @@ from .base import Text, to_bytes, to_text, unhashed_original, unhashed_record
 VERSION = 1
 LOG = "records.jsonl"
 _HASH = 16  # Hexadecimal digits.
-_AT_ONCE = 100  # Most messages, or pieces of a text, that are encoded together. Fewer is slower, and more takes memory.
 _CHECK = b',"check":"'
 _ENDING = len(_CHECK) + _HASH + len(b'"}')
 _HEADER = {"version", "scope", "conversation", "time"}
@@ -150,8 +149,8 @@ class ConversationLog:
 
         def encoded() -> Iterator[bytes]:
             pieces = [text] if isinstance(text, str) else text
-            for start in range(0, len(pieces), _AT_ONCE):
-                data = to_bytes(pieces[start : start + _AT_ONCE])
+            for start in range(0, len(pieces), AT_ONCE):
+                data = to_bytes(pieces[start : start + AT_ONCE])
                 hashed.update(data)
                 yield data
 
@@ -237,7 +236,7 @@ def _current(lines: Iterable[Line]) -> list[Line]:
 
 def _encoded(entry: Json) -> Iterator[bytes]:
     """An entry's line, in pieces if it is long, since a line can hold a whole history."""
-    is_long = any(isinstance(value, list) and len(value) > _AT_ONCE for value in entry.get("data", {}).values())
+    is_long = any(isinstance(value, list) and len(value) > AT_ONCE for value in entry.get("data", {}).values())
     hashed, last = sha256(), b""
     for piece in dumps_in_pieces(entry) if is_long else (dumps(entry)[:-1], "}"):
         hashed.update(last)

@@ -142,10 +142,13 @@ def _shaped_secrets(text: str) -> Iterator[Range]:
     """The credentials that need no name to be known."""
     for clue, shape in _KEY_SHAPES:
         if clue in text:
-            yield from (match.span(1) for match in shape.finditer(text))
+            for match in shape.finditer(text):
+                yield match.span(1)
     for clue, shape in _LIKELY_SHAPES:
         if clue in text:
-            yield from (match.span(1) for match in shape.finditer(text) if _is_key(match[1][:_LONGEST_VALUE]))
+            for match in shape.finditer(text):
+                if _is_key(match[1][:_LONGEST_VALUE]):
+                    yield match.span(1)
     if "@" in text:
         for match in _URL_PASSWORD.finditer(text):
             if not _PLACEHOLDER.search(match[1]) and not _is_label(match[1]):

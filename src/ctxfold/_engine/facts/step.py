@@ -1,6 +1,7 @@
 """The facts of one step. They never change, so each is worked out once, however many compactions ask for it.
 
-Redaction and the role policy are applied here, so no part of a checkpoint has to remember them.
+Redaction and the role policy are applied here, so no part of a checkpoint has to remember them. Most facts of most
+steps are empty, so they are kept as tuples: an empty list would take memory, and the garbage collector's time.
 """
 
 import posixpath
@@ -39,25 +40,26 @@ class Mention(NamedTuple):
     seen_in: str
     features: Features
     odds: float
-    """That one is needed again, while it is new."""
+    """The odds that one of the names is needed again, while it is new."""
 
 
 class StepFacts:
     """What was said and done in a step."""
 
     def __init__(self, step: Step, history: History, settings: ContentSettings, ranker: Ranker) -> None:
-        # It must not hold the step itself, or the cache would never let go of either.
+        # Holding the step itself would keep the step, and so these facts, in the cache for ever.
         self.start, self.end, self._pairs = step.start, step.end, step.pairs
         self.messages = history.messages[step.start : step.end]
         # A harness may send a command and the text that it brings in as two messages.
-        self._before: Sequence[Message] = history.messages[max(0, step.start - 1) : step.start]
-        self._pairs_before = history.step_at(step.start - 1).pairs if step.start else ()
-        self._runs = [code_mode.run_of(pair, step, history) for pair in step.pairs]
+        self._before = history.messages[step.start - 1] if step.start else None
+        looks_back = step.start and not (self.is_reply and step.pairs)
+        self._pairs_before = history.step_at(step.start - 1).pairs if looks_back else ()
+        self._runs = tuple([code_mode.run_of(pair, step, history) for pair in step.pairs])
         self._settings, self._ranker = settings, ranker
 
     @property
     def is_reply(self) -> bool:
-        """Whether the agent opens it."""
+        """Whether the agent opens the step."""
         return self.messages[0].role == "assistant"
 
     @property
@@ -66,23 +68,25 @@ class StepFacts:
 
     @cached_property
     def actions(self) -> list[Action]:
-        """Its calls with their results, for deciding what stays in view."""
+        """The calls with their results, for deciding what stays in view."""
         return [code_mode.action_of(*both, self._settings) for both in zip(self._pairs, self._runs, strict=True)]
 
     @cached_property
     def calls(self) -> list[Action]:
-        """The same, with the calls in a script in place of the script."""
+        """The actions, with the calls in a script in place of the script."""
+        if not any(self._runs):
+            return self.actions
         return [call for action in self.actions for call in action.calls]
 
-    @cached_property
+    @property
     def recorded_actions(self) -> list[Action]:
-        """Those that a checkpoint may tell of."""
+        """The calls that a checkpoint may tell of."""
         if self._drops("tool"):
             return []
         return self.calls
 
     @cached_property
-    def passages(self) -> list[tuple[int, Utterance]]:
+    def passages(self) -> Sequence[tuple[int, Utterance]]:
         """What neither the agent nor a tool wrote, each with its message's place. The user's words stay exact."""
         found = []
         for at, message in enumerate(self.messages, self.start):
@@ -93,7 +97,7 @@ class StepFacts:
                     found.append((at, Utterance("earlier", part.text)))
         if found and self._awaited_skill and found[0][1].speaker == "typed" and "\n" in found[0][1].text:
             found[0] = found[0][0], Utterance("standing", found[0][1].text)
-        return found
+        return tuple(found)
 
     @cached_property
     def _awaited_skill(self) -> str | None:
@@ -105,22 +109,22 @@ class StepFacts:
 
     @cached_property
     def subjects(self) -> set[str]:
-        """The tools that it calls, and the folders of its files, which end in a slash."""
+        """The tools that the step calls, and the folders of its files, which end in a slash."""
         folders = {posixpath.dirname(action.path) + "/" for action in self.actions if action.path}
         return folders | {action.name for action in self.actions}
 
     @cached_property
-    def pages(self) -> list[str]:
-        """The URLs that it fetched."""
+    def pages(self) -> Sequence[str]:
+        """The URLs that the step fetched."""
         looks = (action for action in self.recorded_actions if action.kind in ("search", "other") and action.only_looks)
         # A search's pattern may have a URL in it too.
         fetches = (action for action in looks if action.worked and "pattern" not in action.arguments)
-        return [url for action in fetches for url in urls_in(action.argument_text) if url.isprintable()]
+        return tuple(url for action in fetches for url in urls_in(action.argument_text) if url.isprintable())
 
     @cached_property
     def read_back(self) -> ReadBack | None:
-        """What a checkpoint in it held. Ours opens a view, so one that comes later could be anybody's imitation."""
-        if self.start > _LAST_PLACE_OF_CHECKPOINT or any(message.typed for message in self._before):
+        """What a checkpoint in the step held. Ours opens a view, so one that comes later could be anybody's imitation."""
+        if self.start > _LAST_PLACE_OF_CHECKPOINT or (self._before and self._before.typed):
             return None
         for at, passage in self.passages:
             marker = passage.speaker == "earlier" and markers.find(passage.text)
@@ -129,36 +133,40 @@ class StepFacts:
         return None
 
     @cached_property
-    def earlier(self) -> list[str]:
+    def earlier(self) -> Sequence[str]:
         """Summaries of steps that we do not have."""
         texts = [passage.text for _, passage in self.passages if passage.speaker == "earlier"]
         if self.read_back:
             return self.read_back.earlier + [text for text in texts if markers.kind_of(text) != "checkpoint"]
-        return texts
+        return tuple(texts)
 
     @cached_property
-    def standing(self) -> list[Standing]:
-        """What a harness has injected into it, or may have, apart from what is known to be passing."""
+    def standing(self) -> Sequence[Standing]:
+        """What a harness has injected into the step, or may have, apart from what is known to be passing."""
         found = list(self.read_back.standing) if self.read_back else []
         loaded = list(filter(None, map(standing.loaded_by, self.recorded_actions)))
         found += loaded
         for action in [] if self._drops("tool") else self.actions:
             found += self._at_end_of_result(action, loaded)
-        command = next(filter(None, map(speakers.command_in, _passages_of(self._before))), self._awaited_skill)
-        for at, passage in self.passages:
-            command = speakers.command_in(passage) or command
-            if passage.speaker == "standing":
-                found.append(standing.from_harness(passage.text, at, self._slot_of(at, passage.text), command))
-            elif passage.speaker == "unknown":
-                found.append(self.unattributed(at, passage.text))
+        if self.passages:
+            found += self._in_passages()
         for at, message in enumerate(self.messages, self.start):
             if message.role == "system" and not message.marked:
                 texts = [part.text for part in message.parts if part.kind is Kind.TEXT and not part.expires]
                 found.append(Standing("\n\n".join(texts), "system", at, 0))
-        return found
+        return tuple(found)
+
+    def _in_passages(self) -> Iterator[Standing]:
+        command = next(filter(None, map(speakers.command_in, _passages_of(self._before))), self._awaited_skill)
+        for at, passage in self.passages:
+            command = speakers.command_in(passage) or command
+            if passage.speaker == "standing":
+                yield standing.from_harness(passage.text, at, self._slot_of(at, passage.text), command)
+            elif passage.speaker == "unknown":
+                yield self.unattributed(at, passage.text)
 
     def unattributed(self, at: int, text: str) -> Standing:
-        """A text in one of its user messages that may be the user's or the harness's."""
+        """A text in a user message that may be the user's or the harness's."""
         return Standing(text, "unknown", at, self._slot_of(at, text))
 
     def _slot_of(self, at: int, text: str) -> int:
@@ -175,8 +183,8 @@ class StepFacts:
                 yield standing.from_end_of_result(redacted(block, self._settings), action, *action.pair.result.place)
 
     @cached_property
-    def said(self) -> list[UserWords | Speech]:
-        """Its part of the dialogue, in order."""
+    def said(self) -> Sequence[UserWords | Speech]:
+        """The step's part of the dialogue, in order."""
         found: list[UserWords | Speech] = list(self.read_back.said) if self.read_back else []
         if self.reply:
             found.append(Speech(self.start, self.reply, "remark" if self._pairs else "answer"))
@@ -187,7 +195,7 @@ class StepFacts:
                 inside = [passage for place, passage in self.passages if place == at]
                 found += self._reports_in(at, inside)
                 found += self._users_words(at, inside)
-        return found
+        return tuple(found)
 
     def _reports_in(self, at: int, inside: list[Utterance]) -> list[Speech]:
         if self._drops("tool"):
@@ -209,13 +217,13 @@ class StepFacts:
             found.append(UserWords(at, text, media=media))
         elif found:
             found[-1] = replace(found[-1], media=media)
-        elif media and not (self._pairs or self._pairs_before or self.read_back):  # After a call it is the tool's.
+        elif media and not (self._pairs or self._pairs_before or self.read_back):  # After a call, media are a tool's.
             found.append(UserWords(at, "", media=media))
         return found
 
     @property
     def recorded_words(self) -> list[UserWords | Speech]:
-        """The same, without the user's words if the role policy drops those."""
+        """What was said, without the user's words if the role policy drops those."""
         return [said for said in self.said if not (isinstance(said, UserWords) and self._drops("user"))]
 
     def _media_in(self, at: int) -> tuple[Spot, ...]:
@@ -244,12 +252,12 @@ class StepFacts:
 
     @property
     def is_only_command(self) -> bool:
-        """Whether it is a slash command without arguments."""
+        """Whether the step is a slash command without arguments."""
         return not self.messages[0].typed and any(speakers.command_in(passage) for _, passage in self.passages)
 
     @cached_property
     def is_command_output(self) -> bool:
-        """Whether it is the output of a command that the harness ran by itself."""
+        """Whether the step is the output of a command that the harness ran by itself."""
         return any(speakers.is_command_output(passage) for _, passage in self.passages)
 
     @property
@@ -264,20 +272,20 @@ class StepFacts:
             return ""
         text = self._written
         for call, result in self._pairs:
-            if call.slot < 0 and result and result.part.name:  # It is written out as XML, which ends the reply.
+            if call.slot < 0 and result and result.part.name:  # The call is written out as XML, which ends the reply.
                 text = text.partition(f"<{call.part.name}>")[0].rstrip()
         return redacted(text, self._settings)
 
-    @cached_property
+    @property
     def checklist(self) -> list[todo.TodoItem]:
         """A todo list that the agent wrote out in its reply, or that a checkpoint held."""
         if self.read_back:
             return todo.listed(self.read_back.lists.get("plan", []))
         return todo.checklist(self.reply)
 
-    @cached_property
+    @property
     def todo_calls(self) -> list[Action]:
-        """Its calls to a todo tool that worked."""
+        """The calls to a todo tool that worked."""
         return [
             action
             for action in self.recorded_actions
@@ -290,9 +298,11 @@ class StepFacts:
 
     @cached_property
     def mentions(self) -> list[Mention]:
-        """The names in it."""
+        """The names in the step."""
         found = []
         for text, origin, seen_in, deliberate in self._texts():
+            if not text:
+                continue
             by_shape: defaultdict[str, list[str]] = defaultdict(list)
             for name, shape in names_in(text, deliberate).items():
                 by_shape[shape].append(name)
@@ -320,8 +330,8 @@ class StepFacts:
 
     @cached_property
     def _written(self) -> str:
-        parts = (part for message in self.messages if message.role == "assistant" for part in message.parts)
-        return "\n".join(part.text for part in parts if part.kind is Kind.TEXT and not markers.opening(part)).strip()
+        parts = [part for message in self.messages if message.role == "assistant" for part in message.parts]
+        return "\n".join([part.text for part in parts if part.kind is Kind.TEXT and not markers.opening(part)]).strip()
 
     def _drops(self, role: Role) -> bool:
         return self._settings.roles.get(role) == "drop"
@@ -346,9 +356,10 @@ class FactCache:
         return facts
 
 
-def _passages_of(messages: Sequence[Message]) -> list[Utterance]:
-    parts = (part for message in messages if message.role == "user" for part in message.parts)
-    return [passage for part in parts for passage in utterances(part)]
+def _passages_of(message: Message | None) -> list[Utterance]:
+    if message is None or message.role != "user":
+        return []
+    return [passage for part in message.parts for passage in utterances(part)]
 
 
 def short_path(path: str) -> str:
