@@ -28,9 +28,9 @@ class Budget:
     calibration: Calibration
     timing: TimingSettings
     ceiling: int | None = None
-    """The use when the compaction started, which bounds its aims: one that starts early must still shrink the view."""
+    """The use when the compaction started. This bounds the aims, so that an early compaction still shrinks the view."""
     aim: int | None = None
-    """A target of its own, for a compaction that is not there to make room."""
+    """A target in place of the usual one, for a compaction that is not there to make room."""
 
     @classmethod
     def of(cls, terms: Terms) -> "Budget":
@@ -83,7 +83,7 @@ class Budget:
         """Whether a view is within every limit."""
         return self.tokens(view) <= self.limit and not self.too_heavy(view)
 
-    # How large it may be.
+    # How large a view may be.
 
     @cached_property
     def room(self) -> int:
@@ -101,7 +101,7 @@ class Budget:
         return self.counted(setting)
 
     def of_ceiling(self, setting: float) -> int:
-        """The same, but a share is smaller in a compaction that has started early."""
+        """An amount as `of_room` gives it, except that a share is smaller in a compaction that has started early."""
         if isinstance(setting, float):
             return int(setting * self._within_ceiling(self.room))
         return self.counted(setting)
@@ -114,13 +114,13 @@ class Budget:
             trigger = int(self.timing.trigger * self.room)
         else:
             trigger = self._left_of(self.timing.trigger)
-        if trigger <= 0:  # The fixed part alone exceeds it, so it could only thrash.
+        if trigger <= 0:  # The fixed part alone exceeds the trigger, so every request would compact.
             return self.room - headroom
         return min(trigger, self.room - headroom)
 
     @property
     def trigger_tokens(self) -> int:
-        """The same, as the size of the whole view."""
+        """The trigger, as the size of the whole view."""
         return int(self.limit - (self.room - self.trigger) * self.calibration.scale)
 
     @cached_property

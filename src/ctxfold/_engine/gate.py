@@ -1,4 +1,4 @@
-"""Whether a compaction starts.
+"""Whether a compaction starts, and whether a fold is called for and worth making.
 
 From the strongest gate down: the budget, a manual request, the minimum length and the cooldown, and then the
 thresholds and the cost.
@@ -7,6 +7,7 @@ thresholds and the cost.
 from enum import Enum
 from typing import NamedTuple
 
+from .._core.edits import Fold
 from . import tuning
 from .budget import Budget
 from .facts import Facts
@@ -14,7 +15,7 @@ from .view import DraftView
 
 
 class Cause(Enum):
-    """What calls for a compaction. The value is how a report says it."""
+    """What calls for a compaction. The value is the wording for a report."""
 
     OVER_LIMITS = "it was over the limit on bytes or images"
     OVER_BUDGET = "it was over the budget"
@@ -44,7 +45,7 @@ class Verdict(NamedTuple):
     cause: Cause | None = None
     hold: Hold | None = None
     aim: int | None = None
-    """The target, where it is not the usual one."""
+    """A target for this compaction, in place of the usual one."""
 
     @property
     def due(self) -> bool:
@@ -52,7 +53,7 @@ class Verdict(NamedTuple):
         return self.cause is not None and self.hold is None
 
     def held_by(self, hold: Hold, budget: Budget) -> "Verdict":
-        """The same cause, stopped."""
+        """This verdict, with its compaction stopped by a hold."""
         return Verdict(hold.value.format(cause=self.reason, timing=budget.timing), self.cause, hold)
 
 
@@ -78,7 +79,24 @@ def decide(view: DraftView, budget: Budget, facts: Facts) -> Verdict:
     return verdict
 
 
-def too_many_turns(view: DraftView, budget: Budget, facts: Facts) -> bool:
+def steps_must_go(view: DraftView, budget: Budget, facts: Facts) -> bool:
+    """Whether steps must go even if the view is small enough."""
+    if view.just_folded_for(facts.occasion.topic):
+        return False
+    return facts.occasion.forced or _too_many_turns(view, budget, facts)
+
+
+def is_gain(edit: Fold, view: DraftView, budget: Budget, facts: Facts) -> bool:
+    """Whether a fold makes the view smaller, or else brings in a new topic."""
+    if view.fold and edit.topic not in ("", view.fold.topic):
+        return True
+    before = view.used
+    if budget.ceiling and steps_must_go(view, budget, facts):
+        before = budget.ceiling  # The compaction as a whole must gain, and the fold alone need not.
+    return view.apply([edit]).used < before
+
+
+def _too_many_turns(view: DraftView, budget: Budget, facts: Facts) -> bool:
     """Whether the view has more turns than `trigger_turns`."""
     most = budget.timing.trigger_turns
     return most is not None and len(facts.turn_starts(view.start)) > most
@@ -89,7 +107,7 @@ def _due(cause: Cause, aim: int | None = None) -> Verdict:
 
 
 def _aim_without_recalled(view: DraftView, budget: Budget, facts: Facts) -> int | None:
-    """A higher target, if recalled passages alone can free enough. That leaves the checkpoint in the cache."""
+    """A higher target, if recalled passages alone can free enough, so that the checkpoint stays cached."""
     recalled = sum(view.count(edit.text) for edit in view.recalls if edit.text)
     aim = int(budget.target + tuning.RELEASE_ONLY * (budget.trigger - budget.target))
     if recalled and view.used - recalled <= aim and not facts.occasion.forced:
@@ -100,7 +118,7 @@ def _aim_without_recalled(view: DraftView, budget: Budget, facts: Facts) -> int 
 def _threshold(view: DraftView, budget: Budget, facts: Facts) -> Verdict | None:
     if budget.tokens(view) > budget.trigger_tokens:
         return _due(Cause.TRIGGER, _aim_without_recalled(view, budget, facts))
-    if too_many_turns(view, budget, facts):
+    if _too_many_turns(view, budget, facts):
         return Verdict(Cause.TURNS.value.format(turns=len(facts.turn_starts(view.start))), Cause.TURNS)
     if view.used > tuning.NEAR_TRIGGER * budget.trigger and view.steps and facts.finishes_item(view.steps[-1]):
         return _due(Cause.MILESTONE)

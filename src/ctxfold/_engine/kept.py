@@ -1,6 +1,6 @@
 """What outlives a fold: system messages, and the steps that something after the fold depends on.
 
-Such a step stays if the provider would refuse the tail without it. While there is room, so does one whose call is
+A step stays if the provider would refuse the tail without it. While there is room, so does a step whose call is
 still running, that loaded a tool, or that has an image of the request in progress. Each is trimmed to the parts that
 are needed. System messages that are only text are chosen with the other injected blocks, in `checkpoint/standing.py`.
 """
@@ -18,7 +18,7 @@ from .view import DraftView
 
 Place = tuple[int, int]
 Trims = dict[Place, str]
-"""The text that stands in for a part. An empty one leaves the part out."""
+"""The text that stands in for a part. An empty text leaves the part out."""
 
 
 class Kept(NamedTuple):
@@ -107,7 +107,7 @@ def _is_last(result: Spot | None) -> bool:
 
 
 def _providing(history: History, end: int) -> list[Spot]:
-    """The parts before `end` that provide something. The one whose tool was called last comes first."""
+    """The parts before `end` that provide something. The part whose tool was called last comes first."""
     spots = [spot for spot in history.providing if spot.at < end and not history.messages[spot.at].instructs]
     if not spots:
         return []
@@ -128,7 +128,7 @@ class _Steps:
         self._view, self._history = view, view.history
         self._needed: dict[Step, set[Place]] = {}
         self._kept: dict[Step, tuple[set[int], Trims]] = {}
-        # A part brings what it needs. It also brings what came of it, or it would look as if it were still running.
+        # A part brings what it needs, and also what came of it. Otherwise a call would seem to be still running.
         self._partners: defaultdict[Place, list[Spot]] = defaultdict(list)
         for earlier, later in view.history.ties:
             if later.at < end:
@@ -179,7 +179,7 @@ def _trimmed(view: DraftView, step: Step, needed: set[Place]) -> tuple[set[int],
     messages = view.history.messages
     spots = [spot for spot in view.history.spots(step.start, step.end) if messages[spot.at].role != "system"]
     trims = {spot.place: "" for spot in spots if spot.part.signed and view.drops_thinking}
-    if step.broken:  # A repair writes all of it.
+    if step.broken:  # A repair writes the whole step.
         return {spot.at for spot in spots}, trims
 
     needed = needed | {spot.place for pair in step.pairs if _is_needed(pair, step, needed) for spot in pair if spot}
@@ -213,7 +213,7 @@ def _is_needed(pair: Sequence[Spot | None], step: Step, needed: set[Place]) -> b
 
 
 def _is_spare(part: Part) -> bool:
-    """Whether a part can be left out of a message that stays. One without text is a mark that costs nothing."""
+    """Whether a part can be left out of a message that stays. A part without text is a mark that costs nothing."""
     if part.kind is Kind.OTHER:
         return bool(part.text) and not part.rigid
     return part.kind in (Kind.TEXT, Kind.MEDIA, Kind.SUMMARY) and not part.rigid

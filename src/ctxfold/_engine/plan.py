@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from .._core.edits import Edit, Edits
-from .._core.edits import Fold as Folded
+from .._core.edits import Edit, Edits, Fold
 from .._core.edits import Recall as Recalled
 from .._core.errors import CannotFit
 from .._core.history import History
@@ -20,7 +19,7 @@ from .gate import Cause, Hold, Verdict, decide
 from .layers import Layer, Phase
 from .layers.clear import Clear
 from .layers.focus import Focus
-from .layers.fold import Fold
+from .layers.fold import FoldLayer
 from .layers.guard import Guard
 from .layers.recall import Recall
 from .layers.release import Release
@@ -39,7 +38,7 @@ from .view import DraftView
 
 
 class Workings:
-    """What has been worked out from the steps of a history. It only saves time, and never changes a plan."""
+    """What has been worked out from the steps of a history. Workings only save time, and never change a plan."""
 
     def __init__(self, settings: ContentSettings, ranker: Ranker) -> None:
         self.facts = FactCache(settings, ranker)
@@ -47,7 +46,7 @@ class Workings:
 
     @property
     def weight(self) -> int:
-        """About the bytes that this keeps in memory, beside the history."""
+        """About the bytes that the workings keep in memory, beside the history."""
         return self.facts.weight + self.indexes.weight
 
 
@@ -66,10 +65,10 @@ def plan(
     if earlier.outgrown:
         earlier = replace(earlier, edits=())
     stored = earlier.edits
-    if terms.is_reviewed and any(map(_is_in_users_role, stored)):  # They were made before the reviews began.
+    if terms.is_reviewed and any(map(_is_in_users_role, stored)):  # Such edits predate the reviews.
         earlier = replace(earlier, edits=())
     if not config.auto_recall and any(isinstance(edit, Recalled) for edit in stored):
-        # The setting is no part of the policy, so these edits may have been made while it was on.
+        # `auto_recall` is no part of the policy, so these edits may have been made while recall was on.
         earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not isinstance(edit, Recalled)))
     if found is None and (request := _need_passages(earlier, budget, facts, terms, workings.indexes)):
         return request
@@ -89,7 +88,7 @@ def plan(
     else:
         pipeline.skip(Phase.COMPACTION)
         if view.edits != arrived.edits:
-            # The cache is broken all the same, so it is reported as a compaction.
+            # The cache is broken all the same, so the change is reported as a compaction.
             verdict = Verdict(pipeline.latest_reason, Cause.LAYER)
     try:
         view = pipeline.run(Phase.LAST_RESORT, view, budget)
@@ -123,7 +122,7 @@ def plan(
 
 def _is_in_users_role(edit: Edit) -> bool:
     """Whether an edit puts text that may quote tool output where a reviewer would take it for the user's."""
-    if isinstance(edit, Folded):
+    if isinstance(edit, Fold):
         return all(role != "tool" for role, _ in edit.notes)
     return isinstance(edit, Recalled) and bool(edit.text) and edit.role == "user"
 
@@ -136,7 +135,7 @@ def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: Fou
         "guard": Guard(config, checkpoints, spares_files=not is_given(config, "max_result") and config.preset is None),
         "clear": Clear(config, tail, spares_records=folds),
         "snip": Snip(config, tail, checkpoints, keeps_checkpoint=folds),
-        "fold": Fold(tail, checkpoints),
+        "fold": FoldLayer(tail, checkpoints),
     }
     layers: list[Layer] = [Repair(), Focus(checkpoints), Release(), *(by_name[name] for name in config.layers)]
     if config.focus_reminder:

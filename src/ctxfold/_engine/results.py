@@ -15,9 +15,9 @@ class Result:
     """What every result says."""
 
     verdict: Verdict
-    """That of the gates. If it is due, a compaction has started."""
+    """What the gates decided. A verdict that is due means that a compaction has started."""
     tokens_before: int
-    """The size that the view would have without that compaction."""
+    """The size that the view would have without a compaction."""
 
 
 class SummaryTask(NamedTuple):
@@ -48,10 +48,10 @@ class NeedFiles(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class NeedPassages:
-    """Plan again with `Terms.passages` set. It comes before the gates are checked, so it has no verdict."""
+    """Plan again with the answer as `found`. This request comes before the gates are checked, and has no verdict."""
 
     words: str
-    """Those of the new turn."""
+    """The words of the new turn."""
     texts: list[str]
     """The passages whose closeness in meaning is wanted."""
 
@@ -75,4 +75,4 @@ class Plan(Result):
     """Whether there are new edits to store."""
     layers: tuple[LayerReport, ...] = ()
     summary_ahead: SummaryTask | None = None
-    """One that a fold will soon need, which can be written in the background."""
+    """A summary that a fold will soon need, which can be written in the background."""

@@ -30,14 +30,15 @@ def _precedes_system(view: DraftView, at: int) -> bool:
 class Tail:
     """Finds the first message of the tail, which always has the newest step.
 
-    If it `widens`, it stretches further in a small window. That of a preset does not, since its original's does not.
+    With `widens`, a tail stretches further in a small window. A preset's does not, since the agent that it copies has
+    no such rule.
     """
 
     def __init__(self, settings: TailSettings, widens: bool) -> None:
         self._settings, self._widens = settings, widens
 
     def size(self, budget: Budget) -> int:
-        """Its usual size."""
+        """The usual size of a tail."""
         return budget.of_ceiling(self._settings.tail)
 
     def charged(self, used: int, budget: Budget, facts: Facts) -> int:
@@ -60,7 +61,7 @@ class Tail:
         return max((at for at in candidates if view.used_from(at) <= longest), default=start)
 
     def start_for(self, size: int, view: DraftView, budget: Budget, facts: Facts) -> int:
-        """The start of a tail of about this size. It grows backwards, a step at a time."""
+        """The start of a tail of about this size, grown backwards a step at a time."""
         messages = view.history.messages
         required = self._required_start(view, facts)
         last_stub = _last_new_stub(view)
@@ -78,7 +79,7 @@ class Tail:
         return start
 
     def _stretched(self, budget: Budget) -> int:
-        """The size that it may have for the sake of the last few steps."""
+        """The size that a tail may have for the sake of the last few steps."""
         size = self.size(budget)
         if not self._widens:
             return int(tuning.TAIL_STRETCH * size)
@@ -87,7 +88,7 @@ class Tail:
     def _required_start(self, view: DraftView, facts: Facts) -> int:
         """How far back the tail must reach, whatever its size."""
         start = view.length - self._settings.tail_messages
-        if view.new_summary:  # What came after it is in no summary.
+        if view.new_summary:  # The steps after the new summary's end are in no summary.
             start = min(start, view.new_summary.end)
         if self._settings.tail_turns:
             turns = [0, *facts.turn_starts(view.start)]

@@ -1,4 +1,4 @@
-"""A view in the making: a history and the edits so far. It knows what is in view, and how large that is.
+"""A view in the making: a history and the edits so far, with what is in view and how large that is.
 
 Sizes here are in the counter's own units, and leave out what no layer may touch. `Budget` turns them into the tokens
 that the provider is expected to report.
@@ -29,7 +29,7 @@ class DraftView:
     count: Count
     drops_thinking: bool = True
     new_summary: ModelSummary | None = None
-    """One that has just been written for the next checkpoint."""
+    """A summary that has just been written for the next checkpoint."""
 
     def apply(self, edits: Sequence[Edit], layer: str = "", due: bool = False) -> "DraftView":
         """The view with more edits, and without the signed thinking that they make stale."""
@@ -41,7 +41,7 @@ class DraftView:
         return replace(self, edits=combine(self.edits, stamped))
 
     def shrinks_with(self, edits: Sequence[Edit]) -> bool:
-        """Whether these edits would make it smaller."""
+        """Whether these edits would make the view smaller."""
         return self.apply(edits).used < self.used
 
     def without_thinking(self, start: int) -> list[Omit]:
@@ -72,8 +72,8 @@ class DraftView:
     def outgrown(self) -> bool:
         """Whether new messages cannot follow these edits.
 
-        Either they need a part that is gone, or the fold took the newest step too, and then a late result or the user
-        came in place of a reply.
+        Either the messages need a part that is gone, or the fold took the newest step too, and then a late result or
+        the user came in place of a reply.
         """
         for earlier, later in reversed(self.history.ties):
             if later.at < self.start:
@@ -118,7 +118,7 @@ class DraftView:
 
     @cached_property
     def dropped(self) -> frozenset[int]:
-        """The messages that those leave out."""
+        """The messages that completed focuses leave out."""
         step_at = self.history.step_at
         return frozenset(
             at for drop in self.drops for at in range(drop.at, drop.end) if step_at(at).start not in drop.kept
@@ -130,7 +130,7 @@ class DraftView:
 
     @property
     def summary(self) -> ModelSummary:
-        """The newest summary. One that a model fails to renew stays."""
+        """The newest summary. The earlier summary stays if a model fails to renew it."""
         if self.new_summary:
             return self.new_summary
         if self.fold:
@@ -154,7 +154,7 @@ class DraftView:
             return None
         return markers.kind_of(edit.text, self.history.messages[edit.at].parts[edit.slot].id)
 
-    # How large it is.
+    # How large the view is.
 
     def size_of(self, spot: Spot) -> Size:
         """A part's size in the view."""
@@ -186,7 +186,7 @@ class DraftView:
 
     @property
     def doubt(self) -> int:
-        """How many of those the provider may not charge, for attachments that the model has not seen yet."""
+        """How many of the used tokens the provider may not charge, for attachments that the model has not seen yet."""
         doubt = 0
         for at in reversed(range(self.start, self.length)):
             if self.history.messages[at].role == "assistant":
@@ -234,7 +234,7 @@ class DraftView:
         return places, [0, *accumulate(self._changes[at].tokens for at in places)]
 
     def _kept_sizes(self, fold: Fold) -> list[Size]:
-        """Those of the messages that outlive a fold, and of what the writer may add to their steps."""
+        """The sizes of the messages that outlive a fold, and of what the writer may add to their steps."""
         messages = self.history.messages
         sizes = [messages[at].size for at in fold.kept]
         last_kept = {self.history.step_at(at): at for at in fold.kept if not messages[at].instructs}

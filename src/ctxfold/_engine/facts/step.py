@@ -123,7 +123,7 @@ class StepFacts:
 
     @cached_property
     def read_back(self) -> ReadBack | None:
-        """What a checkpoint in the step held. Ours opens a view, so one that comes later could be anybody's imitation."""
+        """What a checkpoint in the step held. Ours opens a view, so a later one could be anybody's imitation."""
         if self.start > _LAST_PLACE_OF_CHECKPOINT or (self._before and self._before.typed):
             return None
         for at, passage in self.passages:

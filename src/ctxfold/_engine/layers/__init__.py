@@ -30,16 +30,16 @@ class Proposal(NamedTuple):
 
     edits: Sequence[Edit]
     reason: str
-    """Why, or why nothing. It is for the report, and no code goes by it."""
+    """Why the layer acts, or why not. Only the report uses this."""
     wants_summary: bool = False
     """The edits have a checkpoint to which a model's summary should be added."""
 
 
 class Layer(Protocol):
-    """A pure function, with its own condition, that proposes edits. It is made with the settings that it needs."""
+    """A pure function, with its own condition, that proposes edits. A layer is made with the settings that it needs."""
 
     name: str
-    """It is stored with each edit and shown in reports, so it never changes."""
+    """The name is stored with each edit and shown in reports, so it never changes."""
     phase: Phase
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:

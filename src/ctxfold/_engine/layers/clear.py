@@ -21,7 +21,7 @@ from . import Phase, Proposal, nothing
 
 
 class _Rank(IntEnum):
-    """The order in which results go. One that the plan or the topic is about moves back by `_WANTED` places."""
+    """The order in which results go. A result that the plan or the topic is about moves back `_WANTED` places."""
 
     SPENT = 0
     """A duplicate, or a read that a later one has superseded."""
@@ -40,7 +40,7 @@ class _Candidate(NamedTuple):
 
 
 class Clear:
-    """With `spares_records` it skips file contents, records and failures, for a checkpoint to keep the best of."""
+    """With `spares_records`, file contents, records and failures are left for a checkpoint to keep the best of."""
 
     name = "clear"
     phase = Phase.OWN_CONDITION | Phase.COMPACTION
@@ -146,7 +146,7 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> list
     in_use = {spot.place for spot in facts.open_media if view.size_of(spot).tokens <= tuning.KEPT_MEDIA * budget.room}
     found = [_Candidate(_Rank.OUTPUT, spot) for spot in media if spot.place not in in_use]
     wanted = _wanted(view, facts)
-    # Going backwards, these hold what later results show in full.
+    # Going backwards, these sets hold what later results show in full.
     later_texts: set[str] = set()
     later_reads: set[tuple[str, str]] = set()
     for step in reversed(view.steps):

@@ -4,13 +4,13 @@ from ..._core.report import pluralize
 from ..budget import Budget
 from ..checkpoint import Checkpoints, Room
 from ..facts import Facts
-from ..folding import is_gain, steps_must_go
+from ..gate import is_gain, steps_must_go
 from ..tail import Tail
 from ..view import DraftView
 from . import Phase, Proposal, nothing
 
 
-class Fold:
+class FoldLayer:
     """Folds all steps before the tail, unless the view is already down to the target."""
 
     name = "fold"

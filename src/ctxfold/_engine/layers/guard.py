@@ -17,7 +17,7 @@ from . import Phase, Proposal, nothing
 
 
 class Guard:
-    """Clips each result whose text is above `max_result`. One that the model has answered waits for a compaction.
+    """Clips each result whose text is above `max_result`. A result that has been answered waits for a compaction.
 
     An agent that is given part of what it asked for asks for the rest at once. So an answer of `recall` arrives whole
     if it can fit, and with `spares_files` so does a file or a skill.

@@ -9,7 +9,7 @@ from . import Phase, Proposal, nothing
 
 
 class Release:
-    """They go before anything else does, since they can always come back. So it runs even with recall turned off."""
+    """Recalled passages go first, since they can always come back. The layer runs even with recall turned off."""
 
     name = "release"
     phase = Phase.COMPACTION

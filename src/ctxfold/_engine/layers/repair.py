@@ -46,7 +46,7 @@ def _without_orphans(view: DraftView) -> list[Edit]:
 
 
 def _without_compactions(view: DraftView) -> list[Edit]:
-    """The edits that remove encrypted summaries. One that is all there is of the earlier steps has to stay."""
+    """The edits that remove encrypted summaries. A summary that is all there is of the earlier steps has to stay."""
     messages = view.history.messages
     first_reply = next((at for at, message in enumerate(messages) if message.role == "assistant"), view.length)
     in_view = [*(view.fold.kept if view.fold else ()), *range(view.start, view.length)]

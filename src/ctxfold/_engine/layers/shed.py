@@ -11,7 +11,7 @@ from . import Phase, Proposal, nothing
 
 
 class Shed:
-    """Stubs the oldest media, in the tail too. Those of the request in progress go last."""
+    """Stubs the oldest media, in the tail too. The media of the request in progress go last."""
 
     name = "shed"
     phase = Phase.LAST_RESORT

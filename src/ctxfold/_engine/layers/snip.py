@@ -6,7 +6,7 @@ from .. import tuning
 from ..budget import Budget
 from ..checkpoint import Checkpoints, Room, is_checkpoint
 from ..facts import Facts
-from ..folding import is_gain, steps_must_go
+from ..gate import is_gain, steps_must_go
 from ..tail import Tail, cuts
 from ..view import DraftView
 from . import Phase, Proposal, nothing

@@ -57,7 +57,7 @@ class Squeeze:
                 smallest = min(smallest, squeezed, key=budget.tokens)
             if not budget.too_heavy(smallest):
                 break
-            # It has too many bytes of text, so aim for fewer tokens.
+            # The smallest view has too many bytes of text, so aim for fewer tokens.
             aimed_at = replace(aimed_at, limit=min(aimed_at.limit, budget.tokens(view)) * 3 // 4)
         raise CannotFit(_explanation(smallest, budget))
 
