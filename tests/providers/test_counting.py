@@ -145,3 +145,25 @@ def test_a_document_costs_by_its_pages_and_is_cleared_like_a_result():
 )
 def test_the_budget(settings, body, budget):
     assert Compactor(**settings).prepare({"messages": [CHAT.user("Hi.")], **body}).report.budget == budget
+
+
+def test_tools_that_change_between_requests_are_counted_anew():
+    def described(doc):
+        def lookup(order: int):
+            raise NotImplementedError
+
+        lookup.__doc__ = doc
+        return lookup
+
+    compactor, messages = Compactor(budget=50_000), Script().user("Where is order 17?").messages
+    tool = {"name": "lookup", "description": "Finds an order."}
+
+    def counted(tools):
+        tokens = compactor.prepare(messages, tools=tools).report.tokens_after
+        assert tokens == Compactor(budget=50_000).prepare(messages, tools=tools).report.tokens_after
+        return tokens
+
+    before = counted([tool])
+    tool["description"] *= 50
+    assert counted([tool]) > before + 100
+    assert counted([described("Finds an order." * 50)]) > counted([described("Finds an order.")]) + 100

@@ -8,9 +8,11 @@ import pytest
 from support.dialects import ANTHROPIC, CHAT
 from support.histories import Script, conversation, lines
 
-from ctxfold import Compactor
+from ctxfold import Compactor, Config
 from ctxfold._core.cache import clear_text_caches
 from ctxfold._core.owner import Owner
+from ctxfold._formats.request import open_request
+from ctxfold._service.meter import Meter
 
 
 def coding(number, dialect=CHAT, text=lines):
@@ -102,3 +104,11 @@ def test_the_recall_index_waits_until_something_is_out_of_view():
     compactor.prepare(coding(0))
     [filed] = compactor._service._live._branches.values()
     assert [branch.workings.indexes.weight for branch in filed.conversation.branches.values()] == [0]
+
+
+def test_a_history_weighs_what_its_messages_do_however_it_was_reached():
+    reader, messages = Meter(Config()).reader, coding(1)
+    edited = [*messages[:10], {**messages[10], "content": "Gone."}, *messages[11:]]
+    for given in (messages[:21], messages, edited, messages[:5], messages):
+        history = reader.read(open_request(given)).history
+        assert history.weight == sum(message.weight for message in history.messages)

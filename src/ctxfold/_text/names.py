@@ -23,7 +23,7 @@ _IN_QUOTES, _IN_BACKTICKS = re.compile(r'"([A-Za-z./]++)(?=")'), re.compile(r"`(
 _NUMBER = re.compile(r"[\d./-]+")
 _FEW_NUMBERS = 4  # More long numbers than this in one text are a table's cells, and no names.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_LETTER_BEYOND_ASCII = re.compile(r"[^\x00-\x7f\W]")
+_ASCII, _LETTER = bytes(range(128)), re.compile(r"\w")
 _WORD_BEYOND_ASCII = re.compile(r"(?<![\w./-])[A-Za-z0-9_./-]*+[^\W\x00-\x7f][\w./-]*")
 # Where words are not set apart by spaces, only a slash or an extension shows that some characters are a path.
 _UNSPACED_PATH = re.compile(
@@ -44,7 +44,7 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
     if "@" in text:
         lines = (line for line in text.split("\n") if "@" in line)
         found |= {address.rstrip("."): "id" for line in lines for address in _EMAIL.findall(line)}
-    if not text.isascii():
+    if _has_letters_beyond_ascii(text):
         lines = (line if line.isascii() else _take_names_beyond_ascii(line, found) for line in text.split("\n"))
         text = "\n".join(lines)
 
@@ -60,18 +60,23 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
     found = dict(filter(None, map(_as_name, words))) | found
 
     doubtful = [name for name, shape in found.items() if shape in ("number", "phrase")]
-    has_few_numbers = sum(found[name] == "number" for name in doubtful) <= _FEW_NUMBERS
+    numbers = [found[name] for name in doubtful].count("number")
     quoted: set[str] = set()
-    if any(found[name] == "phrase" for name in doubtful):
+    if numbers < len(doubtful) and not deliberate:
         quoted.update(_IN_QUOTES.findall(text), _IN_BACKTICKS.findall(text))
     for name in doubtful:
-        if found[name] == "number" and (deliberate or has_few_numbers):
+        if found[name] == "number" and (deliberate or numbers <= _FEW_NUMBERS):
             found[name] = "id"
         elif found[name] == "phrase" and (deliberate or name in quoted):
             found[name] = "path"
         else:
             del found[name]
     return found
+
+
+def _has_letters_beyond_ascii(text: str) -> bool:
+    """Most texts beyond ASCII only have dashes, arrows and the like."""
+    return not text.isascii() and bool(_LETTER.search(text.encode(errors="ignore").translate(None, _ASCII).decode()))
 
 
 def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
@@ -92,7 +97,7 @@ def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
             found[word] = "symbol"
         return " "
 
-    if not _LETTER_BEYOND_ASCII.search(line):  # Most lines beyond ASCII only have a dash or an arrow.
+    if not _has_letters_beyond_ascii(line):
         return line
     return _WORD_BEYOND_ASCII.sub(take, line)
 
