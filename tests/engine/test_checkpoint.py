@@ -83,7 +83,7 @@ def test_a_failed_edit_changes_nothing():
 
 def test_gaps_and_staleness_are_stated():
     script = begin().call("read", {"path": "cart.py", "offset": 40, "limit": 5}, SOURCE)
-    text = folded(script.call("bash", {"command": "sed -i s/price/cost/ cart.py"}, "(no output)"))
+    text = folded(script.call("bash", {"command": "ruff format cart.py"}, "(no output)"))
     assert f"### cart.py (excerpts; stale: a later command may have changed it)\n```\n⋮\n{SOURCE}\n⋮\n```" in text
 
 

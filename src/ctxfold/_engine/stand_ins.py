@@ -89,10 +89,12 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
         about = f"{part.name or 'result'}: "
     elif action.failed:
         about = f"{action.brief}: failed with {one_line(action.error, 160)!r}, "
-    elif action.is_uncertain:
-        about = f"{action.brief}: "
-    else:
+    elif action.is_ok:
         about = f"{action.brief}: ok, "
+    elif action.last_word:
+        about = f"{action.brief}: printed {action.last_word!r}, "
+    else:
+        about = f"{action.brief}: "
     if part.kind is Kind.RESULT and part.images:
         about += f"{part.images} images, "
     about += f"{message.sizes[spot.slot].tokens:,} tokens removed."

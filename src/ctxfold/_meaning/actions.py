@@ -8,7 +8,7 @@ from .._core.data import Json, parse, readable
 from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, is_tool
 from .._core.protocols import Reducer
 from .._text.redact import redacted
-from .._text.shortening import one_line, with_filters
+from .._text.shortening import one_line
 from . import agents, file_text, jobs, outcome, shell, tools, user_words
 from .calls import PATCH, Call, unwrapped
 from .file_text import Excerpt, FileWrite, Replacement
@@ -117,7 +117,7 @@ class Action(Call):
     def effect(self) -> str:
         """The call with its key arguments, if it may have changed something outside the workspace."""
         if self.kind == "run":
-            return " && ".join(with_filters(stage, 110) for stage in shell.effects(self.command)[:4])
+            return self.in_folder(shell.effects_as_run(self.command))
         is_bookkeeping = is_tool(self.name, START_FOCUS) or is_tool(self.name, COMPLETE_FOCUS)
         is_bookkeeping |= any(tools.is_among(self.name, key) for key in ("proposes_plan", "enters_mode", "loads_skill"))
         if self.kind == "effect" or (self.kind == "other" and not self.only_looks and not is_bookkeeping):
@@ -131,31 +131,56 @@ class Action(Call):
     def has_several_steps(self) -> bool:
         """Whether the command has more stages after its first effect, so that the effect may have happened anyway."""
         stages = shell.stages(self.command) if self.kind == "run" else ()
-        return any(shell.effects(stage) for stage in stages[:-1])
+        return not set(stages[:-1]).isdisjoint(shell.effects(self.command))
 
     @property
     def is_certain_effect(self) -> bool:
-        """Whether the effect surely matters outside the workspace, which an unknown tool or a rebase may not."""
+        """Whether the effect is known to last, which that of an unknown program or of a commit is not."""
         if self.kind == "run":
-            return not all(map(shell.is_local, shell.effects(self.command)))
+            return any(map(shell.is_lasting, shell.effects(self.command)))
         return self.kind == "effect" or self._verb == "changes"
+
+    @property
+    def program(self) -> str:
+        """The tool, or the program and subcommand, that had the effect. Of several, the first that lasts."""
+        effects = shell.effects(self.command) if self.kind == "run" else []
+        return shell.program(max(effects, key=shell.is_lasting)) if effects else self.name
 
     @cached_property
     def effect_outcome(self) -> str:
         """What the result says came of the effect."""
         if self.kind == "run":
-            return outcome.outcome_of_command(self.output, self.command)
+            return outcome.outcome_of_command(self.output, self.command, self.failed)
         if self.shows_state:  # The result is the page, and will soon be out of date.
             return ""
         return outcome.outcome_of_tool(self.output, self.arguments)
 
+    @property
+    def is_ok(self) -> bool:
+        """Whether the result itself proves that the call worked, as a file's text does, or a status of 0."""
+        if self.calls != [self]:
+            return self.worked and all(call.is_ok for call in self.calls)
+        if self.kind == "run" and self.pair.result:
+            return self.succeeded and outcome.exit_status(self.pair.result.part.text, in_prose=True) == "0"
+        return self.kind == "read" and self.worked
+
     @cached_property
-    def routines(self) -> dict[str, str]:
-        """The stages of the command that could be run again as they are, by their program and subcommand."""
-        if self.kind != "run" or self.job_id or "\n" in self.command.strip():
-            return {}
-        stages = (stage for stage in shell.working_stages(self.command) if len(stage) <= 200)
-        return {routine: stage for stage in stages if (routine := shell.routine(stage))}
+    def last_word(self) -> str:
+        """The line of a command's output that best tells how it went."""
+        if self.kind != "run" or self.only_looks:
+            return ""
+        return outcome.telling_line(self.output)
+
+    @cached_property
+    def routines(self) -> list[str]:
+        """The programs and subcommands of a command that worked, and that could be run again as it is."""
+        if self.kind != "run" or self.job_id or not self.worked:
+            return []
+        routines = shell.routines(self.command.strip())
+        if routines and not self.succeeded:
+            is_reported = len(routines) == 1 and shell.shows_end(self.command) and outcome.says_passed(self.raw_output)
+            return routines if is_reported else []
+        return routines
 
     @property
     def in_background(self) -> bool:
@@ -254,9 +279,16 @@ class Action(Call):
         return shell.rewritten_files(self.command)
 
     @cached_property
+    def changed_files(self) -> list[str]:
+        """The paths that the call may have edited or overwritten. See `shell.changed_files`."""
+        if self.kind == "write":
+            return [] if self.failed else [path for path, _ in self.written]
+        return shell.changed_files(self.command) if self.kind == "run" and self.refusal is None else []
+
+    @cached_property
     def removed_files(self) -> list[str]:
         """See `shell.removed_files`."""
-        if not self.worked:
+        if not self.worked or re.search(r"(?m)^(?:rm|mv|fatal): ", self.raw_output):
             return []
         return shell.removed_files(self.command)
 

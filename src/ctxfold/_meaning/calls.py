@@ -1,6 +1,7 @@
 """A call and its result, in the same terms for every agent: what was asked, what came back, and whether it worked."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,8 +15,8 @@ from .._text.shortening import one_line, with_filters
 from . import agents, outcome, shell, tools, user_words
 from .speakers import RESULT_HEADER, blocks_at_end, without_known_blocks
 
-_PATH, _RANGE, _COMMAND, _INNER_TOOL = (
-    agents.listed("arguments", key) for key in ("path", "range", "command", "inner_tool")
+_PATH, _RANGE, _COMMAND, _FOLDER, _INNER_TOOL = (
+    agents.listed("arguments", key) for key in ("path", "range", "command", "folder", "inner_tool")
 )
 _LONGEST_ANSWER = 100_000  # Characters.
 _SNAPSHOT_LINES, _SNAPSHOT_SIZE = 12, 2000  # Lines and characters.
@@ -60,7 +61,7 @@ class Call:
         elif self.kind == "run" and (printed := shell.printed_file(self.command)):
             self.kind = "read"
             self.path, self.range = printed
-        if self.kind == "read" and not self.path:
+        if (self.kind == "read" and not self.path) or (self.kind == "search" and outcome.posts(arguments)):
             self.kind = "other"
         # `clear_kinds` and the ranker count the finer kinds as other.
         self.broad_kind = self.kind
@@ -90,8 +91,13 @@ class Call:
         if not isinstance(words, list):
             return self.text(_COMMAND) or ""
         if words[1:2] in (["-c"], ["-lc"]):
-            words = words[2:]
-        return redacted(" ".join(map(str, words)), self._settings)
+            return redacted(" ".join(map(str, words[2:])), self._settings)
+        return redacted(shlex.join(map(str, words)), self._settings)
+
+    def in_folder(self, command: str) -> str:
+        """Some of the command, after a change to the folder that the call gave in an argument of its own."""
+        folder = one_line(self.text(_FOLDER) or "", 400)
+        return f"cd {shlex.quote(folder)} && {command}" if folder not in ("", ".") and command else command
 
     @cached_property
     def argument_text(self) -> str:
@@ -105,7 +111,8 @@ class Call:
             patched = " ".join(re.findall(r"File: (.*)", self.argument_text))
             return f"{self.name} {one_line(patched, 160)}".rstrip()
         if self.kind != "write" and self._tool_kind == "run" and self.command:
-            return f"{self.name} {with_filters(shell.without_cd(self.command), 160)}"
+            size = 160 + min(160, len(self.command) - len(shell.without_cd(self.command)))
+            return f"{self.name} {self.in_folder(with_filters(self.command, size))}"
         if self.path:
             return f"{self.name} {one_line(f'{self.path} {self.range}', 200)}"
         return f"{self.name} {with_filters(redacted(readable(self.arguments), self._settings), 200)}"
@@ -120,7 +127,7 @@ class Call:
     @cached_property
     def only_looks(self) -> bool:
         """Whether all that the call does is to fetch something."""
-        if self._tool_kind in ("read", "search") or self.kind == "read":
+        if self._tool_kind == "read" or self.kind in ("read", "search"):
             return True
         if self.kind == "run":
             return bool(self.command) and not shell.working_stages(self.command)
@@ -172,6 +179,16 @@ class Call:
     def worked(self) -> bool:
         """Whether the call has a result that is no failure."""
         return self.pair.result is not None and not self.failed and not self.is_uncertain
+
+    @cached_property
+    def succeeded(self) -> bool:
+        """Whether there is evidence that the call did its work. A command's status may be that of another stage."""
+        if self.kind != "run" or self.only_looks or not (self.worked and self.pair.result):
+            return self.worked
+        if shell.hides_status(self.command):
+            return False
+        # Some harnesses give a status only if it is not 0, and some never do.
+        return outcome.exit_status(self.pair.result.part.text) == "0" or not outcome.complaint_in(self.raw_output)
 
     @cached_property
     def shows_state(self) -> bool:

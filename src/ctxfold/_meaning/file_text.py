@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from .._text.passages import SIGNIFICANT
 from . import agents
 
 GAP = "⋮"
@@ -32,6 +34,11 @@ class Replacement(NamedTuple):
     new: str
     everywhere: bool = False
 
+    @property
+    def removed_lines(self) -> set[str]:
+        """The lines that the file no longer has, apart from those too short to be known again."""
+        return {line for line in self.old.splitlines() if len(line.strip()) > SIGNIFICANT} - set(self.new.splitlines())
+
 
 class FileWrite(NamedTuple):
     """What became of one file."""
@@ -39,6 +46,15 @@ class FileWrite(NamedTuple):
     path: str
     event: Replacement | str | None
     """A change, its whole new text, or None for its deletion."""
+
+
+def may_name(pattern: str, path: str) -> bool:
+    """Whether two paths may be one file's. Either may be relative, and the first may have a `*`."""
+    parts = ([part for part in one.split("/") if part not in ("", ".", "..", "~")] for one in (pattern, path))
+    pairs = list(zip(*map(reversed, parts), strict=False))
+    return bool(pairs) and all(
+        wanted == part or ("*" in wanted and fnmatchcase(part, wanted)) for wanted, part in pairs
+    )
 
 
 def excerpt(output: str, range: str) -> Excerpt:

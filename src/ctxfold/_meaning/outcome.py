@@ -6,6 +6,7 @@ can be about anything.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from .._core.data import Json, parse, readable
@@ -34,7 +35,7 @@ _NOT_WRITTEN = re.compile(
     r"[^/\n]{0,60}?\b(?:fail(?:ed)?|error|could not|not found|no replacement|must be unique)\b(?![._]\w)", re.IGNORECASE
 )
 _BROKEN_RUN = re.compile(
-    r"^(?:--- FAIL|FAIL|error(?:\[\w+\])?:|fatal:|panic:|Traceback \(|\w+Error:)|: error\b|\b[1-9]\d* failed",
+    r"^(?:--- FAIL|FAIL|error(?:\[\w+\])?:|fatal:|panic:|Traceback \(|(?:E +)?\w+Error:)|: error\b|\b[1-9]\d* failed",
     re.MULTILINE,
 )
 _NO_MATCH = re.compile(
@@ -42,6 +43,10 @@ _NO_MATCH = re.compile(
 )
 _ONLY_A_STATUS = re.compile(r"(?i)error|command|process|\(no output\)|\W")
 _PLACE = re.compile(r"\s*\S+\.\w+:\d+:")  # How compilers and linters open a diagnostic.
+_COUNT_OF_NONE = re.compile(r"(?i)\b(?:0|no) \w+|\w+[:=] ?0\b")
+_COUNT_OF_FAULTS = re.compile(r"(?i)\b\d+ (?:error|fail|problem)|\bnot ok\b")
+_PASSED = re.compile(r"(?i)^ok\b|(?<!not )(?<!\b0 )\b(?:pass(?:ed|ing)?|success\w*)\b|\b(?:0|no) (?:issues|errors)")
+_LAST_LINES = 12
 _LONGEST_LINE = 300
 _LONGEST_JSON = 20_000  # Characters. A report of a failure is never this long.
 _NOTICE_LINES, _NOTICE_SIZE = 2, 600  # A fetched text that is longer than this is the text, and not a notice.
@@ -58,10 +63,14 @@ _RESULT_LINE = re.compile(
     r"(?m)^\[[^\s\]]+ (?:\(root-commit\) )?[0-9a-f]{7,}\]|^https?://\S+$"
     r"|[0-9a-f]{7,}\.{2,3}[0-9a-f]{7,} +\S+(?= -> (?!origin/))"
 )
-_TELLS_OUTCOME = re.compile(r"(?i)id$|number|url|link|status|state|code|ref|confirm|amount|total")
+# The fields of a long record that say which thing it is and how it stands, and those that are sums of money.
+_TELLING_FIELDS = [re.compile(f"(?i){key}") for key in ("^id$", "^number$", "stat(?:us|e)$", "^(?:html|web)_?url$")]
+_NAMES_A_THING = re.compile(r"(?i)id$|number$|url$|link$|code$|ref|confirm")
+_AMOUNT = re.compile(r"(?i)amount|(?:total|balance|fee)$")
 _HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _STATEMENTS = ("sql", "query", "statement")
-_VALUE, _ARGUMENTS, _OUTCOME = 70, 260, 140  # Characters.
+_VALUE, _ARGUMENTS, _OUTCOME, _RECORD = 70, 260, 140, 280  # Characters.
+_DEEPEST = 4  # Levels of a record.
 
 
 def has_failed(result: Part, output: str, kind: str, command: str, fetches: bool) -> bool:
@@ -75,7 +84,7 @@ def has_failed(result: Part, output: str, kind: str, command: str, fetches: bool
         return False
     if result.failed:
         return True
-    if status is not None:
+    if status is not None and (status != "0" or not shell.hides_status(command)):
         return status != "0"
     if kind != "read" and not command and (record := _record(output)) is not None:
         return _record_says_failed(record, fetches)
@@ -116,6 +125,40 @@ def error_lines(output: str) -> str:
         errors = [line for line in errors if not line.startswith("Traceback")] + lines[-1:]
     chosen = errors[:2] + errors[-2:] or lines[-4:]
     return "\n".join(map(_cut, dict.fromkeys(chosen)))
+
+
+def telling_line(output: str) -> str:
+    """The last complaint near the end of a command's output, or else its last line."""
+    return one_line(complaint_in(output) or "".join(_last_lines(output)[:1]), _OUTCOME)
+
+
+def complaint_in(output: str) -> str:
+    """The last line near the end of a command's output that speaks of an error, unless a pass is reported after it."""
+    for line in _last_lines(output):
+        if _is_complaint(line):
+            return line
+        if _PASSED.search(line):
+            break
+    return ""
+
+
+def says_passed(output: str) -> bool:
+    """Whether an output ends in a report of success, with no talk of errors near it."""
+    lines = _last_lines(output)
+    return any(map(_PASSED.search, lines[:4])) and not any(map(_is_complaint, lines))
+
+
+def _last_lines(output: str) -> list[str]:
+    """The last lines that have words, the last first, without colours."""
+    lines = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", output[-_LAST_LINES * _LONGEST_LINE :]).splitlines()
+    if len(output) > _LAST_LINES * _LONGEST_LINE and lines:
+        lines[0] = "…" + lines[0]
+    return [line.strip() for line in reversed(lines) if re.search(r"\w", line)][:_LAST_LINES]
+
+
+def _is_complaint(line: str) -> bool:
+    rest = _COUNT_OF_NONE.sub("", line)
+    return bool(ERROR_WORD.search(rest) or _COUNT_OF_FAULTS.search(rest) or _PLACE.match(line))
 
 
 def _complains(output: str, command: str) -> bool:
@@ -175,6 +218,11 @@ def only_reads(arguments: Json) -> bool | None:
     return None
 
 
+def posts(arguments: Json) -> bool:
+    """Whether the arguments name an HTTP method that changes something."""
+    return str(arguments.get("method")).upper() in _HTTP_METHODS[1:]
+
+
 def key_arguments(arguments: Json) -> str:
     """The arguments that fit on a line, with long values cut. Short arguments go first: they say who and which."""
     shown = {key: f"{one_line(key, 40)}={_value(value)}" for key, value in arguments.items() if value not in (None, "")}
@@ -188,38 +236,84 @@ def key_arguments(arguments: Json) -> str:
 
 
 def outcome_of_tool(output: str, arguments: Json) -> str:
-    """What a tool's result adds to its call: ids and states before anything else."""
+    """What a tool's result adds to its call. A long record keeps what it is, its state, and its sums of money."""
     record = parse(output)
     if not isinstance(record, dict):
         return one_line(output, _OUTCOME)
-    fields = dict(record)
-    for value in record.values():
-        if isinstance(value, dict):  # Many APIs wrap the new record.
-            fields = value | fields
-    new = {key: value for key, value in fields.items() if isinstance(value, (str, int, float))}
-    ranked = sorted(
-        (key for key in new if new[key] != arguments.get(key)), key=lambda key: not _TELLS_OUTCOME.search(key)
-    )
-    shown = ""
-    for key in ranked:
-        field = f" {one_line(key, 40)}={_value(new[key])}"
-        if len(shown + field) <= _OUTCOME:
-            shown += field
-    return shown.strip()
+    fields = {key: value for key, value in _unwrapped(record).items() if value not in (None, "", [], {})}
+    fields = {key: value for key, value in fields.items() if value != arguments.get(key)}
+    shown = {key: f"{one_line(key, 40)}={_field(value)}" for key, value in fields.items()}
+    if sum(map(len, shown.values())) <= _OUTCOME:
+        return " ".join(shown.values())
+    kept, spare = set(), _RECORD
+    for key in dict.fromkeys(_most_telling(fields)):
+        if len(shown[key]) <= spare:
+            kept.add(key)
+            spare -= len(shown[key])
+    return " ".join([text for key, text in shown.items() if key in kept] + ["…"] * (len(kept) < len(shown)))
 
 
-def outcome_of_command(output: str, command: str) -> str:
-    """The lines that give a command's result. The last line will do only for a command of one stage."""
-    found = _RESULT_LINE.findall(output[:20_000])[-2:]
-    if not found and len(shell.stages(shell.without_cd(command))) == 1:
-        if output.startswith("{"):
-            return outcome_of_tool(output, {})
-        return one_line(output.strip().replace("\r", "\n").rpartition("\n")[2], _VALUE)
+def outcome_of_command(output: str, command: str, failed: bool) -> str:
+    """The lines that give a command's result, and any complaint, since a pipe may have hidden a failure."""
+    if output.startswith("{") and len(shell.effects(command)) == 1 and isinstance(parse(output), dict):
+        return outcome_of_tool(output, {})
     # After a quiet commit, agents often print the log.
     logged = (
         match[1] for match in re.finditer(r"(?m)^([0-9a-f]{7,12}) (.{12,40})", output[:2000]) if match[2] in command
     )
-    return one_line("; ".join(found or list(logged)[:1]), _OUTCOME)
+    found = _RESULT_LINE.findall(output[:20_000])[-2:] or list(logged)[:1]
+    if failed or shell.ends_in_effect(command):  # Otherwise the last lines are those of a later look.
+        line = complaint_in(output) if found else telling_line(output)
+        if line and not any(result in line for result in found):
+            found.append(line)
+    return "; ".join(one_line(line, _OUTCOME) for line in found)
+
+
+def _unwrapped(record: Json) -> Json:
+    """Many APIs wrap the new record in one that has little else."""
+    inner = [key for key, value in record.items() if isinstance(value, dict)]
+    if len(inner) != 1 or "id" in record or len(record) > len(record[inner[0]]) + 1:
+        return record
+    outer = {key: value for key, value in record.items() if key != inner[0]}
+    return outer | {f"{inner[0]}.{key}" if key in outer else key: value for key, value in record[inner[0]].items()}
+
+
+def _most_telling(fields: Json) -> Iterator[str]:
+    """The keys of a long record that are worth showing, best first."""
+    plain = [key for key, value in fields.items() if isinstance(value, (str, int, float))]
+    known = [key for pattern in _TELLING_FIELDS for key in plain if pattern.search(key)]
+    yield from known
+    sums = [key for key in plain if _is_sum(key, fields[key]) or key.lower().endswith("price")]
+    yield from sums
+    yield from (key for key in reversed(fields) if key not in plain and any(_with_sums(fields[key])))
+    short = [key for key in plain if fields[key] and len(str(fields[key])) <= _VALUE]
+    if sums:  # Where the money went may have any name.
+        yield from (key for key in short if isinstance(fields[key], str))
+    elif "id" not in known:
+        yield from [key for key in short if _NAMES_A_THING.search(key)][:4] or short
+
+
+def _is_sum(key: str, value: Any) -> bool:
+    number = re.fullmatch(r"(-?)[\d,.]*[1-9][\d,.]*", str(value)) if isinstance(value, (str, int, float)) else None
+    return bool(number and (number[1] or _AMOUNT.search(key)))
+
+
+def _with_sums(value: Any, depth: int = _DEEPEST) -> Iterator[Json]:
+    """The records with a sum of money in some data, in order."""
+    if isinstance(value, dict) and any(_is_sum(key, field) for key, field in value.items()):
+        yield value
+    elif isinstance(value, (dict, list)) and depth:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _with_sums(inner, depth - 1)
+
+
+def _field(value: Any) -> str:
+    """A value in a result. A long list of payments keeps the last, which is the one that the call made."""
+    text = _value(value)
+    if not text.endswith("…") or not (records := list(_with_sums(value))):
+        return text
+    last = [_value(record) for record in records[-2:]]
+    return f"[…, {', '.join(last if sum(map(len, last)) <= _OUTCOME else last[-1:])}]"
 
 
 def _value(value: Any) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .._core.data import Json, parse
 from .._core.protocols import Reducer
@@ -13,11 +14,17 @@ from .._text.reducers.source import Origin
 from .._text.tables import main_table
 from . import shell
 from .calls import Call, is_recall
+from .file_text import Replacement, may_name
+
+if TYPE_CHECKING:
+    from .actions import Action
 
 _DATA = re.compile(r"(?i)\.(?:[ct]sv|jsonl?|ndjson|log(?:\.\d+)?|out|output|diff|patch)$")
 _PRINTS_FILE = re.compile(
     r"""(?:cat|nl|sed|head|tail|bat|git show|Get-Content|type) (?:.* )?["']?(\S+\.[A-Za-z]\w*)["']?$"""
 )
+
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w-]++(?:\.\w++)+")
 
 _LARGE = 3000  # Characters. A table beyond this is shown by an overview, since its first rows would mislead.
 _FEW_ROWS = 30
@@ -95,6 +102,12 @@ class ReadableResult:
             self._overview = self._reduced(count)
         return self._overview.text
 
+    @cached_property
+    def file_names(self) -> frozenset[str]:
+        """The files that the text may be from: those that the call names, and those that open its lines."""
+        openings = re.findall(r"(?m)^[^\s:]{1,400}", self._call.raw_output)
+        return frozenset(_FILE_NAME.findall(" ".join([self._call.pair.call.part.text, *set(openings)])))
+
     @property
     def problem(self) -> str:
         """Why the user's reducer gave no overview, if it was asked for one and failed."""
@@ -124,9 +137,9 @@ class ReadableResult:
         return len(table.rows) if table else 0
 
 
-def outdated(calls: Sequence[Call]) -> set[Call]:
-    """The calls whose snapshots or records would mislead, now that later calls show the same thing as it is."""
-    found = set()
+def outdated(calls: Sequence["Action"]) -> set[Call]:
+    """The calls whose snapshots, records or lines of files would mislead, since later calls have replaced them."""
+    found = _before_edits([call for action in calls for call in action.calls])
     screens: set[bool] = set()
     records: dict[Hashable, list[tuple[Call, Json]]] = {}
     for call in reversed(calls):
@@ -142,6 +155,29 @@ def outdated(calls: Sequence[Call]) -> set[Call]:
                 found.add(call)
             else:
                 later.append((call, record))
+    return found
+
+
+def _before_edits(calls: Sequence["Action"]) -> set[Call]:
+    """The searches and commands that printed text which has been changed since. A read has its edits applied."""
+    found: set[Call] = set()
+    removed: dict[str, set[str]] = {}  # By the file's name.
+    replaced: dict[str, set[str]] = {}  # The paths of files that may have changed throughout, likewise.
+    for call in reversed(calls):
+        if call.kind in ("run", "search") and call.only_looks and (removed or replaced):
+            names = call.readable.file_names
+            lines = (line for name in names & removed.keys() for line in removed[name])
+            paths = [path for name in names & replaced.keys() for path in replaced[name]]
+            is_replaced = paths and any(may_name(path, shown) for shown in _files_shown(call) for path in paths)
+            if is_replaced or any(line in call.raw_output for line in lines):
+                found.add(call)
+        edits = call.written if call.kind == "write" and not call.failed else []
+        for path, event in [*edits, *((path, None) for path in call.changed_files if not edits)]:
+            name = path.rpartition("/")[2]
+            if isinstance(event, Replacement):
+                removed.setdefault(name, set()).update(map(str.strip, event.removed_lines))
+            else:
+                replaced.setdefault(name, set()).add(path)
     return found
 
 

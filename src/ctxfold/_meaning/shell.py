@@ -2,36 +2,37 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._core.cache import caching_text
 from . import agents
+from .shell_syntax import Pipeline, Stage, on_one_line, pipelines, remote_script, unquoted
 
 _CHANGE_DIRECTORY = re.compile(r"\s*cd\s+\S+\s*(?:&&|;)\s*")
 _PRINTERS = ("cat", "nl", "sed", "head", "tail", "bat")
 _WHOLE_PRINTERS = ("cat", "nl", "bat")
-_STAGES = re.compile(r"&&|\|\|?|[;\n]")
+_PATH = re.compile(r"[\w./~*-]+")
 _IN_PLACE = re.compile(r"\b(?:sed|perl) +-\w*i")
-_REWRITES = re.compile(rf"{_IN_PLACE.pattern}|fmt +-w\b|\s--(?:write|fix)\b|(?:^|\s)(?:mv|rm|tee|patch|black|format)\s")
-_REDIRECT = re.compile(r"(?<![-=>2&])>>? *([\w./~-]+)|\bcp .* (\S+)")
+_FORMATS = re.compile(r"fmt +-w\b|\s--(?:write|fix)\b|(?:^|\s)(?:black|format)\s")
+_REWRITES = re.compile(rf"{_IN_PLACE.pattern}|(?:^|\s)(?:mv|rm|tee|patch|git restore|git checkout\b.* --)\s")
+_REDIRECT = re.compile(r"(?<![-=>2&])>>? *([\w./~-]+)|^cp .* ([\w./~-]+)")
 _COMPARES = re.compile(r"(?:git )?(?:[ef]?grep|rg|ag|diff|cmp|test|which|pgrep|command -v|\[)\s")
-_LOCAL_EFFECT, _LOOKUP, _QUIET = (
-    re.compile(agents.any_of("shell", key)) for key in ("local_effects", "lookups", "quiet")
+_EFFECT, _QUIET = (re.compile(agents.any_of("shell", key)) for key in ("effects", "quiet"))
+_LOOKUP, _SETTING, _HARMLESS = (
+    re.compile(rf"(?:{agents.any_of('shell', key)})(?!\S)") for key in ("lookups", "settings", "harmless")
 )
-_EFFECT = re.compile(f"{agents.any_of('shell', 'effects')}|{_LOCAL_EFFECT.pattern}")
+_LOOKS = set(agents.listed("tool_names", "looks"))
 _CHECK = re.compile(r"test|check|lint|build|make|spec|verify|vet|tsc|mypy|tox")
-_TO_OUTPUT = re.compile(r" [12]?>&[12]| 2> ?/dev/null")
 _PROGRAM = re.compile(r"\S+(?: run)?(?: [a-z][a-z:-]*(?= |$))?")
-_RUNNERS = re.compile(rf"(?:[({{] *)?(?:(?:{agents.any_of('shell', 'runners')}) +)*")
-_REHEARSAL = re.compile(r" (?:--dry-run|--help|--abort|--version|--collect-only)\b")
-_HEREDOC = re.compile(r"""(?s)(\$\(cat )?<<-? ?['"]?(\w+)['"]?[^\n]*\n([^\n]*).*?(?:\n\s*\2\b(?(1)\s*\))|\Z)""")
-_STAGE = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\.|[<>]&|&>|[^;&|\n])++""", re.DOTALL)
-_INCIDENTAL = re.compile(r""" (?:-a?m|--message|--title|--body)[ =](?:"[^"]*"|'[^']*'|\S+)| \d?[<>]+&? ?\S+| -\S*""")
-_QUOTED_SCRIPT = r"""(?s:'([^']*)'|"(.*)")"""
-_SUBSHELL = re.compile(rf"(?:\S*/)?(?:ba|z)?sh -\w*c {_QUOTED_SCRIPT}")
-_REMOTE = re.compile(rf"ssh [^'\"]+ {_QUOTED_SCRIPT}")
+_REHEARSAL = re.compile(r" (?:--dry-run(?:=client|=server)?|--help|--version|--collect-only)(?!\S)")
+_INCIDENTAL = re.compile(
+    r""" (?:-a?m |--(?:message|title|body)[ =]|-F - <<)(?:"(?:[^"\\]|\\.)*"|'[^']*'|\S+)| \d?[<>]+&? ?\S+| -\S*""",
+    re.DOTALL,
+)
 _INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|ruby|perl")
-_LONGEST = 20_000  # Characters of a command that are looked at.
+_SHOWN_WHOLE, _LONGEST_ROUTINE = 120, 200  # Characters of a command.
+_REPEATS_SHOWN, _MOST_SHOWN = 6, 24  # Pipelines of one command.
 _REWRITES_ALL = re.compile(
     r"\bgit +(?:checkout(?! -b)|switch(?! -c)|stash|reset --hard|restore|pull|merge |rebase|apply|revert)"
 )
@@ -78,11 +79,19 @@ def rewritten_files(command: str) -> list[str] | None:
     """Words among which are the names of the files that a command may change. None means that it could be any."""
     if _REWRITES_ALL.search(command):
         return None
-    targets = [stage for stage in _STAGES.split(command) if _REWRITES.search(stage)]
-    if targets and _IN_PLACE.search(command):  # An in-place edit's script may hold any separator.
-        targets = [command]
-    targets += map("".join, _REDIRECT.findall(command[:2000]))
-    return re.findall(r"[\w.-]+", " ".join(targets))
+    formatted = " ".join(filter(_FORMATS.search, stages(command)))
+    return [path.rpartition("/")[2] for path in changed_files(command) + _PATH.findall(formatted)]
+
+
+def changed_files(command: str) -> list[str]:
+    """Words among which are the paths of the files that a command edits or overwrites. A path may be a pattern."""
+    found = []
+    for stage in stages(command):
+        outside = unquoted(stage)
+        if _REWRITES.search(outside):
+            found += _PATH.findall(outside)
+        found += map("".join, _REDIRECT.findall(outside))
+    return [path for path in found if path != "/dev/null"]
 
 
 def removed_files(command: str) -> list[str]:
@@ -100,43 +109,119 @@ def removed_files(command: str) -> list[str]:
 
 @caching_text(1024)
 def stages(command: str) -> tuple[str, ...]:
-    """The simple commands in a command, without what only starts them, such as `sudo`.
-
-    Of a here-document only the first line is left, which for a commit is its subject.
-    """
-    command = command[:_LONGEST]
-    if "<<" in command:
-        command = _HEREDOC.sub(lambda match: re.sub(r"[\"';&|]", "", match[3]).strip() + " …", command)
-    found = (stage.strip() for stage in _STAGE.findall(command.replace("\\\n", " ")))
-    simple: list[str] = []
-    for stage in (_RUNNERS.sub("", stage, count=1) for stage in found if stage and not stage.startswith("#")):
-        if subshell := _SUBSHELL.fullmatch(stage):
-            simple += stages(subshell[1] or subshell[2] or "")
-        else:
-            simple.append(stage)
-    return tuple(simple)
+    """The simple commands in a command, without what only starts them, such as `sudo`."""
+    return tuple(simple for pipeline in pipelines(command) for stage in pipeline for simple in _commands_in(stage))
 
 
 def working_stages(command: str) -> list[str]:
     """The stages that do more than look."""
-    return [stage for stage in stages(command) if _EFFECT.match(stage) or not _LOOKUP.match(stage)]
+    return list(filter(_works, stages(command)))
+
+
+def hides_status(command: str) -> bool:
+    """Whether a command can end with a status of 0 although its work failed, as in `make | tail` or `make; ls`."""
+    found = pipelines(command)
+    counts = True  # Whether the status of this pipeline would be the command's.
+    for at, pipeline in reversed(list(enumerate(found))):
+        joint = pipeline[-1].joint
+        counts &= joint == "&&" or (joint == ";" and at == len(found) - 1)
+        for stage in pipeline:
+            is_piped = stage.joint == "|" and "pipefail" not in command
+            if any(map(_works, _commands_in(stage))) and (is_piped or not counts):
+                return True
+            if hides_status(stage.script or remote_script(stage.bare)):
+                return True
+    return False
+
+
+def shows_end(command: str) -> bool:
+    """Whether the last lines of the output are the last that a command's work printed."""
+    filters = (stage.bare for pipeline in pipelines(command)[-1:] for stage in pipeline[1:])
+    return _ends_in(command, working_stages(command)) and all(one.startswith(("tail", "tee ")) for one in filters)
+
+
+# Effects.
 
 
 def effects(command: str) -> list[str]:
-    """The stages that change something beyond the workspace's files, such as a commit or a deployment."""
-    found = []
-    for stage in stages(command):
-        is_git = stage.startswith("git ")  # Only in git can a subcommand both look and change, as `branch` does.
-        if _EFFECT.match(stage) and not _REHEARSAL.search(stage) and (is_git or not _LOOKUP.match(stage)):
-            found.append(_TO_OUTPUT.sub("", stage))
-        elif (remote := _REMOTE.match(stage)) and effects(remote[1] or remote[2] or ""):
-            found.append(stage)
-    return found
+    """The stages that are not known to be harmless."""
+    return list(filter(_may_have_effect, stages(command)))
 
 
-def is_local(effect: str) -> bool:
-    """Whether an effect only rearranges the repository."""
-    return bool(_LOCAL_EFFECT.match(effect))
+def is_lasting(effect: str) -> bool:
+    """Whether a stage is known to do what cannot be undone, as a push or a deployment does."""
+    return bool(_EFFECT.match(effect)) or any(map(is_lasting, effects(remote_script(effect))))
+
+
+def ends_in_effect(command: str) -> bool:
+    """Whether the last lines of the output are an effect's."""
+    return _ends_in(command, effects(command))
+
+
+def effects_as_run(command: str) -> str:
+    """A command that has effects, on one line. A long one keeps those, and what sets their folder and variables."""
+    found = pipelines(command)
+    programs = [{program(one) for stage in pipeline for one in _effects_in(stage)} for pipeline in found]
+    if not any(programs):
+        return ""
+    last = max(at for at, names in enumerate(programs) if names)
+    kept: list[Pipeline | None] = []
+    seen: set[str] = set()
+    shown = 0
+    for at, (pipeline, names) in enumerate(zip(found, programs, strict=True)):
+        if names:
+            is_known = any(is_lasting(one) for stage in pipeline for one in _effects_in(stage))
+            stays = shown < _REPEATS_SHOWN or (not names <= seen and (is_known or shown < _MOST_SHOWN))
+        else:
+            stays = len(command) <= _SHOWN_WHOLE or (at < last and _sets_up(pipeline[0]) and shown < _MOST_SHOWN)
+        kept.append(pipeline if stays else None)
+        seen |= names
+        shown += stays
+    return on_one_line(kept)
+
+
+def program(stage: str) -> str:
+    """The program of a stage, with its subcommand or its script."""
+    name, _, rest = stage.partition(" ")
+    if _INTERPRETER.fullmatch(name.rpartition("/")[2]) and rest[:1] not in "-<":
+        return " ".join(stage.split()[:2])[:80]
+    return "".join(_PROGRAM.findall(stage[:80])[:1])
+
+
+def _commands_in(stage: Stage) -> list[str]:
+    inner = [simple for command in stage.substituted for simple in stages(command)]
+    return [*inner, *(stages(stage.script) if stage.script else filter(None, [stage.bare]))]
+
+
+def _effects_in(stage: Stage) -> list[str]:
+    return list(filter(_may_have_effect, _commands_in(stage)))
+
+
+def _sets_up(stage: Stage) -> bool:
+    return not stage.bare or bool(_SETTING.match(stage.bare))
+
+
+def _works(stage: str) -> bool:
+    return not (_LOOKUP.match(stage) or _SETTING.match(stage))
+
+
+def _may_have_effect(stage: str) -> bool:
+    if not _works(stage) or _REHEARSAL.search(unquoted(stage)):
+        return False
+    if script := remote_script(stage):
+        return bool(working_stages(script))
+    return bool(_EFFECT.match(stage)) or not (_HARMLESS.match(stage) or _is_named_as_look(stage))
+
+
+def _is_named_as_look(stage: str) -> bool:
+    """As in `kubectl get` or `./status`. The word after a project's own script may be anything, such as a message."""
+    name, subcommand, *_ = *stage.split(maxsplit=2), ""
+    return (name.rpartition("/")[2] if "/" in name else subcommand) in _LOOKS
+
+
+def _ends_in(command: str, wanted: Iterable[str]) -> bool:
+    last = {simple for pipeline in pipelines(command)[-1:] for stage in pipeline for simple in _commands_in(stage)}
+    return not last.isdisjoint(wanted)
 
 
 def is_quiet(command: str) -> bool:
@@ -144,16 +229,25 @@ def is_quiet(command: str) -> bool:
     return bool(command) and all(_QUIET.match(stage) for stage in stages(command))
 
 
-def routine(stage: str) -> str:
+# Routines and attempts.
+
+
+def routines(command: str) -> list[str]:
+    """The programs and subcommands of a short command that can be run again as it is, such as the tests'."""
+    if len(command) > _LONGEST_ROUTINE or not command.isprintable() or rewritten_files(command) != []:
+        return []
+    found = list(map(_routine, working_stages(command)))
+    return found if all(found) else []
+
+
+def _routine(stage: str) -> str:
     """The program and subcommand of a stage, or nothing if it is a step that is only taken once."""
-    program = _PROGRAM.match(stage)
-    if program is None or stage.startswith("git ") or _QUIET.match(stage) or _EFFECT.match(stage):
+    name = program(stage)
+    if stage.startswith("git ") or _QUIET.match(stage) or _EFFECT.match(stage):
         return ""
-    if _REHEARSAL.search(stage) or program[0].endswith(" version"):
+    if _REHEARSAL.search(stage) or name.endswith(" version") or not re.fullmatch(r"[\w./-]+(?: .*)?", name):
         return ""
-    if _REWRITES.search(stage) or not re.fullmatch(r"[\w./-]+(?: .*)?", program[0]):
-        return ""
-    return program[0]
+    return name
 
 
 def checks_work(routine: str) -> bool:
@@ -165,10 +259,10 @@ def attempt(stage: str) -> tuple[str, ...]:
     """What a stage tries to do, as words that its flags, messages and redirections do not change."""
     if _REHEARSAL.search(stage):
         return (stage,)
-    program, *arguments = _INCIDENTAL.sub("", stage).replace("./", "").split() or [""]
-    if arguments and _INTERPRETER.fullmatch(program.rpartition("/")[2]):  # The script is what is tried.
-        program, *arguments = arguments
-    return program.rpartition("/")[2], *arguments
+    name, *arguments = _INCIDENTAL.sub("", stage).replace("./", "").split() or [""]
+    if arguments and _INTERPRETER.fullmatch(name.rpartition("/")[2]):  # The script is what is tried.
+        name, *arguments = arguments
+    return name.rpartition("/")[2], *arguments
 
 
 def covers(worked: tuple[str, ...], failed: tuple[str, ...]) -> bool:
@@ -176,9 +270,9 @@ def covers(worked: tuple[str, ...], failed: tuple[str, ...]) -> bool:
     if worked == failed:
         return True
     command = " ".join(failed)
-    if _EFFECT.match(command):  # The second try has added something, such as the remote to push to.
+    if _EFFECT.match(command) or failed[0] == "git":  # The second try has added something, such as a remote.
         return set(failed) <= set(worked)
-    if not checks_work(routine(command)):
+    if not checks_work(_routine(command)):
         return False
     if worked == ("make",):  # A bare `make` builds the first target, and not all of them.
         return False

@@ -118,10 +118,12 @@ def is_notification(utterance: Utterance) -> bool:
 
 
 def is_passing(block: str) -> bool:
-    """Whether a block in one of the harnesses' tags is known to matter only at the time."""
+    """Whether a block is known to matter only at the time."""
     tag = HARNESS_TAG.match(block)
-    if tag is None or _PASSING_TAG.fullmatch(tag[1]):
-        return tag is not None
+    if tag is None:
+        return bool(PASSING_NOTICE.fullmatch(block))
+    if _PASSING_TAG.fullmatch(tag[1]):
+        return True
     inside = block[tag.end() : block.rfind("</")].strip()
     return bool(PASSING_NOTICE.match(inside)) and not PASSING_NOTICE.sub("", inside).strip()
 

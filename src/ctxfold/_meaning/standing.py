@@ -15,6 +15,7 @@ from typing import Literal
 from .._text.shortening import one_line
 from . import agents, tools
 from .actions import Action
+from .file_text import may_name
 from .speakers import HARNESS_TAG, PASSING_NOTICE, tag_around
 
 Source = Literal["harness", "system", "unknown", "loaded", "result"]
@@ -34,6 +35,8 @@ _SKILL_NAME = agents.listed("arguments", "skill")
 _FIELD = re.compile(r"<([\w -]+)>")
 _NUMBER = re.compile(r"\b\d+\b")
 _KIND_WORDS = 3
+_SKILL_FILE = "SKILL.md"
+_HIDDEN_FOLDER = re.compile(r"(?:^|/)\.\w")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,8 @@ class Standing:
     """The call in whose result the block came."""
     entry: str = ""
     """How a checkpoint showed the block, if it was read back from a checkpoint."""
+    edits: tuple[str, ...] = ()
+    """The files of skills that a call changed. Such a block has no text."""
 
     @cached_property
     def kind(self) -> str:
@@ -84,7 +89,10 @@ def still_standing(blocks: Sequence[Standing]) -> list[Standing]:
     seen: defaultdict[Source, set[str]] = defaultdict(set)
     names: set[tuple[Source, str]] = set()
     ended = set()
+    edited = {path for block in blocks for path in block.edits}
     for block in reversed(blocks):
+        if block.source == "loaded" and block.call and _is_source(block.call.path, edited):
+            continue
         is_replaced = (block.source, block.name) in names or block.mode in ended
         if not (is_replaced or block.paragraphs <= seen[block.source]):
             found.append(block)
@@ -119,7 +127,11 @@ def from_end_of_result(text: str, action: Action, at: int, slot: int) -> Standin
 
 
 def loaded_by(action: Action) -> Standing | None:
-    """A mode that a call begins or ends, or a skill that it loads."""
+    """A mode that a call begins or ends, or a skill that it loads or edits."""
+    if _SKILL_FILE in action.pair.call.part.text and (
+        edits := tuple(path for path in action.changed_files if path.endswith(_SKILL_FILE))
+    ):
+        return Standing("", "loaded", *(action.pair.result or action.pair.call).place, edits=edits)
     if action.kind not in ("other", "read") or action.pair.result is None or action.failed:
         return None
     at, slot = action.pair.result.place
@@ -133,7 +145,7 @@ def loaded_by(action: Action) -> Standing | None:
         name = _skill(action.text(_SKILL_NAME) or "") if "\n" in action.output else ""
         return Standing(action.output, "loaded", at, slot, name, call=action)
     folder, name = posixpath.split(action.path)
-    if name == "SKILL.md" and _reads_it_all(action) and not action.says_unchanged:
+    if name == _SKILL_FILE and _reads_it_all(action) and not action.says_unchanged:
         return Standing(action.excerpt.text, "loaded", at, slot, _skill(posixpath.basename(folder)), call=action)
     return None
 
@@ -163,6 +175,20 @@ def _mode_in(text: str) -> tuple[str, bool]:
     if mode := _MODE.search(sentence):
         return mode[1].lower(), bool(_MODE_ENDED.search(sentence))
     return "", False
+
+
+def _is_source(path: str, edited: set[str]) -> bool:
+    """Whether a skill's file was read to be worked on, and not to be followed.
+
+    A harness gives the full path of each skill that it offers, and installs most of them in a hidden folder.
+    """
+    if not path.endswith(_SKILL_FILE):
+        return False
+    if _HIDDEN_FOLDER.search(path):
+        return any(may_name(one, path) for one in edited)
+    siblings = posixpath.join(posixpath.dirname(posixpath.dirname(path)), "*", _SKILL_FILE)
+    is_full = path.startswith(("/", "~", "$")) or ":" in path
+    return not is_full or any(may_name(one, path) or may_name(siblings, one) for one in edited)
 
 
 def _reads_it_all(read: Action) -> bool:

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Literal
 
 from ..._meaning.actions import Action
-from ..._meaning.file_text import GAP, Replacement
-from ..._text.passages import SIGNIFICANT
+from ..._meaning.file_text import GAP, Replacement, may_name
 from .. import tuning
+
+_DRIFT = 3  # Lines by which the place of a piece may be off, since blank lines at its start are lost.
 
 
 @dataclass(slots=True)
@@ -36,23 +37,31 @@ class File:
     events: list[tuple[int, Action | Replacement | str]] = field(default_factory=list)
     """Reads, changes, and whole new texts, each with its time."""
 
+    @property
+    def name(self) -> str:
+        return _name_of(self.path)
+
     @cached_property
     def pieces(self) -> list[Piece]:
         """The known text, oldest first. Working it out is the costly part, so it waits until it is wanted."""
         pieces: list[Piece] = []
+        last_edit = -1  # An edit moves lines, so only later pieces can be compared by their place.
         for time, event in self.events:
             if isinstance(event, Replacement):
                 _apply(event, time, pieces)
+                last_edit = time
             elif isinstance(event, str):
                 pieces = [Piece(event, time, 1, whole=True)]
             elif _confirms(event, pieces):
+                last_edit = time if last_edit >= 0 else -1
                 for piece in pieces:
                     piece.time = time
             else:
                 text, line, whole = event.excerpt
-                if whole:
+                new = Piece(text, time, line, whole)
+                if whole or any(_contradicts(new, old) for old in pieces if old.time > last_edit):
                     pieces.clear()
-                pieces.append(Piece(text, time, line, whole))
+                pieces.append(new)
             del pieces[: -tuning.PIECES_OF_A_FILE]
         return pieces
 
@@ -75,24 +84,29 @@ class File:
         else:
             self.state = "changed"
             self.events.append((self.time, event))
+            if event == Replacement("", ""):  # The edit is in a form that we cannot apply.
+                self.events = []
+
+    def note_command(self, action: Action) -> None:
+        """What was known of a file goes once a command has edited it. A formatter or git may have left it as it was."""
+        if action.rewritten_files is None or self.name in action.rewritten_files:
+            self.stale = True
+        if any(may_name(path, self.path) for path in action.changed_files):
+            self.stale, self.events = True, []
+        if any(f"/{self.path}".endswith("/" + path.removeprefix("./").lstrip("/")) for path in action.removed_files):
+            self.note_write(None)
 
 
 def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
     """The files that some actions read or changed, the most recent first."""
     by_name: dict[str, list[File]] = {}
-    all_rewritten = -1  # The last time at which a command may have changed any file.
     last_command = -1
     for time, action in timeline:
         if action.kind == "run":
-            if action.rewritten_files is None:
-                all_rewritten = time
-            for name in action.rewritten_files or ():
+            names = action.rewritten_files
+            for name in by_name if names is None or any("*" in name for name in names) else names:
                 for file in by_name.get(name, ()):
-                    file.stale = True
-            for path in action.removed_files if action.rewritten_files else ():
-                for file in by_name.get(path.rpartition("/")[2], ()):
-                    if f"/{file.path}".endswith("/" + path.removeprefix("./").lstrip("/")):
-                        file.note_write(None)
+                    file.note_command(action)
             if not action.only_looks:
                 last_command = time
         elif action.is_uncertain and action.kind == "write":
@@ -109,11 +123,20 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
         elif action.kind == "write":
             for path, event in action.written:
                 _touch(by_name, path, time).note_write(event)
-    found = sorted((file for namesakes in by_name.values() for file in namesakes), key=lambda file: -file.time)
-    for file in found:
-        if file.time < all_rewritten:
-            file.stale = True
-    return found
+    return sorted((file for namesakes in by_name.values() for file in namesakes), key=lambda file: -file.time)
+
+
+def _contradicts(new: Piece, old: Piece) -> bool:
+    """Whether a read lacks a line that an earlier one had in the same place, so that someone has changed the file."""
+    if not (new.line and old.line) or GAP in new.text or GAP in old.text:
+        return False
+    first = new.line - old.line + _DRIFT * (new.line > 1)
+    last = new.line - old.line + new.text.count("\n") - _DRIFT
+    return last > 0 and any(line.strip() not in new.text for line in old.text.split("\n")[max(0, first) : last])
+
+
+def _name_of(path: str) -> str:
+    return path.rpartition("/")[2].rpartition("\\")[2]
 
 
 def _confirms(read: Action, pieces: list[Piece]) -> bool:
@@ -126,7 +149,7 @@ def _confirms(read: Action, pieces: list[Piece]) -> bool:
 def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
     """The file that a path names. A relative path is the same file as the one absolute path that ends in it."""
     path = path.removeprefix("./")
-    namesakes = by_name.setdefault(path.rpartition("/")[2].rpartition("\\")[2], [])
+    namesakes = by_name.setdefault(_name_of(path), [])
     same = [file for file in namesakes if file.path == path]
     if not same:
         same = [file for file in namesakes if file.path.endswith("/" + path) or path.endswith("/" + file.path)]
@@ -141,7 +164,7 @@ def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
 
 def _apply(change: Replacement, time: int, pieces: list[Piece]) -> None:
     old, new = change.old.replace("\r\n", "\n"), change.new.replace("\r\n", "\n")
-    removed_lines = {line for line in old.split("\n") if len(line.strip()) > SIGNIFICANT} - set(new.split("\n"))
+    removed_lines = change.removed_lines
     applied = False
     for piece in pieces:
         if old and old in piece.text:

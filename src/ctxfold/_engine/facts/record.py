@@ -11,6 +11,7 @@ from .. import tuning
 from .step import StepFacts
 
 _OFTEN = 3  # Times that a command is run.
+_PRINTED = " # → "
 
 
 class Deed(NamedTuple):
@@ -80,20 +81,25 @@ def effects(deeds: Iterable[Deed], jobs: Iterable[Job]) -> list[Action]:
 
 def failures(deeds: Sequence[Deed], start: int, end: int) -> list[Failure]:
     """Those in a range of messages, newest first. Later calls may have put one right."""
-    worked: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)  # By their first word.
-    unclear: set[tuple[str, ...]] = set()  # Tried again, with no sign of how that went.
+    # Later attempts by their first word. An unclear one has the output of a try that gave no sign of how it went.
+    worked: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+    unclear: defaultdict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
     found: dict[tuple[str, ...], Failure] = {}
     oldest = next((place for place, deed in enumerate(deeds) if deed.action.failed), len(deeds))
     for action, time in reversed(deeds[oldest:]):
-        if action.worked and not action.job_id:
+        if action.succeeded and not action.job_id:
             for attempt in action.attempts:
                 if len(worked[attempt[0]]) < tuning.ATTEMPTS_COMPARED or len(attempt) == 1:
                     worked[attempt[0]].add(attempt)
-        elif action.is_uncertain:
-            unclear.update(action.attempts)
+        elif action.is_uncertain or (action.worked and not action.job_id):
+            for attempt in action.attempts:
+                if len(unclear[attempt[0]]) < tuning.ATTEMPTS_COMPARED:
+                    unclear[attempt[0]].setdefault(attempt, action.output)
         elif action.failed and start <= action.pair.call.at < end and (attempt := action.attempts[-1]) not in found:
             resolved = any(shell.covers(other, attempt) for other in worked[attempt[0]])
-            if resolved or attempt not in unclear:
+            retries = [output for other, output in unclear[attempt[0]].items() if shell.covers(other, attempt)]
+            # After an unclear try the failure is neither mended nor known to stand, unless its error came again.
+            if resolved or not retries or action.error.rpartition("\n")[2] in retries[0]:
                 found[attempt] = Failure(action, time, resolved)
     return list(found.values())
 
@@ -113,20 +119,28 @@ def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:
 
 
 def useful_commands(deeds: Iterable[Deed], listed: Iterable[str]) -> list[str]:
-    """The commands that worked and are likely to be needed again, such as the tests', the likeliest first."""
+    """The commands that worked and are likely to be needed again, such as the tests', the likeliest first.
+
+    Each is whole, as it was run. Where only its output showed that it worked, that line follows as a comment.
+    """
     forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    # Those that a checkpoint listed keep their rank, or each restart would add another form of the same command.
-    for command in (line.removeprefix("- ") for line in listed):
-        if routine := shell.routine(command):
-            forms[routine][command] += _OFTEN
+    entries: dict[str, str] = {}
     for action, _ in deeds:
-        if action.routines and action.worked:
-            for routine, stage in action.routines.items():
-                forms[routine][stage] += 1
+        for routine in action.routines:
+            command = action.in_folder(action.command.strip())
+            forms[routine][command] += 1
+            entries[command] = command if action.succeeded else command + _PRINTED + action.last_word
+    # Those that a checkpoint listed keep their rank, or each restart would add another form of the same command.
+    for entry in (line.removeprefix("- ") for line in listed):
+        command = entry.partition(_PRINTED)[0]
+        entries[command] = entry
+        for routine in shell.routines(command):
+            forms[routine][command] += _OFTEN
     useful = [routine for routine in forms if forms[routine].total() >= _OFTEN or shell.checks_work(routine)]
     useful.sort(key=lambda routine: (not shell.checks_work(routine), -forms[routine].total()))
     # The form that was used most, or else the shortest, is the general one.
-    return [max(forms[routine], key=lambda stage: (forms[routine][stage], -len(stage))) for routine in useful]
+    general = (max(forms[routine], key=lambda form: (forms[routine][form], -len(form))) for routine in useful)
+    return [entries[command] for command in dict.fromkeys(general)]
 
 
 def _started(step: StepFacts) -> list[Job]:
