@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from .._core.edits import Edit, Edits, Fold
-from .._core.edits import Recall as Recalled
+from .._core.edits import Edit, Edits, Fold, Recall
 from .._core.errors import CannotFit
 from .._core.history import History
 from .._core.report import LayerReport
@@ -21,14 +20,14 @@ from .layers.clear import Clear
 from .layers.focus import Focus
 from .layers.fold import FoldLayer
 from .layers.guard import Guard
-from .layers.recall import Recall
+from .layers.recall import AutoRecall
 from .layers.release import Release
 from .layers.remind import Remind
 from .layers.repair import Repair
 from .layers.shed import Shed
 from .layers.snip import Snip
 from .layers.squeeze import Squeeze
-from .recall import Found, new_turn
+from .recall import TurnFindings, new_turn
 from .recall.index import Indexes
 from .results import NeedFiles, NeedPassages, NeedSummary, Plan, SummaryTask, Unfit
 from .stand_ins import with_checkpoint_problems
@@ -51,7 +50,7 @@ class Workings:
 
 
 def plan(
-    history: History, edits: Edits, terms: Terms, workings: Workings, found: Found | None = None
+    history: History, edits: Edits, terms: Terms, workings: Workings, found: TurnFindings | None = None
 ) -> Plan | NeedPassages | NeedFiles | NeedSummary | Unfit:
     """The view of a history that has these edits so far. The same arguments always give the same result.
 
@@ -67,9 +66,9 @@ def plan(
     stored = earlier.edits
     if terms.is_reviewed and any(map(_is_in_users_role, stored)):  # Such edits predate the reviews.
         earlier = replace(earlier, edits=())
-    if not config.auto_recall and any(isinstance(edit, Recalled) for edit in stored):
+    if not config.auto_recall and any(isinstance(edit, Recall) for edit in stored):
         # `auto_recall` is no part of the policy, so these edits may have been made while recall was on.
-        earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not isinstance(edit, Recalled)))
+        earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not isinstance(edit, Recall)))
     if found is None and (request := _need_passages(earlier, budget, facts, terms, workings.indexes)):
         return request
     checkpoints = Checkpoints(config)
@@ -124,10 +123,10 @@ def _is_in_users_role(edit: Edit) -> bool:
     """Whether an edit puts text that may quote tool output where a reviewer would take it for the user's."""
     if isinstance(edit, Fold):
         return all(role != "tool" for role, _ in edit.notes)
-    return isinstance(edit, Recalled) and bool(edit.text) and edit.role == "user"
+    return isinstance(edit, Recall) and bool(edit.text) and edit.role == "user"
 
 
-def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: Found | None) -> list[Layer]:
+def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: TurnFindings | None) -> list[Layer]:
     """Within each phase, layers run in this order."""
     config = terms.config
     tail, folds = Tail(config, widens=config.preset is None), "fold" in config.layers
@@ -141,7 +140,7 @@ def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: Fou
     if config.focus_reminder:
         layers.append(Remind(config.focus_reminder, checkpoints))
     if config.auto_recall:
-        layers.append(Recall(config, checkpoints, indexes, found))
+        layers.append(AutoRecall(config, checkpoints, indexes, found))
     return [*layers, Shed(), Squeeze(config, checkpoints)]
 
 

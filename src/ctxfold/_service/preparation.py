@@ -16,7 +16,7 @@ from .._core.report import Event, Report, SummaryReport, View
 from .._engine.checkpoint import shows_summary
 from .._engine.facts import Facts
 from .._engine.plan import plan
-from .._engine.recall import Found
+from .._engine.recall import TurnFindings
 from .._engine.results import NeedFiles, NeedPassages, NeedSummary, Plan, Result, SummaryTask, Unfit
 from .._engine.terms import Calibration, ModelSummary, Occasion, Terms
 from .._formats.lifetimes import asked_lifetime
@@ -293,17 +293,17 @@ class _Preparation:
         except (OSError, UnicodeError):
             return None
 
-    def _passages(self, request: NeedPassages) -> Found:
+    def _passages(self, request: NeedPassages) -> TurnFindings:
         searcher, elsewhere = self._preparer.searcher, []
         if self._terms.crosses_conversations:
             elsewhere = turns.matching(searcher, self._config, self._owner, self._history, request.words)
         if searcher.meaning is None:
-            return Found({}, elsewhere)
+            return TurnFindings({}, elsewhere)
         texts = dict.fromkeys(request.texts, self._owner)
         for passage in elsewhere:
             if passage.origin and passage.is_embedded:
                 texts.setdefault(passage.text, Owner(self._owner.scope, passage.origin.conversation))
-        return Found(searcher.meaning.closeness(request.words, texts), elsewhere)
+        return TurnFindings(searcher.meaning.closeness(request.words, texts), elsewhere)
 
     def _summary(self, task: SummaryTask) -> ModelSummary:
         assert self._preparer.summaries

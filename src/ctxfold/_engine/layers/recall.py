@@ -3,25 +3,25 @@
 from dataclasses import replace
 
 from ..._core import markers
-from ..._core.edits import Recall as Recalled
+from ..._core.edits import Recall
 from ..._core.report import pluralize
 from ..._settings.groups import RecallSettings
 from .. import tuning
 from ..budget import Budget
 from ..checkpoint import Checkpoints
 from ..facts import Facts
-from ..recall import Found, NewTurn, new_turn
+from ..recall import NewTurn, TurnFindings, new_turn
 from ..recall.choice import choose
 from ..recall.in_view import InView
-from ..recall.index import Index, Indexes
-from ..recall.matching import Query
+from ..recall.index import Indexes, PassageIndex
+from ..recall.matching import TurnQuery
 from ..recall.passages import Passage
 from ..recall.text import RecalledText
 from ..view import DraftView
 from . import Phase, Proposal, nothing
 
 
-class Recall:
+class AutoRecall:
     """It acts as a turn arrives, so what it adds counts at the gates. After a compaction it starts afresh.
 
     `found` is what the service has found for this turn, if it was asked.
@@ -31,7 +31,7 @@ class Recall:
     phase = Phase.ARRIVAL | Phase.ROOM_LEFT
 
     def __init__(
-        self, settings: RecallSettings, checkpoints: Checkpoints, indexes: Indexes, found: Found | None
+        self, settings: RecallSettings, checkpoints: Checkpoints, indexes: Indexes, found: TurnFindings | None
     ) -> None:
         self._settings, self._checkpoints, self._indexes, self._found = settings, checkpoints, indexes, found
 
@@ -47,7 +47,7 @@ class Recall:
                 return Proposal([edit], f"recalled {pluralize(len(passages), 'passage')}")
         # Another search might find something else, and a retry must get the same view.
         if self._found and not turn.is_settled:
-            return Proposal([Recalled(at=turn.at)], "nothing out of view matches well")
+            return Proposal([Recall(at=turn.at)], "nothing out of view matches well")
         return nothing("nothing out of view matches well")
 
     def _most(self, view: DraftView, budget: Budget) -> int:
@@ -64,22 +64,22 @@ class Recall:
         def cost(passage: Passage) -> int:
             return facts.count(text.entry([passage])) + tuning.PASSAGE_COST
 
-        def best(index: Index, most: int) -> list[Passage]:
+        def best(index: PassageIndex, most: int) -> list[Passage]:
             for reading in readings:
-                if passages := choose(Query(reading, index, found.similarity), in_view, cost, most):
+                if passages := choose(TurnQuery(reading, index, found.similarity), in_view, cost, most):
                     return passages
             return []
 
-        found, in_view, readings = self._found or Found(), InView(view), turn.readings()
+        found, in_view, readings = self._found or TurnFindings(), InView(view), turn.readings()
         own: list[Passage] = []
-        if any(not isinstance(edit, Recalled) for edit in view.edits) or view.reset is not None:
+        if any(not isinstance(edit, Recall) for edit in view.edits) or view.reset is not None:
             own = best(self._indexes.of(view.history), most // 2 if found.elsewhere else most)
-        return best(Index.of(found.elsewhere), most - sum(map(cost, own))) + own
+        return best(PassageIndex.of(found.elsewhere), most - sum(map(cost, own))) + own
 
 
-def _edit(view: DraftView, at: int, passages: list[Passage], text: RecalledText) -> Recalled:
+def _edit(view: DraftView, at: int, passages: list[Passage], text: RecalledText) -> Recall:
     spots = [text.source(passage) for passage in passages if not passage.origin]
-    edit = Recalled(
+    edit = Recall(
         at=at,
         sources=tuple(dict.fromkeys((at - spot.at, spot.slot) for spot in spots)),
         elsewhere=tuple(dict.fromkeys(passage.origin.ref for passage in passages if passage.origin)),

@@ -34,7 +34,7 @@ class NewTurn(NamedTuple):
         return [self]
 
 
-class Found(NamedTuple):
+class TurnFindings(NamedTuple):
     """What only the service can find out about a turn."""
 
     similarity: Mapping[str, float] = {}

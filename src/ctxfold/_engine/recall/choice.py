@@ -8,11 +8,11 @@ from ..._text.prose import pieces_of
 from ..._text.words import terms
 from .. import tuning
 from .in_view import InView
-from .matching import Match, Query, is_name
+from .matching import PassageMatch, TurnQuery, is_name
 from .passages import Passage
 
 
-def choose(query: Query, in_view: InView, cost: Callable[[Passage], int], most: int) -> list[Passage]:
+def choose(query: TurnQuery, in_view: InView, cost: Callable[[Passage], int], most: int) -> list[Passage]:
     """The passages in their order. The surer the best match, the more of `most` tokens they may take."""
     passages, matches = query.index.words.passages, query.matches()
     strong = [match for match in matches if match.score >= tuning.FAINT_MATCH * matches[0].score]
@@ -45,7 +45,7 @@ def choose(query: Query, in_view: InView, cost: Callable[[Passage], int], most: 
     return [passages[number] for number in sorted(chosen)]
 
 
-def _adds_something(match: Match, passages: list[Passage], in_view: InView) -> bool:
+def _adds_something(match: PassageMatch, passages: list[Passage], in_view: InView) -> bool:
     """One that only stood near something that is in view adds nothing, unless it is the answer to that."""
     passage = passages[match.number]
     if in_view.share(passage) >= 1:
@@ -59,7 +59,7 @@ def _adds_something(match: Match, passages: list[Passage], in_view: InView) -> b
 class _Bundles:
     """Passages are known here by their numbers."""
 
-    def __init__(self, query: Query, matches: list[Match]) -> None:
+    def __init__(self, query: TurnQuery, matches: list[PassageMatch]) -> None:
         self._query, self._matches = query, matches
         self._index, self._passages = query.index, query.index.words.passages
 

@@ -20,7 +20,7 @@ _READ_THROUGH = 10  # Reading this many of a term's holders takes as long as loo
 _STEP_BYTES, _PASSAGE_BYTES, _TERM_BYTES, _HOLDER_BYTES = 200, 250, 190, 12
 
 
-class Words:
+class Postings:
     """Passages, and which of them have each term. It is only ever added to, so readers need no lock."""
 
     def __init__(self) -> None:
@@ -43,9 +43,9 @@ class Words:
             for term in terms:
                 holders[term].append(number)
 
-    def first(self, length: int) -> "Words":
+    def first(self, length: int) -> "Postings":
         """A copy of the first passages."""
-        copy = Words()
+        copy = Postings()
         copy.passages, copy.sizes = self.passages[:length], self.sizes[:length]
         for term, numbers in self.holders.items():
             if numbers[0] < length:
@@ -53,16 +53,16 @@ class Words:
         return copy
 
 
-class Index(NamedTuple):
+class PassageIndex(NamedTuple):
     """The first `length` passages of some words. The others belong to a longer history."""
 
-    words: Words
+    words: Postings
     length: int
 
     @classmethod
-    def of(cls, passages: Sequence[Passage]) -> "Index":
+    def of(cls, passages: Sequence[Passage]) -> "PassageIndex":
         """That of some passages alone."""
-        words = Words()
+        words = Postings()
         words.add(passages)
         return cls(words, len(passages))
 
@@ -95,25 +95,25 @@ class Indexes:
 
     def __init__(self, facts_of: Callable[[History, Step], StepFacts]) -> None:
         self._facts_of = facts_of
-        self._up_to: WeakKeyDictionary[Step, Index] = WeakKeyDictionary()
+        self._up_to: WeakKeyDictionary[Step, PassageIndex] = WeakKeyDictionary()
         self._lock = threading.Lock()
         self.weight = 0
         """About the bytes of the index that was asked for last."""
 
-    def of(self, history: History) -> Index:
+    def of(self, history: History) -> PassageIndex:
         """A history's index, which is built when it is first asked for and then only added to."""
         steps = _settled_steps(history)
         with self._lock:
             done = len(steps)
             while done and steps[done - 1] not in self._up_to:
                 done -= 1
-            index = self._up_to[steps[done - 1]] if done else Index.of(())
+            index = self._up_to[steps[done - 1]] if done else PassageIndex.of(())
             for step in steps[done:]:
                 words = index.words
                 if len(words.passages) > index.length:  # Another branch has gone on from here.
                     words = words.first(index.length)
                 words.add(passages_of(self._facts_of(history, step)))
-                index = self._up_to[step] = Index(words, len(words.passages))
+                index = self._up_to[step] = PassageIndex(words, len(words.passages))
             self.weight = index.words.weight + _STEP_BYTES * len(steps)
             return index
 

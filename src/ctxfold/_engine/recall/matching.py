@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ..._text.words import terms
 from .. import tuning
 from . import NewTurn
-from .index import Index
+from .index import PassageIndex
 
 
-class Match(NamedTuple):
+class PassageMatch(NamedTuple):
     """A passage that a turn may refer to."""
 
     number: int
@@ -23,10 +23,10 @@ class Match(NamedTuple):
     """If it is like the turn in nothing itself, the neighbours that have the turn's words."""
 
 
-class Query:
+class TurnQuery:
     """The words of a turn, each with how much it tells, and how close in meaning each passage is, if that is known."""
 
-    def __init__(self, turn: NewTurn, index: Index, similarity: Mapping[str, float]) -> None:
+    def __init__(self, turn: NewTurn, index: PassageIndex, similarity: Mapping[str, float]) -> None:
         self.index, self._similarity = index, similarity
         self._held: defaultdict[int, list[str]] = defaultdict(list)
         """The turn's terms in each of the passages that are being rated."""
@@ -42,7 +42,7 @@ class Query:
         new = sum(rarity[term] for term in rarity if term not in self._taken_up)
         self._novelty = new / (sum(rarity.values()) or 1)
 
-    def matches(self) -> list[Match]:
+    def matches(self) -> list[PassageMatch]:
         """The best first."""
         rough: defaultdict[int, float] = defaultdict(float)
         for term, weight in self.weights.items():
@@ -55,7 +55,7 @@ class Query:
         self._find_terms({other for number in numbers for other in (number, *self._neighbours(number))})
         return sorted(map(self._match, numbers), key=lambda match: (-match.score, -match.number))
 
-    def _match(self, number: int) -> Match:
+    def _match(self, number: int) -> PassageMatch:
         """A word counts for less if only a neighbour has it, as a question has the words that its answer leaves out."""
         own, neighbours = self._held[number], self._neighbours(number)
         shares: dict[str, float] = {}
@@ -76,9 +76,9 @@ class Query:
             score += tuning.MEANING * (self._closeness(number) + around)
             sureness = max(sureness, tuning.SURE_MEANING * self._closeness(number) * self._novelty**2)
         if own or self._closeness(number):
-            return Match(number, score, sureness)
+            return PassageMatch(number, score, sureness)
         lenders = tuple(other for other in neighbours if self._held[other] or self._closeness(other))
-        return Match(number, score, sureness, lenders)
+        return PassageMatch(number, score, sureness, lenders)
 
     def _closeness(self, number: int) -> float:
         """From 0 for a passage that is no closer in meaning than many are, to 1 for one that stands out clearly."""

@@ -16,7 +16,7 @@ from ..facts.step import StepFacts
 Speaker = Literal["user", "agent", "report", "call", "output"]
 
 
-class Origin(NamedTuple):
+class OtherConversation(NamedTuple):
     """Where and when a step of another conversation was stored."""
 
     conversation: str
@@ -37,7 +37,7 @@ class Passage:
     """For a call's arguments or its output: the call on one line."""
     source: Spot | None = None
     """The part that it is from, where that is known at once."""
-    origin: Origin | None = None
+    origin: OtherConversation | None = None
     """For one of another conversation. Its `at` then only says which passages are earlier."""
 
     @property

@@ -7,7 +7,7 @@ from ..._core.data import Json
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._engine.facts import Facts
-from ..._engine.recall.passages import Origin, Passage, passages_of
+from ..._engine.recall.passages import OtherConversation, Passage, passages_of
 from ..._meaning import rules
 from ..._settings.groups import ContentSettings
 from ..._stores.base import Storage, Text
@@ -62,7 +62,7 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
         ref = key.removeprefix(Record.TURN.key())
         if record["end"] <= len(history.messages) and turn_ref(history, record["end"]) == ref:
             continue
-        origin = Origin(conversations[ref], ref, time.strftime("%Y-%m-%d", time.gmtime(record["time"])))
+        origin = OtherConversation(conversations[ref], ref, time.strftime("%Y-%m-%d", time.gmtime(record["time"])))
         texts = record["texts"]
         if texts and texts[0] == latest.get(origin.conversation):
             texts = texts[1:]
