@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .._providers.counting import Count
+from .pack import pack_in_order
 
 ERROR_WORD = re.compile(
     r"rror\b(?<=[Ee]rror)|ERROR|FAIL|ailed\b|atal\b|FATAL|panic:|Exception\b|Traceback|ERR!|错误|失败|エラー"
@@ -15,6 +16,7 @@ ERROR_WORD = re.compile(
 # Shares of an excerpt's size. The tail gets what these leave.
 _HEAD, _MIDDLE = 0.5, 0.2
 _LINE = 240  # Characters of one line that is kept from the middle.
+_GAP_NOTE = 30  # Characters of the note on the gap before such a line.
 _MOST_KEPT = 5000
 _CHARACTERS_A_TOKEN = 6  # Few texts have more characters to a token, so the search for a size starts here.
 
@@ -92,14 +94,10 @@ class Excerpts:
         text = self._text
         spans = [(0, _line_end(text, int(size * _HEAD)))]
         # The tail is sure to reach back to here, however much is kept before it.
-        middle_end, spare = len(text) - int(size * (1 - _HEAD - _MIDDLE)), size * _MIDDLE
-        between = []
-        for start, end in dict.fromkeys([*self._wanted, *self._matching_lines]):
-            if spans[0][1] <= start < middle_end:
-                spare = spare - (end - start) - 30  # The note on the gap before it takes some too.
-                if spare < 0:
-                    break
-                between.append((start, end))
+        middle_end = len(text) - int(size * (1 - _HEAD - _MIDDLE))
+        lines = dict.fromkeys([*self._wanted, *self._matching_lines])
+        in_middle = (line for line in lines if spans[0][1] <= line[0] < middle_end)
+        between = pack_in_order(in_middle, lambda line: line[1] - line[0] + _GAP_NOTE, int(size * _MIDDLE))
         for start, end in sorted(between):
             if end > spans[-1][1]:
                 spans.append((max(start, spans[-1][1]), end))

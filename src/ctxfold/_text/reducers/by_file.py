@@ -8,7 +8,7 @@ from itertools import chain
 
 from ..._core.report import pluralize
 from ..shortening import Excerpts, fair_share
-from .choosing import cut, mentioned
+from .choosing import best_that_fit, cut, mentioned
 from .source import LongText
 
 _SHORTEST_PIECE = 500  # Characters. Less of a hunk may show what was removed and not what replaced it.
@@ -72,20 +72,17 @@ class ByFile:
 
     def _best_matches(self, size: int) -> dict[tuple[int, int], str]:
         """The mentioned pieces, as far as they fit."""
-        best = {}
         cap = size // min(_BEST_MATCHES, len(self._mentioned) or 1)
-        for number, at in self._mentioned:
-            file = self._files[number]
-            piece = file.pieces[at]
-            # A long context gives way to other matches, unless it is the context that is mentioned.
-            if file.in_context and (len(file.in_context[at]) <= cap // 2 or not self._is_mentioned(piece)):
-                piece = file.in_context[at]
-            piece = _shortened(piece, cap, self._mentioned_lines)
-            size -= len(piece) + 1
-            if size < 0:
-                break
-            best[number, at] = piece
-        return best
+        pieces = ((place, self._as_match(*place, cap)) for place in self._mentioned)
+        return dict(best_that_fit(pieces, lambda match: len(match[1]) + 1, size))
+
+    def _as_match(self, number: int, at: int, cap: int) -> str:
+        file = self._files[number]
+        piece = file.pieces[at]
+        # A long context gives way to other matches, unless it is the context that is mentioned.
+        if file.in_context and (len(file.in_context[at]) <= cap // 2 or not self._is_mentioned(piece)):
+            piece = file.in_context[at]
+        return _shortened(piece, cap, self._mentioned_lines)
 
     def _is_mentioned(self, piece: str) -> bool:
         return any(line.strip() in self._mentioned_lines for line in piece.split("\n"))

@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
+from typing import TypeVar
 
-from ..pack import rarity
+from ..pack import Item, pack, pack_in_order, rarity
 from ..relevance import SearchedTexts
 from ..words import stems
+
+_Thing = TypeVar("_Thing")
 
 _TOKEN = re.compile(r"[\w@./:-]+", re.ASCII)
 _SELECT = re.compile(r"(?is)\bselect\b.{1,500}?\bfrom\b")
@@ -64,7 +67,21 @@ def _holders(texts: SearchedTexts, asked: str) -> Iterator[Iterator[int]]:
 
 
 _LONGEST_LINE = 400  # Characters of a line, unless a reducer says otherwise.
-_MISSES = 20  # After this many groups of lines that did not fit, the rest are not tried.
+_BEYOND = 20  # How many things are offered to the packer beyond those that fill the room. A result may have millions.
+
+
+def best_that_fit(ranked: Iterable[_Thing], cost: Callable[[_Thing], int], size: int) -> list[_Thing]:
+    """The first of some different things that are within a size together. One that is too large is passed over."""
+    costs = dict(_offered(((thing, cost(thing)) for thing in ranked), size))
+    return pack_in_order(costs, costs.__getitem__, size)
+
+
+def _offered(with_costs: Iterator[tuple[_Thing, int]], size: int) -> Iterator[tuple[_Thing, int]]:
+    for thing, cost in with_costs:
+        yield thing, cost
+        if (size := size - cost) < 0:
+            break
+    yield from islice(with_costs, _BEYOND)
 
 
 class ChosenLines:
@@ -90,23 +107,41 @@ class ChosenLines:
 
     def take_unbroken(self, places: Iterable[int], share: float = 1) -> None:
         """Add these lines in turn, up to the first that does not fit."""
-        self.take_groups(([at] for at in places), share, patience=0)
+        self.take_groups(([at] for at in places), share, unbroken=True)
 
-    def take_groups(self, groups: Iterable[Iterable[int]], share: float = 1, patience: int = _MISSES) -> None:
+    def take_groups(self, groups: Iterable[Iterable[int]], share: float = 1, unbroken: bool = False) -> None:
         """Add groups of lines that each come whole or not at all."""
-        floor, misses = max(0, self._spare - share * self._size), 0
-        for group in groups:
-            new = {at: self._shown(at) for at in group if 0 <= at < len(self._lines) and at not in self._chosen}
-            cost = sum(len(line) + 1 for line in new.values())
-            for at in new:  # A line may split a gap in two, or close one.
-                has_before = at == 0 or at - 1 in self._chosen or at - 1 in new
-                has_after = at + 1 == len(self._lines) or at + 1 in self._chosen
-                cost += self._gap_size * (1 - has_before - has_after)
-            if self._spare - cost >= floor:
-                self._spare -= cost
-                self._chosen |= new
-            elif (misses := misses + 1) > patience:
-                break
+        limit = min(self._spare, int(share * self._size))
+        offered: dict[int, Item] = {}
+        items = [item for item, _ in _offered(self._items(groups, offered, limit, unbroken), limit)]
+        chosen = pack(items, limit)
+        self._spare -= sum(item.cost for item in chosen)
+        self._chosen |= {at: self._shown(at) for at, item in offered.items() if item in chosen}
+
+    def _items(
+        self, groups: Iterable[Iterable[int]], offered: dict[int, Item], limit: int, unbroken: bool
+    ) -> Iterator[tuple[Item, int]]:
+        """Each group's item, with its cost. `offered` is filled with the item that brings each line.
+
+        A line may split a gap in two, or close one. So an item needs the earlier ones that its cost counts on.
+        """
+        previous: list[Item] = []
+        for rank, group in enumerate(groups):
+            lines = {at for at in group if 0 <= at < len(self._lines) and at not in self._chosen}
+            if not (new := lines.difference(offered)):
+                continue
+            cost = 0
+            for at in new:
+                has_before = at == 0 or any(at - 1 in places for places in (self._chosen, offered, new))
+                has_after = at + 1 == len(self._lines) or at + 1 in self._chosen or at + 1 in offered
+                cost += len(self._shown(at)) + 1 + self._gap_size * (1 - has_before - has_after)
+            touched = [offered[near] for at in lines for near in (at - 1, at, at + 1) if near in offered]
+            item = Item(max(0, cost), 1, rank, needs=[*previous, *touched])
+            if cost <= limit:
+                offered |= dict.fromkeys(new, item)
+            if unbroken:
+                previous = [item]
+            yield item, item.cost
 
     def __str__(self) -> str:
         shown, expected = [], 0

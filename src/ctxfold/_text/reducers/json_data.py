@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..._core.data import Json, parse, readable
 from ..shortening import Excerpts, fair_share
-from .choosing import mentioned
+from .choosing import best_that_fit, mentioned
 from .source import LongText, Shorten
 
 ForString = Callable[[str], Shorten]
@@ -63,13 +63,12 @@ def _pruned_object(value: Json, size: int, how: Pruning, depth: int) -> Json:
 
 def _pruned_list(value: list[Any], size: int, how: Pruning, depth: int) -> list[Any]:
     texts = list(map(readable, value))
-    kept: dict[int, Any] = {}
-    floor = (1 - _MENTIONED) * size
-    for at in mentioned(texts, how.asked):
-        cost = len(texts[at]) + len(_gap(len(value))) + 6
-        if size - cost < floor:
-            break
-        kept[at], size = value[at], size - cost
+
+    def cost(at: int) -> int:
+        return len(texts[at]) + len(_gap(len(value))) + 6
+
+    kept = {at: value[at] for at in best_that_fit(mentioned(texts, how.asked), cost, int(_MENTIONED * size))}
+    size -= sum(map(cost, kept))
     for at in (at for at in range(len(value)) if at not in kept):
         size -= 2  # For the comma after it.
         if len(texts[at]) > size:

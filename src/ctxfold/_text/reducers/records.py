@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from ..._core.report import pluralize
 from ..shortening import Excerpts, fair_share
 from ..tables import Table, main_table
-from .choosing import cut, mentioned
+from .choosing import best_that_fit, cut, mentioned
 from .columns import ColumnProfile, odd_rows
 from .json_data import Pruning, pruned
 from .source import LongText, Shorten
@@ -98,22 +99,24 @@ class _Rows:
 
         def take(places: Iterable[int], share: float) -> list[str]:
             nonlocal spare
-            rows: dict[int, str] = {}
-            floor = spare - share * size
-            for at in (at for at in places if at not in shown):
-                row = self._row(at, size // 3)
-                if len(row) >= spare or (rows and spare - len(row) < floor):
-                    break
-                rows[at] = row
-                shown.add(at)
-                spare -= len(row) + 1
-            return [rows[at] for at in sorted(rows)]
+            rows = ((at, self._row(at, size // 3)) for at in places if at not in shown)
+            if not (best := next(rows, None)):
+                return []
+            limit = min(spare, max(int(share * size), len(best[1]) + 1))  # The best row may exceed the share.
+            chosen = dict(best_that_fit(chain([best], rows), lambda row: len(row[1]) + 1, limit))
+            shown.update(chosen)
+            spare -= sum(len(row) + 1 for row in chosen.values())
+            return [chosen[at] for at in sorted(chosen)]
 
         asked_for = take(self._mentioned, _MENTIONED)
         first = take([0], 0)
         odd = take(self._odd, _ODD)
         last = take([len(self._rows) - 1], 0)
-        first += take(range(len(self._rows)), 1)
+        for at in range(len(self._rows)):  # With none passed over, or these would not be the first.
+            if at not in shown:
+                if not (row := take([at], 1)):
+                    break
+                first += row
         body = ["Columns, over all rows:", *lines] if lines else []
         body += [f"{len(shown):,} of the rows:", self._header]
         for title, rows in (
