@@ -101,6 +101,38 @@ def test_a_later_statement_comes_with_an_earlier_one():
     assert 0 < text.index("caterer is Moreau") < text.index("switched to Okafor")
 
 
+def test_a_later_statement_needs_no_word_that_announces_a_change():
+    script = Script().user("De cateraar van het gala is Moreau, met oesters op het menu.").say("Genoteerd.")
+    bury(script, 10).user("Moreau kan niet komen, Okafor neemt alles over.").say("Genoteerd.")
+    view = view_after(bury(script), "Stuur het menu van het gala", Compactor(budget=BUDGET, layers=["snip"]))
+    assert 0 < recalled_in(view.messages).index("oesters") < recalled_in(view.messages).index("Okafor")
+
+
+def test_another_form_of_a_word_is_enough():
+    script = Script().user("Look it up.").call("get_note", {"n": 1}, "Configuration of irrigation: valve 7, at dawn.")
+    assert "valve 7" in recalled_in(view_after(bury(script.say("Seen.")), "Configure what irrigates").messages)
+
+
+@pytest.mark.parametrize(
+    "news",
+    [
+        "Sorry for the silence, my ferry broke down near the islands and everybody spent a cold night aboard.",
+        "Entschuldige bitte, meine Fähre blieb zwischen den Inseln liegen und alle verbrachten eine kalte Nacht dort.",
+    ],
+)
+def test_a_question_after_other_news_is_searched_for_alone(news):
+    assert "908172" in recalled_in(view_after(booking(), f"{news} What was the door code?").messages)
+
+
+def test_a_file_comes_back_once_and_without_the_confirmation_of_its_write():
+    code = "def prorate(amount, days):\n    return round(amount * days / 30, 2)\n"
+    script = Script().user("Add the helper.").call("ls", {"path": "billing"}, "invoice.py\nprorate.py\ntax.py")
+    script.call("write", {"path": "billing/prorate.py", "content": code}, "Wrote 66 bytes to billing/prorate.py")
+    script.call("read", {"path": "billing/prorate.py"}, code).say("Added.")
+    view = view_after(bury(script), "How does prorate round the amount?", Compactor(budget=BUDGET, layers=["snip"]))
+    assert recalled_in(view.messages).count("days / 30") == 1 and "66 bytes" not in recalled_in(view.messages)
+
+
 def test_a_question_comes_with_its_answer():
     script = bury(Script(), 3).user("Help me with the shed.").say("Which varnish do you want on the shed roof?")
     bury(script.user("The matte one from Tikkurila.").say("Good."))

@@ -16,6 +16,8 @@ WORTH_COMPACTING = 1.25
 """Times `cost_target`. Below it even a free compaction takes more from the agent than it saves."""
 SUMMARY_AHEAD = 0.85
 """Of the trigger. A summary that starts in the background here is usually ready in time."""
+RELEASE_ONLY = 0.65
+"""Of the way from the target to the trigger. If recalled passages alone get the view below this, nothing else goes."""
 
 # The tail.
 
@@ -234,49 +236,19 @@ NAME_COST = 25
 
 MOST_RECALLED = 2000
 """Where `auto_recall` is a share. Further matches than these are seldom the ones that were meant."""
-UNSURE, SURE, GROWTH = 0.3, 0.5, 3
-"""Below the first sureness nothing is recalled. The amount grows by this power of it, and is full at the second."""
-RELEASE_ONLY = 0.65
-"""Of the way from the target to the trigger. If recalled passages alone get the view below this, nothing else goes."""
-RECALL_FRAME, PASSAGE_COST = 100, 4
-"""For what is said around all the passages, and before each about when it was."""
+UNSURE, SURE = 0.28, 0.5
+"""Up to the first sureness nothing is recalled, and at the second all that may be. A rare name alone is that sure."""
 FAINT_MATCH = 0.35
 """Of the best match's score, whether that is in view or not. Weaker ones are left out."""
-PARTLY_SEEN = 0.7
-"""How much of its score a passage loses if nearly all of it is in view."""
-BUNDLES_TOO_LARGE = 4
-"""After this many passages that did not fit with their companions, the rest are not tried."""
-
-QUERY_ENDS, QUERY_WORDS = 1000, 24
-"""Characters at each end of a long turn that are looked at, and how many of its rarest words."""
-HOLDERS_SEARCHED, CANDIDATES = 200, 40
-"""The newest passages with each word, and the best of all those. So a long history takes no longer to search."""
+SHARPNESS = 2
+"""A match is worth its score to this power, or short scraps would crowd out the good matches."""
 LEAST_EVIDENCE = 1.5
 """A turn counts as having this much rarity, so that one common word does not explain all of a very short one."""
-UNKNOWN_WORD, UNKNOWN_PAIR = 0.5, 0.1
-"""What a word that no passage has adds to the turn's total, and a pair of characters in a script without spaces."""
-SHORTEST_NAME, RARE_NAME = 5, 0.5
-"""Characters of an id or a symbol, and the sureness that the rarest gives by itself, however long the turn is."""
-NEIGHBOURS = {-3: 0.3, -2: 0.4, -1: 0.6, 1: 0.4, 2: 0.3, 3: 0.2}
-"""How much a word counts for a passage of the dialogue, by how far before or after it the word was said."""
-USUAL_TERMS, SIZE_MATTERS = 25, 0.2
-"""Distinct words in a usual passage, and how much less one with twice as many counts."""
-UNSEEN_PASSAGES = 50
-"""Rarity is worked out as if there were this many more, or in a short history no word would be rare."""
-NOT_CLOSE, CLOSE = 1, 5
-"""Standard deviations of similarity. They mean the same for any embedder, which its raw figures do not."""
-LONGEST_EMBEDDED = 1200
-"""Characters of a call's arguments or output that is matched by meaning too. That is about one record."""
-MEANING, SURE_MEANING = 0.7, 0.5
-"""What a close meaning adds to a score, against 1 for all the turn's words, and the sureness that it gives alone."""
-
-TELLING_WORD = 0.5
-"""The rarity of a word by which a question is known to be about the same thing as the turn."""
-ANSWER_WITHIN = 400
-"""Passages after a question or a call in which its answer is looked for."""
-SUBJECT_OF_CHANGE, LATER_ONES = 0.1, 2
-"""How much of a passage's rarity a later correction must share, and how many later passages come with one."""
-ARGUMENTS_BEYOND_BRIEF = 40
-"""Characters. Shorter arguments are all in the line that names the call."""
-LONGEST_INDEXED = 2_000_000
-"""Characters of one text that can be recalled."""
+UNKNOWN_WORD = 0.5
+"""What a word that no passage has adds to the turn's total."""
+NEIGHBOUR = 0.6
+"""How much a word counts for the next passage of the dialogue. It fades as much again with each further one."""
+CLOSE = 5
+"""Standard deviations of similarity at which meaning alone is sure. These mean the same for any embedder."""
+SUBJECT_OF_CHANGE = 0.1
+"""How much of a text's rarity later words must share, to be kept with it in case they change it."""

@@ -62,24 +62,6 @@ _GOING_ON = re.compile(
     r"|(?:もう少し|もっと)?詳しく(?:教えて)?|続けて|続き|ください|お願い(?:します)?|はい|ありがとう(?:ございま(?:す|した))?",
     re.IGNORECASE,
 )
-_LOOKS_BACK = re.compile(
-    r"\b(?:remind me|(?:one more time|again)\W*$|earlier|what (?:was|were)|did (?:i|we|you) (?:say|decide|agree)"
-    r"|you (?:said|told|gave|mentioned|suggested|recommended|found)"
-    r"|(?:what|when|where)(?:['’]s| is| was| are) (?:my|our))"
-    r"|来着|之前|刚才|上次|再.{0,6}一[次遍]|っけ|もう一度|さっき|前に",
-    re.IGNORECASE,
-)
-_ASKS = re.compile(
-    r"(?:[?？]|[か吗呢吧][。]?|ください。?)$|^(?:请|给我|帮我)"
-    r"|^(?:please )?(?:(?:what|when|where|which|who|why|how)(?:['’]s| (?:is|are|do|does|did|should|can|long|many|much))"
-    r"|(?:can|could) you|(?:give|tell|show) me|suggest|recommend|explain)\b",
-    re.IGNORECASE,
-)
-_NEWS = re.compile(
-    r"\b(?:(?:is|are) now|i(?:['’]ve| have)? left|rescheduled|delayed|(?:was|were) wrong|my mistake|turns out)\b"
-    r"|推迟|提前|延期|改[到在]|说错|になりました|になった|変わ[りっ]|間違",
-    re.IGNORECASE,
-)
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 _LOOKED_AT = 4000  # Characters. What is further into a turn is a paste.
 
@@ -98,21 +80,6 @@ def retracts(text: str) -> bool:
 def tells_of_change(text: str) -> bool:
     """Whether a turn may correct something earlier."""
     return bool(_CHANGE.search(text, 0, _LOOKED_AT))
-
-
-def may_correct(text: str) -> bool:
-    """Whether anyone's words take something back, or tell that it is no longer as it was."""
-    return retracts(text) or tells_of_change(text) or bool(_NEWS.search(text, 0, _LOOKED_AT))
-
-
-def asks(sentence: str) -> bool:
-    """Whether a sentence calls for an answer, with a question mark or without."""
-    return bool(_ASKS.search(sentence))
-
-
-def looks_back(sentence: str) -> bool:
-    """Whether a sentence says that it is about something earlier."""
-    return bool(_LOOKS_BACK.search(sentence))
 
 
 def agrees(text: str) -> bool:

@@ -39,7 +39,7 @@ def significant_lines(text: str) -> set[str]:
     return {line for line in map(str.strip, text.split("\n")) if len(line) > SIGNIFICANT}
 
 
-_CHUNK, _LONGEST_CHUNK = 500, 1200  # Characters: of a usual chunk, and of one that is a single record or paragraph.
+_CHUNK, LONGEST_CHUNK = 500, 1200  # Characters: of a usual chunk, and of one that is a single record or paragraph.
 _KEY = r'"[^"\n]{1,60}": ?'
 _OPENING = r'(\{\s*"[^"\n]{1,60}"\s*:)'
 _FIRST_LISTED, _FIRST_KEYED = re.compile(rf"\[\s*{_OPENING}"), re.compile(_KEY + _OPENING)
@@ -51,7 +51,7 @@ def chunks(text: str) -> Iterator[Range]:
     records = _JsonRecords.of(text)
     is_json = records is not None or text.startswith("{")
     start = 0
-    while len(text) - start > (_LONGEST_CHUNK if is_json and not start else _CHUNK * 3 // 2):
+    while len(text) - start > (LONGEST_CHUNK if is_json and not start else _CHUNK * 3 // 2):
         end = (records and records.next_after(start)) or _next_break(text, start)
         yield start, end
         start = end
@@ -69,10 +69,10 @@ class _JsonRecords:
     def of(cls, text: str) -> "_JsonRecords | None":
         if not text.startswith(("[", "{")):
             return None
-        listed, keyed = _FIRST_LISTED.search(text, 0, _LONGEST_CHUNK), _FIRST_KEYED.search(text, 0, _LONGEST_CHUNK)
+        listed, keyed = _FIRST_LISTED.search(text, 0, LONGEST_CHUNK), _FIRST_KEYED.search(text, 0, LONGEST_CHUNK)
         if keyed and not (listed and listed.start() < keyed.start()):
             opening = re.compile(_KEY + re.escape(keyed[1]))
-            if opening.search(text, keyed.end(), keyed.end() + _LONGEST_CHUNK):
+            if opening.search(text, keyed.end(), keyed.end() + LONGEST_CHUNK):
                 return cls(text, opening, keyed.start())
         if listed:
             return cls(text, re.compile(re.escape(listed[1])), listed.start(1))
@@ -81,7 +81,7 @@ class _JsonRecords:
     def next_after(self, start: int) -> int | None:
         """Where the record starts that should open the next chunk, if one is within reach."""
         text = self._text
-        places = [match.start() for match in self._opening.finditer(text, start + _CHUNK // 3, start + _LONGEST_CHUNK)]
+        places = [match.start() for match in self._opening.finditer(text, start + _CHUNK // 3, start + LONGEST_CHUNK)]
         if not places:
             return None
         # A record's own items may open as it does, but then its braces are not closed yet.
@@ -94,7 +94,7 @@ def _next_break(text: str, start: int) -> int:
     for separator in _BREAKS:
         at = text.rfind(separator, start + _CHUNK // 2, start + _CHUNK * 5 // 4)
         if at < 0 and separator == "\n":  # A long line may be one record.
-            at = text.find(separator, start + _CHUNK, start + _LONGEST_CHUNK)
+            at = text.find(separator, start + _CHUNK, start + LONGEST_CHUNK)
         if at >= 0:
             return at + len(separator)
     return start + _CHUNK

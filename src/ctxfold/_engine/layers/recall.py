@@ -40,7 +40,7 @@ class AutoRecall:
         if turn is None or (turn.is_settled and not budget.compacting):
             return nothing("no new turn refers to anything")
         text = RecalledText(view.history, turn.at, self._checkpoints.wording(facts))
-        passages = self._choose(view, turn, self._most(view, budget), text, facts)
+        passages = self._choose(view, turn, self._most(view, budget, facts.count(text.frame())), text, facts)
         if passages:
             edit = replace(_edit(view, turn.at, passages, text), role="tool" if facts.is_reviewed else "user")
             if not budget.compacting or budget.fits(view.apply([edit])):
@@ -50,23 +50,24 @@ class AutoRecall:
             return Proposal([Recall(at=turn.at)], "nothing out of view matches well")
         return nothing("nothing out of view matches well")
 
-    def _most(self, view: DraftView, budget: Budget) -> int:
+    def _most(self, view: DraftView, budget: Budget, frame: int) -> int:
         most = min(budget.of_room(self._settings.auto_recall), budget.room // 2)
         if isinstance(self._settings.auto_recall, float):
             most = min(most, tuning.MOST_RECALLED)
         if budget.compacting:
-            return min(most, budget.trigger - view.used - tuning.RECALL_FRAME)
+            return min(most, budget.trigger - view.used - frame)
         return most
 
     def _choose(self, view: DraftView, turn: NewTurn, most: int, text: RecalledText, facts: Facts) -> list[Passage]:
         """Those of other conversations, which are older, and then this one's own."""
 
         def cost(passage: Passage) -> int:
-            return facts.count(text.entry([passage])) + tuning.PASSAGE_COST
+            return facts.count(text.alone(passage))
 
         def best(index: PassageIndex, most: int) -> list[Passage]:
-            for reading in readings:
-                if passages := choose(TurnQuery(reading, index, found.similarity), in_view, cost, most):
+            for words, least in readings:
+                query = TurnQuery(words, turn.last_reply, index, found.similarity)
+                if passages := choose(query, least, in_view, cost, most):
                     return passages
             return []
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from ..._meaning import rules
 from ..._meaning.speakers import typed
-from ..._text.prose import pieces_of
 from .. import tuning
 from ..facts import Facts
 from ..view import DraftView
-from .passages import Passage
+from .passages import Passage, questions_in
+
+_ENDS = 1000  # Characters at each end of a long turn that are searched for.
 
 
 class NewTurn(NamedTuple):
@@ -25,13 +26,14 @@ class NewTurn(NamedTuple):
     is_settled: bool
     """A view has shown it, so what stands beside it must stay as it is."""
 
-    def readings(self) -> list["NewTurn"]:
-        """The whole turn, and then its last sentence that looks back. The rest may be an apology or other news."""
-        sentences = [self.words[piece.start : piece.end] for piece in pieces_of(self.words)]
-        looking_back = [one for one in sentences if rules.looks_back(one) and not rules.only_goes_on(one)]
-        if len(sentences) > 1 and looking_back:
-            return [self, self._replace(words=looking_back[-1])]
-        return [self]
+    def readings(self) -> list[tuple[str, float]]:
+        """The words to search for, each with the sureness that a match must exceed.
+
+        After the whole turn comes its last question, since the rest may be an apology or other news.
+        """
+        found = [(self.words, tuning.UNSURE)]
+        last = questions_in(self.words)[-1:]
+        return found + [(question, tuning.SURE) for question in last if question != self.words.strip()]
 
 
 class TurnFindings(NamedTuple):
@@ -60,6 +62,6 @@ def new_turn(view: DraftView, facts: Facts) -> NewTurn | None:
 
 def _ends(text: str) -> str:
     """A request stands before or after its paste."""
-    if len(text) <= 2 * tuning.QUERY_ENDS:
+    if len(text) <= 2 * _ENDS:
         return text
-    return f"{text[: tuning.QUERY_ENDS]}\n{text[-tuning.QUERY_ENDS :]}"
+    return f"{text[:_ENDS]}\n{text[-_ENDS:]}"

@@ -2,116 +2,120 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 from ..._meaning import rules
-from ..._text.prose import pieces_of
+from ..._text.pack import Item, Packing
 from ..._text.words import terms
 from .. import tuning
 from .in_view import InView
-from .matching import PassageMatch, TurnQuery, is_name
-from .passages import Passage
+from .matching import CANDIDATES, PassageMatch, TurnQuery, is_name
+from .passages import Passage, questions_in
+
+_ANSWER_WITHIN = 400  # Passages after a question or a call that are searched for its answer.
 
 
-def choose(query: TurnQuery, in_view: InView, cost: Callable[[Passage], int], most: int) -> list[Passage]:
-    """The passages in their order. The surer the best match, the more of `most` tokens they may take."""
+def choose(query: TurnQuery, least: float, in_view: InView, cost: Callable[[Passage], int], most: int) -> list[Passage]:
+    """The passages in their order. The surer the best match is than `least`, the more of `most` tokens they take."""
     passages, matches = query.index.words.passages, query.matches()
     strong = [match for match in matches if match.score >= tuning.FAINT_MATCH * matches[0].score]
+
+    def unseen(number: int) -> float:
+        return 1 - in_view.share(passages[number])
+
     # Most turns recall nothing, and finding what is in view is the slow part, so the sure matches are tried first.
-    sure = (match for match in strong if match.sureness >= tuning.UNSURE)
-    sureness = max((match.sureness for match in sure if _adds_something(match, passages, in_view)), default=None)
-    if sureness is None:
+    sureness = max((match.sureness for match in strong if match.sureness > least and unseen(match.number)), default=0)
+    if not sureness:
         return []
-    unseen = [match for match in strong if _adds_something(match, passages, in_view)]
-    spare = int(most * min(1, sureness / tuning.SURE) ** tuning.GROWTH)
-    unseen.sort(key=lambda match: -match.score * (1 - tuning.PARTLY_SEEN * in_view.share(passages[match.number])))
+    scores = {match.number: match.score * unseen(match.number) for match in strong if unseen(match.number)}
+    best_first = sorted(scores, key=lambda number: -scores[number])
 
-    chosen: set[int] = set()
-    texts: set[str] = set()
-    too_large, bundles = 0, _Bundles(query, strong)
-    for number, *_ in unseen:
-        if number in chosen or passages[number].text in texts:
-            continue
-        bundle = [other for other in bundles.of(number) if other not in chosen and in_view.share(passages[other]) < 1]
-        size = sum(cost(passages[other]) for other in bundle)
-        # The best match takes what it needs, or a weak sign would only ever bring back scraps.
-        if size <= spare or (number == unseen[0].number and size <= most):
-            chosen.update(bundle)
-            texts.update(passages[other].text for other in bundle)
-            spare -= size
-            continue
-        too_large += 1
-        if too_large > tuning.BUNDLES_TOO_LARGE:
-            break
-    return [passages[number] for number in sorted(chosen)]
+    # A passage may come with several matches, so it is an item of its own, which theirs need.
+    shown: dict[int, Item] = {}
+    items, bundles = [], _Bundles(query, strong)
+    for number in islice(_without_repeats(best_first, passages), CANDIDATES):
+        for bundle in bundles.of(number):
+            new = list(filter(unseen, bundle))
+            shown |= {other: Item(cost(passages[other])) for other in new if other not in shown}
+            items.append(Item(0, scores[number] ** tuning.SHARPNESS, needs=[shown[other] for other in new]))
+    packing = Packing()
+    # The best match takes what it needs, or a weak sign would only ever bring back scraps.
+    packing.add(items[:1], most)
+    share = min(1, (sureness - tuning.UNSURE) / (tuning.SURE - tuning.UNSURE))
+    packing.add(items[1:], int(most * share) - packing.spent)
+    return [passages[number] for number in sorted(shown) if shown[number] in packing.chosen]
 
 
-def _adds_something(match: PassageMatch, passages: list[Passage], in_view: InView) -> bool:
-    """One that only stood near something that is in view adds nothing, unless it is the answer to that."""
-    passage = passages[match.number]
-    if in_view.share(passage) >= 1:
-        return False
-    if not match.lenders or any(in_view.share(passages[lender]) < 1 for lender in match.lenders):
-        return True
-    before = passages[match.number - 1]
-    return match.number - 1 in match.lenders and (before.speaker == "user" or rules.asks(before.text))
+def _without_repeats(numbers: Iterable[int], passages: list[Passage]) -> Iterator[int]:
+    """Some passages, but for those whose lines an earlier one has, as when a file was written and then read."""
+    earlier: list[set[str]] = []
+    for number in numbers:
+        passage = passages[number]
+        lines = set(map(str.strip, passage.text.split("\n")))
+        if passage.speaker == "call":  # A write's path is a line of its arguments.
+            lines = {line for line in lines if line not in passage.call}
+        if not any(map((lines - {""}).issubset, earlier)):
+            earlier.append(lines)
+            yield number
 
 
 class _Bundles:
-    """Passages are known here by their numbers."""
+    """What must come with each passage. Passages are known here by their numbers."""
 
     def __init__(self, query: TurnQuery, matches: list[PassageMatch]) -> None:
         self._query, self._matches = query, matches
         self._index, self._passages = query.index, query.index.words.passages
 
-    def of(self, number: int) -> list[int]:
-        """A passage, with those that must come with it."""
-        together = [number, *self._companions(number)]
-        later: list[int] = []
-        for one in together:
-            passage = self._passages[one]
-            if not passage.is_dialogue:
-                later += self._later_results(one)
-            if passage.is_dialogue or passage.is_record:
-                later += self._later_words(one)
-        return list(dict.fromkeys([*together, *later]))
-
-    def _companions(self, number: int) -> Iterator[int]:
-        """A call's result, a question's answer, and the question that a short answer leans on."""
+    def of(self, number: int) -> Iterator[list[int]]:
+        """The ways to show a passage, the least first. The agent's answer is often long, so a question can lack it."""
         passage = self._passages[number]
-        near = range(number + 1, min(self._index.length, number + tuning.ANSWER_WITHIN))
-        following = (other for other in near if self._passages[other].conversation == passage.conversation)
-        if passage.speaker == "call":
-            yield from [other for other in following if self._is_output_of(other, passage)][:1]
-        elif passage.is_dialogue and self._asks_about_it(passage):
-            yield from self._answer_to(passage, following)
+        together, answer = [number, *self._question_before(number)], self._answer_to(number)
+        if passage.speaker == "user" and answer:
+            yield self._with_changes(together)
+        yield self._with_changes(together + answer)
+
+    def _with_changes(self, numbers: list[int]) -> list[int]:
+        later: list[int] = []
+        for number in numbers:
+            passage = self._passages[number]
+            if not passage.is_dialogue:
+                later += self._later_results(number)
+            if passage.is_dialogue or passage.is_record:
+                later += self._later_words(number)
+        return list(dict.fromkeys([*numbers, *later]))
+
+    def _question_before(self, number: int) -> list[int]:
+        """What a short answer leans on."""
+        passage = self._passages[number]
         if passage.is_dialogue and number and rules.length_in_words(passage.whole) <= tuning.SHORT_REPLY:
             before = self._passages[number - 1]
             if before.is_dialogue and before.speaker != passage.speaker and before.conversation == passage.conversation:
-                yield number - 1
+                return [number - 1]
+        return []
+
+    def _answer_to(self, number: int) -> list[int]:
+        """A call's result. For a question, the user's next words, or the opening of the agent's last before those."""
+        asking = self._passages[number]
+        near = range(number + 1, min(self._index.length, number + _ANSWER_WITHIN))
+        following = (other for other in near if self._passages[other].conversation == asking.conversation)
+        if asking.speaker == "call":
+            return list(islice((other for other in following if self._is_output_of(other, asking)), 1))
+        # The question must be in the words that matched, and not only "And you?" at the end.
+        if not asking.is_dialogue or terms(" ".join(questions_in(asking.text))).isdisjoint(self._query.weights):
+            return []
+        answer: list[int] = []
+        for other in following:
+            passage = self._passages[other]
+            if passage.speaker == "user" and asking.speaker != "user":
+                return [other]
+            if passage.speaker == "user" and answer:
+                break
+            if passage.speaker == "agent" and asking.speaker == "user" and passage.start == 0:
+                answer = [other]
+        return answer
 
     def _is_output_of(self, number: int, call: Passage) -> bool:
         return self._passages[number].speaker == "output" and self._passages[number].call == call.call
-
-    def _asks_about_it(self, passage: Passage) -> bool:
-        """Whether it asks something in the words that matched, and not only "And you?" at its end."""
-        text = passage.text
-        sentences = (text[piece.start : piece.end] for piece in pieces_of(text))
-        questions = [sentence for sentence in sentences if rules.asks(sentence)]
-        asked = self._query.weights.keys() & terms(" ".join(questions))
-        return any(self._query.weights[term] >= tuning.TELLING_WORD for term in asked)
-
-    def _answer_to(self, question: Passage, following: Iterable[int]) -> list[int]:
-        """The user's next words, or the opening of the agent's last ones before the user speaks again."""
-        answer: list[int] = []
-        for number in following:
-            passage = self._passages[number]
-            if passage.speaker == "user" and question.speaker != "user":
-                return [number]
-            if passage.speaker == "user" and answer:
-                break
-            if passage.speaker == "agent" and question.speaker == "user" and passage.start == 0:
-                answer = [number]
-        return answer
 
     def _later_results(self, number: int) -> list[int]:
         """Of the same call, the one that matches best and the last. For a record, also the last call on its id."""
@@ -130,38 +134,24 @@ class _Bundles:
 
     def _whole_results(self, term: str, after: Passage) -> Iterator[int]:
         """The later results that have a term and are one passage long, the newest first."""
-        for number in reversed(self._index.holders(term, tuning.HOLDERS_SEARCHED)):
+        for number in reversed(self._index.holders(term)):
             other = self._passages[number]
             if other.at > after.at and other.speaker == "output" and other.end - other.start == len(other.whole):
                 yield number
 
     def _later_words(self, number: int) -> list[int]:
-        """Those that share its rare ones, and may have changed it."""
+        """Later words, of its speaker or the user, that share a passage's rare ones: the likest, and the last."""
         passage, index = self._passages[number], self._index
         own = {term: index.rarity(term) for term in sorted(passage.terms())}
-        total = sum(own.values())
         shared: defaultdict[int, float] = defaultdict(float)
-        on_subject: set[int] = set()
         for term, rarity in own.items():
             if index.count(term) <= tuning.SUBJECT_HOLDERS:
-                holders = index.holders(term, tuning.SUBJECT_HOLDERS)
-                for other in holders:
-                    shared[other] += rarity / total
-                if term in self._query.weights:
-                    on_subject.update(holders)
-        # A long statement shares little of itself with its correction, but the turn names what both are about.
-        for other in on_subject:
-            if rules.may_correct(self._passages[other].text):
-                shared[other] = max(shared[other], tuning.SUBJECT_OF_CHANGE)
-        changing = [other for other in shared if self._may_change(passage, other, shared[other])]
-        return sorted(changing)[-tuning.LATER_ONES :]
-
-    def _may_change(self, passage: Passage, number: int, overlap: float) -> bool:
-        other = self._passages[number]
-        if other.at <= passage.at or not other.is_dialogue or other.speaker not in (passage.speaker, "user"):
-            return False
-        if overlap < tuning.SUBJECT_OF_CHANGE:
-            return False
-        if passage.is_dialogue and (overlap >= tuning.SAME_SUBJECT or rules.states_rule(passage.text)):
-            return True
-        return rules.may_correct(other.text)
+                for other in index.holders(term):
+                    later = self._passages[other]
+                    if later.at > passage.at and later.is_dialogue and later.speaker in (passage.speaker, "user"):
+                        shared[other] += rarity
+        # A long statement shares little of itself with its correction, so the shorter of the two is the measure.
+        total, sizes = sum(own.values()), index.words.sizes
+        alike = [other for other in shared if shared[other] >= tuning.SUBJECT_OF_CHANGE * min(total, sizes[other])]
+        alike.sort(reverse=True)
+        return [max(alike, key=shared.__getitem__), alike[0]] if alike else []

@@ -7,15 +7,15 @@ import threading
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from math import log
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..._core.history import History, Step
-from .. import tuning
+from ..._text.pack import rarity
 from ..facts.step import StepFacts
 from .passages import Passage, passages_of
 
+_MOST_HOLDERS = 200  # Of one term, so that a long history takes no longer to search.
 _READ_THROUGH = 10  # Reading this many of a term's holders takes as long as looking one passage up among them.
 _STEP_BYTES, _PASSAGE_BYTES, _TERM_BYTES, _HOLDER_BYTES = 200, 250, 190, 12
 
@@ -66,11 +66,11 @@ class PassageIndex(NamedTuple):
         words.add(passages)
         return cls(words, len(passages))
 
-    def holders(self, term: str, most: int) -> list[int]:
+    def holders(self, term: str) -> list[int]:
         """The newest passages that have a term."""
         numbers = self.words.holders.get(term, [])
         end = bisect_left(numbers, self.length)
-        return numbers[max(0, end - most) : end]
+        return numbers[max(0, end - _MOST_HOLDERS) : end]
 
     def count(self, term: str) -> int:
         """How many passages have a term."""
@@ -86,8 +86,7 @@ class PassageIndex(NamedTuple):
 
     def rarity(self, term: str) -> float:
         """From 1 for a term that one passage has, or none, to nearly 0 for one that all have."""
-        total = self.length + tuning.UNSEEN_PASSAGES
-        return log(total / max(1, self.count(term))) / log(total)
+        return rarity(self.count(term), self.length)
 
 
 class Indexes:

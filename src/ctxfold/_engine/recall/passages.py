@@ -1,5 +1,6 @@
 """What can be recalled of a step. It comes from the step's facts, so it is redacted, and its speaker is known."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -7,13 +8,16 @@ from typing import Literal, NamedTuple
 from ..._core.history import Spot
 from ..._meaning.actions import Action
 from ..._text.escapes import unescaped
-from ..._text.passages import chunks
+from ..._text.passages import LONGEST_CHUNK, chunks
+from ..._text.prose import pieces_of
 from ..._text.words import terms
-from .. import tuning
 from ..facts.said import UserWords
 from ..facts.step import StepFacts
 
 Speaker = Literal["user", "agent", "report", "call", "output"]
+
+_QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")  # In a URL, a word follows it.
+_LONGEST_INDEXED = 2_000_000  # Characters of one text.
 
 
 class OtherConversation(NamedTuple):
@@ -61,11 +65,19 @@ class Passage:
     @property
     def is_embedded(self) -> bool:
         """Logs and files would take an embedder ten times as long as all the rest, and are found by their names."""
-        return self.is_dialogue or len(self.whole) <= tuning.LONGEST_EMBEDDED
+        return self.is_dialogue or len(self.whole) <= LONGEST_CHUNK
 
     def terms(self) -> set[str]:
         """The words by which it is found."""
         return terms(f"{self.call}\n{self.whole[self.start : self.end]}")
+
+
+def questions_in(text: str) -> list[str]:
+    """The sentences that have a question mark."""
+    if not _QUESTION_MARK.search(text):
+        return []
+    sentences = (text[piece.start : piece.end].strip() for piece in pieces_of(text) if piece.shape != "code")
+    return list(filter(_QUESTION_MARK.search, sentences))
 
 
 def passages_of(step: StepFacts) -> list[Passage]:
@@ -88,9 +100,10 @@ def _of_action(action: Action) -> Iterator[Passage]:
     if action.kind in ("ask", "agent", "plan") or action.refusal is not None:  # The dialogue or the plan has those.
         return
     is_native = call.slot >= 0  # Otherwise the reply has it.
-    if is_native and len(action.argument_text) > len(action.brief) + tuning.ARGUMENTS_BEYOND_BRIEF:
+    if is_native and not terms(action.argument_text[:LONGEST_CHUNK]) <= terms(action.brief):
         yield from _cut(call.at, "call", action.argument_text, action.brief, call)
-    if result:
+    # A write's confirmation only repeats the path, and would match whenever the file does.
+    if result and not (is_native and action.kind == "write" and action.path and action.worked):
         yield from _cut(result.at, "output", _readable(action.readable.text), action.brief, result)
 
 
@@ -101,7 +114,7 @@ def _readable(output: str) -> str:
 
 
 def _cut(at: int, speaker: Speaker, text: str, call: str = "", source: Spot | None = None) -> Iterator[Passage]:
-    text = text[: tuning.LONGEST_INDEXED]
+    text = text[:_LONGEST_INDEXED]
     return (
         Passage(at, speaker, text, start, end, call, source) for start, end in chunks(text) if text[start:end].strip()
     )

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from ..._core import markers
 from ..._core.history import History, Kind, Spot
 from ..._text.passages import header
 from ..._text.prose import CUT
@@ -23,10 +24,18 @@ class RecalledText:
         lines = [self._wording["recalled"]]
         for (when, _), of_turn in groupby(passages, key=lambda passage: (self._when(passage), passage.conversation)):
             lines.append(when)
-            lines += (self.entry(list(of_text)) for _, of_text in groupby(of_turn, key=_text_of))
+            lines += (self._entry(list(of_text)) for _, of_text in groupby(of_turn, key=_text_of))
         return "\n".join(lines)
 
-    def entry(self, passages: Sequence[Passage]) -> str:
+    def frame(self) -> str:
+        """What stands around the passages, for its size."""
+        return markers.enclose("recalled", self._history.messages[self._at].ref(0), self.write([]))
+
+    def alone(self, passage: Passage) -> str:
+        """The most that a passage adds, which is when it shares no line with another."""
+        return f"{self._when(passage)}\n{self._entry([passage])}"
+
+    def _entry(self, passages: Sequence[Passage]) -> str:
         """Some passages of one text, under their label."""
         first = passages[0]
         if first.origin:

@@ -7,8 +7,7 @@ from ..._core.data import Json
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._engine.facts import Facts
-from ..._engine.recall.passages import OtherConversation, Passage, passages_of
-from ..._meaning import rules
+from ..._engine.recall.passages import OtherConversation, Passage, passages_of, questions_in
 from ..._settings.groups import ContentSettings
 from ..._stores.base import Storage, Text
 from ..._text.passages import chunks
@@ -84,7 +83,7 @@ def _answers(history: History, step: Step) -> bool:
     if before.typed:
         return True
     is_after_reply = history.messages[step.start].typed and before.role == "assistant"
-    return bool(is_after_reply and before.parts and rules.asks(before.parts[-1].text.strip()))
+    return bool(is_after_reply and before.parts and questions_in(before.parts[-1].text.strip().rpartition("\n")[2]))
 
 
 def _missing(store: Storage, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
