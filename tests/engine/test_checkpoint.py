@@ -25,7 +25,7 @@ def folded(script, focus=None, **settings):
 
 
 def section(text, title):
-    return re.search(rf"(?s)## {title}[^\n]*\n(.*?)\n\n(?:## |The folded)", text)[1]
+    return re.search(rf"(?s)## {title}[^\n]*\n(.*?)\n\n(?:## |If you need a detail)", text)[1]
 
 
 @pytest.mark.parametrize(

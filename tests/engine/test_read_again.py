@@ -5,7 +5,6 @@ import re
 import pytest
 from support.checkpoints import begin, entries, fold, section
 
-from ctxfold import count_tokens
 from ctxfold._text.names import names_in
 
 
@@ -115,16 +114,13 @@ def test_ordinary_code_is_not_redacted():
     assert shown(fold(begin().call("read", {"path": "login.py"}, code)))["login.py (whole)"] == code
 
 
-def test_room_that_files_do_not_need_goes_to_the_record():
-    def checkpoint(read):
-        script = begin()
-        for number in range(100):
-            script.call("send_reminder", {"to": f"grower{number}@example.org"}, "Sent")
-        return fold(script.call("read", {"path": "pump.py"}, read), budget=10_000)
-
-    crowded, roomy = checkpoint(module("pump", 200)), checkpoint("pass")
-    assert "left out: " in crowded
-    assert "left out: " not in roomy or count_tokens(roomy) > 0.9 * count_tokens(crowded)
+def test_the_record_of_effects_comes_before_a_file_that_can_be_read_again():
+    script = begin()
+    for number in range(100):
+        script.call("send_reminder", {"to": f"grower{number}@example.org"}, "Sent")
+    text = fold(script.call("read", {"path": "pump.py"}, module("pump", 200)), budget=10_000)
+    assert [number for number in range(100) if f"grower{number}@" not in section(text, "Calls with effects")] == []
+    assert "### pump.py (excerpts)" in text
 
 
 def test_a_file_that_a_command_cut_down_is_not_shown_as_it_was():

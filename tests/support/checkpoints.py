@@ -44,7 +44,7 @@ def section(text, title):
     """What stands under a heading, or nothing if there is no such section."""
     found, is_inside = [], False
     for label, _, whole in entries(text):
-        if label.startswith(("## ", "The folded steps")):
+        if label.startswith(("## ", "The folded steps", "If you need a detail")):
             is_inside = label.startswith(f"## {title}")
         elif is_inside:
             found.append(whole)

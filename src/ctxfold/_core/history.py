@@ -162,6 +162,12 @@ class Message:
             part.name == TOOL_CHANGES and part.kind is Kind.OTHER for part in self.parts
         )
 
+    @property
+    def author(self) -> str:
+        """The name that it gives its speaker, as messages do in a chat of several people or agents."""
+        name = self.raw.get("name")
+        return name if isinstance(name, str) and any(part.kind is Kind.TEXT for part in self.parts) else ""
+
     def ref(self, index: int) -> str:
         """The ref under which a part's text is stored."""
         return digest(self.digest, str(index))[:REF_LENGTH]

@@ -46,7 +46,7 @@ class Tail:
         size = self.size(budget)
         if facts.queries:  # What the plan or the topic needs is worth an earlier next compaction.
             return min(used, size)
-        further = min(used, self._stretched(budget)) - int(tuning.TAIL_STRETCH * size)
+        further = min(used, self._stretched(budget, facts)) - int(tuning.TAIL_STRETCH * size)
         return min(used, size) + max(0, further)
 
     def start(self, view: DraftView, budget: Budget, facts: Facts) -> int:
@@ -70,7 +70,7 @@ class Tail:
         replies = sum(message.role == "assistant" for message in messages[start:])
         for at in reversed(earlier):
             used = view.used_from(at)
-            may_stretch = replies < tuning.RECENT_STEPS and used <= self._stretched(budget)
+            may_stretch = replies < tuning.RECENT_STEPS and used <= self._stretched(budget, facts)
             has_room = at > last_stub and (used <= size or may_stretch)
             if used > tuning.LONGEST_TAIL * budget.room or not (start > required or has_room):
                 break
@@ -78,12 +78,15 @@ class Tail:
             replies += messages[at].role == "assistant"
         return start
 
-    def _stretched(self, budget: Budget) -> int:
+    def _stretched(self, budget: Budget, facts: Facts) -> int:
         """The size that a tail may have for the sake of the last few steps."""
         size = self.size(budget)
-        if not self._widens:
-            return int(tuning.TAIL_STRETCH * size)
-        return int(max(tuning.TAIL_STRETCH * size, min(tuning.SMALL_TAIL_STRETCH * size, tuning.THREE_STEPS)))
+        usual = int(tuning.TAIL_STRETCH * size)
+        further = min(usual, tuning.THREE_STEPS - usual)
+        if not self._widens or further <= 0:
+            return usual
+        # The checkpoint pays for this. Steps can be read again, so they get none of the dialogue's room.
+        return usual + max(0, min(further, budget.target - size - tuning.FRAME - facts.dialogue_tokens))
 
     def _required_start(self, view: DraftView, facts: Facts) -> int:
         """How far back the tail must reach, whatever its size."""

@@ -25,8 +25,8 @@ RECENT_STEPS = 3
 """An agent leans on what it has just seen, so this many steps may stretch the tail."""
 TAIL_STRETCH = 4.0
 """How many times its usual size the tail may then be."""
-SMALL_TAIL_STRETCH, THREE_STEPS = 8.0, 4000
-"""Steps are no shorter in a small window, so there it may be this many times, up to what three usually take."""
+THREE_STEPS = 4000
+"""What three steps usually take. They are no shorter in a small window, so there the tail may stretch twice as far."""
 LONGEST_TAIL = 0.7
 """Of the room. A longer tail would leave the checkpoint nothing, and the next compaction too close."""
 
@@ -46,8 +46,8 @@ STUB_BYTES = 500
 """About what a stub takes on the wire."""
 SNIP_BATCH = 1.5
 """Times `history_turns` or `history_messages`. Snip waits for this many, so that it breaks the cache rarely."""
-FOCUS_SECTION, LEAST_FOCUS_SECTION, MOST_FOCUS_SECTION = 0.02, 100, 600
-"""Of the room and within these sizes, for a completed focus's files and again for its failures."""
+FOCUS_RECORD = 0.1
+"""Of the target, for the effects, failures and files of a completed focus."""
 SQUEEZE_TO = 0.9
 """Of the room, so that a short next step does not need another compaction."""
 SQUEEZED_PART = 60
@@ -65,31 +65,10 @@ FRAME = 250
 """For what a checkpoint says around its sections."""
 FULL_FRAME_FROM = 400
 """With less room than this, explanations would crowd out the user's words."""
-HEADING = 12
-"""For a section's heading."""
-
-# Its sections' shares of the allowance. What one does not use passes on.
-
-APPROVED_PLAN = 0.25
-"""Of the trigger."""
-EFFECTS, JOBS = 0.25, 0.08
-EARLIER, PLAN, FAILURES, FILES, STEPS = 0.4, 0.05, 0.03, 0.02, 0.008
-NOTES = 0.25
-"""The agent has given up the steps behind its focus notes, so they are all that it knows of them."""
-STEPS_WITHOUT_FILES = 0.1
-"""Where no file was touched, the calls are the only record of what has been looked at."""
-SMALLEST_SECTION = 150
-"""In a small checkpoint a share would not hold one entry, so a section may take this much."""
-SPEECH, SPEECH_OF_LEFT = 0.58, 0.68
-"""For the agent's own words: of the allowance, and at most this much of what the sections before them have left."""
-SPEECH_BESIDE_PLAN = 0.3
-"""Of what is left, where the caller has said which files or records the next steps need."""
-NAMES = 0.28
-"""Of what is left for the names and the working set."""
-LEAST_NAMES, NAMES_AT_MOST = 0.2, 0.75
-"""Names keep the first share of the allowance when the dialogue is long, up to the second share of what is left."""
-MOST_NAMES = 0.15
-"""Of the room. A bare list of words helps a model little."""
+PAST_ALLOWANCE = 0.5
+"""Of the allowance. An open plan, running jobs and the newest effects get this much even when it is used up."""
+MOST_NAMED = 6
+"""How many of a sort are named before the rest count for less: effects of one tool, commands, sources, lost blocks."""
 
 # What binds.
 
@@ -101,32 +80,49 @@ KINDS, READINGS = 12, 20
 """Blocks of more kinds than the first are one series. Of those that differ only in numbers, the second many stay."""
 FROM_RESULTS = 0.05
 """Of the trigger. Blocks at the end of results can count on this, and get more only in place of other tool output."""
-MOST_NAMED, NAMING = 6, 60
-"""How many missing blocks are named, and about what each name takes."""
+NAMING = 60
+"""About what it takes to name a missing block."""
 PLAN_LASTS = 8
 """After this many more requests, an answer with numbered steps is no longer taken for the plan."""
-PASTE, CLIPPED_PASTE = 500, 150
-"""A turn above the first is a long paste, which may be clipped as far as the second."""
 BARE_TURN, SHORT_REPLY, ASIDE = 3, 10, 30
 """Words: in a turn such as "go on", in one that only answers a question, and in one that may be only an aside."""
 OPEN_TURNS = 3
 """How many asides count as in progress beside their job."""
 ACKNOWLEDGEMENT = 80
 """Characters. An answer this short may be only a word to the harness."""
-SCHEDULED, TEMPLATE = 4, 10
-"""How many turns make a scheduled prompt if only their times differ, and a template if other details do."""
-TEMPLATE_OPENING, ALIKE = 2, 0.6
-"""Turns from one template open with this many of the same words, and share this much of all their words."""
-NEWEST_TURNS = 3
-"""These stay whatever they tell, since the next turn is likeliest to refer to them."""
-CORRECTION = 1.5
-"""How much more a turn is worth if it may change something, or if it answers a question tool or refuses a call."""
+SCHEDULED = 4
+"""A turn that was sent this many times is shown once."""
 SUBJECT_HOLDERS = 8
 """A word that more of the user's turns have does not show that two of them are about the same thing."""
-RULE_HOLDERS = 2
-"""If only this many turns have a word and one of them is a rule, that word alone shows it."""
-SAME_SUBJECT, SAME_SUBJECT_AS_RULE = 0.4, 0.2
-"""How much of the shorter turn's words two turns on one subject share. For a rule or a correction, less will do."""
+SAME_SUBJECT = 0.4
+"""How much of the shorter turn's words two turns on one subject share."""
+SHORT_TEXT = 400
+"""Characters. A turn or an answer this short is not worth cutting, and a paragraph this short is hardly a paste."""
+CLOSING = 40
+"""How much of an answer's end stays with a "yes"."""
+
+# What things are worth, in telling words. Those that are rates are for each token, and good prose has about 0.2.
+
+OWN_WORDS, OWN_TURN = 1.5, 20
+"""What the user wrote themselves: for each word, and for the turn as a whole, so that the short ones stay longest."""
+SPEECH_WEIGHTS = {"report": 0.6}
+"""Against 1 for an answer. The agent passes on what matters of a report in its own words."""
+LESSER = 0.45
+"""The weight of a text's last sentence and of its code."""
+RECENCY = 0.25
+"""How much more the newest words are worth than the oldest, and as much again if they are on the latest turn."""
+OPENING, FADING = 150, 0.3
+"""Words are worth less the further into their text they are: by this power, of their place in these many tokens."""
+EFFECTS, RECORDS, LOOK_UPS = 2, 0.4, 0.25
+"""Rates at the start of a list: of effects, of other things that happened, and of what one call would show again."""
+DIGEST, PASTE = 0.6, 0.2
+"""Rates at the start of a text: of a summary or a note on steps that are gone, and of what the user pasted."""
+NAMES, BLOCKS, ODDS = 6.3, 0.23, 0.5
+"""Rates for a name and for a block of the working set, which are multiplied by this power of the ranker's odds."""
+WORTH_SAYING = 0.002
+"""What has a lower rate is not kept even if there is room."""
+SMALLEST_EXCERPT = 80
+"""A shorter excerpt of a long text would be mostly the note on what was cut."""
 
 # What was done.
 
@@ -134,59 +130,17 @@ MOST_JOBS = 40
 """Nothing may ever report on a job, and each costs a search of every later step."""
 SLOW_COMMAND_LASTS = 120
 """Messages after which a command that only outlasted its call, and was never asked after, is taken to be over."""
-COMMANDS = 4
-FAILURE_LASTS = 120
+LASTS = 120
 """The age in steps at which a failure is left out, unless an effect was at stake. Old ones mislead more than help."""
+SETTLED_AGE = 4
+"""How many times as fast a failure that was mended, and a file that was only read, lose their place."""
 ATTEMPTS_COMPARED = 200
 """How many of one program's successes a failure is compared with."""
-FULL_EFFECTS, SHORT_EFFECT = 0.4, 70
-"""Of their room, for effects in full. Past that the older ones are cut to this many characters, and their outcome."""
-
-# What was said.
-
-SPEECH_WEIGHTS = {"remark": 0.85, "report": 0.6}
-"""Against 1 for an answer. The agent passes on what matters of a report in its own words."""
-DIGESTED = 0.6
-"""The weight of a report that the agent has since answered at length."""
-RECENCY = 0.25
-"""How much more the newest words are worth than the oldest."""
-LATEST_ANSWERS, LATEST_ANSWER, TAKEN_UP = 1, 1.4, 1.1
-"""How many answers count as the latest, their weight, and that of one that the user agreed to."""
-LATEST_WORK = 1.3
-"""The weight of a remark since the last answer. No answer has summed that work up yet."""
-OPENING_OF_SPEECH, FADING = 600, 0.3
-"""A sentence is worth less the further into its speech it is: by this power, of its place in these many characters."""
-CODE, ANNOUNCEMENT = 0.5, 0.6
-"""The weights of a block of code, and of the sentence just before a call."""
-ALREADY_SHOWN, SAID_BY_USER = 0.75, 0.9
-"""What is left of a word's worth each time that the agent's words show it, and that the user's do."""
-LEAST_REMARK = 4
-"""A remark with fewer telling words than this, such as "Running the tests", says nothing that its call does not."""
-ENTRY_COST = 8
-"""What any sentence or turn costs beside its own size, or the shortest would always win."""
-WORTH_SAYING = 0.08
-"""A sentence that tells less than this for each token is not kept even if there is room."""
-NEARLY_AS_GOOD = 0.8
-"""A sentence that is worth this much of the best is taken at once, which saves most of the sorting."""
-OPENING, OPENINGS = 8, 0.35
-"""How much of each answer's start stays, and how much of the room for the agent's words all of those may take."""
-LONGEST_SEQUEL = 40
-"""What follows a sentence that ends in a colon stays with it, up to this size."""
-CLOSING, LONGEST_CLOSING = 30, 140
-"""How much of an answer's end stays with a "yes", and how much if that end is a list of options."""
-SHORT_SPEECH, LONGEST_SPEECH = 400, 12_000
-"""Characters: of an answer that is not worth cutting, and of a long one that are looked at."""
-SPEECH_LABEL, SPEECH_FILL = 5, 0.95
-"""Tokens for a speech's label, and how much of its room is filled with sentences. Marks of cuts take the rest."""
-SOURCES = 10
-"""URLs that stay with one answer."""
 
 # Ranking. The weights are in `_text/ranker.py`, since users can train their own.
 
 JUST_NOW = 8
 """About this many steps all count as just now."""
-RESOLVED_FAILURE_AGE, READ_FILE_AGE = 4, 3
-"""How many times as fast a failure that was mended, and a file that was only read, lose their place."""
 TOPIC_WEIGHT, OWN_PLAN_WEIGHT = 1.5, 0.5
 """Against 1 for the next item of the caller's plan. An agent's own todo items say less about what it will need."""
 LATER_ITEM = 0.93
@@ -216,21 +170,13 @@ CHANGES_SOUGHT = 40
 """How many of a file's newest changes have their blocks looked for. Each costs a search of the file."""
 PIECES_OF_A_FILE = 60
 """How many of its newest reads and changes are kept. Each change is applied to all of them."""
-OVERLAP = 0.5
-"""A block with more of its lines in the working set already is another read of the same place, and is left out."""
-BLOCKS_TOO_LARGE = 8
-"""After this many blocks that did not fit, the rest are not tried."""
 
 # Names.
 
-BYTES_SEARCHED, MOST_BYTES_SEARCHED = 40, 1_500_000
-"""Bytes of the newest steps in which names are looked for: for each token of room, and in all."""
-SIGHTINGS = 0.4
-"""How many of the likeliest sightings to add up, for each token of room."""
-PATHS_SPELT_OUT = 12
-"""How many paths in the common folder are written in full."""
-NAME_COST = 25
-"""Characters that any name costs beside its own, or the shortest would always win."""
+MOST_NAMES = 0.15
+"""Of the room. A bare list of words helps a model little."""
+SHORT_NAME = 25
+"""Characters that any name is taken to have beside its own, or the shortest would always win."""
 
 # Recall. A word's rarity is 1 if only one passage has it. Sureness is the share of a turn that a passage explains.
 

@@ -10,12 +10,13 @@ from .._core.history import History
 from .._core.owner import Owner
 from .._engine.checkpoint import Checkpoints
 from .._engine.checkpoint.dialogue import DialogueSection
+from .._engine.checkpoint.offers import within
 from .._engine.checkpoint.sections import Sections
 from .._engine.checkpoint.standing import StandingSections
 from .._engine.facts.step import StepFacts
 from .._formats.request import Request
-from .._meaning.rules import RULE_WORD
 from .._stores.base import Storage, Text
+from .._text.pack import Packing
 from .._text.shortening import ERROR_WORD, one_line, shorten
 from .archive.damage import all_records
 from .archive.originals import text_of_messages
@@ -68,10 +69,10 @@ class Handoff:
         standing = StandingSections(ledger, sections.wording, trigger=4 * _CONTEXT, target=2 * _CONTEXT)
         standing.keep(_CONTEXT, says_what_is_missing=True)
         context = {
-            "earlier": sections.earlier(_CONTEXT),
+            "earlier": "".join(within(_CONTEXT, sections.earlier())),
             **standing.sections(),
-            "pinned": sections.pinned(_CONTEXT),
-            "notes": sections.notes(_CONTEXT),
+            "pinned": "".join(within(_CONTEXT, sections.pinned())),
+            "notes": "".join(within(_CONTEXT, sections.notes())),
         }
         conclusions = [
             (str(number), turn.answer.text) for number, turn in enumerate(facts.dialogue.turns, 1) if turn.answer
@@ -95,12 +96,13 @@ class Handoff:
         """The turns that a checkpoint would keep, shortened where it would shorten them."""
         facts, requests = sections.ledger.facts, {}
         dialogue = DialogueSection(facts, facts.dialogue.turns, sections.wording)
-        dialogue.keep_turns(_USER, _USER)
+        packing = Packing(dialogue.rarities)
+        dialogue.keep_request(packing)
+        dialogue.keep_users_words(packing, _USER, _USER - packing.spent)
         for number, turn in enumerate(facts.dialogue.turns, 1):
-            if entry := dialogue.turns.entries.get(turn):
-                text = turn.words.text
-                if text not in entry:
-                    text = self._with_ref(shorten(text, self.count(entry), self.count, RULE_WORD), text)
+            if turn in dialogue.turns and (text := dialogue.turns[turn].text(packing.chosen)) is not None:
+                if text != turn.words.text:
+                    text = self._with_ref(text, turn.words.text)
                 requests[str(number)] = {"status": turn.status, "text": text}
         return requests
 

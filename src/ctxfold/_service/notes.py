@@ -9,6 +9,7 @@ from .._core.owner import Owner
 from .._core.protocols import SummaryRequest
 from .._engine.checkpoint import Checkpoints
 from .._engine.checkpoint.dialogue import DialogueSection
+from .._engine.checkpoint.offers import within
 from .._engine.checkpoint.sections import Sections
 from .._engine.facts import Facts
 from .._engine.facts.dialogue import Turn
@@ -118,15 +119,9 @@ class NoteWriter:
                 # Notes outlive the conversation, so here even the user's words are redacted.
                 entries.append(replace(entry, words=replace(entry.words, text=redacted(entry.words.text, config))))
         dialogue = DialogueSection(whole, entries, wording)
-        dialogue.keep_turns(_TOKENS // 2, _TOKENS // 2)
-        dialogue.keep_speech(_TOKENS // 4)
         short = Sections(Ledger(recent, len(recent.history.messages)), wording)
-        sections = [dialogue.text]
-        sections += [
-            write(_TOKENS // 16)
-            for write in (short.effects, short.plan, short.failures, short.files, short.latest_steps)
-        ]
-        return "\n\n".join(filter(None, sections))
+        records = short.effects(), short.plan(), short.failures(), short.files(), short.latest_steps()
+        return "\n\n".join(within(_TOKENS, dialogue, *records))
 
 
 def forget_notes(store: Storage, owner: Owner) -> None:

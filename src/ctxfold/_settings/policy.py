@@ -58,7 +58,8 @@ def identity(value: object) -> object:
     if isinstance(value, (str, int, float, tuple)):
         return value
     name = getattr(value, "__qualname__", type(value).__qualname__)
-    return _behaviour((name, getattr(value, "__code__", None)))
+    code = getattr(value, "__code__", None)
+    return _behaviour((name, code)) if code else name
 
 
 def _in_order(value: object) -> object:

@@ -15,7 +15,7 @@ from typing import TypeVar
 _Thing = TypeVar("_Thing")
 
 _ALREADY_SHOWN = 0.75  # What is left of a word's worth each time that it is shown.
-_NEARLY_AS_GOOD = 0.8  # An item that is worth this much of the best is taken at once, which saves most of the sorting.
+_NEARLY_AS_GOOD = 0.8  # The best item is taken if it still has this much of its worth, which saves most of the sorting.
 
 
 @dataclass(eq=False, slots=True)
@@ -72,7 +72,7 @@ class Packing:
             if self.spent + cost > end or density <= least:
                 continue
             # It was queued without what it needs, and before its words were shown, so another may now be better.
-            if density < -queued_at and queue and queue[0][:2] < (tier, -density / _NEARLY_AS_GOOD):
+            if density < -queued_at * _NEARLY_AS_GOOD:
                 heapq.heappush(queue, (tier, -density, place, item))
             else:
                 self._take(bundle)

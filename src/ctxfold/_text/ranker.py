@@ -84,7 +84,11 @@ DEFAULT = Ranker(
         "block.changes": 0.1,
         "block.edited": 0.9,
         "block.stale": -1.5,
-        # Set by choice: what the focus or the plan is about comes before all else.
+        # Set by choice. The request names the file or something in the block, or the output cannot be had again.
+        "block.named": 1.0,
+        "block.asked": 1.5,
+        "block.once": 1.0,
+        # What the focus or the plan is about comes before all else.
         "name.wanted": 5.0,
         "block.wanted": 5.0,
     }

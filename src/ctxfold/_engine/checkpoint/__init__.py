@@ -1,6 +1,7 @@
 """The checkpoint: a handover, rebuilt from the originals each time, so the twentieth is as true as the first."""
 
 from math import ceil
+from statistics import median_high
 from typing import cast
 
 from ..._core import markers
@@ -8,6 +9,7 @@ from ..._core.edits import Fold, Notes
 from ..._core.history import Role, Size
 from ..._providers.counting import MESSAGE_TOKENS
 from ..._settings.groups import CheckpointSettings
+from ..._text.pack import pack
 from .. import tuning
 from ..budget import Budget
 from ..facts import Facts
@@ -16,10 +18,13 @@ from ..kept import kept_by_fold
 from ..view import DraftView
 from ..wording import Wording, load
 from .candidates import files_to_read
+from .offers import Tier
 from .sections import Sections
 from .standing import StandingSections
+from .text import CheckpointText, Written
 from .text import Room as Room
-from .text import Text, Written
+
+_LABEL = 8  # Tokens for what stands around a quoted text.
 
 
 class Checkpoints:
@@ -53,7 +58,7 @@ class Checkpoints:
         beyond_half = max(0, min(standing.wanted, room.most) - max(0, room.allowance) // 2)
         if room.allowance > 0:
             room = Room(max(room.allowance, min(room.most, room.allowance + beyond_half)), room.most)
-        text = Text(self._settings, view, budget, sections, standing, kept, bare=what == "snipped")
+        text = CheckpointText(self._settings, view, budget, sections, standing, kept, bare=what == "snipped")
         return Fold(
             at=0,
             end=end,
@@ -74,9 +79,22 @@ class Checkpoints:
         """What a checkpoint needs for all that cannot be looked up: what binds the agent, and what it has done."""
         sections = self.sections(facts, end)
         for_words, standing = self._what_binds(sections, budget)
-        done = sections.effects(int(tuning.EFFECTS * budget.target)) + sections.jobs(int(tuning.JOBS * budget.target))
+        vital = (item for section in (sections.effects(), sections.jobs()) for item in section.items)
+        done = pack((item for item in vital if item.tier == Tier.VITAL), int(tuning.PAST_ALLOWANCE * budget.target))
         media = sum(facts.history.messages[at].sizes[slot].tokens for at, slot, _ in facts.open_media if at < end)
-        return for_words + standing.wanted + min(media, int(tuning.KEPT_MEDIA * budget.room)) + facts.count(done)
+        media = min(media, int(tuning.KEPT_MEDIA * budget.room))
+        return for_words + standing.wanted + media + sum(item.cost for item in done)
+
+    def allowance(self, view: DraftView, budget: Budget, facts: Facts, end: int, for_tail: int) -> int:
+        """What the target leaves. In mid-turn it is less, down to half, if two usual reads would not fit after it."""
+        # However small the tail is meant to be, it has the newest step.
+        allowance = budget.target - max(for_tail, min(view.used_from(end), budget.target // 8))
+        messages = facts.history.messages
+        reads = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
+        sizes = [messages[result.at].sizes[result.slot].tokens for result in reads if result]
+        if not sizes or not facts.steps[-1].has_calls:
+            return allowance
+        return min(allowance, max(allowance // 2, budget.trigger - view.used_from(end) - 2 * median_high(sizes)))
 
     def largest(self, view: DraftView, budget: Budget, facts: Facts, end: int) -> int:
         """The user's words keep their share even beside a huge step. If that overflows, the step has to be clipped."""
@@ -106,12 +124,12 @@ class Checkpoints:
         facts, essential, others = ledger.facts, 0, 0
         for turn in facts.dialogue.turns:
             if turn.at < ledger.end:
-                size = facts.count(turn.words.text) + tuning.ENTRY_COST + tuning.CLOSING * bool(turn.leans_on)
+                size = facts.count(turn.words.text) + _LABEL + tuning.CLOSING * bool(turn.leans_on)
                 if facts.is_essential(turn):
                     essential += size
                 else:
                     others += size
-        pinned = sum(facts.count(text) + tuning.ENTRY_COST for _, text in ledger.pinned)
+        pinned = sum(facts.count(text) + _LABEL for _, text in ledger.pinned)
         standing = StandingSections(ledger, sections.wording, budget.trigger, budget.target, crowded=others > share)
         return tuning.FRAME + pinned + min(essential, budget.room // 2) + min(others, share), standing
 

@@ -15,7 +15,6 @@ from ..facts.files import File, Piece
 from ..facts.ledger import Ledger
 
 _OUTPUTS = ("search", "run", "other")
-_EDITED: Features = {"block.edited": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +107,10 @@ def _spans_of(document: Document, ledger: Ledger) -> Iterator[Span]:
     if isinstance(item, File):
         changes = [event.new for _, event in item.events if isinstance(event, Replacement) and event.new]
         shared |= {"block.file": 1, "block.changes": log(1 + len(changes)), "block.stale": document.state == "stale"}
+        shared["block.named"] = any(f"/{item.path}".endswith(f"/{name}") for name in ledger.facts.asked_about)
     else:
-        shared[f"block.{item.broad_kind}"] = 1
+        # What a call with an effect printed cannot be had again without repeating the effect.
+        shared |= {f"block.{item.broad_kind}": 1, "block.once": bool(item.effect)}
     for number, piece in enumerate(document.pieces):
         text = piece.text + "\n"
         if isinstance(item, File):
@@ -120,4 +121,9 @@ def _spans_of(document: Document, ledger: Ledger) -> Iterator[Span]:
             blocks = item.readable.blocks
         features = {**shared, "block.age": ages[piece.time].steps, "block.size": log(len(blocks))}
         edited = blocks_containing(changes[-tuning.CHANGES_SOUGHT :], piece.text, blocks)
-        yield Span(document, number, features, blocks, dict.fromkeys(edited, _EDITED), text)
+        extras: dict[int, Features] = {at: {"block.edited": 1} for at in edited}
+        if asked := [name for name in ledger.facts.asked_about if isinstance(item, File) and name in text]:
+            for at, block in enumerate(blocks):
+                if any(name in block for name in asked):
+                    extras[at] = {**extras.get(at, {}), "block.asked": 1}
+        yield Span(document, number, features, blocks, extras, text)

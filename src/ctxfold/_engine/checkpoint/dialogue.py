@@ -1,126 +1,127 @@
 """The section that holds the dialogue: the user's turns and the agent's words, in the order in which they were said."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+from ..._core import markers
+from ..._text.pack import Item, Packing, rarities
 from ..._text.quoting import quote, section
-from ..._text.words import stems
 from .. import tuning
 from ..facts import Facts
 from ..facts.dialogue import Turn
 from ..facts.said import Speech
 from ..kept import Place
 from ..wording import Wording
-from .rarity import Rarity
-from .speech import SpeechChooser
-from .turns import KeptTurns, TurnChooser
+from .offers import Chosen, Tier, heading
+from .speech import SpeechOffer
+from .turns import TurnOffer, likeliest_changes
+
+_FRAME = 3  # Tokens that an entry takes beside its label: a fence, or its part in a note on turns that are left out.
+
+
+class Said(NamedTuple):
+    """The section's text. For a provider that reviews actions, the user's turns stand apart from the replies."""
+
+    requests: str
+    replies: str = ""
 
 
 class DialogueSection:
-    """First call `keep_turns`, then `keep_plans`, and then `keep_speech` as often as there is room.
-
-    `media` has the places of the user's images and documents that stay in view.
-    """
+    """`media` has the places of the user's images and documents that stay in view."""
 
     def __init__(
         self, facts: Facts, entries: Sequence[Turn | Speech], wording: Wording, media: Collection[Place] = ()
     ) -> None:
-        self._facts, self._entries, self._wording = facts, entries, wording
-        turns = [entry for entry in entries if isinstance(entry, Turn)]
-        speeches = [entry for entry in entries if isinstance(entry, Speech)]
-        self._speeches = set(speeches)
-        self._plans = [plan for plan in facts.dialogue.plans if plan in self._speeches]
-        self._sources = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
-        rarity = Rarity([*(turn.words.stems for turn in turns), *(speech.all_stems for speech in speeches)])
-        self._speech = SpeechChooser(speeches, self._weights(speeches), rarity, facts.count)
-        self._turn_chooser = TurnChooser(facts, turns, wording, rarity, self._lead_in, media)
-        self.turns = KeptTurns({}, 0, False)
-        self.text = ""
-        self.requests = ""
-        """For a provider that reviews actions: the start of the text, which has the user's turns and nothing else."""
-        self.tokens = 0
+        self._facts, self._wording, self._media = facts, wording, media
+        self._copies = _copies(facts, entries)
+        self._entries = [entry for entry in entries if isinstance(entry, Speech) or self._copies.get(entry, 1)]
+        turns = [entry for entry in self._entries if isinstance(entry, Turn)]
+        speeches = [entry for entry in self._entries if isinstance(entry, Speech)]
+        self._plans = facts.dialogue.plans
+        self._pages = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
+        self.rarities = rarities([*(turn.words.all_stems for turn in turns), *(one.all_stems for one in speeches)])
 
-    @property
-    def has_more(self) -> bool:
-        """Whether it could use more room."""
-        return self.turns.has_losses or self._speech.has_more
-
-    def keep_turns(self, share: int, most: int) -> None:
-        """Choose the user's turns, each with the words that it answers if it needs them."""
-        before, self.turns = self.turns, self._turn_chooser.choose(min(share, most), most)
-        for turn in self.turns.entries.keys() - before.entries.keys():
-            self._speech.discount(turn.words.stems, tuning.SAID_BY_USER)
-        leaning = [turn.leans_on for turn in self.turns.entries]
+        self.turns: dict[Turn, TurnOffer] = {}
+        self._speeches: dict[Speech, SpeechOffer] = {}
+        self._offer(heading(wording["dialogue"], facts.count))
+        for turn, later in likeliest_changes(turns, self.rarities).items():
+            opening = self.turns[turn].opening
+            opening.needs = [*opening.needs, *self._lead_in(turn)]
+            if opening.tier != Tier.ESSENTIAL:
+                opening.needs = [*opening.needs, *(self.turns[other].opening for other in later)]
+        self.users_items = [item for offer in self.turns.values() for item in offer.items]
         # The turn after the last one here may be a "yes" too, and then the tail has it.
-        for turn in self._facts.dialogue.turns:
-            if turn.follows in self._entries[-1:] and self.turns.tokens + self._lead_in(turn) <= most:
-                leaning.append(turn.leans_on)
-        for speech in leaning:
-            if speech in self._speeches:
-                self._speech.require(speech, self._speech.closing(speech))
-        self._write()
+        for turn in facts.dialogue.turns:
+            if turn.follows in entries[-1:] and turn.leans_on:
+                self.users_items.append(Item(0, 1, Tier.ESSENTIAL, needs=self._lead_in(turn)))
+        self.items = [*self.users_items, *(item for offer in self._speeches.values() for item in offer.items)]
 
-    def keep_plans(self, limit: int) -> None:
-        """Keep each approved plan whole, if it fits."""
-        for plan in reversed(self._plans):
-            cost = self._speech.cost(plan, range(len(plan.pieces)))
-            if cost <= limit:
-                limit -= cost
-                self._speech.require(plan, range(len(plan.pieces)))
-        if self._plans:
-            self._write()
-
-    def avoid_repeating(self, text: str) -> None:
-        """Prefer what another part of the view does not say."""
-        self._speech.discount(set(stems(text)), tuning.ALREADY_SHOWN)
-
-    def keep_speech(self, limit: int) -> None:
-        """Add the agent's words, within this many more tokens."""
-        most = self.tokens + limit
-        limit = int(limit * tuning.SPEECH_FILL)
-        self._speech.add(limit - self._answer_each_turn(int(limit * tuning.OPENINGS)))
-        self._write()
-        while self.tokens > most and self._speech.take_back(self.tokens - most):
-            self._write()
-
-    def _answer_each_turn(self, limit: int) -> int:
-        """Keep the opening of each long answer, newest first, so that no request looks unanswered. Returns the cost."""
-        spent = 0
-        for turn in sorted(self.turns.entries, key=lambda turn: -turn.at):
-            answer = turn.answer
-            if answer not in self._speeches or (len(answer.text) <= tuning.SHORT_SPEECH and not turn.subjects):
+    def _offer(self, section_heading: Item) -> None:
+        """Newest first, so that of two things that are worth the same the later stays."""
+        facts, count = self._facts, self._facts.count
+        later_turns = 0
+        for later, entry in enumerate(reversed(self._entries)):
+            weight = 1 + tuning.RECENCY * (1 - later / len(self._entries)) + tuning.RECENCY / (1 + later_turns)
+            if isinstance(entry, Turn):
+                frame = count(self._turn_entry(entry, "")) + _FRAME
+                label = Item(frame, needs=[section_heading])
+                self.turns[entry] = TurnOffer(entry, weight, facts.is_essential(entry), label, count)
+                later_turns += entry.status != "in_progress"
                 continue
-            opening = self._speech.opening(answer)
-            if opening and spent + self._speech.cost(answer, opening) <= limit:
-                spent += self._speech.add_pieces(answer, opening)
-        return spent
+            frame = _FRAME if entry.kind == "remark" else _FRAME + count("\n".join(self._speech_lines(entry, "")))
+            weight *= tuning.SPEECH_WEIGHTS.get(entry.kind, 1)
+            offer = self._speeches[entry] = SpeechOffer(entry, weight, Item(frame, needs=[section_heading]), count)
+            # A plan that has been carried out gives way to the answer that tells how it went.
+            if entry in self._plans and self._is_open(entry):
+                offer.make_vital()
 
-    def _lead_in(self, turn: Turn) -> int:
+    def _is_open(self, plan: Speech) -> bool:
+        """Whether no answer has closed the work on it. One does not if the todo list or a "go on" shows more to do."""
+        turns = self._facts.dialogue.turns
+        answered = [turn for turn in turns if turn.answer and turn.answer.at > plan.at]
+        requests = sum(not turn.is_bare for turn in turns if turn.at > answered[0].at) if answered else 0
+        goes_on = self._facts.open_todo or turns[-1].is_bare
+        return not answered or bool(goes_on and requests <= tuning.OPEN_TURNS)
+
+    def _lead_in(self, turn: Turn) -> list[Item]:
+        """The words that a turn answers and cannot do without."""
         speech = turn.leans_on
-        if speech not in self._speeches:
-            return 0
-        return self._speech.cost(speech, self._speech.closing(speech))
+        return self._speeches[speech].detach_closing() if speech in self._speeches else []
 
-    def _weights(self, speeches: list[Speech]) -> list[float]:
-        """What the user took up counts more, and so does what was said last."""
-        taken_up = {turn.leans_on for turn in self._facts.dialogue.turns}
-        weights, later_answers, later_words = [], 0, 0
-        for number in reversed(range(len(speeches))):
-            speech = speeches[number]
-            weight = tuning.SPEECH_WEIGHTS.get(speech.kind, 1.0) * (1 + tuning.RECENCY * (number + 1) / len(speeches))
-            if speech in self._plans or (speech.kind == "answer" and later_answers < tuning.LATEST_ANSWERS):
-                weight *= tuning.LATEST_ANSWER
-            elif speech.kind == "remark" and not later_answers:
-                weight *= tuning.LATEST_WORK
-            elif speech in taken_up:
-                weight *= tuning.TAKEN_UP
-            elif speech.kind == "report" and later_words > len(speech.text):
-                weight *= tuning.DIGESTED
-            later_answers += speech.kind == "answer"
-            later_words += len(speech.text) * (speech.kind != "report")
-            weights.append(weight)
-        return weights[::-1]
+    def keep_request(self, packing: Packing) -> None:
+        """Without the request in progress the agent could do nothing, so it stays even if the view then cannot fit."""
+        packing.require([offer.opening for offer in self.turns.values() if offer.opening.tier == Tier.ESSENTIAL][:1])
 
-    def _write(self) -> None:
+    def keep_users_words(self, packing: Packing, share: int, most: int) -> None:
+        """Promise 5. Within `share` tokens all turns stay whole, and the request in progress may take up to `most`."""
+        end = packing.spent + most
+        essential, live, others = (
+            [item for item in self.users_items if item.tier == tier] for tier in (Tier.ESSENTIAL, Tier.VITAL, Tier.OPEN)
+        )
+        packing.add(essential, most)
+        # However long the live request is, it leaves the others some room.
+        taken = sum(item.cost for item in (*essential, *live))
+        share = min(end - packing.spent, max(share - taken, share // 2))
+        if packing.cost(others) <= share:
+            packing.require(others)
+        else:  # Pastes have no claim on the share then. They compete with tool output, as which most of them began.
+            pasted = {item for offer in self.turns.values() for item in offer.pasted}
+            packing.add((item for item in others if item not in pasted), share, tuning.WORTH_SAYING)
+        if packing.spent + packing.cost(live) <= end:
+            packing.require(live)
+        else:  # It has to be cut anyway, so it leaves room for what has been done about it.
+            packing.add(live, int(tuning.LONGEST_TAIL * (end - packing.spent)))
+
+    def has_losses(self, chosen: Chosen) -> bool:
+        """Whether some of the user's words are missing."""
+        return not all(offer.is_whole(chosen) for offer in self.turns.values())
+
+    def text(self, chosen: Chosen) -> str:
+        return "\n\n".join(filter(None, self.said(chosen)))
+
+    def said(self, chosen: Chosen) -> Said:
         lines: list[str] = []
         # A reviewer must see the user's words apart. The agent's are then tied to them by numbers.
         requests, number = [] if self._facts.is_reviewed else lines, 0
@@ -135,47 +136,83 @@ class DialogueSection:
 
         for entry in self._entries:
             if isinstance(entry, Turn):
-                text = self.turns.entries.get(entry, "")
-                left_out += not text
+                text = self.turns[entry].text(chosen)
+                left_out += text is None
             else:
-                text = self._speech.text(entry)
-            if not text:
+                text = self._speeches[entry].text(chosen) or None
+            if text is None:
                 continue
             if left_out:
                 flush()
                 requests.append(self._wording["turns_left_out"].format(count=left_out))
                 left_out = 0
-            if isinstance(entry, Speech) and entry.kind == "remark":
+            if isinstance(entry, Speech) and entry.kind == "remark" and not entry.author:
                 remarks.append(text)
                 continue
             flush()
             if isinstance(entry, Speech):
                 lines += self._speech_lines(entry, text)
             elif requests is lines or entry.words.way != "message":  # An answer came in a result, by its question.
-                lines.append(text)
+                lines.append(self._turn_entry(entry, text))
             else:
                 number += 1
                 lines.append(self._wording["request_number"].format(number=number))
-                requests += [lines[-1], text]
+                requests += [lines[-1], self._turn_entry(entry, text)]
         flush()
         if lines and left_out:
             requests.append(self._wording["turns_left_out"].format(count=left_out))
-        self.text = section(self._wording["dialogue"], requests)
-        if requests is not lines:
-            self.requests = self.text
-            if len(lines) > number:
-                self.text += "\n\n" + section(self._wording["replies"], lines)
-        self.tokens = self._facts.count(self.text)
+        replies = lines if requests is not lines and len(lines) > number else []
+        return Said(section(self._wording["dialogue"], requests), section(self._wording["replies"], replies))
+
+    def _turn_entry(self, turn: Turn, text: str) -> str:
+        wording, words = self._wording, turn.words
+        notes = []
+        if words.way != "message":
+            notes.append(wording[words.way])
+        if turn.status != "answered":
+            notes.append(wording[turn.status])
+        if (text != words.text and not words.is_short) or words.was_cut:
+            notes.append(wording["shortened"])
+        if turn in self._copies:
+            notes.append(wording["repeated"].format(count=self._copies[turn]))
+        speaker = wording["named_user"].format(name=_name(words.author)) if words.author else wording["user"]
+        label = wording["label_with_notes" if notes else "label"].format(speaker=speaker, notes="; ".join(notes))
+        entry = label + quote(text)
+        if shown := [spot.part.name for spot in words.media if spot.place in self._media]:
+            entry += "\n" + wording["still_attached"].format(what=", ".join(shown))
+        messages = self._facts.history.messages
+        gone = (spot for spot in words.media if spot.place not in self._media)
+        if refs := [markers.own_ref(part.name, messages[at].ref(slot)) for at, slot, part in gone]:
+            entry += "\n" + wording["attached"].format(what=" ".join(refs))
+        return entry
 
     def _speech_lines(self, speech: Speech, text: str) -> list[str]:
-        label = self._wording[speech.kind]
-        if speech in self._plans and speech.kind == "answer":
-            label = self._wording["plan_answer"]
+        wording = self._wording
+        label = wording[speech.kind]
+        if speech.author:
+            label = wording["label"].format(speaker=wording["named_assistant"].format(name=_name(speech.author)))
+        elif speech in self._plans and speech.kind == "answer":
+            label = wording["plan_answer"]
         lines = [label + quote(text)]
         if speech in self._plans and text != speech.text:
-            lines.append(self._wording["plan_is_cut"])
+            lines.append(wording["plan_is_cut"])
         # An answer that cites nothing rests on the pages that were fetched for it.
         cited = speech.urls if speech.kind in ("answer", "report") else []
-        if sources := [url for url in dict.fromkeys(cited or self._sources.get(speech, [])) if url not in text]:
-            lines.append(f"{self._wording['sources']} {' '.join(sources[: tuning.SOURCES])}")
+        if sources := [url for url in dict.fromkeys(cited or self._pages.get(speech, [])) if url not in text]:
+            lines.append(f"{wording['sources']} {' '.join(sources[: tuning.MOST_NAMED])}")
         return lines
+
+
+def _name(author: str) -> str:
+    """A speaker's name in brackets, with nothing in it that could end a label."""
+    return "[" + re.sub(r"[^\w.@-]+", " ", author[:64]).strip() + "]"
+
+
+def _copies(facts: Facts, entries: Sequence[Turn | Speech]) -> dict[Turn, int]:
+    """A prompt that is sent again and again is shown once. Its newest turn has their number here, and the others 0."""
+    turns = [entry for entry in entries if isinstance(entry, Turn) and entry.words.way == "message"]
+    turns = [turn for turn in turns if not (turn.is_bare or turn.words.media or facts.is_essential(turn))]
+    times = Counter((turn.words.author, turn.words.text) for turn in turns)
+    often = {said: count for said, count in times.items() if count >= tuning.SCHEDULED}
+    repeated = [turn for turn in reversed(turns) if (turn.words.author, turn.words.text) in often]
+    return {turn: often.pop((turn.words.author, turn.words.text), 0) for turn in repeated}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..._meaning.actions import Action
 from ..._text.names import names_in, shorter_names
+from ..._text.pack import Item
 from ..._text.quoting import section
 from ..._text.ranker import Features
 from .. import tuning
@@ -13,35 +14,56 @@ from ..facts.ledger import Ledger
 from ..facts.step import Mention, short_path
 from ..wording import Wording
 from .candidates import Span
+from .offers import Chosen, Tier, heading
 from .wanted import WANTED
 
+_BYTES_A_TOKEN, _MOST_BYTES = 40, 1_500_000  # Of the newest steps that are searched. They only bound the time.
 
-def names(ledger: Ledger, wording: Wording, candidates: Sequence[Span], shown: str, limit: int, room: int) -> str:
-    """The best names that `shown` lacks, grouped under where they came from."""
-    facts, folder = ledger.facts, ledger.folder
-    odds, seen_in = _odds(facts, candidates, room)
-    covered = set(names_in(shown))
-    covered.update(*map(shorter_names, [name for name in covered if "/" in name or "." in name]))
-    worth = {name: odds[name] / (len(name) + tuning.NAME_COST) for name in odds if name not in covered}
-    groups: defaultdict[str, list[str]] = defaultdict(list)
-    spelt_out = 0
-    for name in sorted(worth, key=lambda name: worth[name], reverse=True):
-        label = seen_in[name]
-        is_end_of_url = f"https://{name}" in odds or f"http://{name}" in odds
-        if name in covered or name == label or is_end_of_url:
-            continue
-        # The likeliest paths are spelt out, since a call is less often wrong if it can copy one.
-        written = folder.shortened(name)
-        if written != name and spelt_out < tuning.PATHS_SPELT_OUT:
-            written, spelt_out = name, spelt_out + 1
-        limit -= facts.count(written)
-        if label not in groups:
-            limit -= facts.count(label) + 3
-        if limit < 0:
-            break
-        groups[label].append(written)
-        covered.update(shorter_names(name))
-    return section(wording["names"], (f"- {label}: {' '.join(found)}" for label, found in groups.items()))
+
+class Names:
+    """The names, grouped under where they came from. Call `offer` first."""
+
+    def __init__(self, ledger: Ledger, wording: Wording, candidates: Sequence[Span], room: int) -> None:
+        self._count, self._folder, self._title = ledger.facts.count, ledger.folder, wording["names"]
+        self._most = int(tuning.MOST_NAMES * room)
+        self._odds, self._seen_in = _odds(ledger.facts, candidates, room)
+        self._ranked = sorted(self._odds, key=lambda name: -self._odds[name] / (len(name) + tuning.SHORT_NAME))
+        self._entries: dict[Item, tuple[str, str]] = {}
+        self.items: list[Item] = []
+
+    def offer(self, shown: str, limit: int) -> None:
+        """Offer the best names that `shown` lacks, up to a limit, in place of any earlier offer."""
+        covered = set(names_in(shown))
+        covered.update(*map(shorter_names, [name for name in covered if "/" in name or "." in name]))
+        count, odds, limit = self._count, self._odds, min(limit, self._most)
+        section_heading = heading(self._title, count)
+        labels: dict[str, Item] = {}
+        self._entries, spelt_out = {}, 0
+        for name in self._ranked:
+            label = self._seen_in[name]
+            is_end_of_url = f"https://{name}" in odds or f"http://{name}" in odds
+            if name in covered or name == label or is_end_of_url:
+                continue
+            # The likeliest paths are spelt out, since a call is less often wrong if it can copy one.
+            written = self._folder.shortened(name)
+            if written != name and spelt_out < 2 * tuning.MOST_NAMED:
+                written, spelt_out = name, spelt_out + 1
+            if label not in labels:
+                labels[label] = Item(count(label) + 3, needs=(section_heading,))
+            cost = count(written)
+            worth = tuning.NAMES * cost * (odds[name] / (len(name) + tuning.SHORT_NAME)) ** tuning.ODDS
+            self._entries[Item(cost, worth, Tier.OPEN, needs=(labels[label],))] = label, written
+            covered.update(shorter_names(name))
+            if (limit := limit - cost) < 0:
+                break
+        self.items = [*self._entries, *labels.values(), section_heading]
+
+    def text(self, chosen: Chosen) -> str:
+        groups: defaultdict[str, list[str]] = defaultdict(list)
+        for item, (label, written) in self._entries.items():
+            if item in chosen:
+                groups[label].append(written)
+        return section(self._title, (f"- {label}: {' '.join(found)}" for label, found in groups.items()))
 
 
 def sightings(facts: Facts, candidates: Sequence[Span], room: int) -> Iterator[tuple[Sequence[Mention], Features]]:
@@ -54,7 +76,7 @@ def sightings(facts: Facts, candidates: Sequence[Span], room: int) -> Iterator[t
         for at, extra in span.extras.items():
             if (strength := extra.get(WANTED)) and (found := tuple(names_in(span.blocks[at]))):
                 yield [Mention(found, label, {}, 1)], {"name": 1, "name.wanted": strength}
-    unread = min(tuning.BYTES_SEARCHED * room, tuning.MOST_BYTES_SEARCHED)
+    unread = min(_BYTES_A_TOKEN * room, _MOST_BYTES)
     totals = facts.history.totals
     for age, step in zip(reversed(facts.ages), reversed(facts.steps), strict=True):
         yield step.mentions, {"name.age": age.steps, "name.turns": age.turns}
@@ -72,7 +94,7 @@ def _odds(facts: Facts, candidates: Sequence[Span], room: int) -> tuple[dict[str
     rated.sort(key=lambda pair: -pair[0])
     odds: dict[str, float] = {}
     seen_in: dict[str, str] = {}
-    unread = tuning.SIGHTINGS * room
+    unread = room // 2  # No more names than this could ever be shown.
     for mention_odds, mention in rated:
         for name in mention.names:
             if name in odds:

@@ -1,160 +1,120 @@
 """The short sections of a checkpoint, each of which states some of the ledger's facts."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 
 from ..._meaning.actions import Action
-from ..._meaning.rules import RULE_WORD
+from ..._text.pack import Item
 from ..._text.quoting import quote, section
-from ..._text.shortening import fair_share, one_line, shorten, with_filters
+from ..._text.shortening import one_line
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger
 from ..facts.record import Failure
 from ..terms import ModelSummary
 from ..wording import Wording
+from .offers import Chosen, Listing, Quotations, Section, Tier
+
+_MOST_ENTRIES = 200  # Of a list whose later entries are worth too little ever to stay.
 
 
 class Sections:
-    """Each method returns one section within a limit in tokens, or nothing."""
+    """Each method returns one section, with what it offers."""
 
     def __init__(self, ledger: Ledger, wording: Wording) -> None:
         self.ledger, self.wording = ledger, wording
         self._count = ledger.facts.count
 
-    def pinned(self, limit: int) -> str:
+    def pinned(self) -> Section:
         """Protected messages, apart from the user's typed words, which are among the requests."""
         labelled = [(self.wording[label], text) for label, text in self.ledger.pinned]
-        return self._quoted("pinned", labelled, limit)
+        return Quotations(self.wording["pinned"], labelled, self._count, Tier.ESSENTIAL)
 
-    def summary(self, summary: ModelSummary, limit: int) -> str:
+    def summary(self, summary: ModelSummary) -> Section:
         """A model's account of the steps."""
-        if not summary.text:
-            return ""
-        label = self.wording["summary_all"]
-        if summary.end < self.ledger.end:
-            label = self.wording["summary_part"]
-        return self._quoted("summary", [(label, summary.text)], limit)
+        label = self.wording["summary_part" if summary.end < self.ledger.end else "summary_all"]
+        labelled = [(label, summary.text)] if summary.text else []
+        return Quotations(self.wording["summary"], labelled, self._count, Tier.RECORD)
 
-    def earlier(self, limit: int) -> str:
+    def earlier(self) -> Section:
         """Summaries and checkpoints whose steps we do not have."""
-        return self._quoted("earlier", [("-", text) for text in self.ledger.earlier], limit)
+        labelled = (("-", text) for text in self.ledger.earlier)
+        return Quotations(self.wording["earlier"], labelled, self._count, Tier.OPEN)
 
-    def effects(self, limit: int) -> str:
-        """Each effect, with its outcome. If they do not all fit, those of tools that may only look go first."""
-        shown, spare = self.ledger.effects, tuning.FULL_EFFECTS * limit
-        lines: list[str] = []
-        for action in reversed(shown):
-            lines.append(self._effect(action, in_full=spare > 0))
-            spare -= self._count(lines[-1])
-        lines = self.ledger.carried("effects") + lines[::-1]
-        names = [line[2:].partition(" ")[0] for line in lines]
-        certain = [True] * (len(lines) - len(shown)) + [action.is_certain_effect for action in shown]
-        if self._cost(lines) > limit:
-            limit -= 2 * tuning.HEADING  # For the line that counts the others.
-        # The newest of each tool come before a second of any, so a hundred clicks cannot push out one payment.
-        later: Counter[str] = Counter()
-        rank = {}
-        for number in reversed(range(len(lines))):
-            rank[number] = not certain[number], later[names[number]]
-            later[names[number]] += 1
-        ranked = sorted(rank, key=lambda number: rank[number])
-        kept = set(ranked[: len(self._affordable((lines[number] for number in ranked), limit))])
-        entries = [line for number, line in enumerate(lines) if number in kept]
-        if left_out := Counter(name for number, name in enumerate(names) if number not in kept):
-            counts = ", ".join(f"{count} of {name}" for name, count in left_out.most_common(4))
-            entries.insert(0, self.wording["effects_left_out"].format(counts=counts))
-        return section(self.wording["effects"], entries)
+    def notes(self) -> Section:
+        """What the agent wrote when it completed each focus. It has given up the steps behind them."""
+        labelled = (("-", text) for text in self.ledger.focus_notes)
+        return Quotations(self.wording["notes"], labelled, self._count, Tier.OPEN)
 
-    def jobs(self, limit: int) -> str:
+    def effects(self) -> Section:
+        """Each effect, with its outcome."""
+        return _Effects(self.ledger, self.wording)
+
+    def jobs(self) -> Section:
         """Sub-agents and background commands that have not reported."""
-        entries = (f"- {job.id}: {job.purpose}" for job in reversed(self.ledger.jobs))
-        return section(self.wording["jobs"], reversed(self._affordable(entries, limit)))
+        listing = self._listing("jobs")
+        for later, job in enumerate(reversed(self.ledger.jobs)):
+            listing.add(f"- {job.id}: {job.purpose}", tuning.RECORDS, -later, Tier.VITAL)
+        return listing
 
-    def commands(self, limit: int) -> str:
+    def commands(self) -> Section:
         """Each sort of command once."""
+        listing = self._listing("commands")
         entries = [f"- {one_line(command, 200)}" for command in self.ledger.commands] + self.ledger.carried("commands")
-        return section(
-            self.wording["commands"], self._affordable(list(dict.fromkeys(entries))[: tuning.COMMANDS], limit)
-        )
+        for entry in islice(dict.fromkeys(entries), tuning.MOST_NAMED):
+            listing.add(entry, tuning.LOOK_UPS)
+        return listing
 
-    def notes(self, limit: int) -> str:
-        """What the agent wrote when it completed each focus."""
-        return self._quoted("notes", [("-", text) for text in self.ledger.focus_notes], limit)
+    def plan(self) -> Section:
+        """The todo list. Its open items come before the finished ones, of which the oldest go first."""
+        listing, items = self._listing("plan"), list(enumerate(self.ledger.todo))
+        for place, item in items:
+            if not item.is_done:
+                listing.add(str(item), tuning.RECORDS, place, Tier.RECORD)
+        for place, item in reversed(items):
+            if item.is_done:
+                listing.add(str(item), tuning.RECORDS, place)
+        return listing
 
-    def plan(self, limit: int) -> str:
-        """The todo list. If it is too long, finished items go first, from the oldest on."""
-        items = self.ledger.todo
-        ranked = [item for item in items if not item.is_done] + [item for item in reversed(items) if item.is_done]
-        kept = set(self._affordable(map(str, ranked), limit))
-        return section(self.wording["plan"], (str(item) for item in items if str(item) in kept))
-
-    def failures(self, limit: int) -> str:
+    def failures(self) -> Section:
         """The newest failure of each distinct attempt. Those that still stand keep their place longer."""
-        now = len(self.ledger.facts.steps)
+        listing, now = self._listing("failures"), len(self.ledger.facts.steps)
 
         def age(failure: Failure) -> int:
             if failure.resolved:
-                return (now - failure.time) * tuning.RESOLVED_FAILURE_AGE
+                return (now - failure.time) * tuning.SETTLED_AGE
             if failure.action.effect and failure.action.is_certain_effect:
-                return min(now - failure.time, tuning.FAILURE_LASTS) // 2
+                return min(now - failure.time, tuning.LASTS) // 2
             return now - failure.time
 
-        # A refusal with a reason is in the dialogue.
-        failures = [failure for failure in self.ledger.failures if not failure.action.refusal]
-        ranked = sorted((failure for failure in failures if age(failure) <= tuning.FAILURE_LASTS), key=age)
-        entries = self._affordable(map(self._failure, ranked), limit)
-        in_order = [entry for _, entry in sorted(zip(ranked, entries, strict=False), key=lambda pair: pair[0].time)]
-
+        for failure in sorted(self.ledger.failures, key=age):
+            if age(failure) <= tuning.LASTS and not failure.action.refusal:  # A reason for one is in the dialogue.
+                rate = tuning.LOOK_UPS if failure.resolved else tuning.RECORDS
+                listing.add(self._failure(failure), rate, failure.time)
         carried = self.ledger.carried("failures")
-        tried_again = tuple(
-            f"- {action.brief} (" for step in self.ledger.facts.steps if carried for action in step.actions
-        )
-        carried = [entry for entry in reversed(carried) if not entry.startswith(tried_again)]
-        return section(
-            self.wording["failures"], self._affordable(carried, limit - self._cost(entries))[::-1] + in_order
-        )
+        actions = (action for step in self.ledger.facts.steps if carried for action in step.actions)
+        tried_again = tuple(f"- {action.brief} (" for action in actions)
+        for later, entry in enumerate(reversed(carried), 1):
+            if not entry.startswith(tried_again):
+                listing.add(entry, tuning.RECORDS, -later)
+        return listing
 
-    def files(self, limit: int) -> str:
-        """Paths by their state. Changed files keep their place longer than those only read."""
-        now = len(self.ledger.steps)
+    def files(self) -> Section:
+        """Paths by their state."""
+        return _Files(self.ledger, self.wording)
 
-        def age(file: File) -> int:
-            if file.state == "read":
-                return (now - file.time) * tuning.READ_FILE_AGE
-            return now - file.time
-
-        ranked = sorted(self.ledger.files, key=age)
-        paths = [self.ledger.folder.shortened(file.path) for file in ranked]
-        by_state: dict[str, list[str]] = {}
-        for file, path in zip(ranked, self._affordable(paths, limit), strict=False):
-            state = self.wording[file.state]
-            if file.stale:
-                state += f" ({self.wording['stale']})"
-            by_state.setdefault(state, []).append(path)
-        entries = [f"- {state}: {', '.join(paths)}" for state, paths in sorted(by_state.items())]
-        entries = self._affordable(self.ledger.carried("files"), limit - self._cost(entries)) + entries
-        if self.ledger.folder.path:
-            entries.insert(0, "- " + self.wording["under"].format(folder=self.ledger.folder.path))
-        return section(self.wording["files"], dict.fromkeys(entries))
-
-    def latest_steps(self, limit: int) -> str:
+    def latest_steps(self) -> Section:
         """The calls just before the tail that no other section tells of."""
-        return section(self.wording["steps"], reversed(self._affordable(self._newest_first(), limit)))
+        listing = self._listing("steps")
+        # Where no file was touched, the calls are the only record of what has been looked at.
+        most = tuning.MOST_NAMED if self.ledger.files else _MOST_ENTRIES
+        for later, entry in enumerate(islice(self._newest_first(), most)):
+            listing.add(entry, tuning.LOOK_UPS, -later)
+        return listing
 
-    def _effect(self, action: Action, in_full: bool) -> str:
-        call = action.effect
-        if not in_full and action.kind == "run":
-            call = " && ".join(with_filters(stage, tuning.SHORT_EFFECT) for stage in call.split(" && "))
-        if action.pair.result is None:
-            call += f" ({self.wording['unknown']})"
-        elif action.failed:
-            call += f" ({self.wording['partly']})"
-        elif action.is_uncertain:
-            call += f" ({self.wording['unseen']})"
-        if not action.effect_outcome:
-            return f"- {call}"
-        return f"- {call} → {action.effect_outcome}"
+    def _listing(self, title: str) -> Listing:
+        return Listing(self.wording[title], self._count)
 
     def _failure(self, failure: Failure) -> str:
         action = failure.action
@@ -179,21 +139,82 @@ class Sections:
                 else:
                     yield f"- {call}"
 
-    def _cost(self, entries: Iterable[str]) -> int:
-        return sum(self._count(entry) + 1 for entry in entries)
 
-    def _quoted(self, title: str, labelled: list[tuple[str, str]], limit: int) -> str:
-        """Whole texts. Past the limit the long ones are clipped, and then the oldest go."""
-        cap = max(60, fair_share([self._count(text) for _, text in labelled], limit - 20 * len(labelled)))
-        entries = (label + quote(shorten(text, cap, self._count, RULE_WORD)) for label, text in reversed(labelled))
-        return section(self.wording[title], reversed(self._affordable(entries, limit)))
+class _Effects:
+    """The newest of each tool comes before a second of any, so a hundred clicks cannot push out one payment.
 
-    def _affordable(self, entries: Iterable[str], limit: int) -> list[str]:
-        """The first entries, as many as fit."""
-        taken = []
-        for entry in entries:
-            limit -= self._count(entry) + 1
-            if limit < 0:
-                break
-            taken.append(entry)
-        return taken
+    Calls that may only have looked come after all those that are known to change something.
+    """
+
+    def __init__(self, ledger: Ledger, wording: Wording) -> None:
+        self._wording = wording
+        self._listing = Listing(wording["effects"], ledger.facts.count)
+        self._listing.heading.cost += 25  # For the line that counts those that are left out.
+        lines = [(line, True) for line in ledger.carried("effects")]
+        lines += [(self._line(action), action.is_certain_effect) for action in ledger.effects]
+        later: Counter[str] = Counter()
+        ranked = []
+        for place, (line, is_certain) in reversed(list(enumerate(lines))):
+            tool = line[2:].partition(" ")[0]
+            ranked.append((not is_certain, later[tool], -place, tool, line))
+            later[tool] += 1
+        self._tools: dict[Item, str] = {}
+        for may_only_look, later_ones, place, tool, line in sorted(ranked):
+            tier = Tier.OPEN if may_only_look or later_ones >= tuning.MOST_NAMED else Tier.VITAL
+            rate = tuning.RECORDS if may_only_look else tuning.EFFECTS
+            self._tools[self._listing.add(line, rate, -place, tier)] = tool
+        self.items = self._listing.items
+
+    def text(self, chosen: Chosen) -> str:
+        entries = self._listing.entries(chosen)
+        left_out = Counter(tool for item, tool in self._tools.items() if item not in chosen)
+        if entries and left_out:
+            counts = ", ".join(f"{count} of {tool}" for tool, count in left_out.most_common(4))
+            entries.insert(0, self._wording["effects_left_out"].format(counts=counts))
+        return section(self._wording["effects"], entries)
+
+    def _line(self, action: Action) -> str:
+        call = action.effect
+        if action.pair.result is None:
+            call += f" ({self._wording['unknown']})"
+        elif action.failed:
+            call += f" ({self._wording['partly']})"
+        elif action.is_uncertain:
+            call += f" ({self._wording['unseen']})"
+        if not action.effect_outcome:
+            return f"- {call}"
+        return f"- {call} → {action.effect_outcome}"
+
+
+class _Files:
+    """Changed files keep their place longer than those only read."""
+
+    def __init__(self, ledger: Ledger, wording: Wording) -> None:
+        self._wording, self._folder = wording, ledger.folder.path
+        count = ledger.facts.count
+        self._listing = Listing(wording["files"], count)
+        self._listing.heading.cost += count(self._folder) + 12  # For the line on the folder, and the states' labels.
+        now = len(ledger.steps)
+
+        def age(file: File) -> int:
+            return (now - file.time) * (tuning.SETTLED_AGE if file.state == "read" else 1)
+
+        self._paths: dict[Item, tuple[str, str]] = {}
+        for file in sorted(ledger.files, key=age)[:_MOST_ENTRIES]:
+            path = ledger.folder.shortened(file.path)
+            state = wording[file.state] + f" ({wording['stale']})" * file.stale
+            rate = tuning.LOOK_UPS if file.state == "read" else tuning.RECORDS
+            self._paths[self._listing.add(path, rate)] = state, path
+        self._carried = {self._listing.add(line, tuning.LOOK_UPS): line for line in ledger.carried("files")}
+        self.items = self._listing.items
+
+    def text(self, chosen: Chosen) -> str:
+        by_state: dict[str, list[str]] = {}
+        for item, (state, path) in self._paths.items():
+            if item in chosen:
+                by_state.setdefault(state, []).append(path)
+        entries = [line for item, line in self._carried.items() if item in chosen]
+        entries += [f"- {state}: {', '.join(paths)}" for state, paths in sorted(by_state.items())]
+        if entries and self._folder:
+            entries.insert(0, "- " + self._wording["under"].format(folder=self._folder))
+        return section(self._wording["files"], dict.fromkeys(entries))

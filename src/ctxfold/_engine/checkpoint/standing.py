@@ -5,19 +5,22 @@ they came from. What cannot stay whole is named.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 from ..._core import markers
-from ..._meaning.rules import RULE_WORD
 from ..._meaning.speakers import HARNESS_TAG
 from ..._meaning.standing import Source, Standing
+from ..._text.pack import Item, pack_in_order
 from ..._text.quoting import quote, section
 from ..._text.shortening import one_line, shorten
 from .. import tuning
 from ..facts.ledger import Ledger
 from ..kept import is_required
 from ..wording import Wording
+from .offers import Chosen, Section, Tier, fading
 
 _SECTIONS: dict[Source, str] = {
     "harness": "standing",
@@ -27,6 +30,12 @@ _SECTIONS: dict[Source, str] = {
     "result": "in_results",
 }
 _OPENING = 80  # Characters that tell the agent which block is meant.
+
+
+@dataclass
+class _Offer:
+    items: list[Item]
+    text: Callable[[Chosen], str]
 
 
 class StandingSections:
@@ -64,11 +73,20 @@ class StandingSections:
         """The text of each section, by its name."""
         return {name: self._section(name, self._whole) for name in _SECTIONS.values()}
 
-    def with_more_from_results(self, limit: int) -> str:
-        """The section for what came inside results, with more of its blocks, within this many more tokens."""
+    def from_results(self) -> Section:
+        """The section for what came inside results. Its other blocks compete with all other tool output."""
         ranked = self._within_shares(self._trigger)
         missing = [block for block in ranked if block.source == "result" and block not in self._whole]
-        return self._section("in_results", self._whole.union(self._affordable(missing, limit)[0]))
+        costs = [self._cost(block) for block in missing]
+        items = [
+            Item(cost, tuning.DIGEST * cost * fading(place), Tier.OPEN)
+            for cost, place in zip(costs, accumulate(costs), strict=True)
+        ]
+        blocks = dict(zip(items, missing, strict=True))
+        return _Offer(
+            items,
+            lambda chosen: self._section("in_results", self._whole | {blocks[one] for one in items if one in chosen}),
+        )
 
     def _section(self, name: str, whole: set[Standing]) -> str:
         entries = []
@@ -97,12 +115,11 @@ class StandingSections:
         """The blocks that stay whole, and the entries that name some of the others."""
         limit = min(limit, int(tuning.STANDING * self._trigger)) - self._headings
         ranked = self._within_shares(int(tuning.FROM_RESULTS * self._trigger))
-        whole, left = self._affordable(ranked, limit)
+        whole = pack_in_order(ranked, self._cost, limit)
         if len(whole) < len(ranked):
             for_naming = min(limit // 4, tuning.NAMING * min(tuning.MOST_NAMED, len(ranked) - len(whole) + 1))
-            whole, left = self._affordable(ranked, limit - for_naming)
-            left += for_naming
-        return set(whole), self._naming(set(whole), left)
+            whole = pack_in_order(ranked, self._cost, limit - for_naming)
+        return set(whole), self._naming(set(whole), limit - sum(map(self._cost, whole)))
 
     @cached_property
     def _ranked(self) -> dict[Standing, bool]:
@@ -139,15 +156,6 @@ class StandingSections:
                 for_older, for_results = for_older - as_older, for_results - as_result
         return found
 
-    def _affordable(self, blocks: Iterable[Standing], limit: int) -> tuple[list[Standing], int]:
-        """The blocks that fit, and the tokens that they leave."""
-        found = []
-        for block in blocks:
-            if self._cost(block) <= limit:
-                found.append(block)
-                limit -= self._cost(block)
-        return found, limit
-
     def _naming(self, whole: set[Standing], limit: int) -> dict[Standing, str]:
         """Each has its opening and a ref. Instructions that may not be there to load get a longer excerpt."""
         missing = [block for block in self._ranked if block not in whole]
@@ -159,8 +167,8 @@ class StandingSections:
                 limit -= count(entry) + 1
         cut = [block for block in named if block.source not in ("loaded", "result") and not self._ranked[block]]
         size = min(limit, self._for_series) // max(1, len(cut))
-        if size >= tuning.SMALLEST_SECTION:
-            named |= {block: self._missing_entry(block, shorten(block.text, size, count, RULE_WORD)) for block in cut}
+        if size >= tuning.OPENING:
+            named |= {block: self._missing_entry(block, shorten(block.text, size, count)) for block in cut}
         return named
 
     def _cost(self, block: Standing) -> int:

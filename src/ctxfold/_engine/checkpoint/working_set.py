@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._meaning.file_text import GAP
+from ..._text.pack import Item
 from ..._text.passages import significant_lines
 from ..._text.quoting import quote, section
 from ..._text.ranker import Ranker
@@ -16,6 +17,7 @@ from ..facts import Facts
 from ..facts.files import File
 from ..wording import Wording
 from .candidates import Document, Span
+from .offers import Chosen, Tier, heading
 from .wanted import HEADER, WHOLE
 
 _LINE_NUMBER = re.compile(r"\n *\d+[→\t]")
@@ -30,59 +32,76 @@ class _Block(NamedTuple):
     """About where it stands in its file. One whose place is unknown comes last."""
 
 
-_Chosen = dict[tuple[int, int], _Block]
+_Shown = dict[tuple[int, int], _Block]
 """A document's blocks, by their piece and their place in it."""
 
 
-def working_set(
-    facts: Facts, wording: Wording, candidates: Sequence[Span], shown: str, limit: int, file_limit: int | None
-) -> str:
-    """The best blocks that `shown` lacks, within `limit` tokens, and within `file_limit` for each document."""
+class WorkingSet:
+    """Offers the best blocks that `shown` lacks, up to `limit` tokens in all and `file_limit` for each document."""
+
+    def __init__(
+        self, facts: Facts, wording: Wording, candidates: Sequence[Span], shown: str, limit: int, file_limit: int | None
+    ) -> None:
+        self._wording, count = wording, facts.count
+        self._blocks: dict[Item, tuple[Span, int]] = {}
+        section_heading = heading(wording["working_set"], count)
+        titles: dict[Document, Item] = {}
+        offered: Counter[Document] = Counter()
+        for odds, span, at, follows_offered in _new_blocks(facts.ranker, candidates, shown):
+            document, block = span.document, span.blocks[at]
+            cost = count(block)
+            if WHOLE in span.extras.get(at, ()):  # Blocks counted apart come to more, and its last ones would not fit.
+                cost = count(span.text) * len(block) // len(span.text)
+            cost += _GAP_TOKENS * (not follows_offered)
+            size = cost
+            if document not in titles:
+                titles[document] = Item(count(_title(document, wording)) + _TITLE_TOKENS, needs=(section_heading,))
+                offered[document] = titles[document].cost
+                size += titles[document].cost  # Or a small file would lose to any large one.
+            if cost > limit or (file_limit and offered[document] + cost > file_limit):
+                continue
+            offered[document] += cost
+            worth = tuning.BLOCKS * size * odds**tuning.ODDS
+            self._blocks[Item(cost, worth, Tier.OPEN, needs=(titles[document],))] = span, at
+            if offered.total() > 2 * limit:
+                break
+        self.items = list(self._blocks)
+
+    def text(self, chosen: Chosen) -> str:
+        documents: defaultdict[Document, _Shown] = defaultdict(dict)
+        for item, (span, at) in self._blocks.items():
+            if item in chosen:
+                block = _Block(span.blocks[at], at == len(span.blocks) - 1, _line_of(span, at))
+                documents[span.document][span.piece, at] = block
+        ordered = sorted(documents, key=lambda document: document.time)
+        return section(self._wording["working_set"], (_render(one, documents[one], self._wording) for one in ordered))
+
+
+def _new_blocks(ranker: Ranker, candidates: Sequence[Span], shown: str) -> Iterator[tuple[float, Span, int, bool]]:
+    """Best first, those that add to `shown` and to better ones. Each with its odds, and whether it follows one."""
     in_view = significant_lines(_LINE_NUMBER.sub("\n", "\n" + shown))
-    chosen: dict[Document, _Chosen] = {}
+    taken: set[tuple[Document, int, int]] = set()
     lines_by_document: defaultdict[Document, set[str]] = defaultdict(set)
     all_lines: set[str] = set()
-    spent: Counter[Document] = Counter()
-    too_large = 0
-    for span, at in _ranked(facts.ranker, candidates):
-        document, block = span.document, span.blocks[at]
-        lines = significant_lines(block)
-        follows_chosen = (span.piece, at - 1) in chosen.get(document, ())
+    for odds, span, at in _ranked(ranker, candidates):
+        document, lines = span.document, significant_lines(span.blocks[at])
+        follows = (document, span.piece, at - 1) in taken
         if not lines:  # It is only worth having as part of something else.
-            adds = follows_chosen or len(span.blocks) == 1
+            adds = follows or len(span.blocks) == 1
         elif isinstance(document.item, File):  # An edit must quote its own file, whatever other files have.
-            is_mostly_shown = len(lines & lines_by_document[document]) > tuning.OVERLAP * len(lines)
-            adds = bool(lines - in_view - lines_by_document[document]) and (follows_chosen or not is_mostly_shown)
+            is_another_read = 2 * len(lines & lines_by_document[document]) > len(lines)
+            adds = bool(lines - in_view - lines_by_document[document]) and (follows or not is_another_read)
         else:
             adds = bool(lines - in_view - all_lines)
         # Each table needs its own header, however many others have the same.
-        if not adds and not span.extras.get(at, {}).keys() & {HEADER, WHOLE}:
-            continue
-
-        cost = facts.count(block)
-        if WHOLE in span.extras.get(at, ()):  # Blocks counted apart come to more, and its last ones would not fit.
-            cost = facts.count(span.text) * len(block) // len(span.text)
-        if not follows_chosen:
-            cost += _GAP_TOKENS
-        if document not in chosen:
-            cost += facts.count(_title(document, wording)) + _TITLE_TOKENS
-        if file_limit and spent[document] + cost > file_limit:
-            continue
-        if cost > limit:
-            too_large += 1
-            if too_large > tuning.BLOCKS_TOO_LARGE:
-                break
-            continue
-        limit -= cost
-        spent[document] += cost
-        chosen.setdefault(document, {})[span.piece, at] = _Block(block, at == len(span.blocks) - 1, _line_of(span, at))
-        lines_by_document[document] |= lines
-        all_lines |= lines
-    ordered = sorted(chosen, key=lambda document: document.time)
-    return section(wording["working_set"], (_render(document, chosen[document], wording) for document in ordered))
+        if adds or span.extras.get(at, {}).keys() & {HEADER, WHOLE}:
+            taken.add((document, span.piece, at))
+            lines_by_document[document] |= lines
+            all_lines |= lines
+            yield odds, span, at, follows
 
 
-def _ranked(ranker: Ranker, candidates: Sequence[Span]) -> Iterator[tuple[Span, int]]:
+def _ranked(ranker: Ranker, candidates: Sequence[Span]) -> Iterator[tuple[float, Span, int]]:
     """Best first. Blocks that are rated alike stay in their order, so that what is kept of them is unbroken."""
     rated: list[tuple[float, Span, list[int]]] = []
     for span in candidates:
@@ -91,7 +110,7 @@ def _ranked(ranker: Ranker, candidates: Sequence[Span]) -> Iterator[tuple[Span, 
         if not span.document.only_if_wanted:
             rated.append((odds, span, [at for at in range(len(span.blocks)) if at not in span.extras]))
     rated.sort(key=lambda entry: -entry[0])
-    return ((span, at) for _, span, places in rated for at in places)
+    return ((odds, span, at) for odds, span, places in rated for at in places)
 
 
 def _line_of(span: Span, at: int) -> float:
@@ -107,7 +126,7 @@ def _title(document: Document, wording: Wording) -> str:
     return wording["output"].format(call=document.item.brief)
 
 
-def _render(document: Document, chosen: _Chosen, wording: Wording) -> str:
+def _render(document: Document, chosen: _Shown, wording: Wording) -> str:
     text = _with_gaps(document, chosen)
     notes = []
     if GAP in text:
@@ -121,7 +140,7 @@ def _render(document: Document, chosen: _Chosen, wording: Wording) -> str:
     return f"### {_title(document, wording)} ({'; '.join(wording[note] for note in notes)}){quote(text)}"
 
 
-def _with_gaps(document: Document, chosen: _Chosen) -> str:
+def _with_gaps(document: Document, chosen: _Shown) -> str:
     """The blocks in the file's order, with a mark wherever lines are missing."""
     parts, expected = ["\n"], None
     for number, at in sorted(chosen, key=lambda place: (chosen[place].line, place)):

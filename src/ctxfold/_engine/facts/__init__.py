@@ -17,6 +17,7 @@ from ..._meaning.results import outdated
 from ..._meaning.standing import Standing, still_standing
 from ..._meaning.todo import TodoItem, TodoList
 from ..._settings.groups import ContentSettings
+from ..._text.names import names_in
 from ..._text.redact import redacted
 from .. import tuning
 from ..terms import Terms
@@ -129,6 +130,12 @@ class Facts:
         """All that the user and the agent have said."""
         return Dialogue(self.steps, self.protected)
 
+    @cached_property
+    def dialogue_tokens(self) -> int:
+        """About the size of the dialogue."""
+        said = (entry.words if isinstance(entry, Turn) else entry for entry in self.dialogue.entries)
+        return sum(self.count(one.text) for one in said)
+
     def is_essential(self, turn: Turn) -> bool:
         """Whether a turn is being worked on, or is pinned."""
         return (
@@ -136,10 +143,19 @@ class Facts:
         )
 
     @cached_property
+    def open_turns(self) -> list[Turn]:
+        """The requests that are being worked on, oldest first."""
+        return [turn for turn in self.dialogue.turns if turn.status == "in_progress" or turn.is_resumed]
+
+    @cached_property
     def open_media(self) -> list[Spot]:
-        """The images and documents of the requests that are being worked on, oldest first."""
-        turns = [turn for turn in self.dialogue.turns if turn.status == "in_progress" or turn.is_resumed]
-        return [spot for turn in turns for spot in turn.words.media]
+        """The images and documents of the open turns."""
+        return [spot for turn in self.open_turns for spot in turn.words.media]
+
+    @cached_property
+    def asked_about(self) -> set[str]:
+        """The paths and symbols that the open turns open with."""
+        return {name for turn in self.open_turns for name in names_in(turn.words.text[: tuning.SHORT_TEXT])}
 
     def is_recorded(self, turn: Turn) -> bool:
         """Whether a checkpoint may quote a turn. The role policy cannot drop an essential one."""
@@ -173,6 +189,11 @@ class Facts:
         return self._settings.plan_steps > 0
 
     @cached_property
+    def open_todo(self) -> list[TodoItem]:
+        """The items of the agent's todo list that are still to be done."""
+        return [item for item in todo_after(self.steps) if item.is_open]
+
+    @cached_property
     def milestones(self) -> set[int]:
         """The starts of the steps in which the agent ticked an item off."""
         found, todo = set(), TodoList()
@@ -196,7 +217,7 @@ class Facts:
     def queries(self) -> dict[str, float]:
         """What the next steps are about, each with its weight: the plan's open items, and the topic."""
         if self.occasion.plan is None:
-            items = [item.title for item in todo_after(self.steps) if item.is_open]
+            items = [item.title for item in self.open_todo]
             weight = tuning.OWN_PLAN_WEIGHT
         else:
             items, weight = list(self.occasion.plan), 1

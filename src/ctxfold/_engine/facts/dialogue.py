@@ -89,7 +89,7 @@ class Dialogue:
             if proposal and is_taken_up and proposal.is_marked_as_plan:
                 return [*found, proposal]
             is_question = entry.words.text.rstrip().endswith(("?", "？"))
-            is_agreed = (entry.words.agrees or entry.is_bare or "plan" in entry.words.stems) and not is_question
+            is_agreed = (entry.words.agrees or entry.is_bare or "plan" in entry.words.own_stems) and not is_question
             if proposal and is_taken_up and is_agreed and not found and later_requests <= tuning.PLAN_LASTS:
                 found += [proposal] * proposal.has_steps
             later_requests += not entry.is_bare

@@ -22,7 +22,8 @@ _LISTS = ("effects", "jobs", "commands", "failures", "files", "plan")
 _TEXTS = ("earlier", "summary", "notes")
 _SOURCES: dict[str, Source] = {"standing": "harness", "set_apart": "unknown", "in_results": "result"}
 _SKILL = re.compile(r"- (the skill [^:(\n]*?)(?::| \(|$)")
-_USER = re.compile(r"(?:User|用户)(?: ?[(（](.*)[)）])?[:：]")
+_USER = re.compile(r"(?:User|用户|\[(.*)\](?:, in a user message|，在用户消息中))(?: ?[(（](.*)[)）])?[:：]")
+_NAMED_ASSISTANT = re.compile(r"\[(.*)\](?:, in an assistant message:|，在助手消息中：)")
 _GAP = re.compile(r"\(\d+ left out\)|（略去 \d+ 条）")
 _FENCE = re.compile("`{3,}")
 
@@ -76,23 +77,22 @@ def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
         elif section == "pinned" and key:
             found.pinned.append((key, quoted))
         elif section == "dialogue" and (user := _USER.fullmatch(label)):
-            _add_turn(
-                found, at, quoted, {_keys().get(note.strip()) for note in re.split("[;；]", user[1] or "")}, media
-            )
+            notes = {_keys().get(note.strip()) for note in re.split("[;；]", user[2] or "")}
+            _add_turn(found, UserWords(at, quoted, was_cut="shortened" in notes, author=user[1] or ""), notes, media)
+        elif section == "dialogue" and (named := _NAMED_ASSISTANT.fullmatch(label)):
+            found.said.append(Speech(at, quoted, "answer", author=named[1]))
         elif section == "dialogue":
             found.said += [Speech(at, quoted, kind) for kind in get_args(SpeechKind) if kind == key]
     return found
 
 
-def _add_turn(found: ReadBack, at: int, text: str, notes: set[str | None], media: tuple[Spot, ...]) -> None:
-    was_cut = "shortened" in notes
+def _add_turn(found: ReadBack, words: UserWords, notes: set[str | None], media: tuple[Spot, ...]) -> None:
     if "answering" in notes:
-        words = UserWords(at, text, "answering", was_cut=was_cut)
+        words = replace(words, way="answering")
     elif "refusing" in notes:
-        words = UserWords(at, text, "refusing", was_cut=was_cut)
-    else:
-        is_first_open = "in_progress" in notes and not found.in_progress
-        words = UserWords(at, text, media=media if is_first_open else (), was_cut=was_cut)
+        words = replace(words, way="refusing")
+    elif "in_progress" in notes and not found.in_progress:
+        words = replace(words, media=media)
     found.said.append(words)
     if "in_progress" in notes:
         found.in_progress.append(words)

@@ -1,7 +1,7 @@
 """One thing that was said, and what can be told from its words alone. Each is worked out once."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -9,78 +9,18 @@ from ..._core.history import Spot
 from ..._meaning import rules
 from ..._text.prose import Fragment, pieces_of, urls_in
 from ..._text.words import stems
+from .. import tuning
 
-_TIME = re.compile(
-    r"\d{1,4}[-/:.年月]\d{1,2}[\w:.+/-]*"
-    r"|\b\d{1,2}(?:st|nd|rd|th|am|pm)\b|\b(?:day|week) \d+|\b(?:19|20)\d\d\b|\b[ap]m\b"
-    r"|\b(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\b"
-    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.? \d{1,2}\b"
-)
 _STEP = re.compile(r"(?mi)^[#* ]{0,6}(?:(?:step|phase) )?\d{1,2}[.):、]")
 _LOOKED_AT = 4000  # Characters. A paste is known well enough by its start.
 
 
 @dataclass(frozen=True, eq=False)
-class UserWords:
-    """Something that the user typed."""
-
+class _Said:
     at: int
     text: str
-    way: Literal["message", "answering", "refusing"] = "message"
-    """How it came: as a message, or in the result of a call."""
-    media: tuple[Spot, ...] = ()
-    """The images and documents that came with the words."""
-    tag: str = ""
-    """If the words are a block in a tag that no harness is known to use, its name."""
-    was_cut: bool = False
-    """It was read back from a checkpoint that had shortened it."""
-
-    @cached_property
-    def stems(self) -> frozenset[str]:
-        return frozenset(stems(self.text[:_LOOKED_AT]))
-
-    @cached_property
-    def length(self) -> int:
-        """In words."""
-        return rules.length_in_words(self.text)
-
-    @cached_property
-    def timeless(self) -> str:
-        """Its text without dates and times, which is the same for every beat of a scheduled prompt."""
-        return _TIME.sub("", self.text.lower())
-
-    @cached_property
-    def outline(self) -> tuple[str, ...]:
-        """Its words without any that have a digit, which are the same in turns made from one template."""
-        return tuple(stem for stem in stems(self.timeless[:_LOOKED_AT]) if stem.isalpha())
-
-    @cached_property
-    def states_rule(self) -> bool:
-        return rules.states_rule(self.text)
-
-    @cached_property
-    def retracts(self) -> bool:
-        return rules.retracts(self.text)
-
-    @cached_property
-    def tells_of_change(self) -> bool:
-        return self.retracts or rules.tells_of_change(self.text)
-
-    @cached_property
-    def agrees(self) -> bool:
-        return rules.agrees(self.text)
-
-
-SpeechKind = Literal["answer", "remark", "question", "attempt", "approved_plan", "plan_answer", "report"]
-
-
-@dataclass(frozen=True, eq=False)
-class Speech:
-    """Something that the agent or one of its sub-agents said. An answer ends a turn, and a remark goes with calls."""
-
-    at: int
-    text: str
-    kind: SpeechKind
+    author: str = field(default="", kw_only=True)
+    """The name that its message had, where several people or agents take part."""
 
     @cached_property
     def pieces(self) -> list[Fragment]:
@@ -94,6 +34,76 @@ class Speech:
     @cached_property
     def all_stems(self) -> frozenset[str]:
         return frozenset().union(*self.stems)
+
+
+@dataclass(frozen=True, eq=False)
+class UserWords(_Said):
+    """Something that the user typed."""
+
+    way: Literal["message", "answering", "refusing"] = "message"
+    """How it came: as a message, or in the result of a call."""
+    media: tuple[Spot, ...] = ()
+    """The images and documents that came with the words."""
+    tag: str = ""
+    """If the words are a block in a tag that no harness is known to use, its name."""
+    was_cut: bool = False
+    """It was read back from a checkpoint that had shortened it."""
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it stays whole or not at all, since cutting it would save little more than the mark takes."""
+        return len(self.text) <= tuning.SHORT_TEXT
+
+    @cached_property
+    def pieces(self) -> list[Fragment]:
+        return pieces_of(self.text, finds_pastes=True)
+
+    @cached_property
+    def own(self) -> set[int]:
+        """The pieces that the user most likely wrote themselves: a short opening, and a short last paragraph."""
+        text, pieces = self.text, self.pieces
+        if self.is_short:
+            return set(range(len(pieces)))
+        # The opening ends with its paragraph or at least with a line, unless its first sentence is all that is short.
+        paragraph = text.find("\n\n", 0, tuning.SHORT_TEXT)
+        line_end = paragraph if paragraph > 0 else text.find("\n", 0, tuning.SHORT_TEXT)
+        last_paragraph = text.rstrip().rfind("\n\n", -tuning.SHORT_TEXT)
+        if pastes := [piece.end for piece in pieces if piece.shape == "code"]:
+            last_paragraph = max(last_paragraph, pastes[-1] if len(text) - pastes[-1] <= tuning.SHORT_TEXT else -1)
+        return {
+            number
+            for number, piece in enumerate(pieces)
+            if piece.shape != "code" and (not number or piece.end <= line_end or 0 < last_paragraph <= piece.start)
+        }
+
+    @cached_property
+    def own_stems(self) -> frozenset[str]:
+        """Those of its own pieces."""
+        return frozenset().union(*(self.stems[number] for number in self.own))
+
+    @cached_property
+    def length(self) -> int:
+        """In words."""
+        return rules.length_in_words(self.text)
+
+    @cached_property
+    def agrees(self) -> bool:
+        return rules.agrees(self.text)
+
+
+SpeechKind = Literal["answer", "remark", "question", "attempt", "approved_plan", "plan_answer", "report"]
+
+
+@dataclass(frozen=True, eq=False)
+class Speech(_Said):
+    """Something that the agent or one of its sub-agents said. An answer ends a turn, and a remark goes with calls."""
+
+    kind: SpeechKind
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it stays whole or not at all. Of a remark, a finding can stay without the announcement after it."""
+        return len(self.text) <= tuning.SHORT_TEXT and self.kind != "remark"
 
     @cached_property
     def urls(self) -> list[str]:

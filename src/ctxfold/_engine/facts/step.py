@@ -187,14 +187,15 @@ class StepFacts:
         """The step's part of the dialogue, in order."""
         found: list[UserWords | Speech] = list(self.read_back.said) if self.read_back else []
         if self.reply:
-            found.append(Speech(self.start, self.reply, "remark" if self._pairs else "answer"))
+            kind: SpeechKind = "remark" if self._pairs else "answer"
+            found.append(Speech(self.start, self.reply, kind, author=self.messages[0].author))
         for action in self.calls:
             found += self._said_in(action)
         for at, message in enumerate(self.messages, self.start):
             if message.role == "user":
                 inside = [passage for place, passage in self.passages if place == at]
                 found += self._reports_in(at, inside)
-                found += self._users_words(at, inside)
+                found += [replace(words, author=message.author) for words in self._users_words(at, inside)]
         return tuple(found)
 
     def _reports_in(self, at: int, inside: list[Utterance]) -> list[Speech]:

@@ -16,6 +16,7 @@ from ..._core.report import pluralize
 from .. import tuning
 from ..budget import Budget
 from ..checkpoint import Checkpoints
+from ..checkpoint.offers import within
 from ..facts import Facts
 from ..view import DraftView
 from . import Phase, Proposal, nothing
@@ -60,13 +61,11 @@ class Focus:
 
         ref = drop.ref(view.history)
         sections = self._checkpoints.sections(facts, last.start, start)
-        limit = int(tuning.FOCUS_SECTION * budget.room)
-        limit = max(tuning.LEAST_FOCUS_SECTION, min(tuning.MOST_FOCUS_SECTION, limit))
+        limit = tuning.FRAME + int(tuning.FOCUS_RECORD * budget.target)
         marker = markers.mark("focus", ref, result.part.id)
         opening = f"{marker} {sections.wording['focus_done']} {facts.recall.for_ref(ref)}".rstrip()
-        text = "\n\n".join(
-            filter(None, (opening, sections.effects(limit), sections.failures(limit), sections.files(limit)))
-        )
+        records = [sections.effects(), sections.failures(), sections.files()]
+        text = "\n\n".join([opening, *within(limit, *records)])
         edits: list[Edit] = [drop, Replace(at=result.at, slot=result.slot, text=text)]
         if not view.shrinks_with(edits):
             return []

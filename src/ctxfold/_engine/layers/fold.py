@@ -27,7 +27,8 @@ class FoldLayer:
             return nothing("no steps before the tail")
         tail = self._tail.charged(view.used_from(end), budget, facts)
         most = self._checkpoints.largest(view, budget, facts, end)
-        edit = self._checkpoints.fold(view, budget, facts, end, Room(min(most, budget.target - tail), most))
+        allowance = self._checkpoints.allowance(view, budget, facts, end, tail)
+        edit = self._checkpoints.fold(view, budget, facts, end, Room(min(most, allowance), most))
         if not is_gain(edit, view, budget, facts):
             return nothing("a checkpoint would be no smaller than the steps")
         return Proposal([edit], f"folded {pluralize(end, 'message')} into a checkpoint", wants_summary=True)
