@@ -80,8 +80,6 @@ KINDS, READINGS = 12, 20
 """Blocks of more kinds than the first are one series. Of those that differ only in numbers, the second many stay."""
 FROM_RESULTS = 0.05
 """Of the trigger. Blocks at the end of results can count on this, and get more only in place of other tool output."""
-NAMING = 60
-"""About what it takes to name a missing block."""
 PLAN_LASTS = 8
 """After this many more requests, an answer with numbered steps is no longer taken for the plan."""
 BARE_TURN, SHORT_REPLY, ASIDE = 3, 10, 30
@@ -148,14 +146,8 @@ LATER_ITEM = 0.93
 
 # The working set.
 
-CANDIDATE_CHARACTERS = 15
-"""Characters of file text and output to consider, for each token of its limit."""
-SEARCHED_FOR_TODO, SEARCHED_FOR_PLAN, SEARCHED_FOR_TOPIC = 120_000, 1_000_000, 4_000_000
-"""Characters to search for the agent's own todo items, for the caller's plan, and for a manual compaction's topic."""
 MATCHES = 0.5
 """Of its limit, for what matches those. All else keeps the rest as its floor."""
-BLOCKS_A_QUERY = 16
-"""Blocks to look into for each query, or more in a large working set."""
 REPEATED_MATCH = 0.6
 """Each further match of a query in one piece counts this much of the one before."""
 PROSE_MATCH = 0.25
@@ -166,8 +158,6 @@ NOTICE_LASTS = 60
 """For this many calls after a notice that a file is unchanged, its text comes before other files'."""
 FILES_READ_AGAIN = 5
 """How many of the latest files go through `read_file`, unless `recent_files` says."""
-CHANGES_SOUGHT = 40
-"""How many of a file's newest changes have their blocks looked for. Each costs a search of the file."""
 PIECES_OF_A_FILE = 60
 """How many of its newest reads and changes are kept. Each change is applied to all of them."""
 

@@ -15,6 +15,7 @@ from ..facts.files import File, Piece
 from ..facts.ledger import Ledger
 
 _OUTPUTS = ("search", "run", "other")
+_CHANGES_SOUGHT = 40  # Of a file's newest. Each costs a search of the file.
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,7 @@ def _spans_of(document: Document, ledger: Ledger) -> Iterator[Span]:
         else:
             blocks = item.readable.blocks
         features = {**shared, "block.age": ages[piece.time].steps, "block.size": log(len(blocks))}
-        edited = blocks_containing(changes[-tuning.CHANGES_SOUGHT :], piece.text, blocks)
+        edited = blocks_containing(changes[-_CHANGES_SOUGHT:], piece.text, blocks)
         extras: dict[int, Features] = {at: {"block.edited": 1} for at in edited}
         if asked := [name for name in ledger.facts.asked_about if isinstance(item, File) and name in text]:
             for at, block in enumerate(blocks):

@@ -30,6 +30,7 @@ _SECTIONS: dict[Source, str] = {
     "result": "in_results",
 }
 _OPENING = 80  # Characters that tell the agent which block is meant.
+_NAMING = 60  # About the tokens of an entry with those.
 
 
 @dataclass
@@ -117,7 +118,7 @@ class StandingSections:
         ranked = self._within_shares(int(tuning.FROM_RESULTS * self._trigger))
         whole = pack_in_order(ranked, self._cost, limit)
         if len(whole) < len(ranked):
-            for_naming = min(limit // 4, tuning.NAMING * min(tuning.MOST_NAMED, len(ranked) - len(whole) + 1))
+            for_naming = min(limit // 4, _NAMING * min(tuning.MOST_NAMED, len(ranked) - len(whole) + 1))
             whole = pack_in_order(ranked, self._cost, limit - for_naming)
         return set(whole), self._naming(set(whole), limit - sum(map(self._cost, whole)))
 

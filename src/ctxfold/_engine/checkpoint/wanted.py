@@ -20,8 +20,13 @@ from .candidates import Document, Span, present_files, spans
 WANTED, HEADER, WHOLE = "block.wanted", "block.header", "block.whole"
 _FILE_NAME = re.compile(r"[\w./-]*(?:\w\.[A-Za-z]\w*|/\w+|file)(?![\w/])")
 
+# Limits that only bound the time.
+_CANDIDATE_CHARACTERS = 15  # Of file text and output to consider, for each token of room.
+_SEARCHED_FOR_TODO, _SEARCHED_FOR_PLAN, _SEARCHED_FOR_TOPIC = 120_000, 1_000_000, 4_000_000  # Characters.
+_BLOCKS_A_QUERY = 16  # That are looked into, or more in a large working set.
 
-class _Block(NamedTuple):
+
+class _SearchedBlock(NamedTuple):
     span: int
     start: int
     text: str
@@ -31,8 +36,7 @@ class _Block(NamedTuple):
 
 class _Match(NamedTuple):
     claim: float
-    """On the share for matches."""
-    strength: float
+    """How well it matches, and how likely it is to have what a call will need."""
     span: int
     where: Range
 
@@ -40,13 +44,13 @@ class _Match(NamedTuple):
 def candidates(ledger: Ledger, limit: int, recent_files: int | None) -> list[Span]:
     """The newest documents' blocks, several times what `limit` tokens would hold, and older ones that are wanted."""
     facts = ledger.facts
-    characters = tuning.CANDIDATE_CHARACTERS * limit
+    characters = _CANDIDATE_CHARACTERS * limit
     if facts.occasion.topic or recent_files is not None:
-        characters = tuning.SEARCHED_FOR_TOPIC
+        characters = _SEARCHED_FOR_TOPIC
     elif facts.queries and facts.occasion.plan:
-        characters = max(characters, tuning.SEARCHED_FOR_PLAN)
+        characters = max(characters, _SEARCHED_FOR_PLAN)
     elif facts.queries:
-        characters = max(characters, tuning.SEARCHED_FOR_TODO)
+        characters = max(characters, _SEARCHED_FOR_TODO)
     named = _named_files(ledger, limit)
     found = spans(ledger, characters, recent_files, named)
     for number, span in enumerate(found):
@@ -58,11 +62,11 @@ def candidates(ledger: Ledger, limit: int, recent_files: int | None) -> list[Spa
 
     spare = tuning.MATCHES * limit
     marks: defaultdict[int, dict[Range, Features]] = defaultdict(dict)
-    for _, strength, number, where in sorted(_matches(facts.queries, found, limit), reverse=True):
+    for claim, number, where in sorted(_matches(facts.queries, found, limit), reverse=True):
         if found[number].document.item in named or where in marks[number]:
             continue
         # The square root lifts weak matches, because any that gets into this share should outrank mere recency.
-        features = marks[number][where] = {WANTED: sqrt(strength)}
+        features = marks[number][where] = {WANTED: sqrt(claim)}
         text = found[number].text
         if columns := header(text, where):
             marks[number].setdefault(columns, {**features, HEADER: 1})
@@ -99,7 +103,7 @@ def _matches(queries: Mapping[str, float], found: Sequence[Span], limit: int) ->
     """The entries that match. They are looked for in the blocks that match best, since blocks are fewer."""
     titles = [_title(span.document).lower() for span in found]
     blocks = [block for number, span in enumerate(found) for block in _searched_blocks(number, span)]
-    how_many = max(tuning.BLOCKS_A_QUERY, limit // 100 // len(queries))
+    how_many = max(_BLOCKS_A_QUERY, limit // 100 // len(queries))
     for search in searches(queries, [f"{titles[block.span]}\n{block.text}" for block in blocks]):
         best_blocks = [blocks[place] for place in islice(search.strengths(search.evidence), how_many)]
         has_term = _entries_in(best_blocks, search, found)
@@ -112,20 +116,20 @@ def _matches(queries: Mapping[str, float], found: Sequence[Span], limit: int) ->
             claim = strength * tuning.REPEATED_MATCH ** repeats[number, gives_values]
             if not gives_values:
                 claim *= tuning.PROSE_MATCH
-            yield _Match(claim, strength, number, where)
+            yield _Match(claim, number, where)
             repeats[number, gives_values] += 1
 
 
-def _searched_blocks(number: int, span: Span) -> Iterator[_Block]:
+def _searched_blocks(number: int, span: Span) -> Iterator[_SearchedBlock]:
     """A small table is kept as one block. It is searched in pieces, or the words of all its rows would seem common."""
     is_one_block = len(span.blocks) == 1
     texts = blocks_of(span.text) if is_one_block else span.blocks
     for text, end in zip(texts, accumulate(map(len, texts)), strict=True):
         start = end - len(text)
-        yield _Block(number, start, text, (0, len(span.text)) if is_one_block else (start, end))
+        yield _SearchedBlock(number, start, text, (0, len(span.text)) if is_one_block else (start, end))
 
 
-def _entries_in(blocks: list[_Block], search: Search, found: Sequence[Span]) -> dict[tuple[int, Range], bool]:
+def _entries_in(blocks: list[_SearchedBlock], search: Search, found: Sequence[Span]) -> dict[tuple[int, Range], bool]:
     """The entries around the terms in some blocks. A block where only the title matches is there whole, as False."""
     has_term = {}
     for number, start, text, kept_with in blocks:

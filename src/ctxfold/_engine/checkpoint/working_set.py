@@ -25,14 +25,14 @@ _GAPS = re.compile(f"(?:\\n{{1,9}}{GAP}(?=\\n|$))+\\n*")
 _GAP_TOKENS, _TITLE_TOKENS = 2, 14  # The second is for what stands around a document's title and text.
 
 
-class _Block(NamedTuple):
+class _ShownBlock(NamedTuple):
     text: str
     ends_piece: bool
     line: float
     """About where it stands in its file. One whose place is unknown comes last."""
 
 
-_Shown = dict[tuple[int, int], _Block]
+_Shown = dict[tuple[int, int], _ShownBlock]
 """A document's blocks, by their piece and their place in it."""
 
 
@@ -71,7 +71,7 @@ class WorkingSet:
         documents: defaultdict[Document, _Shown] = defaultdict(dict)
         for item, (span, at) in self._blocks.items():
             if item in chosen:
-                block = _Block(span.blocks[at], at == len(span.blocks) - 1, _line_of(span, at))
+                block = _ShownBlock(span.blocks[at], at == len(span.blocks) - 1, _line_of(span, at))
                 documents[span.document][span.piece, at] = block
         ordered = sorted(documents, key=lambda document: document.time)
         return section(self._wording["working_set"], (_render(one, documents[one], self._wording) for one in ordered))
