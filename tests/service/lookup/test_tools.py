@@ -156,7 +156,7 @@ def test_a_checkpoint_names_the_tool_only_if_the_agent_has_it(dialect):
     for given, hint in (
         (tools, "Call recall with"),
         (prefixed, "Call mcp__fold__recall with"),
-        (tools[:1], "look it up"),
+        (tools[:1], "get it again"),
     ):
         assert hint in text_of(Compactor(budget=5000).compact(messages, tools=given).messages[0])
 
