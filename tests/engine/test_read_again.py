@@ -1,10 +1,13 @@
 """What can be read again: the text of files, and names."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from support.checkpoints import begin, entries, fold, section
+from support.histories import Script, lines
 
+from ctxfold import Compactor
 from ctxfold._text.names import names_in
 
 
@@ -118,7 +121,7 @@ def test_the_record_of_effects_comes_before_a_file_that_can_be_read_again():
     script = begin()
     for number in range(100):
         script.call("send_reminder", {"to": f"grower{number}@example.org"}, "Sent")
-    text = fold(script.call("read", {"path": "pump.py"}, module("pump", 200)), budget=10_000)
+    text = fold(script.call("read", {"path": "pump.py"}, module("pump", 200)), budget=14_000)
     assert [number for number in range(100) if f"grower{number}@" not in section(text, "Calls with effects")] == []
     assert "### pump.py (excerpts)" in text
 
@@ -132,3 +135,25 @@ def test_a_file_that_a_command_cut_down_is_not_shown_as_it_was():
 def test_the_letters_of_an_escape_join_no_name():
     found = names_in(r'"body": "Done.\nThanks for%20pump_speed \u003cfan_limit" C:\tools\new_pump.py sed 10,1015p')
     assert set(found) == {"pump_speed", "fan_limit", "new_pump.py"}
+
+
+def test_code_that_the_request_names_comes_before_the_rest_of_its_file():
+    source = module("pump", 300) + "\n\ndef prime_the_pump(level):\n    return level * 17\n\n" + module("valve", 300)
+    script = Script().user("Read the pump.").call("read", {"path": "pump.py"}, source).say("Read.")
+    text = fold(script.user("Why does prime_the_pump overflow?").work(3), budget=30_000, target=2500)
+    assert "def prime_the_pump(level):\n    return level * 17" in section(text, "Working set")
+
+
+def test_output_that_cannot_be_had_again_comes_before_output_that_can():
+    script = begin().call("close_the_books", {"month": 3}, lines(25, "ledger"))
+    script.call("get_weather", {"day": 3}, lines(25, "forecast"))
+    shown = section(fold(script, target=1200), "Working set")
+    assert shown.count("ledger") > shown.count("forecast")
+
+
+def test_in_mid_turn_a_small_window_keeps_room_for_the_next_reads():
+    script, compactor, compacted = begin(), Compactor(budget=12_000), []
+    for number in range(30):
+        script.call("read", {"path": f"bed{number}.py"}, lines(190, f"bed{number}"))
+        compacted.append(compactor.prepare(script.messages).report.compacted)
+    assert sum(compacted) > 3 and not any(one and following for one, following in pairwise(compacted))

@@ -163,8 +163,8 @@ PIECES_OF_A_FILE = 60
 
 # Names.
 
-MOST_NAMES = 0.15
-"""Of the room. A bare list of words helps a model little."""
+MOST_NAMES = 0.33
+"""Of what is left to compete for. A bare list of words helps a model little."""
 SHORT_NAME = 25
 """Characters that any name is taken to have beside its own, or the shortest would always win."""
 

@@ -25,17 +25,16 @@ class Names:
 
     def __init__(self, ledger: Ledger, wording: Wording, candidates: Sequence[Span], room: int) -> None:
         self._count, self._folder, self._title = ledger.facts.count, ledger.folder, wording["names"]
-        self._most = int(tuning.MOST_NAMES * room)
         self._odds, self._seen_in = _odds(ledger.facts, candidates, room)
         self._ranked = sorted(self._odds, key=lambda name: -self._odds[name] / (len(name) + tuning.SHORT_NAME))
         self._entries: dict[Item, tuple[str, str]] = {}
         self.items: list[Item] = []
 
     def offer(self, shown: str, limit: int) -> None:
-        """Offer the best names that `shown` lacks, up to a limit, in place of any earlier offer."""
+        """Offer the best names that `shown` lacks, within part of a limit, in place of any earlier offer."""
         covered = set(names_in(shown))
         covered.update(*map(shorter_names, [name for name in covered if "/" in name or "." in name]))
-        count, odds, limit = self._count, self._odds, min(limit, self._most)
+        count, odds, limit = self._count, self._odds, int(tuning.MOST_NAMES * limit)
         section_heading = heading(self._title, count)
         labels: dict[str, Item] = {}
         self._entries, spelt_out = {}, 0
