@@ -165,3 +165,25 @@ def test_time_grows_with_the_length_and_no_faster(unit):
         return time.process_time() - started
 
     assert seconds(160_000) < 24 * seconds(20_000) + 0.1
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl -s -u ines:§ https://example.org/beds",
+        "curl https://example.org \\\n  --user 'ines:§'",
+        "curl -fsSu ines:§ https://example.org",
+        "mysqldump -u root -p§ beds",
+        "mysql --host db -p'§' -e 'select 1'",
+    ],
+)
+def test_a_password_in_a_commands_option_goes(command):
+    assert hide_credentials(command.replace("§", "tr0ub4dor&3")) == command.replace("§", "[redacted]")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ['curl -u "$USER:$TOKEN" https://example.org', "mysql -u root -p beds", "mysql -p$PASS beds && mkdir -p out"],
+)
+def test_a_command_that_holds_no_password_stays(command):
+    assert hide_credentials(command) == command

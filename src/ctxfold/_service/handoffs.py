@@ -31,7 +31,7 @@ _CONCLUSIONS, _FAILURES, _FILES, _STEPS = 3, 5, 40, 6  # How many of the latest 
 
 
 class Handoff:
-    """It serves one message. It collects the originals that the message refers to, and stores them with it."""
+    """Serves one message: collects the originals that the message refers to, and stores them with it."""
 
     def __init__(self, store: Storage, preparer: Preparer, owner: Owner) -> None:
         self._store, self._preparer, self._owner = store, preparer, owner

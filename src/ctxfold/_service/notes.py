@@ -74,7 +74,7 @@ class NoteWriter:
         summarizer = config.memory_summarizer or config.summarizer
         if not summarizer:
             return ""
-        # These are slow to import, and most compactors never write notes.
+        # Summaries are slow to import, and most compactors never write notes.
         import logging
 
         from .._summary.audit import identifiers, stripped, unusable

@@ -71,7 +71,7 @@ class Packing:
             density = sum(map(self._gain, bundle)) / (cost or 1)
             if self.spent + cost > end or density <= least:
                 continue
-            # It was queued without what it needs, and before its words were shown, so another may now be better.
+            # The item was queued without what it needs, and before its words were shown, so another may be better.
             if density < -queued_at * _NEARLY_AS_GOOD:
                 heapq.heappush(queue, (tier, -density, place, item))
             else:

@@ -57,7 +57,12 @@ _LIKELY_SHAPES = _with_clues(
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
     ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
 )
-_URL_PASSWORD = re.compile(r"""://[^\s:/@"'`\[]{0,64}:([^\s/@"'`{<]{1,128})@""")
+# A password that is known by its place: in a URL, after a user's name in an option, or joined to MySQL's option.
+_PLACED_PASSWORDS = _with_clues(
+    ("@", r"""://[^\s:/@"'`\[]{0,64}:([^\s/@"'`{<]{1,128})@"""),
+    ("curl", r"""curl\b(?:.|\\\n){0,500}?\s(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["']?[^\s:"']{0,64}:([^\s"']+)"""),
+    ("mysql", r"""mysql\w*\b[^\n|;&]{0,500}? -p["']?([^\s"']+)"""),
+)
 
 # Names are matched in lower case. The group is what follows the word in its name.
 _REST_OF_NAME = r"""(\w{0,30}+)(?=\\?["']?\]?(?: {0,30}+[:=]| string =))"""
@@ -149,10 +154,11 @@ def _shaped_secrets(text: str) -> Iterator[Range]:
             for match in shape.finditer(text):
                 if _is_key(match[1][:_LONGEST_VALUE]):
                     yield match.span(1)
-    if "@" in text:
-        for match in _URL_PASSWORD.finditer(text):
-            if not _PLACEHOLDER.search(match[1]) and not _is_label(match[1]):
-                yield match.span(1)
+    for clue, place in _PLACED_PASSWORDS:
+        if clue in text:
+            for match in place.finditer(text):
+                if not _PLACEHOLDER.search(match[1][:_LONGEST_VALUE]) and not _is_label(match[1]):
+                    yield match.span(1)
 
 
 def _is_key(value: str) -> bool:

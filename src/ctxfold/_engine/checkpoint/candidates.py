@@ -28,7 +28,7 @@ class Document:
     state: str = ""
     """Stale, fresh, reduced, or none of those."""
     only_if_wanted: bool = False
-    """It has an overview, so only what the plan or the topic is about is worth showing as well."""
+    """The output has an overview, so only what the plan or the topic is about is worth showing as well."""
 
 
 class Span(NamedTuple):

@@ -31,7 +31,7 @@ class Tier(IntEnum):
 
 
 class Section(Protocol):
-    """One part of a checkpoint."""
+    """A part of a checkpoint, under its heading."""
 
     @property
     def items(self) -> Sequence[Item]: ...

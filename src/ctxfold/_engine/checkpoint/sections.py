@@ -61,7 +61,7 @@ class Sections:
     def commands(self) -> Section:
         """Each sort of command once."""
         listing = self._listing("commands")
-        entries = [f"- {one_line(command, 200)}" for command in self.ledger.commands] + self.ledger.carried("commands")
+        entries = [f"- {command}" for command in self.ledger.commands] + self.ledger.carried("commands")
         for entry in islice(dict.fromkeys(entries), tuning.MOST_NAMED):
             listing.add(entry, tuning.LOOK_UPS)
         return listing
@@ -143,25 +143,24 @@ class Sections:
 class _Effects:
     """The newest of each tool comes before a second of any, so a hundred clicks cannot push out one payment.
 
-    Calls that may only have looked come after all those that are known to change something.
+    Effects that are known to last come before those of commits and of unknown programs.
     """
 
     def __init__(self, ledger: Ledger, wording: Wording) -> None:
         self._wording = wording
         self._listing = Listing(wording["effects"], ledger.facts.count)
         self._listing.heading.cost += 25  # For the line that counts those that are left out.
-        lines = [(line, True) for line in ledger.carried("effects")]
-        lines += [(self._line(action), action.is_certain_effect) for action in ledger.effects]
+        lines = [(line, line[2:].partition(" ")[0], True) for line in ledger.carried("effects")]
+        lines += [(self._line(action), action.program, action.is_certain_effect) for action in ledger.effects]
         later: Counter[str] = Counter()
         ranked = []
-        for place, (line, is_certain) in reversed(list(enumerate(lines))):
-            tool = line[2:].partition(" ")[0]
-            ranked.append((not is_certain, later[tool], -place, tool, line))
+        for place, (line, tool, lasts) in reversed(list(enumerate(lines))):
+            ranked.append((not lasts, later[tool], -place, tool, line))
             later[tool] += 1
         self._tools: dict[Item, str] = {}
-        for may_only_look, later_ones, place, tool, line in sorted(ranked):
-            tier = Tier.OPEN if may_only_look or later_ones >= tuning.MOST_NAMED else Tier.VITAL
-            rate = tuning.RECORDS if may_only_look else tuning.EFFECTS
+        for may_not_last, later_ones, place, tool, line in sorted(ranked):
+            tier = Tier.OPEN if may_not_last or later_ones >= tuning.MOST_NAMED else Tier.VITAL
+            rate = tuning.RECORDS if may_not_last else tuning.EFFECTS
             self._tools[self._listing.add(line, rate, -place, tier)] = tool
         self.items = self._listing.items
 
@@ -204,7 +203,8 @@ class _Files:
             path = ledger.folder.shortened(file.path)
             state = wording[file.state] + f" ({wording['stale']})" * file.stale
             rate = tuning.LOOK_UPS if file.state == "read" else tuning.RECORDS
-            self._paths[self._listing.add(path, rate)] = state, path
+            tier = Tier.RECORD if file.state != "read" and len(self._paths) < tuning.MOST_NAMED else Tier.OPEN
+            self._paths[self._listing.add(path, rate, tier=tier)] = state, path
         self._carried = {self._listing.add(line, tuning.LOOK_UPS): line for line in ledger.carried("files")}
         self.items = self._listing.items
 

@@ -51,7 +51,7 @@ class Facts:
 
     @cached_property
     def steps(self) -> list[StepFacts]:
-        """Those of every step."""
+        """The facts of every step."""
         return [self.of(step) for step in self.history.steps]
 
     def action_of(self, result: Spot) -> Action | None:

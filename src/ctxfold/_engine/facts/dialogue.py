@@ -23,7 +23,7 @@ class Turn:
     answer: Speech | None = None
     """The agent's last word on it."""
     is_resumed: bool = False
-    """It was answered, but the agent is at work on it again, after a turn such as "go on"."""
+    """The turn was answered, but the agent is at work on it again, after a turn such as "go on"."""
     subjects: set[str] = field(default_factory=set)
     """The folders and the tools that the agent went to in answer to it."""
     pages: list[str] = field(default_factory=list)

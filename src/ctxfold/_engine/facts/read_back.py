@@ -42,7 +42,7 @@ class ReadBack:
     in_progress: list[UserWords] = field(default_factory=list)
     interrupted: list[UserWords] = field(default_factory=list)
     has_gaps: bool = False
-    """It had left some of the user's turns out."""
+    """The checkpoint had left some of the user's turns out."""
     standing: list[Standing] = field(default_factory=list)
     lacks: set[str] = field(default_factory=set)
     """The sections of injected text from which it had left something out without naming it."""

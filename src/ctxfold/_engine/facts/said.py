@@ -1,4 +1,4 @@
-"""One thing that was said, and what can be told from its words alone. Each is worked out once."""
+"""What the user or the agent said, and what can be told from its words alone, each worked out once."""
 
 import re
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class _Said:
 
     @cached_property
     def stems(self) -> list[frozenset[str]]:
-        """Those of each piece."""
+        """The stems of each piece."""
         return [frozenset(stems(self.text[piece.start : piece.end][:_LOOKED_AT])) for piece in self.pieces]
 
     @cached_property
@@ -47,7 +47,7 @@ class UserWords(_Said):
     tag: str = ""
     """If the words are a block in a tag that no harness is known to use, its name."""
     was_cut: bool = False
-    """It was read back from a checkpoint that had shortened it."""
+    """The words were read back from a checkpoint that had shortened them."""
 
     @property
     def is_short(self) -> bool:
@@ -78,7 +78,7 @@ class UserWords(_Said):
 
     @cached_property
     def own_stems(self) -> frozenset[str]:
-        """Those of its own pieces."""
+        """The stems of the user's own pieces."""
         return frozenset().union(*(self.stems[number] for number in self.own))
 
     @cached_property

@@ -27,7 +27,7 @@ class _Completed(NamedTuple):
     """The first message after the step that started it."""
     last: Step
     result: Spot
-    """That of the call that completed it."""
+    """The result of the call that completed the focus."""
 
 
 class Focus:
