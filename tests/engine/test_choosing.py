@@ -135,3 +135,48 @@ def test_a_name_stays_with_its_words_even_after_a_restart():
 def test_an_agent_without_a_way_to_the_store_is_not_sent_there():
     text = fold(begin().work(5))
     assert "stored" not in text and "get it again from where it came" in text and section(text, "Requests")
+
+
+def test_the_same_reply_to_several_questions_stays_each_time():
+    script, reply = begin(), "No, keep that one for the auditors"
+    for name in ("alpha", "beta", "gamma", "delta", "omega"):
+        script.say(f"Shall I drop the database {name}?").user(reply)
+    assert users_words(fold(script.say("Kept."))).count(reply) == 5
+
+
+@pytest.mark.parametrize("budget", [2000, 3000, 4000])
+def test_a_rule_does_not_stay_without_its_reversal_at_the_end_of_a_long_turn(budget):
+    rng, rule, reversal = random.Random(3), "Deploy to the cluster in Frankfurt.", "So leave the cluster in Frankfurt."
+    script = begin().say("Tidied.").user(rule).say("Noted.")
+    script.user(f"Here are notes.\n\n{prose(rng, 20)}\n\n{prose(rng, 2)} {reversal}").say("Noted.")
+    for _ in range(40):
+        script.user(prose(rng, 2)).say("Noted.")
+    text = fold(script, budget=budget)
+    assert rule in text or budget < 4000
+    assert rule not in text or reversal in text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("opening", ["It fails.", "```make test``` fails."])
+def test_words_after_a_paste_stay_however_the_turn_was_saved(newline, opening):
+    rule = "Leave the billing table alone."
+    turn = f"{opening}\n```\n{lines(600)}\n```\n{rule}\n\n{lines(600, 'cell')}\n\nWhy?".replace("\n", newline)
+    kept = users_words(fold(begin().say("Tidied.").user(turn).say("Looking.").user("Now the lamps."), budget=4000))[1]
+    assert kept.startswith(opening) and rule in kept and kept.endswith("Why?") and len(kept) < 9000
+
+
+def test_a_paste_of_nothing_but_fences_is_cut():
+    request = "````\n" + "```\n" * 2400 + "````"
+    assert "left out" in fold(begin(request).work(20), budget=3000)
+
+
+def test_files_that_are_read_back_keep_their_folder():
+    def reading(folder, number):
+        script = Script()
+        for at in range(number):
+            script.call("read", {"path": f"/srv/greenhouse/alpha/{folder}/{folder}{at}.py"}, lines(30))
+        return script.work(1).messages
+
+    first = Compactor(budget=8000, tail=0).compact([*begin().messages, *reading("src", 4)]).messages
+    files = section(checkpoint_in(Compactor(budget=30_000).compact([*first, *reading("tests", 30)]).messages), "Files")
+    assert "/srv/greenhouse/alpha/src/src3.py" in files and files.count("stands for") == 1

@@ -60,3 +60,17 @@ def test_no_choice_is_over_its_limit_or_lacks_what_it_needs(seed):
         packing.give_back(freed)
         assert sum(item.cost for item in packing.chosen) == packing.spent <= min(limit, spent - freed)
         assert packing.chosen and all(set(item.needs) <= packing.chosen for item in packing.chosen)
+
+
+def test_a_long_chain_of_needs_is_not_followed_past_the_limit():
+    followed = []
+
+    class Needs(list):
+        def __iter__(self):
+            followed.append(1)
+            return super().__iter__()
+
+    items = [Item(10, 1, needs=Needs())]
+    for _ in range(2000):
+        items.append(Item(10, 1, needs=Needs(items[-1:])))
+    assert pack(reversed(items), 50) == set(items[:5]) and len(followed) < 10 * len(items)

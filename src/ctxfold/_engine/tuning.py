@@ -147,7 +147,7 @@ LATER_ITEM = 0.93
 # The working set.
 
 MATCHES = 0.5
-"""Of its limit, for what matches those. All else keeps the rest as its floor."""
+"""Of the working set's limit, for what matches the plan or the topic. Later steps need the rest."""
 REPEATED_MATCH = 0.6
 """Each further match of a query in one piece counts this much of the one before."""
 PROSE_MATCH = 0.25

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from math import fsum, log
+from math import fsum, inf, log
 from typing import TypeVar
 
 _Thing = TypeVar("_Thing")
@@ -66,7 +66,7 @@ class Packing:
             tier, queued_at, place, item = heapq.heappop(queue)
             if self.spent + item.cost > end or item in chosen:
                 continue
-            bundle = self._bundle([item])
+            bundle = self._bundle([item], end - self.spent)
             cost = sum(one.cost for one in bundle)
             density = sum(map(self._gain, bundle)) / (cost or 1)
             if self.spent + cost > end or density <= least:
@@ -105,11 +105,14 @@ class Packing:
         # The sum is exact, since a set's order differs from process to process.
         return item.worth * fsum(map(self._tells.get, item.words, repeat(1)))
 
-    def _bundle(self, items: Iterable[Item]) -> list[Item]:
+    def _bundle(self, items: Iterable[Item], most: float = inf) -> list[Item]:
+        """The items with all that they need and that is not chosen. The search ends once they cost more than `most`."""
         chosen = self.chosen
         bundle = [item for item in dict.fromkeys(items) if item not in chosen]
         seen = set(bundle)
         for item in bundle:
+            if (most := most - item.cost) < 0:
+                break
             for needed in item.needs:
                 if needed not in chosen and needed not in seen:
                     seen.add(needed)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 CUT = "[…]"
 # A block is what stands inside a fence, or so much blank space that it is worth leaving out.
-_LINE = re.compile(
-    r"(?ms)(^[ \t]*(`{3,}|~{3,})[^\n]*\n.*?(?:^[ \t]*\2[ \t]*$|\Z)|(?<!\s)\s{600,}(?=\n|\Z))|^[^\n]*\S[^\n]*"
-)
+_FENCED = r"^[ \t]*+(`{3,}+(?![^\n]*`)|~{3,}+)[^\n]*+\n.*?(?:^[ \t]*+\2(?=[ \t\r]*$)|\Z)"
+_LINE = re.compile(rf"(?ms)({_FENCED}|(?<!\s)\s{{600,}}(?=\n|\Z))|^[^\S\n]*+\S[^\n]*")
 _ITEM = re.compile(r"[ \t]*(?:[-*+•]|\d{1,3}[.)])[ \t]")
 _HEADING = re.compile(r"#{1,6} |\*\*[^*\n]{1,80}\*\*:?\s*$")
 # A sentence ends at its mark, unless that is an abbreviation's or a list number's, or a small letter follows.

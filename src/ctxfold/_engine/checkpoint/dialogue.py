@@ -21,7 +21,7 @@ from .turns import TurnOffer, likeliest_changes
 _FRAME = 3  # Tokens that an entry takes beside its label: a fence, or its part in a note on turns that are left out.
 
 
-class Said(NamedTuple):
+class DialogueText(NamedTuple):
     """The section's text. For a provider that reviews actions, the user's turns stand apart from the replies."""
 
     requests: str
@@ -50,7 +50,7 @@ class DialogueSection:
             opening = self.turns[turn].opening
             opening.needs = [*opening.needs, *self._lead_in(turn)]
             if opening.tier != Tier.ESSENTIAL:
-                opening.needs = [*opening.needs, *(self.turns[other].opening for other in later)]
+                opening.needs = [*opening.needs, *(item for other in later for item in self.turns[other].own)]
         self.users_items = [item for offer in self.turns.values() for item in offer.items]
         # The turn after the last one here may be a "yes" too, and then the tail has it.
         for turn in facts.dialogue.turns:
@@ -95,24 +95,24 @@ class DialogueSection:
         packing.require([offer.opening for offer in self.turns.values() if offer.opening.tier == Tier.ESSENTIAL][:1])
 
     def keep_users_words(self, packing: Packing, share: int, most: int) -> None:
-        """Promise 5. Within `share` tokens all turns stay whole, and the request in progress may take up to `most`."""
+        """Within `share` tokens all turns stay whole, and the request in progress may take up to `most`."""
         end = packing.spent + most
-        essential, live, others = (
+        essential, in_progress, others = (
             [item for item in self.users_items if item.tier == tier] for tier in (Tier.ESSENTIAL, Tier.VITAL, Tier.OPEN)
         )
         packing.add(essential, most)
-        # However long the live request is, it leaves the others some room.
-        taken = sum(item.cost for item in (*essential, *live))
+        # However long the request in progress is, it leaves the others some room.
+        taken = sum(item.cost for item in (*essential, *in_progress))
         share = min(end - packing.spent, max(share - taken, share // 2))
         if packing.cost(others) <= share:
             packing.require(others)
         else:  # Pastes have no claim on the share then. They compete with tool output, as which most of them began.
             pasted = {item for offer in self.turns.values() for item in offer.pasted}
             packing.add((item for item in others if item not in pasted), share, tuning.WORTH_SAYING)
-        if packing.spent + packing.cost(live) <= end:
-            packing.require(live)
+        if packing.spent + packing.cost(in_progress) <= end:
+            packing.require(in_progress)
         else:  # It has to be cut anyway, so it leaves room for what has been done about it.
-            packing.add(live, int(tuning.LONGEST_TAIL * (end - packing.spent)))
+            packing.add(in_progress, int(tuning.LONGEST_TAIL * (end - packing.spent)))
 
     def has_losses(self, chosen: Chosen) -> bool:
         """Whether some of the user's words are missing."""
@@ -121,7 +121,7 @@ class DialogueSection:
     def text(self, chosen: Chosen) -> str:
         return "\n\n".join(filter(None, self.said(chosen)))
 
-    def said(self, chosen: Chosen) -> Said:
+    def said(self, chosen: Chosen) -> DialogueText:
         lines: list[str] = []
         # A reviewer must see the user's words apart. The agent's are then tied to them by numbers.
         requests, number = [] if self._facts.is_reviewed else lines, 0
@@ -162,7 +162,7 @@ class DialogueSection:
         if lines and left_out:
             requests.append(self._wording["turns_left_out"].format(count=left_out))
         replies = lines if requests is not lines and len(lines) > number else []
-        return Said(section(self._wording["dialogue"], requests), section(self._wording["replies"], replies))
+        return DialogueText(section(self._wording["dialogue"], requests), section(self._wording["replies"], replies))
 
     def _turn_entry(self, turn: Turn, text: str) -> str:
         wording, words = self._wording, turn.words
@@ -211,6 +211,8 @@ def _name(author: str) -> str:
 def _copies(facts: Facts, entries: Sequence[Turn | Speech]) -> dict[Turn, int]:
     """A prompt that is sent again and again is shown once. Its newest turn has their number here, and the others 0."""
     turns = [entry for entry in entries if isinstance(entry, Turn) and entry.words.way == "message"]
+    # The same reply to two questions says two things.
+    turns = [turn for turn in turns if not (turn.leans_on or (turn.follows and turn.follows.asks))]
     turns = [turn for turn in turns if not (turn.is_bare or turn.words.media or facts.is_essential(turn))]
     times = Counter((turn.words.author, turn.words.text) for turn in turns)
     often = {said: count for said, count in times.items() if count >= tuning.SCHEDULED}

@@ -89,7 +89,8 @@ class Sections:
             return now - failure.time
 
         for failure in sorted(self.ledger.failures, key=age):
-            if age(failure) <= tuning.LASTS and not failure.action.refusal:  # A reason for one is in the dialogue.
+            # A call that the user refused with a reason is in the dialogue.
+            if age(failure) <= tuning.LASTS and not failure.action.refusal:
                 rate = tuning.LOOK_UPS if failure.resolved else tuning.RECORDS
                 listing.add(self._failure(failure), rate, failure.time)
         carried = self.ledger.carried("failures")

@@ -1,4 +1,4 @@
-"""What the user's turns offer to a checkpoint, which keeps promise 5.
+"""What the user's turns offer to a checkpoint.
 
 What the user wrote themselves is known by where it stands: it is a short turn, or the opening or the close of a long
 one. That counts for most, and the shorter and the less like the rest it is, the more. Other prose is offered by the
@@ -25,6 +25,8 @@ class TurnOffer:
     def __init__(self, turn: Turn, weight: float, is_essential: bool, label: Item, count: Count) -> None:
         self._words, self._count, self._weight, self._is_essential = turn.words, count, weight, is_essential
         self._label = label
+        self.own: list[Item] = []
+        """The items of what the user wrote themselves."""
         self._pastes: dict[int, Sizes] = {}
         self._pieces: list[Item] = []
         words = turn.words
@@ -59,6 +61,7 @@ class TurnOffer:
         item.tier = Tier.ESSENTIAL if self._is_essential else Tier.OPEN
         # Numbers are all that is new in a scheduled prompt.
         item.words = frozenset(filter(str.isalpha, item.words)) or item.words
+        self.own.append(item)
         return item
 
     @property
@@ -67,7 +70,7 @@ class TurnOffer:
         return [item for sizes in self._pastes.values() for item in sizes.items]
 
     def _paste(self, piece: Fragment, place: Item) -> Sizes:
-        """What only repeats its other lines is never more than one among the rest."""
+        """The sizes of a paste. Those that would only add repeated lines are worth little, even in an open request."""
         text = self._words.text[piece.start : piece.end]
         tier = Tier.VITAL if self._is_essential else Tier.OPEN
         sizes = Sizes(
@@ -97,9 +100,11 @@ def _reduced(text: str, count: Count, size: int) -> str:
     """A paste at a size. It stays inside its fence, if it has one."""
     opening, _, rest = text.partition("\n")
     inside, _, closing = rest.rpartition("\n")
-    if opening.lstrip().startswith(("```", "~~~")) and closing.strip() and not closing.strip().strip("`~"):
-        return f"{opening}\n{_reduced(inside, count, size - 4)}\n{closing}"
-    return reduce(LongText(text, "[{}]".format, origin="program"), size, count).text
+    is_fenced = opening.lstrip().startswith(("```", "~~~")) and closing.strip() and not closing.strip().strip("`~")
+    source = LongText(inside if is_fenced else text, "[{}]".format, origin="program")
+    if is_fenced:
+        return f"{opening}\n{reduce(source, size - count(opening + closing) - 2, count).text}\n{closing}"
+    return reduce(source, size, count).text
 
 
 def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> dict[Turn, list[Turn]]:

@@ -24,6 +24,7 @@ _SOURCES: dict[str, Source] = {"standing": "harness", "set_apart": "unknown", "i
 _SKILL = re.compile(r"- (the skill [^:(\n]*?)(?::| \(|$)")
 _USER = re.compile(r"(?:User|用户|\[(.*)\](?:, in a user message|，在用户消息中))(?: ?[(（](.*)[)）])?[:：]")
 _NAMED_ASSISTANT = re.compile(r"\[(.*)\](?:, in an assistant message:|，在助手消息中：)")
+_FOLDER = re.compile(r"- …/ (?:stands for|代表) (.*)")
 _GAP = re.compile(r"\(\d+ left out\)|（略去 \d+ 条）")
 _FENCE = re.compile("`{3,}")
 
@@ -55,13 +56,16 @@ class ReadBack:
 
 def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
     """Take apart the checkpoint in the message at this place. Any `media` beside it are the open request's."""
-    found, section = ReadBack(), ""
+    found, section, folder = ReadBack(), "", "…/"
     for label, quoted, whole in _entries(text):
         key = _keys().get(label, "")
         if label.startswith("## "):
             section = _keys().get(label[3:], "")
+        elif section == "files" and (under := _FOLDER.fullmatch(label)):
+            folder = under[1]
         elif section in _LISTS and label.startswith("- "):
-            found.lists.setdefault(section, []).append(whole)
+            # The next checkpoint may shorten another folder.
+            found.lists.setdefault(section, []).append(whole.replace("…/", folder) if section == "files" else whole)
         elif section in _SOURCES and label.startswith("-"):
             found.standing.append(_standing(_Entry(label, quoted, whole), _SOURCES[section], at))
         elif section in _SOURCES and key == "others_left_out":

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from ..._core.history import Spot
@@ -64,17 +65,20 @@ class UserWords(_Said):
         text, pieces = self.text, self.pieces
         if self.is_short:
             return set(range(len(pieces)))
-        # The opening ends with its paragraph or at least with a line, unless its first sentence is all that is short.
-        paragraph = text.find("\n\n", 0, tuning.SHORT_TEXT)
-        line_end = paragraph if paragraph > 0 else text.find("\n", 0, tuning.SHORT_TEXT)
-        last_paragraph = text.rstrip().rfind("\n\n", -tuning.SHORT_TEXT)
-        if pastes := [piece.end for piece in pieces if piece.shape == "code"]:
-            last_paragraph = max(last_paragraph, pastes[-1] if len(text) - pastes[-1] <= tuning.SHORT_TEXT else -1)
-        return {
+        # A paste parts two paragraphs, as a blank line does.
+        breaks = [
             number
-            for number, piece in enumerate(pieces)
-            if piece.shape != "code" and (not number or piece.end <= line_end or 0 < last_paragraph <= piece.start)
-        }
+            for number, (before, piece) in enumerate(pairwise(pieces), 1)
+            if "code" in (before.shape, piece.shape) or text.count("\n", before.end, piece.start) > 1
+        ]
+        first, last = pieces[: min(breaks, default=len(pieces))], pieces[max(breaks, default=0) :]
+        if first and first[-1].end > tuning.SHORT_TEXT:  # Then the opening is its first line, or its first sentence.
+            line_end = text.find("\n", 0, tuning.SHORT_TEXT)
+            first = [piece for piece in first if piece.end <= line_end] or first[:1]
+        if last and len(text) - last[0].start > tuning.SHORT_TEXT:
+            last = []
+        numbers = [*range(len(first)), *range(len(pieces) - len(last), len(pieces))]
+        return {number for number in numbers if pieces[number].shape != "code"}
 
     @cached_property
     def own_stems(self) -> frozenset[str]:
