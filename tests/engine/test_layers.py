@@ -207,6 +207,20 @@ def test_clear_leaves_file_text_to_a_fold_that_follows():
     assert lines(60, "code") in text_of(view.messages)
 
 
+def test_clear_makes_only_the_newest_stub_when_a_fold_is_certain():
+    script = Script().user("Go.")
+    for number in range(30):
+        script.call("Read", {"file_path": f"part_{number}.py"}, lines(40, f"code_{number}"))
+        script.call("bash", {"command": f"make part_{number}"}, lines(40, f"output_{number}"))
+
+    def edits(layers):
+        report = Compactor(budget=6000, layers=layers).prepare(script.messages).report
+        return {layer.name: layer.edits for layer in report.layers if layer.edits}
+
+    assert edits(["clear", "fold"]) == {"clear": 1, "fold": 1}
+    assert edits(["clear"])["clear"] > 50
+
+
 def test_the_guard_clips_the_output_of_a_command_that_the_user_ran():
     messages = [
         {"role": "user", "content": "Look."},

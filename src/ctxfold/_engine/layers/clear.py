@@ -1,6 +1,7 @@
 """The clear layer, which turns old results and media into stubs."""
 
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 from ..._core import markers
@@ -57,22 +58,33 @@ class Clear:
 
     def _down_to_target(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         """Stub what lies before the tail, least missed first."""
-        excess, edits = view.used - budget.target, []
-        if excess > 0:
-            for rank, spot, action in _candidates(view, budget, facts, self._tail.start(view, budget, facts)):
-                if excess > 0 and self._spares_records and rank > _Rank.OUTPUT:
-                    break
-                # No fold will follow now, and a compaction should leave no old state of a page behind.
-                if excess <= 0 and not (action and action.is_snapshot and action in facts.outdated):
-                    continue
-                if _may_clear(spot, view, facts):
-                    edit = stub(view, facts, spot, action)
-                    if (freed := _freed(view, spot, edit)) > 0:
-                        edits.append(edit)
-                        excess -= freed
+        edits = self._stubs(view, budget, facts) if view.used > budget.target else []
         if not edits:
             return nothing("nothing needs clearing before the tail")
         return _cleared(edits)
+
+    def _stubs(self, view: DraftView, budget: Budget, facts: Facts) -> list[Replace]:
+        end = self._tail.start(view, budget, facts)
+        candidates = _candidates(view, budget, facts, end)
+        if self._spares_records:
+            outputs = [candidate for candidate in candidates if candidate.rank <= _Rank.OUTPUT]
+            left = view.used - view.used_from(end) - sum(view.size_of(spot).tokens for _, spot, _ in outputs)
+            # A fold is then certain, and discards the stubs. Only the newest has an effect, on where the tail starts.
+            if left > budget.room:
+                newest_first = sorted(outputs, key=lambda candidate: candidate.spot.place, reverse=True)
+                edits = (_worthwhile_stub(view, facts, spot, action) for _, spot, action in newest_first)
+                return list(islice(filter(None, edits), 1))
+        excess, stubs = view.used - budget.target, []
+        for rank, spot, action in candidates:
+            if excess > 0 and self._spares_records and rank > _Rank.OUTPUT:
+                break
+            # No fold will follow now, and a compaction should leave no old state of a page behind.
+            if excess <= 0 and not (action and action.is_snapshot and action in facts.outdated):
+                continue
+            if edit := _worthwhile_stub(view, facts, spot, action):
+                stubs.append(edit)
+                excess -= _freed(view, spot, edit)
+        return stubs
 
     def _above_own_trigger(self, trigger: int, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         """Stub the chosen kinds, from the oldest on. When the cache has expired, that is free at any size."""
@@ -112,6 +124,14 @@ class Clear:
 
 def _cleared(edits: list[Replace]) -> Proposal:
     return Proposal(edits, f"cleared {pluralize(len(edits), 'old result')}")
+
+
+def _worthwhile_stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None) -> Replace | None:
+    """The stub for a part that may be cleared, if the stub is smaller."""
+    if not _may_clear(spot, view, facts):
+        return None
+    edit = stub(view, facts, spot, action)
+    return edit if _freed(view, spot, edit) > 0 else None
 
 
 def _freed(view: DraftView, spot: Spot, edit: Replace) -> int:
