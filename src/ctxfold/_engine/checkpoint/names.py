@@ -25,8 +25,11 @@ class Names:
 
     def __init__(self, ledger: Ledger, wording: Wording, candidates: Sequence[Span], room: int) -> None:
         self._count, self._folder, self._title = ledger.facts.count, ledger.folder, wording["names"]
-        self._odds, self._seen_in = _odds(ledger.facts, candidates, room)
-        self._ranked = sorted(self._odds, key=lambda name: -self._odds[name] / (len(name) + tuning.SHORT_NAME))
+        odds, self._seen_in = _odds(ledger.facts, candidates, room)
+        ends_of_urls = {name.partition("://")[2] for name in odds if name.startswith(("https://", "http://"))}
+        self._rates = {name: odds[name] / (len(name) + tuning.SHORT_NAME) for name in odds if name not in ends_of_urls}
+        """The odds for each character, so that a long name must be likelier."""
+        self._ranked = sorted(self._rates, key=self._rates.__getitem__, reverse=True)
         self._entries: dict[Item, tuple[str, str]] = {}
         self.items: list[Item] = []
 
@@ -34,14 +37,13 @@ class Names:
         """Offer the best names that `shown` lacks, within part of a limit, in place of any earlier offer."""
         covered = set(names_in(shown))
         covered.update(*map(shorter_names, [name for name in covered if "/" in name or "." in name]))
-        count, odds, limit = self._count, self._odds, int(tuning.MOST_NAMES * limit)
+        count, limit = self._count, int(tuning.MOST_NAMES * limit)
         section_heading = heading(self._title, count)
         labels: dict[str, Item] = {}
         self._entries, spelt_out = {}, 0
         for name in self._ranked:
             label = self._seen_in[name]
-            is_end_of_url = f"https://{name}" in odds or f"http://{name}" in odds
-            if name in covered or name == label or is_end_of_url:
+            if name in covered or name == label:
                 continue
             # The likeliest paths are spelt out, since a call is less often wrong if it can copy one.
             written = self._folder.shortened(name)
@@ -50,7 +52,7 @@ class Names:
             if label not in labels:
                 labels[label] = Item(count(label) + 3, needs=(section_heading,))
             cost = count(written)
-            worth = tuning.NAMES * cost * (odds[name] / (len(name) + tuning.SHORT_NAME)) ** tuning.ODDS
+            worth = tuning.NAMES * cost * self._rates[name] ** tuning.ODDS
             self._entries[Item(cost, worth, Tier.OPEN, needs=(labels[label],))] = label, written
             covered.update(shorter_names(name))
             if (limit := limit - cost) < 0:
