@@ -172,11 +172,11 @@ SHORT_NAME = 25
 
 MOST_RECALLED = 2000
 """Where `auto_recall` is a share. Further matches than these are seldom the ones that were meant."""
-UNSURE, SURE = 0.28, 0.5
+UNSURE, SURE = 0.28, 0.48
 """Up to the first sureness nothing is recalled, and at the second all that may be. A rare name alone is that sure."""
 FAINT_MATCH = 0.35
 """Of the best match's score, whether that is in view or not. Weaker ones are left out."""
-SHARPNESS = 2
+SHARPNESS = 2.5
 """A match is worth its score to this power, or short scraps would crowd out the good matches."""
 LEAST_EVIDENCE = 1.5
 """A turn counts as having this much rarity, so that one common word does not explain all of a very short one."""

@@ -9,9 +9,10 @@ from ..._text.pack import Item, Packing
 from ..._text.words import terms
 from .. import tuning
 from .in_view import InView
-from .matching import CANDIDATES, PassageMatch, TurnQuery, is_name
+from .matching import PassageMatch, TurnQuery, is_name
 from .passages import Passage, questions_in
 
+_OFFERED = 2  # Times the limit, beyond `most`. Working out what further matches need would only take time.
 _ANSWER_WITHIN = 400  # Passages after a question or a call that are searched for its answer.
 
 
@@ -23,40 +24,42 @@ def choose(query: TurnQuery, least: float, in_view: InView, cost: Callable[[Pass
     def unseen(number: int) -> float:
         return 1 - in_view.share(passages[number])
 
-    # Most turns recall nothing, and finding what is in view is the slow part, so the sure matches are tried first.
-    sureness = max((match.sureness for match in strong if match.sureness > least and unseen(match.number)), default=0)
-    if not sureness:
+    # Finding what is in view is slow, so it is asked of as few passages as can be.
+    surest_first = sorted(strong, key=lambda match: -match.sureness)
+    sureness = next((one.sureness for one in surest_first if one.sureness > least and unseen(one.number)), None)
+    if sureness is None:
         return []
-    scores = {match.number: match.score * unseen(match.number) for match in strong if unseen(match.number)}
-    best_first = sorted(scores, key=lambda number: -scores[number])
+    limit = int(most * min(1, (sureness - least) / (tuning.SURE - tuning.UNSURE)))
 
     # A passage may come with several matches, so it is an item of its own, which theirs need.
     shown: dict[int, Item] = {}
     items, bundles = [], _Bundles(query, strong)
-    for number in islice(_without_repeats(best_first, passages), CANDIDATES):
-        for bundle in bundles.of(number):
+    for match in _without_repeats((match for match in strong if unseen(match.number)), passages):
+        for bundle in bundles.of(match.number):
             new = list(filter(unseen, bundle))
             shown |= {other: Item(cost(passages[other])) for other in new if other not in shown}
-            items.append(Item(0, scores[number] ** tuning.SHARPNESS, needs=[shown[other] for other in new]))
+            worth = (match.score * unseen(match.number)) ** tuning.SHARPNESS
+            items.append(Item(0, worth, needs=[shown[other] for other in new]))
+        if sum(item.cost for item in shown.values()) > most + _OFFERED * limit:
+            break
     packing = Packing()
     # The best match takes what it needs, or a weak sign would only ever bring back scraps.
-    packing.add(items[:1], most)
-    share = min(1, (sureness - tuning.UNSURE) / (tuning.SURE - tuning.UNSURE))
-    packing.add(items[1:], int(most * share) - packing.spent)
+    packing.add([max(items, key=lambda item: item.worth)], most)
+    packing.add(items, limit - packing.spent)
     return [passages[number] for number in sorted(shown) if shown[number] in packing.chosen]
 
 
-def _without_repeats(numbers: Iterable[int], passages: list[Passage]) -> Iterator[int]:
-    """Some passages, but for those whose lines an earlier one has, as when a file was written and then read."""
+def _without_repeats(matches: Iterable[PassageMatch], passages: list[Passage]) -> Iterator[PassageMatch]:
+    """Some matches, but for those whose lines an earlier one has, as when a file was written and then read."""
     earlier: list[set[str]] = []
-    for number in numbers:
-        passage = passages[number]
+    for match in matches:
+        passage = passages[match.number]
         lines = set(map(str.strip, passage.text.split("\n")))
         if passage.speaker == "call":  # A write's path is a line of its arguments.
             lines = {line for line in lines if line not in passage.call}
         if not any(map((lines - {""}).issubset, earlier)):
             earlier.append(lines)
-            yield number
+            yield match
 
 
 class _Bundles:
@@ -142,16 +145,18 @@ class _Bundles:
     def _later_words(self, number: int) -> list[int]:
         """Later words, of its speaker or the user, that share a passage's rare ones: the likest, and the last."""
         passage, index = self._passages[number], self._index
-        own = {term: index.rarity(term) for term in sorted(passage.terms())}
+        own = sorted(passage.terms())
         shared: defaultdict[int, float] = defaultdict(float)
-        for term, rarity in own.items():
-            if index.count(term) <= tuning.SUBJECT_HOLDERS:
+        for term in own:
+            if 1 < index.count(term) <= tuning.SUBJECT_HOLDERS:
                 for other in index.holders(term):
                     later = self._passages[other]
                     if later.at > passage.at and later.is_dialogue and later.speaker in (passage.speaker, "user"):
-                        shared[other] += rarity
+                        shared[other] += index.rarity(term)
+        if not shared:
+            return []
         # A long statement shares little of itself with its correction, so the shorter of the two is the measure.
-        total, sizes = sum(own.values()), index.words.sizes
+        total, sizes = sum(map(index.rarity, own)), index.words.sizes
         alike = [other for other in shared if shared[other] >= tuning.SUBJECT_OF_CHANGE * min(total, sizes[other])]
         alike.sort(reverse=True)
         return [max(alike, key=shared.__getitem__), alike[0]] if alike else []

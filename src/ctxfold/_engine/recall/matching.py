@@ -11,7 +11,7 @@ from .index import PassageIndex
 
 # These limits keep a search as fast in a long history, and for a long turn, as in a short one.
 _MOST_TERMS = 24  # Of a turn, the rarest first.
-CANDIDATES = 40  # Passages that are rated in full, with their neighbours.
+_CANDIDATES = 40  # Passages that are rated in full, with their neighbours.
 _REACH = 3  # Passages on either side. One further away would lend next to nothing.
 
 
@@ -33,6 +33,8 @@ class TurnQuery:
         self._held: defaultdict[int, list[str]] = defaultdict(list)
         """The turn's terms in each of the passages that are being rated."""
         self._near: dict[int, dict[int, float]] = {}
+        # An answer follows its question, so a later passage counts as one further away.
+        self._shares = [(at, tuning.NEIGHBOUR ** (abs(at) + (at > 0))) for at in range(-_REACH, _REACH + 1) if at]
         rarity = {term: index.rarity(term) for term in sorted(terms(words))}
         known = [term for term in rarity if index.count(term)]
         self.weights = {term: rarity[term] for term in nlargest(_MOST_TERMS, known, key=rarity.__getitem__)}
@@ -51,9 +53,9 @@ class TurnQuery:
         for term, weight in self.weights.items():
             for number in self.index.holders(term):
                 rough[number] += weight
-        likeliest = nlargest(CANDIDATES, rough, key=lambda number: (rough[number], number))
+        likeliest = nlargest(_CANDIDATES, rough, key=lambda number: (rough[number], number))
         if self._similarity:
-            likeliest += nlargest(CANDIDATES, range(self.index.length), key=self._closeness)
+            likeliest += nlargest(_CANDIDATES, range(self.index.length), key=self._closeness)
         numbers = {other for number in likeliest for other in (number, *self._neighbours(number))}
         self._find_terms({other for number in numbers for other in (number, *self._neighbours(number))})
         return sorted(map(self._match, numbers), key=lambda match: (-match.score, -match.number))
@@ -97,11 +99,11 @@ class TurnQuery:
         passages = self.index.words.passages
         found = self._near[number] = {}
         if passages[number].is_dialogue:
-            for at in range(max(0, number - _REACH), min(self.index.length, number + _REACH + 1)):
-                other = passages[at]
-                if at != number and other.is_dialogue and other.conversation == passages[number].conversation:
-                    # An answer follows its question, so a later passage counts as one further away.
-                    found[at] = tuning.NEIGHBOUR ** (abs(at - number) + (at > number))
+            conversation, length = passages[number].conversation, self.index.length
+            for distance, share in self._shares:
+                at = number + distance
+                if 0 <= at < length and passages[at].is_dialogue and passages[at].conversation == conversation:
+                    found[at] = share
         return found
 
 
