@@ -14,6 +14,7 @@ from support.dialects import text_of
 from support.histories import Script, lines
 
 from ctxfold import Compactor, Config, InvalidInput
+from ctxfold._text.reducers.choosing import ChosenLines
 
 
 def words(text):
@@ -547,3 +548,20 @@ def test_a_page_is_recalled_as_text():
     compactor.prepare(script.messages[:-1])
     view = compactor.prepare(script.user("What was the zeppelin surcharge?").messages)
     assert view.report.recalled and "The zeppelin surcharge is 119 euros" in text_of(view.messages[-2:])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_chosen_lines_stay_within_their_size_and_groups_stay_whole(seed):
+    chance = random.Random(seed)
+    lines = [f"line {at}." + "x" * chance.choice([0, 30, 300]) for at in range(200)]
+    groups = [range(at, at + 3) for at in chance.sample(range(0, 195, 5), 30)]
+    size = chance.randrange(1000, 4000)
+    chosen = ChosenLines(lines, size)
+
+    chosen.take_groups(groups, 0.7)
+    kept = [sum(lines[at] in str(chosen).split("\n") for at in group) for group in groups]
+    assert set(kept) == {0, 3}
+
+    chosen.take(chance.sample(range(200), 50), 0.2)
+    chosen.take_unbroken(range(200))
+    assert size / 2 < len(str(chosen)) <= size

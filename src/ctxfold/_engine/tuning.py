@@ -92,8 +92,6 @@ SCHEDULED = 4
 """A turn that was sent this many times is shown once."""
 SUBJECT_HOLDERS = 8
 """A word that more of the user's turns have does not show that two of them are about the same thing."""
-SAME_SUBJECT = 0.4
-"""How much of the shorter turn's words two turns on one subject share."""
 SHORT_TEXT = 400
 """Characters. A turn or an answer this short is not worth cutting, and a paragraph this short is hardly a paste."""
 CLOSING = 40

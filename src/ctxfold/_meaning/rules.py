@@ -1,43 +1,10 @@
-"""What a user's turn does: set a rule, take something back, agree, or call the work off.
+"""What a user's turn does: agree, only carry on, or call the work off.
 
-Only its words can tell that, and these lists know few languages. So none of them is needed for a turn to stay: they
-only decide which turns go last.
+Only its words can tell that, and these lists know few languages. So none of them is needed for a turn to stay.
 """
 
 import re
 
-_OTHER_LANGUAGES = (
-    r"\b(?:nunca|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда|нельзя)\b"
-    r"|不要|不能|不得|不准|不许|不可|别[动改用删碰再]|禁止|严禁|切勿|请勿|必须|必須|务必|一律|始终|永远|总是|一定要|只能|只用|记住|规则|绝不"
-    r"|必ず|絶対|ないで|常に|절대|항상|반드시"
-)
-RULE_WORD = re.compile(
-    r"\b(?:never|always|must|do not|don['’]?t|avoid|only (?:use|ever)|make sure|from now on|remember|rules?|forbidden"
-    r"|not allowed|under no circumstances|no \w+ without|should(?: not|n['’]t)|ask (?:me )?(?:first|before)"
-    rf"|stay away)\b|{_OTHER_LANGUAGES}",
-    re.IGNORECASE,
-)
-# The same words in small talk, where they bind nobody.
-_CHATTER = re.compile(
-    r"(?:['’](?:m|s|re|ve|ll)|\b(?:am|is|are|was|were|have|has|had|been|will|can|as|it|that|they|he|she))"
-    r" (?:always|never)"
-    r"|\b(?:always|never) (?:\w+(?:ed|ing)|been|had|thought|knew|felt|saw|seen"
-    r"|here|there|a|the|so|great|good|nice|mind)\b"
-    r"|\b(?:i|we|they) (?:do not|don['’]?t|remember)\b|\bdon['’]?t (?:worry|hesitate|give up|you|know|think)\b"
-    r"|\b(?:it|that|this|you) must (?:be|have|feel)\b|\bmust['’]ve\b|\bremember(?:,| when\b)",
-    re.IGNORECASE,
-)
-_RETRACTION = re.compile(
-    r"\b(?:no longer|any ?more|scratch that|disregard|never ?mind|changed my mind|take (?:that|it) back|correction"
-    r"|(?:forget|ignore|drop|lift) (?:that|what|about|the|my)|from (?:now|here) on|going forward|nicht mehr|ya no)\b"
-    r"|不再|不用再|改[为成用寄]|取消|作废|收回|算了|撤回|やめ|もう.{0,12}ない",
-    re.IGNORECASE,
-)
-_CHANGE = re.compile(
-    r"\b(?:actually|instead|stop(?:ped)?|quit|switch(?:ed)?|moved|changed|started|cancell?ed|postponed|update)\b"
-    r"|其实|换[了成]|搬|改了|変更|引っ越",
-    re.IGNORECASE,
-)
 _AGREEMENT = re.compile(
     r"\W*(?:(?:y|yes|yeah|yep|yup|ok|okay|sure|agreed?|approved?|lgtm|sounds good|looks good"
     r"|go(?: ahead| for it| on| with)|do (?:it|that|this|both|so)|please do|let['’]?s (?:do|go)"
@@ -64,22 +31,6 @@ _GOING_ON = re.compile(
 )
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 _LOOKED_AT = 4000  # Characters. What is further into a turn is a paste.
-
-
-def states_rule(text: str) -> bool:
-    """Whether a turn tells the agent what it must or must not do, or what always holds."""
-    text = text[:_LOOKED_AT]
-    return bool(RULE_WORD.search(text) and RULE_WORD.search(_CHATTER.sub(" ", text)))
-
-
-def retracts(text: str) -> bool:
-    """Whether a turn takes back something earlier, perhaps without naming it."""
-    return bool(_RETRACTION.search(text, 0, _LOOKED_AT))
-
-
-def tells_of_change(text: str) -> bool:
-    """Whether a turn may correct something earlier."""
-    return bool(_CHANGE.search(text, 0, _LOOKED_AT))
 
 
 def agrees(text: str) -> bool:
