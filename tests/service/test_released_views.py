@@ -1,6 +1,7 @@
 """A conversation that release 0.1.0 compacted goes on, at the price of one more compaction at most."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -57,10 +58,11 @@ def test_a_history_that_is_sent_whole_is_compacted_once_more_at_most(case, store
 
 def test_a_new_redact_function_applies_to_a_view_that_the_caller_holds(store):
     case = CASES[0]
-    compactor = Compactor(store=store, **case["settings"], redact=lambda text: text.replace("worker_", "hidden_"))
+    compactor = Compactor(store=store, **case["settings"], redact=lambda text: re.sub("worker_|job", "hidden_", text))
     view = compactor.prepare(case["view"], conversation=case["name"])
     held, anew = (text_of(messages[:1]) for messages in (case["view"]["messages"], view.messages))
-    assert "items for worker_" in held and "items for hidden_" in anew
+    assert "items for worker_" in held and "job1" in held
+    assert "./status hidden_1" in anew and "job" not in anew
     assert anew.count("worker_") == anew.count("Never restart worker_3.") == 1  # The user's words are not redacted.
     assert compactor.restore(view.request) == case["request"]
 
