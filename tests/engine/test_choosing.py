@@ -180,3 +180,13 @@ def test_files_that_are_read_back_keep_their_folder():
     first = Compactor(budget=8000, tail=0).compact([*begin().messages, *reading("src", 4)]).messages
     files = section(checkpoint_in(Compactor(budget=30_000).compact([*first, *reading("tests", 30)]).messages), "Files")
     assert "/srv/greenhouse/alpha/src/src3.py" in files and files.count("stands for") == 1
+
+
+def test_in_a_new_request_that_cannot_fit_the_paste_is_cut_and_the_prose_is_not():
+    traces, between = "".join(map(TRACE.format, range(60))), "It began when I moved the pump to the north wall."
+    messages = Script().user(f"What is this?\n\n{traces}\n{between}\n\n{traces}\nCan it wait?").messages
+    compactor = Compactor(budget=4000)
+    view = compactor.prepare(messages)
+    text = view.messages[-1]["content"]
+    assert "What is this?" in text and between in text and text.endswith("Can it wait?") and "like this]" in text
+    assert compactor.restore(view.messages) == messages

@@ -11,7 +11,7 @@ from .._core.report import pluralize
 from .._meaning.actions import Action
 from .._meaning.results import origin_of
 from .._meaning.speakers import blocks_at_end
-from .._text.reducers import LongText, clip_plainly, reduce
+from .._text.reducers import LongText, clip_typed, reduce
 from .._text.shortening import one_line
 from .._text.tables import main_table
 from .._text.tables.table import column_list
@@ -38,7 +38,7 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
 
     source = LongText(spot.part.text, note, how_to_query=facts.recall.how_to_query())
     if spot.part.kind is not Kind.RESULT:
-        return Clip(Replace(at=spot.at, slot=spot.slot, text=clip_plainly(source, limit, view.count, head_only)))
+        return Clip(Replace(at=spot.at, slot=spot.slot, text=clip_typed(source, limit, view.count, head_only)))
     output, added = _without_blocks(spot.part.text)
     if view.count(added) > limit // 2:
         output, added = spot.part.text, ""

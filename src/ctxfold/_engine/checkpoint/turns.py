@@ -12,7 +12,7 @@ from functools import partial
 from ..._providers.counting import Count
 from ..._text.pack import Item
 from ..._text.prose import Fragment, joined
-from ..._text.reducers import LongText, reduce
+from ..._text.reducers import reduced_paste
 from .. import tuning
 from ..facts.dialogue import Turn
 from .offers import Chosen, Sizes, Tier
@@ -74,7 +74,12 @@ class TurnOffer:
         text = self._words.text[piece.start : piece.end]
         tier = Tier.VITAL if self._is_essential else Tier.OPEN
         sizes = Sizes(
-            text, self._count, partial(_reduced, text, self._count), self._weight * tuning.PASTE, tier, [self._label]
+            text,
+            self._count,
+            partial(reduced_paste, text, count=self._count),
+            self._weight * tuning.PASTE,
+            tier,
+            [self._label],
         )
         distinct = sum(map(len, set(text.splitlines(keepends=True)))) / len(text)
         for item in sizes.beyond(round(2 * distinct * self._count(text))):
@@ -94,17 +99,6 @@ class TurnOffer:
         pasted = {number: text for number, sizes in self._pastes.items() if (text := sizes.text(chosen))}
         kept = {number for number, item in enumerate(self._pieces) if item in chosen}
         return joined(self._words.text, self._words.pieces, kept | pasted.keys(), pasted)
-
-
-def _reduced(text: str, count: Count, size: int) -> str:
-    """A paste at a size. It stays inside its fence, if it has one."""
-    opening, _, rest = text.partition("\n")
-    inside, _, closing = rest.rpartition("\n")
-    is_fenced = opening.lstrip().startswith(("```", "~~~")) and closing.strip() and not closing.strip().strip("`~")
-    source = LongText(inside if is_fenced else text, "[{}]".format, origin="program")
-    if is_fenced:
-        return f"{opening}\n{reduce(source, size - count(opening + closing) - 2, count).text}\n{closing}"
-    return reduce(source, size, count).text
 
 
 def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> dict[Turn, list[Turn]]:

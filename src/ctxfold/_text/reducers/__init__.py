@@ -12,7 +12,8 @@ from typing import NamedTuple
 from ..._core.data import well_formed
 from ..._core.protocols import Reducer
 from ..._providers.counting import Count
-from ..shortening import Excerpts, fit
+from ..prose import joined, pieces_of
+from ..shortening import Excerpts, fair_share, fit
 from . import lines
 from .source import LongText as LongText
 from .source import Shorten
@@ -38,6 +39,32 @@ def reduce(source: LongText, limit: int, count: Count, own: Reducer | None = Non
         if count(text) <= limit:
             return Reduced(text, problem)
     return Reduced(clip_plainly(source, limit, count, head_only), problem)
+
+
+def reduced_paste(text: str, size: int, count: Count) -> str:
+    """What a user pasted, within `size` tokens and inside its fence, if it has one."""
+    opening, _, rest = text.partition("\n")
+    inside, _, closing = rest.rpartition("\n")
+    is_fenced = opening.lstrip().startswith(("```", "~~~")) and closing.strip() and not closing.strip().strip("`~")
+    source = LongText(inside if is_fenced else text, "[{}]".format, origin="program")
+    if is_fenced:
+        return f"{opening}\n{reduce(source, size - count(opening + closing) - 2, count).text}\n{closing}"
+    return reduce(source, size, count).text
+
+
+def clip_typed(source: LongText, limit: int, count: Count, head_only: bool) -> str:
+    """A message within `limit` tokens. If its pastes are all that is too long, its prose stays whole."""
+    text, note = source.text, source.note("What was pasted is too long to show whole.")
+    pieces = pieces_of(text, finds_pastes=True)
+    pastes = {number: text[piece.start : piece.end] for number, piece in enumerate(pieces) if piece.shape == "code"}
+    sizes = [count(paste) for paste in pastes.values()]
+    cap = fair_share(sizes, limit - count(note) - (count(text) - sum(sizes)) - 2 * len(sizes) - 2)
+    if cap and not head_only:
+        shorter = {number: reduced_paste(paste, cap, count) for number, paste in pastes.items() if count(paste) > cap}
+        clipped = f"{note}\n{joined(text, pieces, range(len(pieces)), shorter)}"
+        if count(clipped) <= limit:
+            return clipped
+    return clip_plainly(source, limit, count, head_only)
 
 
 def clip_plainly(source: LongText, limit: int, count: Count, head_only: bool) -> str:
