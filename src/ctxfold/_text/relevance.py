@@ -6,7 +6,8 @@ A word tells more the fewer texts have it, so "the" and "file" need no list, in 
 import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -16,40 +17,46 @@ from .words import opening, stems, terms
 _WORDS = 24  # The most words of one query that are looked for.
 _FAINT = 0.15  # A match whose strength against the best one is below this does not count.
 _PLACES = 4  # The most places that are given for one term in one text.
+_LONGEST_PART = 80  # Characters of a word that are read on either side of a match.
 _WORD = re.compile(r"\w+")
 
 
 class SearchedTexts:
-    """Texts in which a few words are sought. Only those that may have one are split into words."""
+    """Texts in which a few words are sought. That is far faster than splitting them all into words."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self._texts = texts
-        lowered = [text.lower() for text in texts]
-        self._joined, self._ends = "\n".join(lowered), list(accumulate(len(text) + 1 for text in lowered))
-        self._terms: dict[int, set[str]] = {}
+        self._joined = "\n".join(texts)
+        self._lowered = self._joined.replace("İ", "I").lower()  # No other letter gets longer in lower case.
+        self._ends = list(accumulate(len(text) + 1 for text in texts))
 
     def __len__(self) -> int:
-        return len(self._texts)
+        return len(self._ends)
 
     def with_stem(self, stem: str) -> Iterator[int]:
         """The places of the texts that have a word in any form, also as a piece of an identifier."""
-        for place in self._matching(re.escape(opening(stem))):
-            if place not in self._terms:
-                self._terms[place] = terms(self._texts[place])
-            if stem in self._terms[place]:
-                yield place
+        joined, is_form = self._joined, cache(lambda word: stem in terms(word))
+
+        def in_a_form(match: re.Match[str]) -> bool:
+            start = at = match.start()
+            while start and at - start < _LONGEST_PART and joined[start - 1].isalnum():
+                start -= 1
+            return is_form(joined[start : match.end()])
+
+        return self._matching(rf"{re.escape(opening(stem))}[^\W_]{{0,{_LONGEST_PART}}}", in_a_form)
 
     def with_phrase(self, phrase: str) -> Iterator[int]:
         """The places of the texts that have these very lower-case words, whole: order 17 is not order 170."""
         # A pattern that opens with plain text is searched for many times as fast, so it looks behind afterwards.
-        return self._matching(rf"{re.escape(phrase)}(?<![a-z0-9].{{{len(phrase)}}})(?![a-z0-9])")
+        return self._matching(rf"{re.escape(phrase)}(?<![a-z0-9].{{{len(phrase)}}})(?![a-z0-9])", bool)
 
-    def _matching(self, pattern: str) -> Iterator[int]:
+    def _matching(self, pattern: str, counts: Callable[[re.Match[str]], bool]) -> Iterator[int]:
         search, start = re.compile(pattern).search, 0
-        while match := search(self._joined, start):
-            place = bisect(self._ends, match.start())
-            yield place
-            start = self._ends[place]
+        while match := search(self._lowered, start):
+            start = match.end()
+            if counts(match):
+                place = bisect(self._ends, match.start())
+                yield place
+                start = self._ends[place]
 
 
 class Search(NamedTuple):
@@ -121,4 +128,4 @@ def _sought(query: str) -> list[str]:
 
 
 def _holders(texts: SearchedTexts, term: str) -> list[int]:
-    return list(texts.with_stem(term) if _WORD.fullmatch(term) else texts.with_phrase(term))
+    return list(texts.with_stem(term) if term.isalnum() else texts.with_phrase(term))
