@@ -190,3 +190,9 @@ def test_in_a_new_request_that_cannot_fit_the_paste_is_cut_and_the_prose_is_not(
     text = view.messages[-1]["content"]
     assert "What is this?" in text and between in text and text.endswith("Can it wait?") and "like this]" in text
     assert compactor.restore(view.messages) == messages
+
+
+def test_the_room_that_a_cut_paste_leaves_goes_to_the_checkpoint():
+    finding = "The timers drift because their crystal sits beside the heater."
+    script = begin().say(finding).user("What is this?\n" + "".join(map(TRACE.format, range(90))))
+    assert finding in checkpoint_in(Compactor(budget=8000).prepare(script.messages).messages)

@@ -113,7 +113,7 @@ EFFECTS, RECORDS, LOOK_UPS = 2, 0.4, 0.25
 """Rates at the start of a list: of effects, of other things that happened, and of what one call would show again."""
 DIGEST, PASTE = 0.6, 0.2
 """Rates at the start of a text: of a summary or a note on steps that are gone, and of what the user pasted."""
-NAMES, BLOCKS, ODDS = 56, 0.57, 0.75
+NAMES, BLOCKS, ODDS = 60, 0.57, 0.75
 """Rates for a name and for a block of the working set, which are multiplied by this power of the ranker's odds."""
 WORTH_SAYING = 0.002
 """What has a lower rate is not kept even if there is room."""

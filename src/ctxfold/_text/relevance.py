@@ -111,8 +111,10 @@ def searches(queries: Mapping[str, float], texts: Sequence[str]) -> Iterator[Sea
         for term in _sought(query):
             if term not in holders:
                 holders[term] = _holders(searched, term)
+            if holders[term]:
+                rarities[term] = rarity(len(holders[term]), len(texts))
             for at in holders[term]:
-                evidence[at] += rarities.setdefault(term, rarity(len(holders[term]), len(texts)))
+                evidence[at] += rarities[term]
         yield Search(weight, rarities, evidence)
 
 

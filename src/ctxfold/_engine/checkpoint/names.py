@@ -31,12 +31,17 @@ class Names:
         """The odds for each character, so that a long name must be likelier."""
         self._ranked = sorted(self._rates, key=self._rates.__getitem__, reverse=True)
         self._entries: dict[Item, tuple[str, str]] = {}
+        self._shown: set[str] = set()
         self.items: list[Item] = []
 
     def offer(self, shown: str, limit: int) -> None:
-        """Offer the best names that `shown` lacks, within part of a limit, in place of any earlier offer."""
-        covered = set(names_in(shown))
-        covered.update(*map(shorter_names, [name for name in covered if "/" in name or "." in name]))
+        """Offer the best names within part of a limit, in place of any earlier offer.
+
+        Those in `shown` are left out, and so are those that were shown at an earlier offer.
+        """
+        new = set(names_in(shown)) - self._shown
+        self._shown.update(new, *map(shorter_names, [name for name in new if "/" in name or "." in name]))
+        covered = set(self._shown)
         count, limit = self._count, int(tuning.MOST_NAMES * limit)
         section_heading = heading(self._title, count)
         labels: dict[str, Item] = {}

@@ -145,7 +145,8 @@ class CheckpointText:
         for_names = sum(item.cost for item in names.items if item in packing.chosen)
         texts = self._texts(offered | more, packing.chosen).values()
         spare = int(_FILLED * allowance) + self._standing_tokens - sum(map(self.facts.count, texts))
-        names.offer("\n".join([*texts, tail]), limit)
+        seen = set(in_view.split("\n"))
+        names.offer("\n".join(line for text in texts for line in text.split("\n") if line not in seen), limit)
         spent = packing.spent
         packing.add(names.items, min(spare, for_names), tuning.WORTH_SAYING)
         packing.add([*items, *names.items], spare - (packing.spent - spent), tuning.WORTH_SAYING)

@@ -73,14 +73,8 @@ class TurnOffer:
         """The sizes of a paste. Those that would only add repeated lines are worth little, even in an open request."""
         text = self._words.text[piece.start : piece.end]
         tier = Tier.VITAL if self._is_essential else Tier.OPEN
-        sizes = Sizes(
-            text,
-            self._count,
-            partial(reduced_paste, text, count=self._count),
-            self._weight * tuning.PASTE,
-            tier,
-            [self._label],
-        )
+        reduced = partial(reduced_paste, text, count=self._count)
+        sizes = Sizes(text, self._count, reduced, self._weight * tuning.PASTE, tier, [self._label])
         distinct = sum(map(len, set(text.splitlines(keepends=True)))) / len(text)
         for item in sizes.beyond(round(2 * distinct * self._count(text))):
             item.tier, item.worth = Tier.OPEN, item.worth * distinct

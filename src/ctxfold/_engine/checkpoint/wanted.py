@@ -21,7 +21,7 @@ WANTED, HEADER, WHOLE = "block.wanted", "block.header", "block.whole"
 _FILE_NAME = re.compile(r"[\w./-]*(?:\w\.[A-Za-z]\w*|/\w+|file)(?![\w/])")
 
 # Limits that only bound the time.
-_CANDIDATE_CHARACTERS = 15  # Of file text and output to consider, for each token of room.
+_CANDIDATE_CHARACTERS = 6  # Of file text and output to consider, for each token of room.
 _SEARCHED_FOR_TODO, _SEARCHED_FOR_PLAN, _SEARCHED_FOR_TOPIC = 120_000, 1_000_000, 4_000_000  # Characters.
 _BLOCKS_A_QUERY = 16  # That are looked into, or more in a large working set.
 
@@ -60,6 +60,7 @@ def candidates(ledger: Ledger, limit: int, recent_files: int | None) -> list[Spa
     if not facts.queries:
         return found
 
+    limit = int(limit * min(1, max(facts.queries.values())))  # The agent's own todo items count for less.
     spare = tuning.MATCHES * limit
     marks: defaultdict[int, dict[Range, Features]] = defaultdict(dict)
     for claim, number, where in sorted(_matches(facts.queries, found, limit), reverse=True):

@@ -47,6 +47,7 @@ class WorkingSet:
         section_heading = heading(wording["working_set"], count)
         titles: dict[Document, Item] = {}
         offered: Counter[Document] = Counter()
+        total = 0
         for odds, span, at, follows_offered in _new_blocks(facts.ranker, candidates, shown):
             document, block = span.document, span.blocks[at]
             cost = count(block)
@@ -63,7 +64,7 @@ class WorkingSet:
             offered[document] += cost
             worth = tuning.BLOCKS * size * odds**tuning.ODDS
             self._blocks[Item(cost, worth, Tier.OPEN, needs=(titles[document],))] = span, at
-            if offered.total() > 2 * limit:
+            if (total := total + cost) > limit + limit // 4:
                 break
         self.items = list(self._blocks)
 

@@ -67,7 +67,7 @@ class File:
 
     def note_read(self, action: Action, last_command: int) -> None:
         """What was known of a stale file goes. So it does if a command may have cut the file down to one line."""
-        may_be_cut_down = self.events and self.events[-1][0] <= last_command and "\n" not in action.output
+        may_be_cut_down = self.events and self.events[-1][0] <= last_command and "\n" not in action.raw_output
         if (self.stale or (may_be_cut_down and not action.range)) and not action.says_unchanged:
             self.events = []
         if self.state == "deleted":

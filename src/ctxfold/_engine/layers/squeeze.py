@@ -87,7 +87,11 @@ class Squeeze:
         yield words_only, "kept only the user's words and the newest step"
         yield clipping(folding(user_share, half), aim, "clipped the newest results", everything=False)
         yield clipping(words_only, aim, "clipped the newest results", everything=False)
-        yield clipping(words_only, aim, "clipped the newest step's text", everything=True)
+        edits, measure = clipping(words_only, aim, "clipped the newest step's text", everything=True)
+        # A paste that mostly repeats itself leaves room, which the checkpoint can have.
+        if words_only and (spare := aim - view.apply(edits).used) > tuning.FRAME:
+            yield [*folding(min(spare, budget.target), half), *edits[1:]], measure
+        yield edits, measure
         # Arguments are kept whole or not at all. Calls that still await their results must stay.
         if view.length and not _is_awaited(view.history.steps[-1]):
             whole = self._checkpoints.fold(view, budget, facts, view.length, Room(budget.target, aim))
