@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..._core.history import History, Spot, Step
 from ..._meaning.actions import Action
 from ..._meaning.calls import Call
-from ..._meaning.results import outdated
+from ..._meaning.outdated import outdated
 from ..._meaning.standing import Standing, still_standing
 from ..._meaning.todo import TodoItem, TodoList
 from ..._settings.groups import ContentSettings
