@@ -194,5 +194,6 @@ def test_in_a_new_request_that_cannot_fit_the_paste_is_cut_and_the_prose_is_not(
 
 def test_the_room_that_a_cut_paste_leaves_goes_to_the_checkpoint():
     finding = "The timers drift because their crystal sits beside the heater."
-    script = begin().say(finding).user("What is this?\n" + "".join(map(TRACE.format, range(90))))
+    script = Script().user("Tell me of ferns.").say(prose(random.Random(4), 400)).user("Why do the timers drift?")
+    script.say(finding).user("What is this?\n" + "".join(map(TRACE.format, range(90))))
     assert finding in checkpoint_in(Compactor(budget=8000).prepare(script.messages).messages)

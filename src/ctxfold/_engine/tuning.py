@@ -27,6 +27,8 @@ TAIL_STRETCH = 4.0
 """How many times its usual size the tail may then be."""
 THREE_STEPS = 4000
 """What three steps usually take. They are no shorter in a small window, so there the tail may stretch twice as far."""
+STEPS_AHEAD = 8
+"""A compaction in mid-turn leaves room for this many usual steps, however far the tail has stretched."""
 LONGEST_TAIL = 0.7
 """Of the room. A longer tail would leave the checkpoint nothing, and the next compaction too close."""
 
@@ -116,7 +118,7 @@ DIGEST, PASTE = 0.6, 0.2
 NAMES, BLOCKS, ODDS = 60, 0.57, 0.75
 """Rates for a name and for a block of the working set, which are multiplied by this power of the ranker's odds."""
 WORTH_SAYING = 0.002
-"""What has a lower rate is not kept even if there is room."""
+"""What has a lower rate is not kept even if there is room, since it would only bring the next compaction nearer."""
 SMALLEST_EXCERPT = 80
 """A shorter excerpt of a long text would be mostly the note on what was cut."""
 

@@ -86,15 +86,19 @@ class Checkpoints:
         return for_words + standing.wanted + media + sum(item.cost for item in done)
 
     def allowance(self, view: DraftView, budget: Budget, facts: Facts, end: int, for_tail: int) -> int:
-        """What the target leaves. In mid-turn it is less, down to half, if two usual reads would not fit after it."""
+        """What the target leaves. In mid-turn it is less, down to half, if the next steps would not fit after it."""
         # However small the tail is meant to be, it has the newest step.
         allowance = budget.target - max(for_tail, min(view.used_from(end), budget.target // 8))
-        messages = facts.history.messages
-        reads = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
-        sizes = [messages[result.at].sizes[result.slot].tokens for result in reads if result]
-        if not sizes or not facts.steps[-1].has_calls:
+        if not facts.steps[-1].has_calls:
             return allowance
-        return min(allowance, max(allowance // 2, budget.trigger - view.used_from(end) - 2 * median_high(sizes)))
+        messages, totals = facts.history.messages, facts.history.totals
+        results = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
+        reads = [messages[result.at].sizes[result.slot].tokens for result in results if result]
+        ahead = 2 * median_high(reads or [0])
+        if not facts.queries:  # What the plan or the topic needs is worth an earlier next compaction.
+            steps = [totals[step.end].tokens - totals[step.start].tokens for step in facts.steps]
+            ahead = max(ahead, tuning.STEPS_AHEAD * median_high(steps))
+        return min(allowance, max(allowance // 2, budget.trigger - view.used_from(end) - ahead))
 
     def largest(self, view: DraftView, budget: Budget, facts: Facts, end: int) -> int:
         """The user's words keep their share even beside a huge step. If that overflows, the step has to be clipped."""

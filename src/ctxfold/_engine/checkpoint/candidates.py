@@ -110,8 +110,7 @@ def _spans_of(document: Document, ledger: Ledger) -> Iterator[Span]:
         shared |= {"block.file": 1, "block.changes": log(1 + len(changes)), "block.stale": document.state == "stale"}
         shared["block.named"] = any(f"/{item.path}".endswith(f"/{name}") for name in ledger.facts.asked_about)
     else:
-        # What a call with an effect printed cannot be had again without repeating the effect.
-        shared |= {f"block.{item.broad_kind}": 1, "block.once": bool(item.effect)}
+        shared |= {f"block.{item.broad_kind}": 1, "block.once": item in ledger.one_offs}
     for number, piece in enumerate(document.pieces):
         text = piece.text + "\n"
         if isinstance(item, File):

@@ -1,5 +1,6 @@
 """The ledger: the facts of a range of steps, such as those that a checkpoint stands for."""
 
+from collections import Counter
 from functools import cached_property
 
 from ..._core.history import COMPLETE_FOCUS, Kind, is_tool
@@ -58,6 +59,12 @@ class Ledger:
     def effects(self) -> list[Action]:
         """The calls that may have changed something outside the workspace, oldest first."""
         return effects(self._deeds, self.jobs)
+
+    @cached_property
+    def one_offs(self) -> set[Action]:
+        """The effects whose program ran only once. Their output may not be there to be had again."""
+        runs = Counter(action.program for action in self.effects)
+        return {action for action in self.effects if runs[action.program] == 1}
 
     @cached_property
     def jobs(self) -> list[Job]:
