@@ -28,7 +28,7 @@ TAIL_STRETCH = 4.0
 THREE_STEPS = 4000
 """What three steps usually take. They are no shorter in a small window, so there the tail may stretch twice as far."""
 STEPS_AHEAD = 8
-"""A compaction in mid-turn leaves room for this many usual steps, however far the tail has stretched."""
+"""In mid-turn, a stretched tail takes the view past the target only as far as leaves room for this many usual steps."""
 LONGEST_TAIL = 0.7
 """Of the room. A longer tail would leave the checkpoint nothing, and the next compaction too close."""
 

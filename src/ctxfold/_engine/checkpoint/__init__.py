@@ -94,11 +94,14 @@ class Checkpoints:
         messages, totals = facts.history.messages, facts.history.totals
         results = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
         reads = [messages[result.at].sizes[result.slot].tokens for result in results if result]
-        ahead = 2 * median_high(reads or [0])
+        tail = view.used_from(end)
+        most = budget.trigger - tail - 2 * median_high(reads or [0])
         if not facts.queries:  # What the plan or the topic needs is worth an earlier next compaction.
             steps = [totals[step.end].tokens - totals[step.start].tokens for step in facts.steps]
-            ahead = max(ahead, tuning.STEPS_AHEAD * median_high(steps))
-        return min(allowance, max(allowance // 2, budget.trigger - view.used_from(end) - ahead))
+            view_after = max(budget.target, budget.trigger - tuning.STEPS_AHEAD * median_high(steps))
+            # Only what can be read again gives way to that. The records take about as much as the dialogue.
+            most = min(most, max(view_after - tail, 2 * (tuning.FRAME + facts.dialogue_tokens)))
+        return min(allowance, max(allowance // 2, most))
 
     def largest(self, view: DraftView, budget: Budget, facts: Facts, end: int) -> int:
         """The user's words keep their share even beside a huge step. If that overflows, the step has to be clipped."""
