@@ -319,3 +319,8 @@ def test_a_later_read_that_differs_replaces_what_was_known(line):
 def test_an_edit_does_not_hide_that_git_may_have_changed_the_file():
     script = begin().call("read", {"path": "rota.md"}, SKILL).call("bash", {"command": "git pull"}, "")
     assert "stale" in section(fold(script.call(*edit("rota.md"))), "Files")
+
+
+def test_a_command_that_sets_its_own_status_can_fail():
+    script = begin().call("bash", {"command": "echo Dry; exit 3"}, "Dry\n<shellId: 1 completed with exit code 3>")
+    assert "exit 3 (this call has not succeeded since)" in section(fold(script), "Failures")
