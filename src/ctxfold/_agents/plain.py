@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from .._core.data import Json, Path, value_at
+from .._core.data import Json, Path, value_at, with_value_at
 from .._core.errors import InvalidInput
 from .._core.history import Kind
 from .._core.report import View
@@ -77,7 +77,7 @@ class PlainLog(Log):
     def _with(self, request: Any) -> str:
         if self._path is None:
             return "".join(self.source.lines(request))
-        return self.source.dump(_replaced(self.source.values[0], self._path, request))
+        return self.source.dump(with_value_at(self.source.values[0], self._path, request))
 
 
 def _is_message(value: Any) -> bool:
@@ -98,11 +98,3 @@ def _message_lists(value: Any, path: Path) -> Iterator[tuple[Path, int]]:
     elif isinstance(value, (dict, list)) and len(path) < _DEEPEST:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _message_lists(item, (*path, key))
-
-
-def _replaced(value: Any, path: Path, new: Any) -> Any:
-    if not path:
-        return new
-    copy = value.copy()
-    copy[path[0]] = _replaced(value[path[0]], path[1:], new)
-    return copy

@@ -90,6 +90,15 @@ def value_at(value: Any, path: Path) -> Any:
     return value
 
 
+def with_value_at(value: Any, path: Path, new: Any) -> Any:
+    """A copy of a value, with something else at the end of a path."""
+    if not path:
+        return new
+    copy = value.copy()
+    copy[path[0]] = with_value_at(value[path[0]], path[1:], new)
+    return copy
+
+
 def parse(text: str | bytes) -> Any:
     """The value of a text that may hold JSON, or None.
 

@@ -19,6 +19,12 @@ class Tokens(NamedTuple):
     written_for_an_hour: int = 0
     output: int = 0
 
+    @classmethod
+    def reported(cls, plain: int, read: int, written: int, for_an_hour: int, output: int) -> "Tokens":
+        """From a report in which `written` includes the tokens that were written for an hour."""
+        for_an_hour = min(written, for_an_hour)
+        return cls(plain, read, written - for_an_hour, for_an_hour, output)
+
     @property
     def input(self) -> int:
         """The size of the prompt."""

@@ -268,13 +268,11 @@ def _request_key(row: Json) -> str:
 def _charge(row: Json) -> Charge | None:
     message = nested(row, "message")
     usage = nested(message, "usage")
-    written = count_in(usage, "cache_creation_input_tokens")
-    for_an_hour = min(written, count_in(nested(usage, "cache_creation"), "ephemeral_1h_input_tokens"))
-    tokens = Tokens(
+    tokens = Tokens.reported(
         plain=count_in(usage, "input_tokens"),
         read=count_in(usage, "cache_read_input_tokens"),
-        written=written - for_an_hour,
-        written_for_an_hour=for_an_hour,
+        written=count_in(usage, "cache_creation_input_tokens"),
+        for_an_hour=count_in(nested(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
         output=count_in(usage, "output_tokens"),
     )
     if row.get("type") != "assistant" or not tokens.input:
@@ -283,13 +281,11 @@ def _charge(row: Json) -> Charge | None:
 
 
 def _price_of_a_plain_token(total: Json) -> float | None:
-    written = count_in(total, "cacheCreationInputTokens")
-    for_an_hour = min(written, count_in(total, "cacheCreationEphemeral1hInputTokens"))
-    tokens = Tokens(
+    tokens = Tokens.reported(
         plain=count_in(total, "inputTokens"),
         read=count_in(total, "cacheReadInputTokens"),
-        written=written - for_an_hour,
-        written_for_an_hour=for_an_hour,
+        written=count_in(total, "cacheCreationInputTokens"),
+        for_an_hour=count_in(total, "cacheCreationEphemeral1hInputTokens"),
         output=count_in(total, "outputTokens"),
     )
     dollars = dollars_in(total, "costUSD")

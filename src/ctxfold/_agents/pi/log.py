@@ -200,13 +200,11 @@ def _charge(row: Json) -> Charge | None:
     """Summaries and the warming of the cache have their usage in the row itself."""
     holder = nested(row, "message") or row
     usage = nested(holder, "usage")
-    written = count_in(usage, "cacheWrite")
-    for_an_hour = min(written, count_in(usage, "cacheWrite1h"))
-    tokens = Tokens(
+    tokens = Tokens.reported(
         plain=count_in(usage, "input"),
         read=count_in(usage, "cacheRead"),
-        written=written - for_an_hour,
-        written_for_an_hour=for_an_hour,
+        written=count_in(usage, "cacheWrite"),
+        for_an_hour=count_in(usage, "cacheWrite1h"),
         output=count_in(usage, "output"),
     )
     if not tokens.input:

@@ -87,14 +87,14 @@ class Checkpoints:
 
     def allowance(self, view: DraftView, budget: Budget, facts: Facts, end: int, for_tail: int) -> int:
         """What the target leaves. In mid-turn it is less, down to half, if the next steps would not fit after it."""
+        tail = view.used_from(end)
         # However small the tail is meant to be, it has the newest step.
-        allowance = budget.target - max(for_tail, min(view.used_from(end), budget.target // 8))
+        allowance = budget.target - max(for_tail, min(tail, budget.target // 8))
         if not facts.steps[-1].has_calls:
             return allowance
         messages, totals = facts.history.messages, facts.history.totals
         results = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
         reads = [messages[result.at].sizes[result.slot].tokens for result in results if result]
-        tail = view.used_from(end)
         most = budget.trigger - tail - 2 * median_high(reads or [0])
         if not facts.queries:  # What the plan or the topic needs is worth an earlier next compaction.
             steps = [totals[step.end].tokens - totals[step.start].tokens for step in facts.steps]

@@ -129,7 +129,7 @@ class CheckpointText:
         spots = self.view.spots(ledger.end)
         tail = "\n".join(self.view.text_of(spot) for spot in spots if spot.part.kind is not Kind.THINKING)
         # The user may have pasted a file that the agent then read.
-        in_view = "\n".join([*self.standing.sections().values(), self._dialogue.text(packing.chosen), tail])
+        in_view = "\n".join([*self._standing_texts.values(), self._dialogue.text(packing.chosen), tail])
         spans = candidates(ledger, limit, self.settings.recent_files)
         file_limit = self.settings.file_tokens if self.settings.recent_files else None
         names = Names(ledger, wording, spans, self.budget.room)
@@ -153,7 +153,7 @@ class CheckpointText:
         return more | {"names": names}
 
     def _texts(self, offered: dict[str, Section], chosen: Chosen) -> dict[str, str]:
-        texts = self.standing.sections() | self._dialogue.said(chosen)._asdict()
+        texts = self._standing_texts | self._dialogue.said(chosen)._asdict()
         return texts | {name: section.text(chosen) for name, section in offered.items()}
 
     def _joined(self, texts: dict[str, str], room: Room, chosen: Chosen) -> Written:
@@ -200,8 +200,12 @@ class CheckpointText:
         return self._dialogue.has_losses(chosen) or is_withheld or was_lost
 
     @cached_property
+    def _standing_texts(self) -> dict[str, str]:
+        return self.standing.sections()
+
+    @cached_property
     def _standing_tokens(self) -> int:
-        return sum(map(self.facts.count, self.standing.sections().values()))
+        return sum(map(self.facts.count, self._standing_texts.values()))
 
     @cached_property
     def _dialogue(self) -> DialogueSection:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..._core.data import Json, Path, parse, readable
+from ..._core.data import Json, Path, parse, readable, with_value_at
 from .table import MOST_AROUND, Table, column_names, lines_around
 
 TableIn = Callable[[str], Table | None]
@@ -24,7 +24,7 @@ def in_json(value: Any, in_text: TableIn) -> Table | None:
         table = in_text(part) if isinstance(part, str) else _table(part, holder)
         if table:
             place = ".".join(filter(None, [*map(str, path), table.path]))
-            around = _with(value, path, table.around or "[… the table …]") if path else table.around
+            around = with_value_at(value, path, table.around or "[… the table …]") if path else table.around
             return replace(table, path=place, around=around)
     return None
 
@@ -139,15 +139,6 @@ def _of_lists(rows: list[list[Any]], holder: Any) -> Table | None:
     if is_text == [True, False] and None not in rows[1]:
         return Table(column_names(rows[0]), rows[1:])
     return Table(column_names([""] * width), rows)
-
-
-def _with(value: Any, path: Path, replacement: Any) -> Any:
-    """A copy of a value, with something else at the end of a path."""
-    if not path:
-        return replacement
-    copy = value.copy()
-    copy[path[0]] = _with(value[path[0]], path[1:], replacement)
-    return copy
 
 
 _OPENING = re.compile(r"\s*(?:\[\(|\[?\{'|\[\[)")
