@@ -197,3 +197,10 @@ def test_the_room_that_a_cut_paste_leaves_goes_to_the_checkpoint():
     script = Script().user("Tell me of ferns.").say(prose(random.Random(4), 400)).user("Why do the timers drift?")
     script.say(finding).user("What is this?\n" + "".join(map(TRACE.format, range(90))))
     assert finding in checkpoint_in(Compactor(budget=8000).prepare(script.messages).messages)
+
+
+def test_an_approved_plan_stays_where_the_user_has_typed_nothing():
+    script = Script().user("<environment_context>\n<cwd>/srv/glass</cwd>\n</environment_context>").work(6, size=60)
+    assert "Swap the valve." in fold(
+        script.call("ExitPlanMode", {"plan": "Swap the valve."}, "User has approved your plan.")
+    )

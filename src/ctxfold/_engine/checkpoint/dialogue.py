@@ -81,9 +81,11 @@ class DialogueSection:
         """Whether no answer has closed the work on it. One does not if the todo list or a "go on" shows more to do."""
         turns = self._facts.dialogue.turns
         answered = [turn for turn in turns if turn.answer and turn.answer.at > plan.at]
-        requests = sum(not turn.is_bare for turn in turns if turn.at > answered[0].at) if answered else 0
-        goes_on = self._facts.open_todo or turns[-1].is_bare
-        return not answered or bool(goes_on and requests <= tuning.OPEN_TURNS)
+        if not answered:
+            return True
+        requests = sum(not turn.is_bare for turn in turns if turn.at > answered[0].at)
+        goes_on = bool(self._facts.open_todo) or turns[-1].is_bare
+        return goes_on and requests <= tuning.OPEN_TURNS
 
     def _lead_in(self, turn: Turn) -> list[Item]:
         """The words that a turn answers and cannot do without."""
