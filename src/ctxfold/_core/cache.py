@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 from cachetools import LRUCache
 
@@ -41,6 +41,22 @@ class Cache(Generic[T]):
         with self._lock:
             for key in list(filter(is_unwanted, self._entries)):
                 del self._entries[key]
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property:
+        """That of `functools` as it is from Python 3.12 on. Before, it takes a lock that all instances share."""
+
+        def __init__(self, function):
+            self._function, self._name, self.__doc__ = function, function.__name__, function.__doc__
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self._name, self._function(instance))
 
 
 def caching_text(most: int) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -1,10 +1,15 @@
-"""A history, in terms that no wire format owns. Parts point at their originals and never replace them."""
+"""A history, in terms that no wire format owns. Parts point at their originals and never replace them.
+
+A long history has tens of thousands of these objects. So the commonest are structs, which are quick to make, and which
+the garbage collector can pass over: being frozen, they are in no circle of references.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from .data import REF_LENGTH, Json, Path, digest
 
@@ -56,8 +61,7 @@ class Image(NamedTuple):
         return f"data:{self.media_type};base64,{self.data}"
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True, gc=False):
     """A piece of a message."""
 
     kind: Kind
@@ -106,7 +110,7 @@ class Part:
     """Text that the model is shown only until the next user message."""
 
 
-class Size(NamedTuple):
+class Size(Struct, frozen=True, gc=False):
     """What a request is limited in."""
 
     tokens: int = 0
@@ -117,17 +121,20 @@ class Size(NamedTuple):
         """The difference."""
         return Size(self.tokens - other.tokens, self.bytes - other.bytes, self.images - other.images)
 
+    def fits_in(self, other: "Size") -> bool:
+        """Whether it is no larger in any way."""
+        return self.tokens <= other.tokens and self.bytes <= other.bytes and self.images <= other.images
+
 
 def total(sizes: Iterable[Size]) -> Size:
     """The sum of some sizes."""
     tokens = bytes = images = 0
-    for more_tokens, more_bytes, more_images in sizes:
-        tokens, bytes, images = tokens + more_tokens, bytes + more_bytes, images + more_images
+    for size in sizes:
+        tokens, bytes, images = tokens + size.tokens, bytes + size.bytes, images + size.images
     return Size(tokens, bytes, images)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Message:
+class Message(Struct, frozen=True, eq=False, gc=False):
     """A message that has been read and measured."""
 
     raw: Json
@@ -202,8 +209,7 @@ class Tie(NamedTuple):
     later: Spot
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
-class Step:
+class Step(Struct, frozen=True, eq=False, weakref=True):
     """Messages that are never split: a reply with its results, or a message that stands alone."""
 
     start: int
@@ -220,8 +226,7 @@ class Step:
     """The provider would refuse the step."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class History:
+class History(Struct, frozen=True, eq=False):
     """Every message after the system prompt."""
 
     messages: Sequence[Message]

@@ -6,9 +6,9 @@ There are two units. `limit` and `tokens` are what the provider is expected to r
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import ceil
 
+from .._core.cache import cached_property
 from .._core.history import Size, total
 from .._settings.groups import TimingSettings
 from . import tuning

@@ -48,8 +48,8 @@ def kept_by_fold(view: DraftView, facts: Facts, end: int, spare: float, for_medi
     media = [spot for spot in facts.open_media if spot.at < end and not isinstance(view.edit_of(spot), Replace)]
     for spot in media:
         size = history.messages[spot.at].sizes[spot.slot]
-        if min(for_media.less(size)) >= 0:
-            for_media = for_media.less(size._replace(tokens=steps.add([spot], within=for_media.tokens)))
+        if size.fits_in(for_media):
+            for_media = for_media.less(Size(steps.add([spot], within=for_media.tokens), size.bytes, size.images))
 
     messages, trims = messages | steps.messages, trims | steps.trims
     trimmed = tuple((*place, trims[place]) for place in sorted(trims))

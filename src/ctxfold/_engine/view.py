@@ -7,10 +7,12 @@ that the provider is expected to report.
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 
+from msgspec import structs
+
 from .._core import markers
+from .._core.cache import cached_property
 from .._core.data import readable
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace, combine
 from .._core.history import History, Kind, Part, Role, Size, Spot, Step, total
@@ -164,7 +166,7 @@ class DraftView:
         if isinstance(edit, Omit):
             return self.note_size(markers.NO_THINKING)
         if edit.keeps_media or spot.part.kind is Kind.CALL:
-            return measure(replace(spot.part, text=edit.text), self.count)
+            return measure(structs.replace(spot.part, text=edit.text), self.count)
         return measure(Part(Kind.TEXT, (), edit.text), self.count)
 
     @cached_property
@@ -177,7 +179,7 @@ class DraftView:
             sizes += self._kept_sizes(self.fold)
         if self.reset is None:
             return total(sizes)
-        return total(sizes)._replace(tokens=self.used_from(self.reset))
+        return structs.replace(total(sizes), tokens=self.used_from(self.reset))
 
     @property
     def used(self) -> int:

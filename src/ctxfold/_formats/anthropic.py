@@ -1,8 +1,9 @@
 """Anthropic Messages."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core import markers
 from .._core.data import Json, Path, readable

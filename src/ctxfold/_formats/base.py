@@ -5,8 +5,9 @@ The defaults suit any format whose messages hold a list of typed blocks.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
+
+from msgspec.structs import replace
 
 from .._core import markers
 from .._core.data import CACHE_MARKERS, Json, Path, parse, readable

@@ -2,8 +2,9 @@
 
 from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role

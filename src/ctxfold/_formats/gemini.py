@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, plain, readable
 from .._core.history import Image, Kind, Part, Role

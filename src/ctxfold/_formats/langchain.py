@@ -1,8 +1,9 @@
 """LangChain's messages, as they are dumped to JSON."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.errors import InvalidInput

@@ -1,6 +1,6 @@
 """OpenAI Chat Completions, and the servers that copy it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.history import Kind, Part, Role

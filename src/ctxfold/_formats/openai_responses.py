@@ -1,8 +1,9 @@
 """OpenAI Responses."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, fingerprint, readable
 from .._core.history import COMPACTION, Image, Kind, Part, Role

@@ -1,8 +1,9 @@
 """The messages that pi and OpenClaw keep, before they are put in a provider's format."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role

@@ -1,9 +1,10 @@
 """pydantic-ai's messages, as `all_messages_json` and `ModelMessagesTypeAdapter` dump them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 from typing import Any
+
+from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.history import Image, Kind, Part, Role, Speaker

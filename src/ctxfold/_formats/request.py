@@ -167,8 +167,8 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     kinds = [part.kind for part in parts if part.text or part.kind is not Kind.OTHER]
     role = "tool" if role == "user" and set(kinds) == {Kind.RESULT} else role
     sizes = tuple([measure(part, count) for part in parts])
-    tokens, _, images = total(sizes)
-    size = Size(MESSAGE_TOKENS + tokens, length + _SLACK, images)
+    of_parts = total(sizes)
+    size = Size(MESSAGE_TOKENS + of_parts.tokens, length + _SLACK, of_parts.images)
     resets, marked = Kind.SUMMARY in kinds, any(map(markers.opening, parts))
     speaks = role == "user" and any(map(typed, parts))
     return Message(

@@ -9,8 +9,9 @@ Some things reach past one step: calls that stay open, programs' calls, and part
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .._core.data import digest
 from .._core.history import (
@@ -319,7 +320,7 @@ def _for_program(message: Message, calls: set[str]) -> Message:
         return message
     parts, sizes, size = list(message.parts), list(message.sizes), message.size
     for slot in slots:
-        size = size._replace(tokens=size.tokens - sizes[slot].tokens)
-        sizes[slot] = sizes[slot]._replace(tokens=0)
+        size = replace(size, tokens=size.tokens - sizes[slot].tokens)
+        sizes[slot] = replace(sizes[slot], tokens=0)
         parts[slot] = replace(parts[slot], rigid=True, for_program=True, doubt=0)
     return replace(message, parts=tuple(parts), sizes=tuple(sizes), size=size, as_shown=message)

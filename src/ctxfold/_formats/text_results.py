@@ -11,8 +11,9 @@ taking it for output would lose their words.
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .._core.data import readable
 from .._core.history import Kind, Message, Pair, Part, Spot

@@ -1,9 +1,9 @@
 """What a call means: the user's words that it brought, its effects and jobs, and what it did to files."""
 
 import re
-from functools import cached_property
 
 from .._core import markers
+from .._core.cache import cached_property
 from .._core.data import Json, parse, readable
 from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, is_tool
 from .._core.protocols import Reducer

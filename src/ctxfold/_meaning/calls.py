@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from .._core import markers
+from .._core.cache import cached_property
 from .._core.data import Json, parse, readable
 from .._core.history import Kind, Pair, Part, is_tool
 from .._settings.groups import ContentSettings
@@ -249,8 +249,8 @@ def unwrapped(result: str) -> str:
     if preamble:
         result = result[preamble.end() :]
     result = without_known_blocks(result)
-    if trailer := _TRAILER.search(result):
-        result = result[: trailer.start()]
+    if trailer := _TRAILER.search("\n" + result):
+        result = result[: trailer.start()].removesuffix("\n")
     if preamble and "<output>" in preamble[0]:
         result = result.rstrip().removesuffix("</output>")
     return result

@@ -1,8 +1,8 @@
 """A result as content: where it came from, and how a checkpoint shows it."""
 
 import re
-from functools import cached_property
 
+from .._core.cache import cached_property
 from .._core.protocols import Reducer
 from .._providers.counting import Count
 from .._text.passages import blocks_of, chunks

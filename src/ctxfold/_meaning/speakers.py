@@ -9,8 +9,9 @@ shape. A file or a page can end in the same way, so finding a block says nothing
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .._core import markers
 from .._core.history import Kind, Part, Speaker

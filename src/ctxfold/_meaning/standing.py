@@ -9,9 +9,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
+from .._core.cache import cached_property
 from .._text.shortening import one_line
 from . import agents, tools
 from .actions import Action

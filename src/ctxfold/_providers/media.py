@@ -3,10 +3,11 @@
 import logging
 import re
 from base64 import b64decode, b64encode
-from dataclasses import replace
 from io import BytesIO
 from math import ceil
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .._core.cache import Cache
 from .._core.data import Json, Path

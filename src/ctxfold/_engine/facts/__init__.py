@@ -5,11 +5,11 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
-from functools import cached_property
 from itertools import chain
 from math import log
 from typing import NamedTuple
 
+from ..._core.cache import cached_property
 from ..._core.history import History, Spot, Step
 from ..._meaning.actions import Action
 from ..._meaning.calls import Call

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
+from ..._core.cache import cached_property
 from ..._meaning.actions import Action
 from ..._meaning.file_text import GAP, Replacement, may_name
 from .. import tuning

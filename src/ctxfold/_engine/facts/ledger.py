@@ -1,8 +1,8 @@
 """The ledger: the facts of a range of steps, such as those that a checkpoint stands for."""
 
 from collections import Counter
-from functools import cached_property
 
+from ..._core.cache import cached_property
 from ..._core.history import COMPLETE_FOCUS, Kind, is_tool
 from ..._meaning.actions import Action
 from ..._meaning.standing import Standing

@@ -8,13 +8,13 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from math import log
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..._agents.codex import code_mode
 from ..._core import markers
+from ..._core.cache import cached_property
 from ..._core.history import History, Kind, Message, Role, Spot, Step
 from ..._meaning import jobs, speakers, standing, todo, tools
 from ..._meaning.actions import Action

@@ -19,7 +19,8 @@ class Shed:
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         if not budget.too_heavy(view):
             return nothing("within the limits on bytes and images")
-        _, bytes, images = budget.whole_size(view)
+        whole = budget.whole_size(view)
+        bytes, images = whole.bytes, whole.images
         media = [spot for spot in view.spots(view.start) if _has_media(spot.part)]
         edits = []
         for spot in sorted(media, key=lambda spot: spot in facts.open_media):

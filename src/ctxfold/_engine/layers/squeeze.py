@@ -134,10 +134,10 @@ def _may_clip(spot: Spot, facts: Facts, everything: bool) -> bool:
 
 def _explanation(smallest: DraftView, budget: Budget) -> str:
     if budget.tokens(smallest) <= budget.limit:
-        _, bytes, images = budget.whole_size(smallest)
+        size = budget.whole_size(smallest)
         return (
             f"cannot fit max_bytes={budget.max_bytes:,} and max_images={budget.max_images}: the system prompt, "
-            f"the tool definitions and the newest step come to {bytes:,} bytes and {images} images"
+            f"the tool definitions and the newest step come to {size.bytes:,} bytes and {size.images} images"
         )
     sizes = {label: budget.fixed_parts[name].tokens for name, label in _FIXED.items()}
     if budget.room > 0:

@@ -1,7 +1,6 @@
 """How much of a passage the model can see already."""
 
-from functools import cached_property
-
+from ..._core.cache import cached_property
 from ..._core.edits import Replace
 from ..._text.prose import pieces_of
 from ..view import DraftView

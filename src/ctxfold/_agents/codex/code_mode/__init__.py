@@ -6,10 +6,11 @@ action may have run with no sign of how it went, or may not have run at all.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec.structs import replace
+
+from ...._core.cache import cached_property
 from ...._core.data import parse, readable, value_at
 from ...._core.history import History, Pair, Spot, Step
 from ...._meaning import shell, tools
