@@ -1,13 +1,14 @@
 """The clear layer, which turns old results and media into stubs."""
 
+from collections.abc import Iterator
 from enum import IntEnum
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ..._core import markers
 from ..._core.data import readable, well_formed
 from ..._core.edits import Replace
-from ..._core.history import Kind, Spot
+from ..._core.history import Kind, Spot, Step
 from ..._core.report import pluralize
 from ..._meaning.actions import Action
 from ..._settings.groups import LayerSettings
@@ -65,15 +66,19 @@ class Clear:
 
     def _stubs(self, view: DraftView, budget: Budget, facts: Facts) -> list[Replace]:
         end = self._tail.start(view, budget, facts)
-        candidates = _candidates(view, budget, facts, end)
-        if self._spares_records:
-            outputs = [candidate for candidate in candidates if candidate.rank <= _Rank.OUTPUT]
-            left = view.used - view.used_from(end) - sum(view.size_of(spot).tokens for _, spot, _ in outputs)
+        newest_first, candidates = _candidates(view, budget, facts, end), []
+        # The tail and the outputs so far. All else from a candidate on would be left for a fold.
+        set_aside = view.used_from(end)
+        for candidate in newest_first:
+            candidates.append(candidate)
+            if candidate.rank <= _Rank.OUTPUT:
+                set_aside += view.size_of(candidate.spot).tokens
             # A fold is then certain, and discards the stubs. Only the newest has an effect, on where the tail starts.
-            if left > budget.room:
-                newest_first = sorted(outputs, key=lambda candidate: candidate.spot.place, reverse=True)
-                edits = (_worthwhile_stub(view, facts, spot, action) for _, spot, action in newest_first)
+            if self._spares_records and view.used_from(candidate.spot.at) - set_aside > budget.room:
+                outputs = (one for one in chain(candidates, newest_first) if one.rank <= _Rank.OUTPUT)
+                edits = (_worthwhile_stub(view, facts, spot, action) for _, spot, action in outputs)
                 return list(islice(filter(None, edits), 1))
+        candidates.sort(key=lambda candidate: (candidate.rank, candidate.spot.place))
         excess, stubs = view.used - budget.target, []
         for rank, spot, action in candidates:
             if excess > 0 and self._spares_records and rank > _Rank.OUTPUT:
@@ -160,17 +165,14 @@ def _without_arguments(view: DraftView, facts: Facts, action: Action) -> Replace
     return Replace(at=call.at, slot=call.slot, text=well_formed(readable(arguments)))
 
 
-def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> list[_Candidate]:
-    """The results and media before `end`, in the order in which they should go."""
-    media = (spot for spot in view.spots(view.start, end) if spot.part.kind is Kind.MEDIA)
-    in_use = {spot.place for spot in facts.open_media if view.size_of(spot).tokens <= tuning.KEPT_MEDIA * budget.room}
-    found = [_Candidate(_Rank.OUTPUT, spot) for spot in media if spot.place not in in_use]
+def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iterator[_Candidate]:
+    """The results and media before `end`, the newest first."""
     wanted = _wanted(view, facts)
     # Going backwards, these sets hold what later results show in full.
     later_texts: set[str] = set()
     later_reads: set[tuple[str, str]] = set()
     for step in reversed(view.steps):
-        found += [_Candidate(_Rank.OUTPUT, orphan) for orphan in step.orphans]
+        found = [_Candidate(_Rank.OUTPUT, spot) for spot in (*_unused_media(view, budget, facts, step), *step.orphans)]
         for action in reversed(facts.of(step).actions):
             spot = action.pair.result
             if spot is None or action.binds:
@@ -187,8 +189,17 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> list
                 later_texts.add(spot.part.text)
                 if not action.failed and (action.kind == "read" or action.content is not None):
                     later_reads.add((action.path, action.range))
-    before_tail = (candidate for candidate in found if candidate.spot.at < end)
-    return sorted(before_tail, key=lambda candidate: (candidate.rank, candidate.spot.place))
+        if step.start < end:
+            yield from sorted(found, key=lambda candidate: candidate.spot.place, reverse=True)
+
+
+def _unused_media(view: DraftView, budget: Budget, facts: Facts, step: Step) -> Iterator[Spot]:
+    """A step's media, apart from those of the open turns that are small enough to stay."""
+    for spot in view.spots(step.start, step.end):
+        if spot.part.kind is not Kind.MEDIA:
+            continue
+        if spot not in facts.open_media or view.size_of(spot).tokens > tuning.KEPT_MEDIA * budget.room:
+            yield spot
 
 
 def _may_be_notice(action: Action) -> bool:
