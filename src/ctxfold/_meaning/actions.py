@@ -1,6 +1,7 @@
 """What a call means: the user's words that it brought, its effects and jobs, and what it did to files."""
 
 import re
+from collections.abc import Sequence
 
 from .._core import markers
 from .._core.cache import cached_property
@@ -85,10 +86,10 @@ class Action(Call):
         return redacted("\n".join(user_words.questions_in(self.arguments)), self._settings)
 
     @cached_property
-    def answers(self) -> list[user_words.UserAnswer]:
+    def answers(self) -> Sequence[user_words.UserAnswer]:
         """What the user answered, if the call asked them. Their words are not redacted."""
         if self.kind != "ask" or not self.worked or self.pair.result is None or markers.opening(self.pair.result.part):
-            return []
+            return ()
         if self.gives_answer:
             feedback = user_words.feedback_in(self.pair.result.part.text)
             return [user_words.UserAnswer(self.questions, feedback)] if feedback else []
@@ -173,14 +174,13 @@ class Action(Call):
 
     @cached_property
     def routines(self) -> list[str]:
-        """The programs and subcommands of a command that worked, and that could be run again as it is."""
-        if self.kind != "run" or self.job_id or not self.worked:
-            return []
-        routines = shell.routines(self.command.strip())
-        if routines and not self.succeeded:
-            is_reported = len(routines) == 1 and shell.shows_end(self.command) and outcome.says_passed(self.raw_output)
-            return routines if is_reported else []
-        return routines
+        """The programs and subcommands of a command that could be run again as it is."""
+        return shell.routines(self.command.strip())
+
+    @cached_property
+    def reports_pass(self) -> bool:
+        """Whether a command of one routine shows the end of its output, and that says that it passed."""
+        return len(self.routines) == 1 and shell.shows_end(self.command) and outcome.says_passed(self.raw_output)
 
     @property
     def in_background(self) -> bool:
@@ -234,10 +234,10 @@ class Action(Call):
         return f"{self.name} {one_line(self.text(_PURPOSE) or self.argument_text, 160)}"
 
     @cached_property
-    def reports(self) -> list[str]:
+    def reports(self) -> Sequence[str]:
         """What sub-agents reported in the result."""
         if self.kind != "agent" or not self.worked or self.job_id:
-            return []
+            return ()
         return [report for report in jobs.reports_in_result(self.output) if report.strip()]
 
     # Files.

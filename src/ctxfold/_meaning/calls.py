@@ -156,9 +156,9 @@ class Call:
         return text.replace("\r\n", "\n").strip("\n")
 
     @cached_property
-    def added_blocks(self) -> list[str]:
+    def added_blocks(self) -> Sequence[str]:
         """The blocks that follow the tool's own output, which a harness may have added. They are not redacted."""
-        return blocks_at_end(self.pair.result.part.text) if self.pair.result else []
+        return tuple(blocks_at_end(self.pair.result.part.text)) if self.pair.result else ()
 
     @cached_property
     def failed(self) -> bool:

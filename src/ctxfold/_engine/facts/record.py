@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..._meaning import shell
@@ -123,24 +124,38 @@ def useful_commands(deeds: Iterable[Deed], listed: Iterable[str]) -> list[str]:
 
     Each is whole, as it was run. Where only its output showed that it worked, that line follows as a comment.
     """
-    forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    entries: dict[str, str] = {}
+    runs: defaultdict[str, list[Action]] = defaultdict(list)
     for action, _ in deeds:
-        for routine in action.routines:
-            command = action.in_folder(action.command.strip())
-            forms[routine][command] += 1
-            entries[command] = command if action.succeeded else command + _PRINTED + action.last_word
+        if action.kind == "run" and action.worked and not action.job_id:
+            runs[action.in_folder(action.command.strip())].append(action)
+    forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for command, actions in runs.items():
+        for routine in actions[0].routines:
+            forms[routine][command] += len(actions)
     # Those that a checkpoint listed keep their rank, or each restart would add another form of the same command.
-    for entry in (line.removeprefix("- ") for line in listed):
-        command = entry.partition(_PRINTED)[0]
-        entries[command] = entry
+    known = {entry.partition(_PRINTED)[0]: entry for entry in (line.removeprefix("- ") for line in listed)}
+    for command in known:
         for routine in shell.routines(command):
             forms[routine][command] += _OFTEN
     useful = [routine for routine in forms if forms[routine].total() >= _OFTEN or shell.checks_work(routine)]
     useful.sort(key=lambda routine: (not shell.checks_work(routine), -forms[routine].total()))
-    # The form that was used most, or else the shortest, is the general one.
-    general = (max(forms[routine], key=lambda form: (forms[routine][form], -len(form))) for routine in useful)
-    return [entries[command] for command in dict.fromkeys(general)]
+    found: list[str] = []
+    for routine in useful:
+        # The form that was used most, or else the shortest, is the general one.
+        general_first = sorted(forms[routine], key=lambda form: (-forms[routine][form], len(form)))
+        entries = (known.get(form) or _entry(form, runs[form]) for form in general_first)
+        found += islice(filter(None, entries), 1)
+    return list(dict.fromkeys(found))
+
+
+def _entry(command: str, runs: Sequence[Action]) -> str:
+    """A command as it is listed, or nothing if no run shows that it works. Judging a run is slow, so one is enough."""
+    for action in reversed(runs):
+        if action.succeeded:
+            return command
+        if action.reports_pass:
+            return command + _PRINTED + action.last_word
+    return ""
 
 
 def _started(step: StepFacts) -> list[Job]:

@@ -78,7 +78,7 @@ class StepFacts:
             return self.actions
         return [call for action in self.actions for call in action.calls]
 
-    @property
+    @cached_property
     def recorded_actions(self) -> list[Action]:
         """The calls that a checkpoint may tell of."""
         if self._drops("tool"):
