@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 T = TypeVar("T")
 P = ParamSpec("P")
+Word = TypeVar("Word", bound=Hashable)
 
 _clearers: list[Callable[[], None]] = [re.purge]  # Patterns are made of names and queries too.
 
@@ -66,6 +67,23 @@ def caching_text(most: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
         cached = lru_cache(most)(function)
         _clearers.append(cached.cache_clear)
         return cast(Callable[P, T], cached)
+
+    return decorate
+
+
+def caching_words(most: int) -> Callable[[Callable[[Word], T]], Callable[[Word], T]]:
+    """The same for a function that is asked about every word. A hit is a bare lookup, and a full cache starts anew."""
+
+    def decorate(function: Callable[[Word], T]) -> Callable[[Word], T]:
+        class Known(dict[Any, T]):
+            def __missing__(self, word: Any) -> T:
+                if len(self) >= most:
+                    self.clear()
+                return self.setdefault(word, function(word))
+
+        known = Known()
+        _clearers.append(known.clear)
+        return known.__getitem__
 
     return decorate
 

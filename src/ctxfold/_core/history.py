@@ -117,6 +117,10 @@ class Size(Struct, frozen=True, gc=False):
     bytes: int = 0
     images: int = 0
 
+    def plus(self, other: "Size") -> "Size":
+        """The sum."""
+        return Size(self.tokens + other.tokens, self.bytes + other.bytes, self.images + other.images)
+
     def less(self, other: "Size") -> "Size":
         """The difference."""
         return Size(self.tokens - other.tokens, self.bytes - other.bytes, self.images - other.images)

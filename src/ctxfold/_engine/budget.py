@@ -72,7 +72,7 @@ class Budget:
 
     def whole_size(self, view: DraftView) -> Size:
         """A view together with what no layer may touch. The limits on bytes and images apply to this."""
-        return total([self.fixed, view.size])
+        return self.fixed.plus(view.size)
 
     def too_heavy(self, view: DraftView) -> bool:
         """Whether a view has too many bytes or images."""

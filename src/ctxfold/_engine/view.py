@@ -217,14 +217,14 @@ class DraftView:
         changes: dict[int, Size] = {}
         for at, slot in self._part_edits:
             new = self.size_of(Spot(at, slot, messages[at].parts[slot]))
-            changes[at] = total([changes.get(at, Size()), new]).less(messages[at].sizes[slot])
+            changes[at] = changes.get(at, Size()).plus(new).less(messages[at].sizes[slot])
         if mended := {edit.at for edit in self.edits if isinstance(edit, Mend)}:
             for step in self.steps:
                 if step.start in mended:
-                    changes[step.start] = total([changes.get(step.start, Size()), self._added_by_repair(step)])
+                    changes[step.start] = changes.get(step.start, Size()).plus(self._added_by_repair(step))
         for recall in self.recalls:
             if recall.text:
-                changes[recall.at] = total([changes.get(recall.at, Size()), self.note_size(recall.text, recall.role)])
+                changes[recall.at] = changes.get(recall.at, Size()).plus(self.note_size(recall.text, recall.role))
         for at in self.dropped:
             changes[at] = Size().less(messages[at].size)
         return changes

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol
 
-from .._core.data import Json, fingerprint, unmarked
+from .._core.data import Json, unmarked
 from .._core.history import History, Kind, Message
 from .._providers.counting import Count
 from .._providers.models import Provider, provider_of
@@ -16,7 +16,7 @@ class Ending(NamedTuple):
     """What a history is remembered by. Only a comparison of all its messages shows that a request goes on from it."""
 
     opening: Hashable
-    """The history's scope, format and provider, and the hash of an early message."""
+    """The history's scope, format and provider, and the gist of an early message."""
     length: int
     last: str
     """The hash of the history's last message."""
@@ -98,7 +98,7 @@ class Reader:
         # Some clients write the time into their first message, and many first replies are alike.
         early = min(2, len(given) - 1)
         with at_message(len(request.prompt) + early):
-            opening = scope, format.name, provider, fingerprint(as_message(given[early]))[0]
+            opening = scope, format.name, provider, _gist(format, as_message(given[early]))
         latest = remembered.latest(opening) or steps.EMPTY
         fresh: dict[int, Message] = {}
 
@@ -140,6 +140,11 @@ class Reader:
         if self._is_output and message.parts[0].kind is Kind.TEXT and self._is_output(as_message(raw)):
             return text_results.all_as_results(message)
         return text_results.with_second_reading(message)
+
+
+def _gist(format: Format, raw: Json) -> int:
+    """A quick hash of a message's ids and texts. Histories that share it are only taken for alike until compared."""
+    return hash(tuple([(part.id, part.text) for part in format.read(raw).parts]))
 
 
 def _changed(known: Sequence[Message], given: Sequence[object]) -> list[int]:

@@ -19,7 +19,7 @@ from . import FORMATS, named, recognise
 from .base import Format, opaque
 
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
-_MESSAGE_BYTES, _PART_BYTES = 950, 650  # In memory, beside their texts.
+_MESSAGE_BYTES, _PART_BYTES = 880, 600  # In memory, beside their texts.
 _SHARED = (Kind.TEXT, Kind.RESULT)
 
 

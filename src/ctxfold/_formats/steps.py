@@ -26,7 +26,6 @@ from .._core.history import (
     Step,
     Tie,
     is_tool,
-    total,
 )
 from . import text_results
 
@@ -79,7 +78,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
         if first_call is None and any(part.kind is Kind.CALL for part in message.parts):
             first_call = at
         chain.append(digest(chain[-1], message.digest))
-        totals.append(total([totals[-1], message.size]))
+        totals.append(totals[-1].plus(message.size))
         if message.resets:
             reset = at
         if message.typed:
@@ -142,7 +141,8 @@ class _EarlierCalls:
 
     def note(self, step: Step) -> None:
         """Take in the step that has just ended."""
-        self._open |= {call.part.id: call for call in _open_calls_of(step)}
+        for call in _open_calls_of(step):
+            self._open[call.part.id] = call
 
     def answered_by(self, result: Part, start: int) -> Spot | None:
         """The call of a result in the step that starts here."""

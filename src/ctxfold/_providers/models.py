@@ -33,6 +33,7 @@ _BEDROCK_REGIONS = ("", "us.", "global.")
 _CLAUDE_RELEASE = r"(?P<line>claude-[a-z]+-\d+)[-.](?P<minor>[1-9]\d?)(?:-\d{8})?"
 
 
+@lru_cache(maxsize=256)
 def factor(model: str | None) -> float:
     """How many of this model's tokens to allow for each one estimated."""
     name = _with_slash(model or "").rpartition("/")[2]

@@ -8,7 +8,7 @@ import re
 
 import snowballstemmer
 
-from .._core.cache import caching_text
+from .._core.cache import caching_text, caching_words
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
@@ -84,7 +84,7 @@ def opening(stem: str) -> str:
     return stem
 
 
-@caching_text(1 << 16)
+@caching_words(1 << 16)
 def _terms_of(encoded: bytes) -> tuple[str, ...]:
     word = encoded.decode()
     found = [word]
@@ -97,7 +97,7 @@ def _terms_of(encoded: bytes) -> tuple[str, ...]:
     return tuple(stems(" ".join(dict.fromkeys(found))))
 
 
-@caching_text(1 << 15)
+@caching_words(1 << 15)
 def _stem(word: str) -> str:
     if word in _COMMON or len(word) > _LONGEST_WORD or (len(word) == 1 and not word.isdigit()):
         return ""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from ..._core.history import Spot
 from ..._meaning.actions import Action
@@ -28,8 +29,7 @@ class OtherConversation(NamedTuple):
     date: str
 
 
-@dataclass(slots=True, eq=False)
-class Passage:
+class Passage(Struct, frozen=True, eq=False, gc=False):
     """A chunk of one text."""
 
     at: int

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import partial
+from sys import getsizeof
 from typing import NamedTuple
 
 from ..._core import markers
-from ..._core.data import REF_LENGTH, Json, dumps
-from ..._core.edits import Drop, Edits, Fold, Recall, Replace, decode, encode, reach
+from ..._core.data import Json
+from ..._core.edits import Drop, Edit, Edits, Fold, Recall, Replace, decode, encode, reach
 from ..._core.errors import Damaged, MissingRef
 from ..._core.history import History, Kind, Message
 from ..._core.owner import Owner
@@ -19,6 +20,9 @@ from .originals import absent, text_of_fold, text_of_messages, text_of_part, unl
 from .records import IMAGES_VERSION, Record
 
 Origins = dict[str, Callable[[], Json]]
+
+_USUAL_FOLD = 64  # Messages.
+_EDIT_BYTES = 300  # In memory, beside its texts.
 
 
 class StoredEdits(NamedTuple):
@@ -176,8 +180,16 @@ class Archive:
         if record is None:
             return None
         decoded = tuple(map(decode, record["edits"]))
-        branch.edits = KnownEdits(owner, *found, decoded, weight=2 * len(dumps(record)))
+        branch.edits = KnownEdits(owner, *found, decoded, weight=sum(map(_weight, decoded)))
         return decoded
+
+
+def _weight(edit: Edit) -> int:
+    """About the bytes that an edit keeps in memory."""
+    texts = [edit.text] if isinstance(edit, (Replace, Recall)) else []
+    if isinstance(edit, Fold):
+        texts = [edit.summary, *(text for _, text in edit.notes), *(text for _, _, text in edit.trimmed)]
+    return _EDIT_BYTES + sum(map(getsizeof, texts))
 
 
 def _is_notice(message: Message) -> bool:
@@ -221,7 +233,7 @@ class _Removed:
         while end:
             start = self._stored_start(end) if self._is_thorough else None
             if start is None:
-                start = max((length for length in self._folded if length < end), default=0)
+                start = self._end_of_fold_before(end)
             yield start, end
             end = start if self._is_thorough else 0
 
@@ -239,20 +251,32 @@ class _Removed:
             return 0
         return next((length for length in range(end) if self._history.ref(length) == earlier), None)
 
-    @cached_property
-    def _folded(self) -> list[int]:
-        """The lengths at which stored folds of this history end."""
-        start = Record.STEPS.key()
-        lengths = {start + link[:REF_LENGTH]: length for length, link in enumerate(self._history.chain[:-1])}
-        return [lengths[key] for key in self._store.held(self._owner, list(lengths))]
+    def _end_of_fold_before(self, end: int) -> int:
+        """Where the last stored fold of fewer messages ends, or 0. It is seldom far back, so the search widens."""
+        letter, span = Record.STEPS.key(), _USUAL_FOLD
+        while end:
+            lengths = {letter + self._history.ref(length): length for length in range(max(0, end - span), end)}
+            if held := self._store.held(self._owner, list(lengths)):
+                return max(lengths[key] for key in held)
+            end, span = max(0, end - span), 4 * span
+        return 0
 
     def _parts_of_earlier_views(self) -> Iterator[tuple[str, Callable[[], Text]]]:
         """Damaged parts whose stubs have been folded since. The agent may still have their refs."""
-        if damaged := {damage.key for damage in self._store.damage(self._owner)}:
-            for at, slot, _ in self._history.spots(0):
-                message = self._history.messages[at]
-                if message.ref(slot) in damaged:
-                    yield message.ref(slot), partial(text_of_part, message, slot)
+        damaged = {damage.key for damage in self._store.damage(self._owner)}
+        return _parts_under(damaged, self._history, len(self._history.messages))
+
+
+def _parts_under(refs: set[str], history: History, end: int) -> Iterator[tuple[str, Callable[[], Text]]]:
+    """The parts before `end` that have these refs, each with a function that gives its text. Most are recent."""
+    missing = set(refs)
+    for message in reversed(history.messages[:end]):
+        if not missing:
+            return
+        for slot in range(len(message.parts)):
+            if (ref := message.ref(slot)) in missing:
+                missing.remove(ref)
+                yield ref, partial(text_of_part, message, slot)
 
 
 def _removed_parts(history: History, edits: Edits) -> Iterator[tuple[str, Callable[[], Text]]]:
@@ -262,11 +286,9 @@ def _removed_parts(history: History, edits: Edits) -> Iterator[tuple[str, Callab
             message = history.messages[edit.at]
             yield message.ref(edit.slot), partial(text_of_part, message, edit.slot)
         elif isinstance(edit, Fold):
-            if refs := {ref for _, note in edit.notes for ref in markers.own_refs_in(note)}:
-                for at, slot, _ in history.spots(0, edit.end):
-                    message = history.messages[at]
-                    if message.ref(slot) in refs:
-                        yield message.ref(slot), partial(text_of_part, message, slot)
+            yield from _parts_under(
+                {ref for _, note in edit.notes for ref in markers.own_refs_in(note)}, history, edit.end
+            )
         elif isinstance(edit, Drop):
             yield edit.ref(history), partial(text_of_messages, history, edit.at, edit.end)
         elif isinstance(edit, Recall) and edit.text:
