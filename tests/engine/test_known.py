@@ -8,6 +8,7 @@ from support.dialects import strings
 from support.histories import Script, lines
 
 from ctxfold import Compactor
+from ctxfold._meaning.calls import unwrapped
 
 EFFECTS, IN_RESULTS = "Calls with effects", "Blocks that came inside results"
 
@@ -136,6 +137,16 @@ def test_a_command_is_never_without_its_folder(tool, arguments, command, result)
 )
 def test_a_command_is_listed_only_whole_and_on_evidence(command, output, listed):
     assert worked(ran((command, exited(output)))) == listed
+
+
+def test_a_form_that_never_showed_a_pass_gives_way_to_one_that_did():
+    unclear = ("pytest | tail -3", exited("41 passed, 2 errors in 2s"))
+    assert worked(ran(unclear, ("pytest -x -q tests", exited("")), unclear, unclear)) == ["pytest -x -q tests"]
+
+
+@pytest.mark.parametrize("output", ["", "12 passed"])
+def test_a_harnesss_trailer_is_no_part_of_the_output_even_when_alone(output):
+    assert unwrapped(f"{output}\nShell cwd was reset to /srv".lstrip()) == output
 
 
 # Effects.

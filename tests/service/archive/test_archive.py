@@ -40,6 +40,19 @@ def test_a_history_rewound_to_between_two_compactions_gets_the_edits_of_the_firs
     assert compactor.prepare(messages[:23]).messages == first.messages + messages[21:23] != messages[:23]
 
 
+@pytest.mark.parametrize("steps_between", [3, 32, 200])
+def test_a_fold_stores_only_the_steps_since_the_fold_before_it(steps_between, tmp_path):
+    script, compactor = Script().user("Go.").work(30), Compactor(budget=500_000, tail=0, store=tmp_path)
+    first = compactor.compact(script.messages).report
+    second = compactor.compact(script.work(steps_between).messages).report
+    (log,) = tmp_path.rglob("records.jsonl")
+    records = [json.loads(line).get("data", {}) for line in log.read_bytes().splitlines()]
+    assert [(record["earlier"], len(record["messages"])) for record in records if "earlier" in record] == [
+        (None, first.messages_folded),
+        (first.ref, second.messages_folded - first.messages_folded),
+    ]
+
+
 def test_a_kept_view_holds_still_under_another_policy(tmp_path):
     view = Compactor(budget=5000, store=tmp_path).prepare(history())
     assert Compactor(budget=50_000, store=tmp_path).prepare(view.messages).messages == view.messages != history()
