@@ -12,6 +12,7 @@ from ctxfold import Compactor, Config
 from ctxfold._core.cache import clear_text_caches
 from ctxfold._core.owner import Owner
 from ctxfold._formats.request import open_request
+from ctxfold._meaning.actions import Action
 from ctxfold._service.meter import Meter
 
 
@@ -112,3 +113,16 @@ def test_a_history_weighs_what_its_messages_do_however_it_was_reached():
     for given in (messages[:21], messages, edited, messages[:5], messages):
         history = reader.read(open_request(given)).history
         assert history.weight == sum(message.weight for message in history.messages)
+
+
+def test_a_conversation_that_is_given_up_is_freed_without_the_garbage_collector():
+    compactor, history = Compactor(budget=8000), coding(0)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(one, Action) for one in gc.get_objects())
+        assert compactor.prepare(history, scope="a").report.messages_folded
+        compactor._service._live.forget(Owner("a"))
+        assert sum(isinstance(one, Action) for one in gc.get_objects()) == before
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """A result as content: where it came from, and how a checkpoint shows it."""
 
 import re
+import weakref
 
 from .._core.cache import cached_property
 from .._core.protocols import Reducer
@@ -56,7 +57,9 @@ class ReadableResult:
     """What one call returned, redacted."""
 
     def __init__(self, call: Call, own: Reducer | None) -> None:
-        self._call, self._own = call, own
+        # The call keeps this object. In a circle, a conversation's texts would outlast it until a full collection.
+        self._call: Call = weakref.proxy(call)
+        self._own = own
         self._overview: Reduced | None = None
 
     @cached_property
