@@ -17,14 +17,15 @@ _THREADS = 10_000  # Threads are started only as they are needed, and there is a
 # sooner wait behind large ones.
 _AT_ONCE = 8
 _TURN = 0.001  # Seconds for which a thread that compacts may keep the others waiting.
-_COLLECT_AFTER = 50_000  # New objects.
+_COLLECT_AFTER = 10_000  # New objects.
 _M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 def set_up_threads() -> None:
     """Ready this process, and its running event loop, for workers."""
     sys.setswitchinterval(_TURN)
-    # Reading a long history makes many objects and no garbage, so frequent collections would only take time.
+    # Reading a long history makes many objects and no garbage, so frequent collections would only take time. Rare
+    # collections would cost memory, since the items of a checkpoint refer to each other.
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
