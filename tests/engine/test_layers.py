@@ -207,7 +207,7 @@ def test_clear_leaves_file_text_to_a_fold_that_follows():
     assert lines(60, "code") in text_of(view.messages)
 
 
-def test_clear_makes_only_the_newest_stub_when_a_fold_is_certain():
+def test_clear_makes_no_stubs_when_a_fold_is_certain():
     script = Script().user("Go.")
     for number in range(30):
         script.call("Read", {"file_path": f"part_{number}.py"}, lines(40, f"code_{number}"))
@@ -217,7 +217,7 @@ def test_clear_makes_only_the_newest_stub_when_a_fold_is_certain():
         report = Compactor(budget=6000, layers=layers).prepare(script.messages).report
         return {layer.name: layer.edits for layer in report.layers if layer.edits}
 
-    assert edits(["clear", "fold"]) == {"clear": 1, "fold": 1}
+    assert edits(["clear", "fold"]) == {"fold": 1}
     assert edits(["clear"])["clear"] > 50
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import chain, islice
 from typing import NamedTuple
 
 from ..._core import markers
@@ -59,26 +58,30 @@ class Clear:
 
     def _down_to_target(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         """Stub what lies before the tail, least missed first."""
-        edits = self._stubs(view, budget, facts) if view.used > budget.target else []
+        candidates = self._before_tail(view, budget, facts) if view.used > budget.target else []
+        if candidates is None:
+            return nothing("clearing could not spare a fold")
+        edits = self._stubs(_least_missed_first(candidates, view, facts), view, budget, facts)
         if not edits:
             return nothing("nothing needs clearing before the tail")
         return _cleared(edits)
 
-    def _stubs(self, view: DraftView, budget: Budget, facts: Facts) -> list[Replace]:
+    def _before_tail(self, view: DraftView, budget: Budget, facts: Facts) -> list[_Candidate] | None:
+        """The candidates, or None as soon as a fold is certain, which would discard their stubs."""
         end = self._tail.start(view, budget, facts)
-        newest_first, candidates = _candidates(view, budget, facts, end), []
-        # The tail and the outputs so far. All else from a candidate on would be left for a fold.
-        set_aside = view.used_from(end)
-        for candidate in newest_first:
+        # A snip in between may still spare the fold, but not when this much is left.
+        most = budget.target if self._settings.layers[-2:] == ("clear", "fold") else budget.room
+        candidates, cleared = [], 0
+        checkpoint, tail = view.used - view.used_from(view.start), view.used_from(end)
+        for candidate in _candidates(view, budget, facts, end):
             candidates.append(candidate)
             if candidate.rank <= _Rank.OUTPUT:
-                set_aside += view.size_of(candidate.spot).tokens
-            # A fold is then certain, and discards the stubs. Only the newest has an effect, on where the tail starts.
-            if self._spares_records and view.used_from(candidate.spot.at) - set_aside > budget.room:
-                outputs = (one for one in chain(candidates, newest_first) if one.rank <= _Rank.OUTPUT)
-                edits = (_worthwhile_stub(view, facts, spot, action) for _, spot, action in outputs)
-                return list(islice(filter(None, edits), 1))
-        candidates.sort(key=lambda candidate: (candidate.rank, candidate.spot.place))
+                cleared += view.size_of(candidate.spot).tokens
+            if self._spares_records and checkpoint + view.used_from(candidate.spot.at) - tail - cleared > most:
+                return None
+        return candidates
+
+    def _stubs(self, candidates: list[_Candidate], view: DraftView, budget: Budget, facts: Facts) -> list[Replace]:
         excess, stubs = view.used - budget.target, []
         for rank, spot, action in candidates:
             if excess > 0 and self._spares_records and rank > _Rank.OUTPUT:
@@ -167,7 +170,6 @@ def _without_arguments(view: DraftView, facts: Facts, action: Action) -> Replace
 
 def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iterator[_Candidate]:
     """The results and media before `end`, the newest first."""
-    wanted = _wanted(view, facts)
     # Going backwards, these sets hold what later results show in full.
     later_texts: set[str] = set()
     later_reads: set[tuple[str, str]] = set()
@@ -181,8 +183,6 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iter
             is_superseded = action.kind == "read" and later_reads & {(action.path, ""), (action.path, action.range)}
             if is_duplicate or is_superseded:
                 found.append(_Candidate(_Rank.SPENT, spot, action))
-            elif spot.place in wanted:
-                found.append(_Candidate(_rank(action, spot) + _WANTED, spot, action))
             else:
                 found.append(_Candidate(_rank(action, spot), spot, action))
             if not view.edit_of(spot) and not _may_be_notice(action):
@@ -191,6 +191,15 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iter
                     later_reads.add((action.path, action.range))
         if step.start < end:
             yield from sorted(found, key=lambda candidate: candidate.spot.place, reverse=True)
+
+
+def _least_missed_first(candidates: list[_Candidate], view: DraftView, facts: Facts) -> list[_Candidate]:
+    wanted = _wanted(view, facts) if candidates else set()
+    ranked = (
+        one._replace(rank=one.rank + _WANTED) if one.rank != _Rank.SPENT and one.spot.place in wanted else one
+        for one in candidates
+    )
+    return sorted(ranked, key=lambda one: (one.rank, one.spot.place))
 
 
 def _unused_media(view: DraftView, budget: Budget, facts: Facts, step: Step) -> Iterator[Spot]:
