@@ -111,6 +111,6 @@ def test_nothing_is_imported_until_the_program_does_and_a_later_provider_is_foll
         trace.set_tracer_provider(provider)
         prepare()
         import ctxfold.integrations.sdk
-        assert not {"aiohttp", "msgspec", "prometheus_client", "openai", "anthropic"} & set(sys.modules)
+        assert not {"aiohttp", "prometheus_client", "openai", "anthropic"} & set(sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", program], env={}, text=True).count("ctxfold.prepare") == 1

@@ -23,7 +23,7 @@ _SHOWN, _WIDTH = 20, 110
 _ROW = "{:14}{:12}{:18}{:>9}{:>13}{:>19}"
 
 # The proxy imports these packages once the agent has started, which is too late to say that one is missing.
-_OF_THE_EXTRA = ("aiohttp", "dotenv", "msgspec", "prometheus_client", "psutil", "truststore")
+_OF_THE_EXTRA = ("aiohttp", "dotenv", "prometheus_client", "psutil", "truststore")
 
 
 def serve(arguments: Namespace) -> None:
