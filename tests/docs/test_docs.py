@@ -49,9 +49,9 @@ def test_config_files(page):
         assert Config.load() != Config(store=Config.load().store)
 
 
-def test_the_example_uses_guard_clear_and_fold(run):
+def test_the_example_uses_guard_and_fold(run):
     _, out, err = run("compact", "examples/session.json", "--budget", "5000")
-    assert re.findall(r"(?m)^  (\w+)", err) == ["guard", "clear", "fold"]
+    assert re.findall(r"(?m)^  (\w+)", err) == ["guard", "fold"]
     CHAT.check(json.loads(out)["messages"])
     assert count_tokens(json.loads(out)) <= 5000 and "Never edit orders.csv." in out
 
