@@ -12,6 +12,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 Word = TypeVar("Word", bound=Hashable)
 
+_LONGEST_CACHED = 200  # Characters. A longer word is data, and would not come again.
 _clearers: list[Callable[[], None]] = [re.purge]  # Patterns are made of names and queries too.
 
 
@@ -77,6 +78,8 @@ def caching_words(most: int) -> Callable[[Callable[[Word], T]], Callable[[Word],
     def decorate(function: Callable[[Word], T]) -> Callable[[Word], T]:
         class Known(dict[Any, T]):
             def __missing__(self, word: Any) -> T:
+                if len(word) > _LONGEST_CACHED:
+                    return function(word)
                 if len(self) >= most:
                     self.clear()
                 return self.setdefault(word, function(word))

@@ -109,7 +109,7 @@ class Budget:
     @cached_property
     def trigger(self) -> int:
         """The use above which a compaction starts."""
-        headroom = min(self.counted(self.timing.headroom), max(0, self.room) // tuning.MOST_HEADROOM)
+        headroom = min(self.counted(self.timing.headroom), int(tuning.SIDE_SHARE * max(0, self.room)))
         if isinstance(self.timing.trigger, float):
             trigger = int(self.timing.trigger * self.room)
         else:

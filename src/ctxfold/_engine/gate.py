@@ -109,7 +109,7 @@ def _due(cause: Cause, aim: int | None = None) -> Verdict:
 def _aim_without_recalled(view: DraftView, budget: Budget, facts: Facts) -> int | None:
     """A higher target, if recalled passages alone can free enough, so that the checkpoint stays cached."""
     recalled = sum(view.count(edit.text) for edit in view.recalls if edit.text)
-    aim = int(budget.target + tuning.RELEASE_ONLY * (budget.trigger - budget.target))
+    aim = int(budget.target + tuning.MAIN_SHARE * (budget.trigger - budget.target))
     if recalled and view.used - recalled <= aim and not facts.occasion.forced:
         return aim
     return None
@@ -120,7 +120,7 @@ def _threshold(view: DraftView, budget: Budget, facts: Facts) -> Verdict | None:
         return _due(Cause.TRIGGER, _aim_without_recalled(view, budget, facts))
     if _too_many_turns(view, budget, facts):
         return Verdict(Cause.TURNS.value.format(turns=len(facts.turn_starts(view.start))), Cause.TURNS)
-    if view.used > tuning.NEAR_TRIGGER * budget.trigger and view.steps and facts.finishes_item(view.steps[-1]):
+    if view.used > (1 - tuning.LITTLE) * budget.trigger and view.steps and facts.finishes_item(view.steps[-1]):
         return _due(Cause.MILESTONE)
     return None
 
@@ -134,7 +134,7 @@ def _saving(view: DraftView, budget: Budget, facts: Facts, last: int) -> Verdict
     """
     timing = budget.timing
     aim = budget.counted(timing.cost_target)
-    if timing.timing != "cost" or view.used < tuning.WORTH_COMPACTING * aim or aim > budget.target:
+    if timing.timing != "cost" or view.used - aim < tuning.WORTH_A_BREAK * view.used or aim > budget.target:
         return None
     if facts.occasion.cache_expired:
         return _due(Cause.CACHE_EXPIRED, aim)
@@ -160,6 +160,6 @@ def _hold(view: DraftView, budget: Budget, facts: Facts, verdict: Verdict, last:
     # If the last compaction could not get below the trigger, every request would start another.
     if last and verdict.cause in (Cause.TRIGGER, Cause.MILESTONE):
         added = view.used_from(max(last, view.start))
-        if added < tuning.LEAST_PROGRESS * budget.trigger:
+        if added < tuning.LITTLE * budget.trigger:
             return Hold.NO_PROGRESS
     return None

@@ -191,7 +191,7 @@ def _trimmed(view: DraftView, step: Step, needed: set[Place]) -> tuple[set[int],
             trims[result.place] = ""
         elif call.at in holders and result.at in holders and not (call.part.rigid or result.part.rigid):
             trims[call.place] = trims[result.place] = ""
-        elif not result.part.rigid and messages[result.at].sizes[result.slot].tokens > tuning.WORTH_CLEARING:
+        elif not result.part.rigid and messages[result.at].sizes[result.slot].tokens > tuning.SMALLEST_EXCERPT:
             trims[result.place] = markers.folded(result.part.id)
     paired = {spot.place for pair in step.pairs for spot in pair if spot}
     for spot in spots:

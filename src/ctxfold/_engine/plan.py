@@ -221,7 +221,7 @@ def _summary_ahead(view: DraftView, budget: Budget, terms: Terms) -> SummaryTask
     config = terms.config
     if not (config.summarizer and config.background and "fold" in config.layers):
         return None
-    if budget.compacting or view.used < tuning.SUMMARY_AHEAD * budget.trigger:
+    if budget.compacting or view.used < tuning.NEARLY_FULL * budget.trigger:
         return None
     end = max(cuts(view), default=0)
     if end <= view.start:

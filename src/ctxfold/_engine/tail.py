@@ -55,7 +55,7 @@ class Tail:
         if not facts.follows_plan:
             return start
         # The step that ticks an item off begins the next one, so a tail that starts there splits no piece of work.
-        longest = min(tuning.TAIL_STRETCH * self.size(budget), tuning.LONGEST_TAIL * budget.room)
+        longest = min(tuning.TAIL_STRETCH * self.size(budget), tuning.MAIN_SHARE * budget.room)
         last_stub = _last_new_stub(view)
         candidates = (at for at in cuts(view)[:-1] if last_stub < at <= start and at in facts.milestones)
         return max((at for at in candidates if view.used_from(at) <= longest), default=start)
@@ -72,7 +72,7 @@ class Tail:
             used = view.used_from(at)
             may_stretch = replies < tuning.RECENT_STEPS and used <= self._stretched(budget, facts)
             has_room = at > last_stub and (used <= size or may_stretch)
-            if used > tuning.LONGEST_TAIL * budget.room or not (start > required or has_room):
+            if used > tuning.MAIN_SHARE * budget.room or not (start > required or has_room):
                 break
             start = at
             replies += messages[at].role == "assistant"

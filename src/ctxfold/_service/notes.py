@@ -120,7 +120,7 @@ class NoteWriter:
                 entries.append(replace(entry, words=replace(entry.words, text=redacted(entry.words.text, config))))
         dialogue = DialogueSection(whole, entries, wording)
         short = Sections(Ledger(recent, len(recent.history.messages)), wording)
-        records = short.effects(), short.plan(), short.failures(), short.files(), short.latest_steps()
+        records = short.effects, short.plan(), short.failures(), short.files(), short.latest_steps()
         return "\n\n".join(within(_TOKENS, dialogue, *records))
 
 

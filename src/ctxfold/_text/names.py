@@ -2,7 +2,7 @@
 
 import re
 
-from .._core.cache import caching_text
+from .._core.cache import caching_words
 
 # A table for `bytes.translate`, which turns all that cannot be in a name into spaces, far faster than a pattern.
 _SEPARATORS = re.sub(rb"[^\w./-]", b" ", bytes(range(256)))
@@ -54,10 +54,7 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
         text = _PERCENT_ESCAPE.sub(" ", text)
     # Left in, the slash of a closing tag and the dot before a method would make words look like paths.
     data = text.encode("ascii", "replace").replace(b"</", b"  ").replace(b").", b"  ")
-    words = dict.fromkeys(data.translate(_SEPARATORS).decode().split())
-    if max(map(len, words), default=0) > _LONGEST:  # Keep overlong words out of the cache.
-        words = dict.fromkeys(word for word in words if len(word) <= _LONGEST)
-    found = dict(filter(None, map(_as_name, words))) | found
+    found = dict(filter(None, map(_as_name, data.translate(_SEPARATORS).split()))) | found
 
     doubtful = [name for name, shape in found.items() if shape in ("number", "phrase")]
     numbers = [found[name] for name in doubtful].count("number")
@@ -102,17 +99,17 @@ def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
     return _WORD_BEYOND_ASCII.sub(take, line)
 
 
-@caching_text(1 << 12)
+@caching_words(1 << 13)
 def shorter_names(name: str) -> tuple[str, ...]:
     """The names that can be read off a name, such as a path's folder and its file."""
     cuts = [match.start() for match in re.finditer(r"[./]", name)]
     return *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)
 
 
-@caching_text(1 << 16)
-def _as_name(word: str) -> tuple[str, str] | None:
-    name = word.rstrip("./-").lstrip("-").removeprefix("//")
-    if len(name) <= 4 or _NO_NAME.fullmatch(name):
+@caching_words(1 << 16)
+def _as_name(word: bytes) -> tuple[str, str] | None:
+    name = word.decode().rstrip("./-").lstrip("-").removeprefix("//")
+    if not 4 < len(name) <= _LONGEST or _NO_NAME.fullmatch(name):
         return None
     if _NUMBER.fullmatch(name):
         return name, "number"

@@ -55,9 +55,9 @@ class Packing:
 
     def add(self, items: Iterable[Item], limit: int, least: float = 0) -> None:
         """Take the best items within this many more tokens, but none that is worth only `least` for each token."""
-        end, chosen = self.spent + limit, self.chosen
+        end, chosen, gain = self.spent + limit, self.chosen, self._gain
         queue = [
-            (item.tier, -self._gain(item) / (item.cost or 1), place, item)
+            (item.tier, -gain(item) / (item.cost or 1), place, item)
             for place, item in enumerate(items)
             if item.worth and item.cost <= limit and item not in chosen
         ]
@@ -66,10 +66,11 @@ class Packing:
             tier, queued_at, place, item = heapq.heappop(queue)
             if self.spent + item.cost > end or item in chosen:
                 continue
-            bundle = self._bundle([item], end - self.spent)
-            cost = sum(one.cost for one in bundle)
-            density = sum(map(self._gain, bundle)) / (cost or 1)
-            if self.spent + cost > end or density <= least:
+            bundle, cost = [item], item.cost
+            if not chosen.issuperset(item.needs):
+                bundle = self._bundle(bundle, end - self.spent)
+                cost = sum([one.cost for one in bundle])
+            if self.spent + cost > end or (density := sum(map(gain, bundle)) / (cost or 1)) <= least:
                 continue
             # The item was queued without what it needs, and before its words were shown, so another may be better.
             if density < -queued_at * _NEARLY_AS_GOOD:
@@ -124,7 +125,8 @@ class Packing:
         self.chosen.update(bundle)
         for item in bundle:
             self.spent += item.cost
-            self.discount(item.words)
+            if item.words:
+                self.discount(item.words)
 
 
 def pack(items: Iterable[Item], limit: int, rarities: Mapping[str, float] | None = None) -> set[Item]:

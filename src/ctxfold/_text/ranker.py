@@ -59,7 +59,7 @@ class Ranker:
 DEFAULT = Ranker(
     {
         "name": -4.2,
-        "name.age": -1.2,
+        "name.age": -0.8,
         "name.turns": -0.3,
         "name.crowd": -0.1,
         # Where the name was seen. What someone has used is likelier to come back than what was merely shown.
@@ -71,17 +71,17 @@ DEFAULT = Ranker(
         "name.run": -0.8,
         "name.search": -1.5,
         # The name's shape.
-        "name.path": 0.8,
+        "name.path": 1.1,
         "name.symbol": 0.1,
-        "block": -4.1,
+        "block": -3.8,
         "block.age": -0.4,
-        "block.turns": -0.4,
+        "block.turns": -1.2,
         "block.size": -0.1,
         "block.file": 0.9,
         "block.other": 0.6,
         "block.search": -0.5,
         "block.run": -1.0,
-        "block.changes": 0.1,
+        "block.changes": 0.35,
         "block.edited": 0.9,
         "block.stale": -1.5,
         # Set by choice. The request names the file or something in the block, or the output cannot be had again.

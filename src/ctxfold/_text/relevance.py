@@ -7,18 +7,19 @@ import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
 from itertools import accumulate, pairwise
+from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from .pack import rarity
-from .words import opening, stems, terms
+from .words import opening, stems, terms, terms_of_word
 
 _WORDS = 24  # The most words of one query that are looked for.
 _FAINT = 0.15  # A match whose strength against the best one is below this does not count.
 _PLACES = 4  # The most places that are given for one term in one text.
 _LONGEST_PART = 80  # Characters of a word that are read on either side of a match.
-_WORD = re.compile(r"\w+")
+_WORD, _REST_OF_WORD = re.compile(r"\w+"), re.compile(rf"[^\W_]{{1,{_LONGEST_PART}}}")
+_IN_WORD = frozenset(ascii_lowercase + digits)
 
 
 class SearchedTexts:
@@ -34,27 +35,32 @@ class SearchedTexts:
 
     def with_stem(self, stem: str) -> Iterator[int]:
         """The places of the texts that have a word in any form, also as a piece of an identifier."""
-        joined, is_form = self._joined, cache(lambda word: stem in terms(word))
+        joined = self._joined
 
-        def in_a_form(match: re.Match[str]) -> bool:
-            start = at = match.start()
+        def in_a_form(at: int, end: int) -> bool:
+            start = at
             while start and at - start < _LONGEST_PART and joined[start - 1].isalnum():
                 start -= 1
-            return is_form(joined[start : match.end()])
+            rest = _REST_OF_WORD.match(joined, end)
+            return stem in terms_of_word(joined[start : rest.end() if rest else end])
 
-        return self._matching(rf"{re.escape(opening(stem))}[^\W_]{{0,{_LONGEST_PART}}}", in_a_form)
+        return self._holding(opening(stem), in_a_form)
 
     def with_phrase(self, phrase: str) -> Iterator[int]:
         """The places of the texts that have these very lower-case words, whole: order 17 is not order 170."""
-        # A pattern that opens with plain text is searched for many times as fast, so it looks behind afterwards.
-        return self._matching(rf"{re.escape(phrase)}(?<![a-z0-9].{{{len(phrase)}}})(?![a-z0-9])", bool)
+        lowered = self._lowered
 
-    def _matching(self, pattern: str, counts: Callable[[re.Match[str]], bool]) -> Iterator[int]:
-        search, start = re.compile(pattern).search, 0
-        while match := search(self._lowered, start):
-            start = match.end()
-            if counts(match):
-                place = bisect(self._ends, match.start())
+        def is_whole(start: int, end: int) -> bool:
+            return lowered[start - 1 : start] not in _IN_WORD and lowered[end : end + 1] not in _IN_WORD
+
+        return self._holding(phrase, is_whole)
+
+    def _holding(self, text: str, counts: Callable[[int, int], bool]) -> Iterator[int]:
+        start = 0
+        while (at := self._lowered.find(text, start)) >= 0:
+            start = at + len(text)
+            if counts(at, start):
+                place = bisect(self._ends, at)
                 yield place
                 start = self._ends[place]
 

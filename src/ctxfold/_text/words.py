@@ -77,6 +77,11 @@ def terms(text: str) -> set[str]:
     return found.union(*map(_terms_of, set(text.encode(errors="replace").translate(_PUNCTUATION).split())))
 
 
+def terms_of_word(word: str) -> tuple[str, ...]:
+    """The same for a text without spaces or punctuation."""
+    return _terms_of(word.encode(errors="replace"))
+
+
 def opening(stem: str) -> str:
     """What every form of a stem has in lower case. Looking for it is much faster than splitting a text into words."""
     if len(stem) > 2 and stem.isascii() and stem.isalpha() and stem[-1] in "eil":  # As in making, retry, possibility.

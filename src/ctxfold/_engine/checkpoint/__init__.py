@@ -34,22 +34,22 @@ class Checkpoints:
         self._settings = settings
 
     def fold(
-        self, view: DraftView, budget: Budget, facts: Facts, end: int, room: Room, what: markers.What = "checkpoint"
+        self, view: DraftView, budget: Budget, sections: Sections, room: Room, what: markers.What = "checkpoint"
     ) -> Fold:
-        """The edit that folds the first `end` messages."""
-        history, sections = view.history, self.sections(facts, end)
+        """The edit that folds the messages of some sections."""
+        history, facts, end = view.history, sections.ledger.facts, sections.ledger.end
         through = end
         if end < view.length and history.messages[end].role != "assistant":
             through = history.step_at(end).end
         ref = history.ref(through)
         for_words, standing = self._what_binds(sections, budget)
         for_media = Size(
-            min(int(tuning.KEPT_MEDIA * budget.room), room.most - for_words - standing.wanted),
-            int(tuning.KEPT_MEDIA * budget.max_bytes),
-            ceil(tuning.KEPT_MEDIA * budget.max_images),
+            min(int(tuning.FAIR_SHARE * budget.room), room.most - for_words - standing.wanted),
+            int(tuning.FAIR_SHARE * budget.max_bytes),
+            ceil(tuning.FAIR_SHARE * budget.max_images),
         )
-        kept = kept_by_fold(view, facts, end, min(tuning.KEPT_STEPS * budget.room, room.most), for_media)
-        standing.keep(room.most - for_words - kept.tokens, says_what_is_missing=room.most >= tuning.FULL_FRAME_FROM)
+        kept = kept_by_fold(view, facts, end, min(tuning.SIDE_SHARE * budget.room, room.most), for_media)
+        standing.keep(room.most - for_words - kept.tokens, says_what_is_missing=room.most >= 2 * tuning.FRAME)
 
         empty = self._notes(Written("", "" if facts.is_reviewed else None), what, ref, sections.wording)
         overhead = sum(view.note_size(note, role).tokens + MESSAGE_TOKENS for role, note in empty)
@@ -75,14 +75,14 @@ class Checkpoints:
         """What the user's words can count on."""
         return budget.of_room(self._settings.user_share)
 
-    def least(self, budget: Budget, facts: Facts, end: int) -> int:
+    def least(self, budget: Budget, sections: Sections) -> int:
         """What a checkpoint needs for all that cannot be looked up: what binds the agent, and what it has done."""
-        sections = self.sections(facts, end)
+        facts, end = sections.ledger.facts, sections.ledger.end
         for_words, standing = self._what_binds(sections, budget)
-        vital = (item for section in (sections.effects(), sections.jobs()) for item in section.items)
-        done = pack((item for item in vital if item.tier == Tier.VITAL), int(tuning.PAST_ALLOWANCE * budget.target))
+        vital = (item for section in (sections.effects, sections.jobs()) for item in section.items)
+        done = pack((item for item in vital if item.tier == Tier.VITAL), int(tuning.FAIR_SHARE * budget.target))
         media = sum(facts.history.messages[at].sizes[slot].tokens for at, slot, _ in facts.open_media if at < end)
-        media = min(media, int(tuning.KEPT_MEDIA * budget.room))
+        media = min(media, int(tuning.FAIR_SHARE * budget.room))
         return for_words + standing.wanted + media + sum(item.cost for item in done)
 
     def allowance(self, view: DraftView, budget: Budget, facts: Facts, end: int, for_tail: int) -> int:
@@ -98,16 +98,16 @@ class Checkpoints:
         most = budget.trigger - tail - 2 * median_high(reads or [0])
         if not facts.queries:  # What the plan or the topic needs is worth an earlier next compaction.
             steps = [totals[step.end].tokens - totals[step.start].tokens for step in facts.steps]
-            view_after = max(budget.target, budget.trigger - tuning.STEPS_AHEAD * median_high(steps))
+            view_after = max(budget.target, budget.trigger - tuning.JUST_NOW * median_high(steps))
             # Only what can be read again gives way to that. The records take about as much as the dialogue.
             most = min(most, max(view_after - tail, 2 * (tuning.FRAME + facts.dialogue_tokens)))
         return min(allowance, max(allowance // 2, most))
 
-    def largest(self, view: DraftView, budget: Budget, facts: Facts, end: int) -> int:
+    def largest(self, view: DraftView, budget: Budget, sections: Sections) -> int:
         """The user's words keep their share even beside a huge step. If that overflows, the step has to be clipped."""
-        tail = view.used_from(end)
-        most = max(int(tuning.VIEW_AFTER_FOLD * budget.room) - tail, self.user_share(budget) + tuning.FRAME)
-        return max(most, min(self.least(budget, facts, end), budget.room - tail))
+        tail = view.used_from(sections.ledger.end)
+        most = max(int(tuning.NEARLY_FULL * budget.room) - tail, self.user_share(budget) + tuning.FRAME)
+        return max(most, min(self.least(budget, sections), budget.room - tail))
 
     def files_to_read(self, facts: Facts, end: int) -> list[str]:
         """The paths whose present text a checkpoint of the first `end` messages should have."""

@@ -41,7 +41,7 @@ class DialogueSection:
         speeches = [entry for entry in self._entries if isinstance(entry, Speech)]
         self._plans = facts.dialogue.plans
         self._pages = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
-        self.rarities = rarities([*(turn.words.all_stems for turn in turns), *(one.all_stems for one in speeches)])
+        self.rarities = _what_words_tell(turns, speeches)
 
         self.turns: dict[Turn, TurnOffer] = {}
         self._speeches: dict[Speech, SpeechOffer] = {}
@@ -61,17 +61,20 @@ class DialogueSection:
     def _offer(self, section_heading: Item) -> None:
         """Newest first, so that of two things that are worth the same the later stays."""
         facts, count = self._facts, self._facts.count
-        later_turns = 0
+        is_answered = False
         for later, entry in enumerate(reversed(self._entries)):
-            weight = 1 + tuning.RECENCY * (1 - later / len(self._entries)) + tuning.RECENCY / (1 + later_turns)
+            weight = 1 + tuning.RECENCY * (1 - later / len(self._entries))
             if isinstance(entry, Turn):
                 frame = count(self._turn_entry(entry, "")) + _FRAME
                 label = Item(frame, needs=[section_heading])
                 self.turns[entry] = TurnOffer(entry, weight, facts.is_essential(entry), label, count)
-                later_turns += entry.status != "in_progress"
+                is_answered &= entry.words.way != "message"
                 continue
             frame = _FRAME if entry.kind == "remark" else _FRAME + count("\n".join(self._speech_lines(entry, "")))
-            weight *= tuning.SPEECH_WEIGHTS.get(entry.kind, 1)
+            # The agent's answer passes on what mattered of its remarks, and its own words what matters of a report.
+            if entry.kind == "report" or (entry.kind == "remark" and is_answered):
+                weight *= tuning.LESSER
+            is_answered |= entry.kind == "answer"
             offer = self._speeches[entry] = SpeechOffer(entry, weight, Item(frame, needs=[section_heading]), count)
             # A plan that has been carried out gives way to the answer that tells how it went.
             if entry in self._plans and self._is_open(entry):
@@ -114,7 +117,7 @@ class DialogueSection:
         if packing.spent + packing.cost(in_progress) <= end:
             packing.require(in_progress)
         else:  # It has to be cut anyway, so it leaves room for what has been done about it.
-            packing.add(in_progress, int(tuning.LONGEST_TAIL * (end - packing.spent)))
+            packing.add(in_progress, int(tuning.MAIN_SHARE * (end - packing.spent)))
 
     def has_losses(self, chosen: Chosen) -> bool:
         """Whether some of the user's words are missing."""
@@ -205,6 +208,14 @@ class DialogueSection:
         return lines
 
 
+def _what_words_tell(turns: Sequence[Turn], speeches: Sequence[Speech]) -> dict[str, float]:
+    """Their rarity in the dialogue. A word that the agent said once, and that nobody took up, counts for less."""
+    typed = [turn.words.all_stems for turn in turns]
+    found = rarities([*typed, *(speech.all_stems for speech in speeches)])
+    users = set().union(*typed)
+    return {word: tuning.LESSER if tells == 1 and word not in users else tells for word, tells in found.items()}
+
+
 def _name(author: str) -> str:
     """A speaker's name in brackets, with nothing in it that could end a label."""
     return "[" + re.sub(r"[^\w.@-]+", " ", author[:64]).strip() + "]"
@@ -217,6 +228,6 @@ def _copies(facts: Facts, entries: Sequence[Turn | Speech]) -> dict[Turn, int]:
     turns = [turn for turn in turns if not (turn.leans_on or (turn.follows and turn.follows.asks))]
     turns = [turn for turn in turns if not (turn.is_bare or turn.words.media or facts.is_essential(turn))]
     times = Counter((turn.words.author, turn.words.text) for turn in turns)
-    often = {said: count for said, count in times.items() if count >= tuning.SCHEDULED}
+    often = {said: count for said, count in times.items() if count > tuning.OPEN_TURNS}
     repeated = [turn for turn in reversed(turns) if (turn.words.author, turn.words.text) in often]
     return {turn: often.pop((turn.words.author, turn.words.text), 0) for turn in repeated}

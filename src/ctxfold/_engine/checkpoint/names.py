@@ -21,48 +21,39 @@ _BYTES_A_TOKEN, _MOST_BYTES = 40, 1_500_000  # Of the newest steps that are sear
 
 
 class Names:
-    """The names, grouped under where they came from. Call `offer` first."""
+    """Offers the best names that `shown` lacks, up to `limit` tokens. They are grouped under where they came from."""
 
-    def __init__(self, ledger: Ledger, wording: Wording, candidates: Sequence[Span], room: int) -> None:
-        self._count, self._folder, self._title = ledger.facts.count, ledger.folder, wording["names"]
-        odds, self._seen_in = _odds(ledger.facts, candidates, room)
-        ends_of_urls = {name.partition("://")[2] for name in odds if name.startswith(("https://", "http://"))}
-        self._rates = {name: odds[name] / (len(name) + tuning.SHORT_NAME) for name in odds if name not in ends_of_urls}
-        """The odds for each character, so that a long name must be likelier."""
-        self._ranked = sorted(self._rates, key=self._rates.__getitem__, reverse=True)
-        self._entries: dict[Item, tuple[str, str]] = {}
-        self._shown: set[str] = set()
-        self.items: list[Item] = []
-
-    def offer(self, shown: str, limit: int) -> None:
-        """Offer the best names within part of a limit, in place of any earlier offer.
-
-        Those in `shown` are left out, and so are those that were shown at an earlier offer.
-        """
-        new = set(names_in(shown)) - self._shown
-        self._shown.update(new, *map(shorter_names, [name for name in new if "/" in name or "." in name]))
-        covered = set(self._shown)
-        count, limit = self._count, int(tuning.MOST_NAMES * limit)
+    def __init__(
+        self, ledger: Ledger, wording: Wording, candidates: Sequence[Span], room: int, shown: str, limit: int
+    ) -> None:
+        self._title, count = wording["names"], ledger.facts.count
+        odds, seen_in = _odds(ledger.facts, candidates, room)
+        covered = _covered_by(shown)
+        covered.update(name.partition("://")[2] for name in odds if name.startswith(("https://", "http://")))
+        # The odds for each character, so that a long name must be likelier.
+        rates = {name: odds[name] / (len(name) + tuning.SHORT_NAME) for name in odds if name not in covered}
         section_heading = heading(self._title, count)
-        labels: dict[str, Item] = {}
-        self._entries, spelt_out = {}, 0
-        for name in self._ranked:
-            label = self._seen_in[name]
+        labels: dict[str, tuple[Item]] = {}
+        self._entries: dict[Item, tuple[str, str]] = {}
+        spelt_out = 0
+        for name in sorted(rates, key=rates.__getitem__, reverse=True):
+            label = seen_in[name]
             if name in covered or name == label:
                 continue
+            if limit <= 0:
+                break
             # The likeliest paths are spelt out, since a call is less often wrong if it can copy one.
-            written = self._folder.shortened(name)
+            written = ledger.folder.shortened(name)
             if written != name and spelt_out < 2 * tuning.MOST_NAMED:
                 written, spelt_out = name, spelt_out + 1
             if label not in labels:
-                labels[label] = Item(count(label) + 3, needs=(section_heading,))
+                labels[label] = (Item(count(label) + 3, needs=(section_heading,)),)
             cost = count(written)
-            worth = tuning.NAMES * cost * self._rates[name] ** tuning.ODDS
-            self._entries[Item(cost, worth, Tier.OPEN, needs=(labels[label],))] = label, written
+            worth = tuning.NAMES * cost * rates[name] ** tuning.ODDS
+            self._entries[Item(cost, worth, Tier.OPEN, needs=labels[label])] = label, written
             covered.update(shorter_names(name))
-            if (limit := limit - cost) < 0:
-                break
-        self.items = [*self._entries, *labels.values(), section_heading]
+            limit -= cost
+        self.items = list(self._entries)
 
     def text(self, chosen: Chosen) -> str:
         groups: defaultdict[str, list[str]] = defaultdict(list)
@@ -70,6 +61,12 @@ class Names:
             if item in chosen:
                 groups[label].append(written)
         return section(self._title, (f"- {label}: {' '.join(found)}" for label, found in groups.items()))
+
+
+def _covered_by(text: str) -> set[str]:
+    """The names in a text, and those that can be read off them."""
+    names = names_in(text)
+    return set(names).union(*map(shorter_names, [name for name in names if "/" in name or "." in name]))
 
 
 def sightings(facts: Facts, candidates: Sequence[Span], room: int) -> Iterator[tuple[Sequence[Mention], Features]]:

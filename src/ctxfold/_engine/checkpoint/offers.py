@@ -12,6 +12,7 @@ from ..._providers.counting import Count
 from ..._text.pack import Item, pack
 from ..._text.quoting import quote, section
 from ..._text.shortening import shorten
+from ..._text.words import stems
 from .. import tuning
 
 Chosen = Collection[Item]
@@ -67,10 +68,15 @@ class Listing:
         self._entries: list[tuple[float, Item, str]] = []
         self._offered = 0
 
-    def add(self, entry: str, rate: float, place: float = 0, tier: Tier = Tier.OPEN) -> Item:
-        """Offer an entry, which is shown in the order of `place`. Its rate falls with the length of those before."""
+    def add(self, entry: str, rate: float, place: float = 0, tier: Tier = Tier.OPEN, by_words: bool = False) -> Item:
+        """Offer an entry, which is shown in the order of `place`. Its rate falls with the length of those before.
+
+        The rate is for each token, or `by_words` for each telling word.
+        """
         cost = self._count(entry) + 1
-        item = Item(cost, rate * cost / (1 + self._offered / tuning.OPENING), tier, needs=(self.heading,))
+        words = frozenset(stems(entry)) if by_words else ()
+        worth = rate * fading(self._offered) if words else rate * cost / (1 + self._offered / tuning.OPENING)
+        item = Item(cost, worth, tier, words, (self.heading,))
         self._offered += cost
         self.items.append(item)
         self._entries.append((place, item, entry))

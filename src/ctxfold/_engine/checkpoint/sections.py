@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from ..._core.cache import cached_property
 from ..._meaning.actions import Action
 from ..._text.pack import Item
 from ..._text.quoting import quote, section
@@ -47,6 +48,7 @@ class Sections:
         labelled = (("-", text) for text in self.ledger.focus_notes)
         return Quotations(self.wording["notes"], labelled, self._count, Tier.OPEN)
 
+    @cached_property
     def effects(self) -> Section:
         """Each effect, with its outcome."""
         return _Effects(self.ledger, self.wording)
@@ -78,7 +80,8 @@ class Sections:
         return listing
 
     def failures(self) -> Section:
-        """The newest failure of each distinct attempt. Those that still stand keep their place longer."""
+        """The newest failure of each distinct attempt. Those that still stand come first, above all in open work."""
+        open_since = min((turn.at for turn in self.ledger.facts.open_turns), default=self.ledger.end)
         listing, now = self._listing("failures"), len(self.ledger.facts.steps)
 
         def age(failure: Failure) -> int:
@@ -92,7 +95,9 @@ class Sections:
             # A call that the user refused with a reason is in the dialogue.
             if age(failure) <= tuning.LASTS and not failure.action.refusal:
                 rate = tuning.LOOK_UPS if failure.resolved else tuning.RECORDS
-                listing.add(self._failure(failure), rate, failure.time)
+                is_open = not failure.resolved and failure.action.pair.call.at > open_since
+                tier = Tier.RECORD if is_open and len(listing.items) < tuning.RECENT_STEPS else Tier.OPEN
+                listing.add(self._failure(failure), rate, failure.time, tier)
         carried = self.ledger.carried("failures")
         actions = (action for step in self.ledger.facts.steps if carried for action in step.actions)
         tried_again = tuple(f"- {action.brief} (" for action in actions)
@@ -144,7 +149,8 @@ class Sections:
 class _Effects:
     """The newest of each tool comes before a second of any, so a hundred clicks cannot push out one payment.
 
-    Effects that are known to last come before those of commits and of unknown programs.
+    Effects that are known to last come before those of commits and of unknown programs. Each counts for its words, so
+    one that only repeats another gives way.
     """
 
     def __init__(self, ledger: Ledger, wording: Wording) -> None:
@@ -160,9 +166,9 @@ class _Effects:
             later[tool] += 1
         self._tools: dict[Item, str] = {}
         for may_not_last, later_ones, place, tool, line in sorted(ranked):
-            tier = Tier.OPEN if may_not_last or later_ones >= tuning.MOST_NAMED else Tier.VITAL
-            rate = tuning.RECORDS if may_not_last else tuning.EFFECTS
-            self._tools[self._listing.add(line, rate, -place, tier)] = tool
+            tier = Tier.OPEN if may_not_last or later_ones >= tuning.RECENT_STEPS else Tier.VITAL
+            weight = tuning.LESSER if may_not_last else tuning.GREATER
+            self._tools[self._listing.add(line, weight, -place, tier, by_words=True)] = tool
         self.items = self._listing.items
 
     def text(self, chosen: Chosen) -> str:

@@ -18,16 +18,19 @@ def sentence_items(
     text: str, pieces: Sequence[Fragment], words: Sequence[frozenset[str]], weight: float, label: Item, count: Count
 ) -> list[Item]:
     """An item for each piece of some prose, which needs the pieces that it makes no sense without."""
-    rate = count(text) / len(text)  # Counting each piece apart would be slow, so it gets its part of the whole.
+    rate = count(text) / max(1, len(text))  # Counting each piece apart would be slow, so it gets its part of the whole.
     items: list[Item] = []
     last_numbered: Item | None = None
     for piece, its_words in zip(pieces, words, strict=True):
         cost = round((piece.end - piece.start) * rate) + 2
-        worth = weight * fading(piece.start * rate)
+        # Scraps such as "Great!" have rare words too, but they tell nothing by themselves.
+        worth = weight * fading(piece.start * rate) * cost / (cost + tuning.SHORT_REPLY)
         if piece.shape == "heading" or not its_words:
             worth = 0
         elif piece.shape == "code":
             worth *= tuning.LESSER
+        elif text.find("**", piece.start, piece.end) >= 0:
+            worth *= tuning.GREATER
         needs = [label if piece.needs is None else items[piece.needs]]
         item = Item(cost, worth, Tier.OPEN, its_words, needs)
         # People refer to a list's items by number, and the first is often the one chosen.

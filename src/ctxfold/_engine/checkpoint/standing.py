@@ -7,10 +7,10 @@ they came from. What cannot stay whole is named.
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 
 from ..._core import markers
+from ..._core.cache import cached_property
 from ..._meaning.speakers import HARNESS_TAG
 from ..._meaning.standing import Source, Standing
 from ..._text.pack import Item, pack_in_order
@@ -47,6 +47,7 @@ class StandingSections:
 
     def __init__(self, ledger: Ledger, wording: Wording, trigger: int, target: int, crowded: bool = False) -> None:
         self._for_series, self._crowded = int(tuning.SERIES * target), crowded
+        self._for_results = int(tuning.LITTLE * target)  # They get more only in place of other tool output.
         self._ledger, self._facts, self._wording, self._trigger = ledger, ledger.facts, wording, trigger
         messages = self._facts.history.messages
         self._blocks = [one for one in ledger.standing if one.source != "system" or not is_required(messages[one.at])]
@@ -114,8 +115,8 @@ class StandingSections:
 
     def _choice(self, limit: int) -> tuple[set[Standing], dict[Standing, str]]:
         """The blocks that stay whole, and the entries that name some of the others."""
-        limit = min(limit, int(tuning.STANDING * self._trigger)) - self._headings
-        ranked = self._within_shares(int(tuning.FROM_RESULTS * self._trigger))
+        limit = min(limit, int(tuning.MAIN_SHARE * self._trigger)) - self._headings
+        ranked = self._within_shares(self._for_results)
         whole = pack_in_order(ranked, self._cost, limit)
         if len(whole) < len(ranked):
             for_naming = min(limit // 4, _NAMING * min(tuning.MOST_NAMED, len(ranked) - len(whole) + 1))

@@ -5,12 +5,12 @@ would otherwise do twice or leave undone. What it has said and what it can read 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from ..._core.cache import cached_property
 from ..._core.history import Kind
 from ..._settings.groups import CheckpointSettings
-from ..._text.pack import Packing
+from ..._text.pack import Item, Packing
 from ..._text.words import stems
 from .. import tuning
 from ..budget import Budget
@@ -103,7 +103,7 @@ class CheckpointText:
         offered = {
             "summary": sections.summary(self.view.summary),
             "jobs": sections.jobs(),
-            "effects": sections.effects(),
+            "effects": sections.effects,
             "earlier": sections.earlier(),
             "notes": sections.notes(),
             "plan": sections.plan(),
@@ -115,7 +115,7 @@ class CheckpointText:
         items = [item for section in (self._dialogue, *offered.values()) for item in section.items]
         # What is vital may go past the allowance, but not so far that the next compaction is due at once.
         allowance, most = room.less(packing.spent)
-        limit = min(most, max(allowance, int(tuning.PAST_ALLOWANCE * room.allowance)))
+        limit = min(most, max(allowance, int(tuning.FAIR_SHARE * room.allowance)))
         packing.add((item for item in items if item.tier == Tier.VITAL), limit)
         packing.add((item for item in items if item.tier == Tier.RECORD), room.allowance - packing.spent)
         packing.discount(set(stems(offered["summary"].text(packing.chosen))))
@@ -132,24 +132,20 @@ class CheckpointText:
         in_view = "\n".join([*self._standing_texts.values(), self._dialogue.text(packing.chosen), tail])
         spans = candidates(ledger, limit, self.settings.recent_files)
         file_limit = self.settings.file_tokens if self.settings.recent_files else None
-        names = Names(ledger, wording, spans, self.budget.room)
-        names.offer(in_view, limit)
         more: dict[str, Section] = {
             "in_results": self.standing.from_results(),
             "working_set": WorkingSet(self.facts, wording, spans, in_view, limit, file_limit),
         }
-        sections = (self._dialogue, *offered.values(), *more.values())
-        items = [item for section in sections for item in section.items if item.tier == Tier.OPEN]
-        packing.add([*items, *names.items], limit, tuning.WORTH_SAYING)
-        # What was chosen shows many of the names, so their room goes to others, with what the estimates left over.
-        for_names = sum(item.cost for item in names.items if item in packing.chosen)
+        told = _still_open(packing, self._dialogue, *offered.values())
+        items = told + _still_open(packing, *more.values())
+        # Names join for the last part, when it is known which of them are shown anyway, and how large the rest is.
+        before_names = min(tuning.HANDOVER, sum(item.cost for item in told))
+        for_names = int(tuning.FAIR_SHARE * max(0, limit - before_names))
+        packing.add(items, limit - for_names, tuning.WORTH_SAYING)
         texts = self._texts(offered | more, packing.chosen).values()
+        names = Names(ledger, wording, spans, self.budget.room, "\n".join([*texts, tail]), for_names)
         spare = int(_FILLED * allowance) + self._standing_tokens - sum(map(self.facts.count, texts))
-        seen = set(in_view.split("\n"))
-        names.offer("\n".join(line for text in texts for line in text.split("\n") if line not in seen), limit)
-        spent = packing.spent
-        packing.add(names.items, min(spare, for_names), tuning.WORTH_SAYING)
-        packing.add([*items, *names.items], spare - (packing.spent - spent), tuning.WORTH_SAYING)
+        packing.add([*items, *names.items], spare, tuning.WORTH_SAYING)
         return more | {"names": names}
 
     def _texts(self, offered: dict[str, Section], chosen: Chosen) -> dict[str, str]:
@@ -170,7 +166,7 @@ class CheckpointText:
 
     def _frame(self, room: Room, has_gaps: bool) -> tuple[str, str]:
         wording, recall = self.sections.wording, self.facts.recall
-        if self.bare or room.most < tuning.FULL_FRAME_FROM:
+        if self.bare or room.most < 2 * tuning.FRAME:  # Explanations would crowd out the user's words.
             return wording["bare"], self.settings.continuation or ""
         opening = [wording["intro"], wording["rules_in_doubt" if has_gaps else "rules_hold"]]
         if any(isinstance(entry, Turn) and entry.words.author for entry in self._said):
@@ -226,3 +222,9 @@ class CheckpointText:
             if is_shown:
                 said.append(entry)
         return said
+
+
+def _still_open(packing: Packing, *sections: Section) -> list[Item]:
+    """The items that have to compete, and that have not been chosen yet."""
+    offered = (item for section in sections for item in section.items)
+    return [item for item in offered if item.tier == Tier.OPEN and item not in packing.chosen]

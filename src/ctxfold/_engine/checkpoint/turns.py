@@ -37,7 +37,7 @@ class TurnOffer:
         # A turn that opens with a paste still has its place in the dialogue.
         self.opening = self._own(Item(0, needs=[label]), words.own_stems)
         self.items = [self.opening]
-        self._pieces = sentence_items(words.text, words.pieces, words.stems, weight * tuning.OWN_WORDS, label, count)
+        self._pieces = sentence_items(words.text, words.pieces, words.stems, weight * tuning.GREATER, label, count)
         for number, (piece, item) in enumerate(zip(words.pieces, self._pieces, strict=True)):
             if piece.shape == "code":
                 self._pastes[number] = self._paste(piece, item)
@@ -57,7 +57,7 @@ class TurnOffer:
 
     def _own(self, item: Item, beside: Collection[str]) -> Item:
         """Mark the user's own words. The fewer they are, with those `beside` them, the more each counts."""
-        item.worth = self._weight * (tuning.OWN_WORDS + tuning.OWN_TURN / max(1, len(beside)))
+        item.worth = self._weight * (tuning.GREATER + tuning.OWN_TURN / max(1, len(beside)))
         item.tier = Tier.ESSENTIAL if self._is_essential else Tier.OPEN
         # Numbers are all that is new in a scheduled prompt.
         item.words = frozenset(filter(str.isalpha, item.words)) or item.words
@@ -74,7 +74,7 @@ class TurnOffer:
         text = self._words.text[piece.start : piece.end]
         tier = Tier.VITAL if self._is_essential else Tier.OPEN
         reduced = partial(reduced_paste, text, count=self._count)
-        sizes = Sizes(text, self._count, reduced, self._weight * tuning.PASTE, tier, [self._label])
+        sizes = Sizes(text, self._count, reduced, self._weight * tuning.LOOK_UPS, tier, [self._label])
         distinct = sum(map(len, set(text.splitlines(keepends=True)))) / len(text)
         for item in sizes.beyond(round(2 * distinct * self._count(text))):
             item.tier, item.worth = Tier.OPEN, item.worth * distinct

@@ -55,13 +55,13 @@ def candidates(ledger: Ledger, limit: int, recent_files: int | None) -> list[Spa
     found = spans(ledger, characters, recent_files, named)
     for number, span in enumerate(found):
         if span.document.item in named:
-            features = {WANTED: tuning.NAMED_FILE - named.index(span.document.item) / 100, WHOLE: 1}
+            features = {WANTED: tuning.NAMED - named.index(span.document.item) / 100, WHOLE: 1}
             found[number] = span._replace(extras=dict.fromkeys(range(len(span.blocks)), features))
     if not facts.queries:
         return found
 
     limit = int(limit * min(1, max(facts.queries.values())))  # The agent's own todo items count for less.
-    spare = tuning.MATCHES * limit
+    spare = tuning.FAIR_SHARE * limit
     marks: defaultdict[int, dict[Range, Features]] = defaultdict(dict)
     for claim, number, where in sorted(_matches(facts.queries, found, limit), reverse=True):
         if found[number].document.item in named or where in marks[number]:
@@ -85,7 +85,7 @@ def _named_files(ledger: Ledger, limit: int) -> list[File]:
     # Behind a proxy, a harness that answers "unchanged" cannot know that the earlier read has left the view.
     in_tail = (action for step in facts.steps if step.start >= ledger.end for action in step.actions)
     texts = [action.path for action in in_tail if action.says_unchanged]
-    texts += [action.path for _, action in ledger.timeline[-tuning.NOTICE_LASTS :] if action.says_unchanged]
+    texts += [action.path for _, action in ledger.timeline[-tuning.LASTS :] if action.says_unchanged]
     texts += sorted(facts.queries, key=lambda query: -facts.queries[query])
     named: list[File] = []
     # Where words are not set apart by spaces, a name in Latin letters would take in the words around it.
@@ -114,7 +114,7 @@ def _matches(queries: Mapping[str, float], found: Sequence[Span], limit: int) ->
         for at, strength in search.strengths(dict(enumerate(map(search.evidence_in, texts)))).items():
             number, where = entries[at]
             gives_values = has_term[number, where] and is_record(found[number].text, where)
-            claim = strength * tuning.REPEATED_MATCH ** repeats[number, gives_values]
+            claim = strength * tuning.LESSER ** repeats[number, gives_values]
             if not gives_values:
                 claim *= tuning.PROSE_MATCH
             yield _Match(claim, number, where)

@@ -218,14 +218,14 @@ class Facts:
         """What the next steps are about, each with its weight: the plan's open items, and the topic."""
         if self.occasion.plan is None:
             items = [item.title for item in self.open_todo]
-            weight = tuning.OWN_PLAN_WEIGHT
+            weight = tuning.LESSER
         else:
             items, weight = list(self.occasion.plan), 1
         numbered = list(enumerate(items[: self._settings.plan_steps]))
         # Backwards, so that an item that is there twice has the weight of its first place.
         found = {item: weight * tuning.LATER_ITEM**number for number, item in reversed(numbered)}
         if self.occasion.topic:
-            found[self.occasion.topic] = tuning.TOPIC_WEIGHT
+            found[self.occasion.topic] = tuning.NAMED
         return found
 
 

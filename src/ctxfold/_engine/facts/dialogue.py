@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
-from ..._meaning.rules import calls_off
+from ..._meaning.rules import calls_off, length_in_words
 from .. import tuning
 from .said import Speech, UserWords
 from .step import StepFacts
@@ -118,7 +118,7 @@ class Dialogue:
             if said.kind == "answer" and self._latest:
                 last = self._latest[-1].answer
                 # A word of acknowledgement to the harness does not replace a real answer.
-                if last is None or len(said.text) > min(tuning.ACKNOWLEDGEMENT, len(last.text)):
+                if last is None or len(said.text) > len(last.text) or length_in_words(said.text) > tuning.SHORT_REPLY:
                     self._latest[-1].answer = said
         if step.read_back:
             for turn in self.turns:

@@ -62,7 +62,7 @@ class File:
                 if whole or any(_contradicts(new, old) for old in pieces if old.time > last_edit):
                     pieces.clear()
                 pieces.append(new)
-            del pieces[: -tuning.PIECES_OF_A_FILE]
+            del pieces[: -tuning.MOST_TRACKED]
         return pieces
 
     def note_read(self, action: Action, last_command: int) -> None:

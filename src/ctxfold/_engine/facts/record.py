@@ -62,7 +62,7 @@ def deeds_in(steps: Sequence[StepFacts]) -> list[Deed]:
                     polls.add(own)
                     break
             else:
-                if action.kind == "run" and action.job_id and len(running) < tuning.MOST_JOBS:
+                if action.kind == "run" and action.job_id and len(running) < tuning.MOST_TRACKED:
                     running[action.job_id] = own
         for action in step.actions:
             running.pop(action.ended_job or "", None)
@@ -90,11 +90,11 @@ def failures(deeds: Sequence[Deed], start: int, end: int) -> list[Failure]:
     for action, time in reversed(deeds[oldest:]):
         if action.succeeded and not action.job_id:
             for attempt in action.attempts:
-                if len(worked[attempt[0]]) < tuning.ATTEMPTS_COMPARED or len(attempt) == 1:
+                if len(worked[attempt[0]]) < tuning.MOST_TRACKED or len(attempt) == 1:
                     worked[attempt[0]].add(attempt)
         elif action.is_uncertain or (action.worked and not action.job_id):
             for attempt in action.attempts:
-                if len(unclear[attempt[0]]) < tuning.ATTEMPTS_COMPARED:
+                if len(unclear[attempt[0]]) < tuning.MOST_TRACKED:
                     unclear[attempt[0]].setdefault(attempt, action.output)
         elif action.failed and start <= action.pair.call.at < end and (attempt := action.attempts[-1]) not in found:
             resolved = any(shell.covers(other, attempt) for other in worked[attempt[0]])
@@ -114,7 +114,7 @@ def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:
                 del running[id]
         if step.start < end:
             running |= {job.id: job for job in _started(step)}
-            while len(running) > tuning.MOST_JOBS:
+            while len(running) > tuning.MOST_TRACKED:
                 del running[next(iter(running))]
     return list(running.values())
 
@@ -162,7 +162,7 @@ def _started(step: StepFacts) -> list[Job]:
     jobs = []
     for action in step.recorded_actions:
         if action.job_id and action.kind == "run" and not action.in_background:
-            jobs.append(Job(action.job_id, action.purpose, step.end + tuning.SLOW_COMMAND_LASTS))
+            jobs.append(Job(action.job_id, action.purpose, step.end + tuning.LASTS))
         elif action.job_id:
             jobs.append(Job(action.job_id, action.purpose, call_id=action.pair.call.part.id))
     if step.read_back:

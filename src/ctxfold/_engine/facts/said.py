@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
+from ..._core.cache import cached_property
 from ..._core.history import Spot
 from ..._meaning import rules
 from ..._text.prose import Fragment, pieces_of, urls_in

@@ -114,7 +114,7 @@ class Clear:
             if (gain := _freed(view, spot, edit)) > 0:
                 edits.append(edit)
                 freed += gain
-        if freed < tuning.CLEAR_BATCH * trigger:
+        if freed < tuning.WORTH_A_BREAK * trigger:
             return nothing("too little to clear for a break of the cache")
         return _cleared(edits)
 
@@ -151,7 +151,7 @@ def _may_clear(spot: Spot, view: DraftView, facts: Facts) -> bool:
     edit = view.edit_of(spot)
     if spot.part.rigid or (isinstance(edit, Replace) and not edit.keeps_media):
         return False
-    if view.size_of(spot).tokens <= tuning.WORTH_CLEARING or facts.protected(spot.at):
+    if view.size_of(spot).tokens <= tuning.SMALLEST_EXCERPT or facts.protected(spot.at):
         return False
     return not any(block.source == "loaded" for block in facts.standing_in(spot))
 
@@ -163,7 +163,7 @@ def _without_arguments(view: DraftView, facts: Facts, action: Action) -> Replace
     note = f"{markers.mark('cleared', ref, call.part.id)} Long arguments removed. {facts.recall.for_ref(ref)}"
     arguments = {"note": note.rstrip()}
     for key, value in action.arguments.items():
-        if key != "note" and len(readable(value)) <= tuning.SHORT_ARGUMENT:
+        if key != "note" and len(readable(value)) <= tuning.SHORT_TEXT:
             arguments[key] = value
     return Replace(at=call.at, slot=call.slot, text=well_formed(readable(arguments)))
 
@@ -207,7 +207,7 @@ def _unused_media(view: DraftView, budget: Budget, facts: Facts, step: Step) -> 
     for spot in view.spots(step.start, step.end):
         if spot.part.kind is not Kind.MEDIA:
             continue
-        if spot not in facts.open_media or view.size_of(spot).tokens > tuning.KEPT_MEDIA * budget.room:
+        if spot not in facts.open_media or view.size_of(spot).tokens > tuning.FAIR_SHARE * budget.room:
             yield spot
 
 

@@ -61,10 +61,10 @@ class Focus:
 
         ref = drop.ref(view.history)
         sections = self._checkpoints.sections(facts, last.start, start)
-        limit = tuning.FRAME + int(tuning.FOCUS_RECORD * budget.target)
+        limit = tuning.FRAME + int(tuning.LITTLE * budget.target)
         marker = markers.mark("focus", ref, result.part.id)
         opening = f"{marker} {sections.wording['focus_done']} {facts.recall.for_ref(ref)}".rstrip()
-        records = [sections.effects(), sections.failures(), sections.files()]
+        records = [sections.effects, sections.failures(), sections.files()]
         text = "\n\n".join([opening, *within(limit, *records)])
         edits: list[Edit] = [drop, Replace(at=result.at, slot=result.slot, text=text)]
         if not view.shrinks_with(edits):

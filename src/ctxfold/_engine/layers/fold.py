@@ -26,9 +26,10 @@ class FoldLayer:
         if not end or (end == view.start and not facts.occasion.forced):
             return nothing("no steps before the tail")
         tail = self._tail.charged(view.used_from(end), budget, facts)
-        most = self._checkpoints.largest(view, budget, facts, end)
+        sections = self._checkpoints.sections(facts, end)
+        most = self._checkpoints.largest(view, budget, sections)
         allowance = self._checkpoints.allowance(view, budget, facts, end, tail)
-        edit = self._checkpoints.fold(view, budget, facts, end, Room(min(most, allowance), most))
+        edit = self._checkpoints.fold(view, budget, sections, Room(min(most, allowance), most))
         if not is_gain(edit, view, budget, facts):
             return nothing("a checkpoint would be no smaller than the steps")
         return Proposal([edit], f"folded {pluralize(end, 'message')} into a checkpoint", wants_summary=True)

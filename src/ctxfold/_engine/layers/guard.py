@@ -58,7 +58,8 @@ class Guard:
         if not wanted:
             return set()
         newest = max(cuts(view), default=view.start)
-        before = min(view.used - view.used_from(newest), self._checkpoints.least(budget, facts, newest))
+        least = self._checkpoints.least(budget, self._checkpoints.sections(facts, newest))
+        before = min(view.used - view.used_from(newest), least)
         left = budget.room - before - view.used_from(newest) + sum(excess.values())
         spared = set()
         for place in sorted(wanted, key=excess.__getitem__):

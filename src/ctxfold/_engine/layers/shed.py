@@ -24,16 +24,16 @@ class Shed:
         media = [spot for spot in view.spots(view.start) if _has_media(spot.part)]
         edits = []
         for spot in sorted(media, key=lambda spot: spot in facts.open_media):
-            share = tuning.SHED_TO
+            share = tuning.MAIN_SHARE
             # The newest step's media have not been seen yet, so they too go only if they must.
             if spot.at >= view.steps[-1].start or spot in facts.open_media:
                 share = 1
             size = view.size_of(spot)
-            saves_bytes = bytes > share * budget.max_bytes and size.bytes > len(spot.part.text) + tuning.STUB_BYTES
+            saves_bytes = bytes > share * budget.max_bytes and size.bytes > len(spot.part.text) + tuning.SHORT_TEXT
             saves_images = images > share * budget.max_images and size.images
             if saves_bytes or saves_images:
                 edits.append(stub(view, facts, spot))
-                bytes -= size.bytes - tuning.STUB_BYTES
+                bytes -= size.bytes - tuning.SHORT_TEXT
                 images -= size.images
         return Proposal(edits, f"cleared {pluralize(len(edits), 'attachment')}")
 

@@ -35,14 +35,15 @@ class Snip:
         if end <= view.start:
             return nothing("no steps need to go")
 
-        most = self._checkpoints.largest(view, budget, facts, end)
+        sections = self._checkpoints.sections(facts, end)
+        most = self._checkpoints.largest(view, budget, sections)
         if self._keeps_checkpoint and view.fold and is_checkpoint(view.fold):
             present_size = view.used - view.used_from(view.start)
-            edit = self._checkpoints.fold(view, budget, facts, end, Room(present_size, most))
+            edit = self._checkpoints.fold(view, budget, sections, Room(present_size, most))
             if not is_gain(edit, view, budget, facts):
                 return nothing("a checkpoint would be no smaller than the steps")
             return Proposal([edit], f"folded the oldest {pluralize(end, 'message')}")
-        edit = self._checkpoints.fold(view, budget, facts, end, Room(0, most), "snipped")
+        edit = self._checkpoints.fold(view, budget, sections, Room(0, most), "snipped")
         if not is_gain(edit, view, budget, facts):
             return nothing("a marker would be no smaller than the steps")
         return Proposal([edit], f"dropped the oldest {pluralize(end, 'message')}")

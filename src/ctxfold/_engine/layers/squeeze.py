@@ -39,7 +39,7 @@ class Squeeze:
             return nothing("the view fits")
         # A new attachment that seems too large by itself may not be. Only the provider can tell, so it is sent.
         newest_size = view.used_from(max(cuts(view), default=view.start))
-        in_doubt = newest_size > tuning.SQUEEZE_TO * budget.room and not facts.occasion.refused_size
+        in_doubt = newest_size > (1 - tuning.LITTLE) * budget.room and not facts.occasion.refused_size
 
         def allowed(view: DraftView) -> Budget:
             if not in_doubt:
@@ -63,15 +63,16 @@ class Squeeze:
 
     def _measures(self, view: DraftView, budget: Budget, facts: Facts) -> Iterator[tuple[list[Edit], str]]:
         newest = max(cuts(view), default=view.start)
-        room, aim = budget.room, int(tuning.SQUEEZE_TO * budget.room)
+        room, aim = budget.room, int((1 - tuning.LITTLE) * budget.room)
         newest_size, user_share = view.used_from(newest), self._checkpoints.user_share(budget)
-        least = self._checkpoints.least(budget, facts, newest)
-        half = max(user_share, room // 2, min(least, int(tuning.LONGEST_TAIL * room)))
+        sections = self._checkpoints.sections(facts, newest)
+        least = self._checkpoints.least(budget, sections)
+        half = max(user_share, room // 2, min(least, int(tuning.MAIN_SHARE * room)))
 
         def folding(allowance: int, most: int) -> list[Edit]:
             """Fold all but the newest step, if that is a gain."""
             if newest:
-                edit = self._checkpoints.fold(view, budget, facts, newest, Room(allowance, most))
+                edit = self._checkpoints.fold(view, budget, sections, Room(allowance, most))
                 if view.shrinks_with([edit]):
                     return [edit]
             return []
@@ -94,7 +95,8 @@ class Squeeze:
         yield edits, measure
         # Arguments are kept whole or not at all. Calls that still await their results must stay.
         if view.length and not _is_awaited(view.history.steps[-1]):
-            whole = self._checkpoints.fold(view, budget, facts, view.length, Room(budget.target, aim))
+            all_steps = self._checkpoints.sections(facts, view.length)
+            whole = self._checkpoints.fold(view, budget, all_steps, Room(budget.target, aim))
             yield [whole], "folded the newest step too"
         yield clipping(folding(0, 0), room, "cut all but the newest step's outline", everything=True)
 
@@ -103,13 +105,13 @@ class Squeeze:
         spots = [spot for spot in view.spots(start) if _may_clip(spot, facts, everything)]
         sizes = [view.size_of(spot).tokens for spot in spots]
         untouched = view.used - sum(sizes)
-        cap = max(tuning.SQUEEZED_PART, fair_share(sizes, size - untouched))
+        cap = max(tuning.SMALLEST_EXCERPT, fair_share(sizes, size - untouched))
         clips = []
         for spot, part_size in zip(spots, sizes, strict=True):
             if part_size <= cap:
                 continue
             for_text = cap - spot.part.extra_tokens
-            if spot.part.kind is not Kind.MEDIA and for_text >= tuning.SQUEEZED_PART:
+            if spot.part.kind is not Kind.MEDIA and for_text >= tuning.SMALLEST_EXCERPT:
                 clips.append(clip(view, facts, spot, for_text, head_only=self._settings.clip == "head"))
             elif spot.part.kind is not Kind.TEXT:
                 clips.append(Clip(stub(view, facts, spot, keeps_blocks=False)))
