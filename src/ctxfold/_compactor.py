@@ -206,6 +206,10 @@ class Compactor:
             raise InvalidInput(f"older_than: expected a timedelta of 0 or more, not {older_than!r:.40}")
         return self._service.gc(time.time() - older_than.total_seconds())
 
+    def export(self, *, scope: str, conversation: str | None = None) -> dict[str, Any]:
+        """Return all that is stored for a scope, or for one conversation of it, as data that `json.dump` takes."""
+        return self._service.export(owner_of(scope, conversation))
+
     def forget(self, *, scope: str | None = None, conversation: str | None = None) -> int:
         """Remove a scope, or one conversation of it, from the store and from memory. Returns how many conversations.
 
@@ -260,6 +264,10 @@ class Compactor:
     async def asearch(self, query: str, **options: Unpack[SearchOptions]) -> list[Hit]:
         """`search`, without blocking the event loop."""
         return await in_thread(self.search, query, **options)
+
+    async def aexport(self, *, scope: str, conversation: str | None = None) -> dict[str, Any]:
+        """`export`, without blocking the event loop."""
+        return await in_thread(self.export, scope=scope, conversation=conversation)
 
     async def aforget(self, **options: Unpack[Whose]) -> int:
         """`forget`, without blocking the event loop."""

@@ -105,4 +105,4 @@ def _answer(
 
 def _held(service: Service, owners: list[Owner]) -> int:
     """How many conversations the tools can reach."""
-    return sum(any(owner.covers(held) for owner in owners) for held in service.owners())
+    return sum(any(owner.answers_for(held) for owner in owners) for held in service.owners())

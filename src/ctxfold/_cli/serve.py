@@ -80,6 +80,8 @@ def _described(row: Json) -> list[str]:
     if row["dollars_baseline"] and not row["saved_unpriced"]:
         saved = in_dollars(row["dollars_saved"])
     lines = [_ROW.format(row["conversation"], caller, when, f"{row['requests']:,}", f"{row['compactions']:,}", saved)]
+    if end_user := row["scope"].partition("/")[2]:
+        lines.append(f"  end user {one_line(end_user, _WIDTH)}")
     if about := ": ".join(filter(None, (row["folder"], row["first_request"]))):
         side = "(on the side) " if row["is_side"] else ""
         lines.append(f"  {side}{one_line(about, _WIDTH)}")

@@ -17,7 +17,7 @@ from .._core.checks import Check
 from .._core.data import REF_LENGTH
 from .._core.errors import InvalidInput
 from .._core.files import write_whole
-from .._core.owner import Owner, owner_of
+from .._core.owner import Owner, caller_of, owner_of
 from .._proxy.options import LOCAL_SCOPE, SCOPES
 from .._service import Service
 from .._settings.config import Config, configure
@@ -114,7 +114,7 @@ def owners_for(arguments: Namespace, service: Service) -> list[Owner]:
         scopes = [whole_scope(scope, {owner.scope for owner in stored})]
     if conversation is None:
         return [Owner(scope) for scope in scopes]
-    named = matching(conversation, (owner for owner in stored if owner.scope in scopes))
+    named = matching(conversation, (owner for owner in stored if {owner.scope, caller_of(owner.scope)} & {*scopes}))
     return named or [Owner(scopes[0], conversation)]
 
 
@@ -140,7 +140,9 @@ def completed(what: str, start: str, known: set[str]) -> str:
 
 def whole_scope(given: str, known: set[str]) -> str:
     """The scope that a user means. Only the proxy's can be cut short. Others are names, and `ada` is not `adam`."""
-    if given in known or not _SHORT_SCOPE.fullmatch(given):
+    start, slash, end_user = given.partition("/")
+    if given in known or not _SHORT_SCOPE.fullmatch(start):
         return given
-    whole = completed("scope", SCOPES + given.removeprefix(SCOPES), known)
-    return whole if whole in known else given
+    callers = set(map(caller_of, known))
+    whole = completed("scope", SCOPES + start.removeprefix(SCOPES), callers)
+    return whole + slash + end_user if whole in callers else given

@@ -193,12 +193,12 @@ def ui(arguments: Namespace) -> None:
     def reached() -> list[Owner]:
         if run:  # An agent that runs this sees only its own sessions.
             return service.reached_by(LOCAL_SCOPE, run)
-        return [owner for owner in service.owners() if owner.scope in scopes]
+        return [owner for owner in service.owners() if any(Owner(scope).answers_for(owner) for scope in scopes)]
 
     with Server(StoreDocuments(service, reached), port) as server, suppress(KeyboardInterrupt):
         store = checks.without_password(service.config.store)
         tell(f"Showing {pluralize(len(reached()), 'conversation')} from {store}. Press Ctrl-C to stop.")
-        if not (arguments.scope or run) and (others := known - set(scopes)):
+        if not (arguments.scope or run) and (others := known - {owner.scope for owner in reached()}):
             tell(f"The store has {pluralize(len(others), 'other scope')}, which only --scope shows.")
         terminal.show(server.url + "\n")
         server.serve_forever()

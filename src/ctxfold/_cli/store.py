@@ -68,12 +68,27 @@ def gc(arguments: Namespace) -> None:
     tell(f"removed {pluralize(removed, 'conversation')} from {checks.without_password(config.store)}")
 
 
+def export(arguments: Namespace) -> None:
+    """Print all that is stored for a scope, as JSON."""
+    config = config_from(arguments)
+    compactor, conversation = Compactor(config), arguments.conversation
+    stored = service_of(compactor).owners()
+    scope = whole_scope(arguments.scope, {owner.scope for owner in stored})
+    if conversation:
+        named = matching(conversation, filter(Owner(scope).answers_for, stored))
+        conversation = next((owner.conversation for owner in named), conversation)
+    data = compactor.export(scope=scope, conversation=conversation)
+    show(json.dumps(data, ensure_ascii=False, indent=2) + "\n")
+    if not data["conversations"]:
+        tell(f"nothing is stored for that in {checks.without_password(config.store)}")
+
+
 def forget(arguments: Namespace) -> None:
     """Remove a scope, or one conversation of it."""
     config = config_from(arguments)
     compactor, conversation = Compactor(config), arguments.conversation
     if conversation and arguments.scope.startswith(SCOPES):  # Elsewhere an id can be a name, and must be whole.
-        stored = filter(Owner(arguments.scope).covers, service_of(compactor).owners())
+        stored = filter(Owner(arguments.scope).answers_for, service_of(compactor).owners())
         conversation = next((owner.conversation for owner in matching(conversation, stored)), conversation)
     removed = compactor.forget(scope=arguments.scope, conversation=conversation)
     tell(f"removed {pluralize(removed, 'conversation')} from {checks.without_password(config.store)}")

@@ -14,7 +14,7 @@ from .._core.data import Json, plain
 from .._core.errors import InvalidInput
 from .._core.history import Kind, Message
 from .._core.loop import in_thread
-from .._core.owner import owner_of
+from .._core.owner import Owner, owner_of
 from .._core.report import Event, Hit, Report, View
 from .._formats import named
 from .._formats.base import Format
@@ -81,10 +81,14 @@ class Conversation:
                 with at_message(at):
                     added.append(as_message(message))
             format = open_request([*state.messages, *added], state.format).format
+            has_reply = False
             for at, message in enumerate(added, len(state.messages)):
                 with at_message(at):
-                    read(format, message, len)
+                    has_reply |= read(format, message, len).role == "assistant"
             self._transcript.add(*({"type": "message", "message": message} for message in added))
+        service, owner = service_of(self._compactor), Owner(self._scope, state.id)
+        if has_reply and service.remembers(owner):  # No view may follow.
+            service.remember(self._request(), owner)
 
     def view(self, *, system: Any = None, tools: Any = None) -> View:
         """Return what to send now, compacting if that is due. `system` and `tools` are counted, and not returned."""

@@ -159,6 +159,15 @@ class Exchange:
             # For its own compaction, a server reads a prompt of its own beside the view.
             self._attempts.succeeded(reported if self.is_for_a_reply else None)
 
+    @property
+    def remembers(self) -> bool:
+        """Whether the reply's answer is wanted for `remember`."""
+        return self.is_for_a_reply and self._attempts.remembers
+
+    def remember(self, answer: str) -> None:
+        """Store the model's final answer for the scope's other conversations. This needs the request's text."""
+        self._attempts.remember(answer)
+
     def failed(self, error: ErrorClass) -> None:
         """Learn from an error in the middle of a stream."""
         self._attempts.failed(error)

@@ -14,6 +14,7 @@ from .._core.errors import InvalidInput
 from .._core.loop import in_thread
 from .._formats.usage import Reported, report_in
 from .._providers.overflow import ErrorClass
+from .answers import AnswerReader, final_answer
 from .replies import PATIENCE, Decoder, Opening, Watcher
 
 T = TypeVar("T")
@@ -29,6 +30,9 @@ class Views(Protocol):
 
     @property
     def outgoing(self) -> Any: ...
+    @property
+    def remembers(self) -> bool: ...
+    def remember(self, answer: str) -> None: ...
     def classify(self, status: int | BaseException | None, body: object = None) -> ErrorClass: ...
     def retry(self, error: ErrorClass) -> bool: ...
     def succeeded(self, reported: Reported | None) -> None: ...
@@ -53,6 +57,8 @@ def send_until_taken(views: Views, send: Callable[[Any], T]) -> T:
         try:
             reading.open()
             if reading.is_taken() or not views.retry(reading.refusal()):
+                if answer := reading.whole_answer():
+                    views.remember(answer)
                 return cast(T, reply)
         except BaseException:
             reading.close()
@@ -80,6 +86,8 @@ async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T
         try:
             await reading.aopen()
             if reading.is_taken() or not await in_thread(views.retry, reading.refusal()):
+                if answer := reading.whole_answer():
+                    await in_thread(views.remember, answer)
                 return cast(T, reply)
         except BaseException:
             await reading.aclose()
@@ -98,6 +106,7 @@ class _ReplyReader:
         self._answer = _whole(reply) if response is None else None
         content_type = "" if response is None else response.headers.get("content-type", "")
         self._opening, self._watcher = Opening(Decoder(content_type)), Watcher(Decoder(content_type))
+        self._gathering = AnswerReader(Decoder(content_type)) if views.remembers else None
         self._deadline = time.monotonic() + PATIENCE
         self._broken: Exception | None = None
         self._has_learnt = False
@@ -109,6 +118,10 @@ class _ReplyReader:
             return False
         self._views.succeeded(report_in(self._answer))
         return True
+
+    def whole_answer(self) -> str:
+        """What is to be remembered of a reply that has come in full."""
+        return final_answer(self._answer) if self._gathering else ""
 
     def refusal(self) -> ErrorClass:
         """Why the provider did not take the view."""
@@ -159,6 +172,8 @@ class _ReplyReader:
         while chunk is not None:
             if error := self._watch(chunk):
                 self._views.failed(error)
+            if answer := self._gathering and self._gathering.add(chunk):
+                self._views.remember(answer)
             yield chunk
             chunk = next(rest, None)
         if self._broken:  # Raised here, it is the SDK that makes an error of its own of it.
@@ -169,6 +184,8 @@ class _ReplyReader:
         while chunk is not None:
             if error := self._watch(chunk):
                 await in_thread(self._views.failed, error)
+            if answer := self._gathering and self._gathering.add(chunk):
+                await in_thread(self._views.remember, answer)
             yield chunk
             chunk = await anext(rest, None)
         if self._broken:

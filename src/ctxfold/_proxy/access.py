@@ -3,12 +3,16 @@
 import re
 from collections.abc import Collection, Iterable
 from hmac import compare_digest
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
-from .._core.data import digest
+from .._core.data import Json, digest, parse
+from .._formats.base import nested
 from .options import SCOPES, Options, is_address
 
 TOKEN_HEADER = "x-ctxfold-token"
+USER_HEADER = "x-ctxfold-user"
+_LONGEST_USER = 256  # Characters of an id that is part of a scope's name as it is.
+_CLAUDE_CODE_1 = re.compile(r"user_[0-9a-f]+_account_[0-9a-f-]*_session_[0-9a-f-]+")
 _TOKEN_PATH = re.compile(r"/token/([^/?]*)")
 _CREDENTIAL = re.compile(r"authorization|api[-_]?key|subscription-key|(?:auth|access|security)[-_]token|^key$", re.I)
 _AWS_KEY = re.compile(r"AWS4-\S+ Credential=[^/]+")
@@ -66,6 +70,26 @@ def scope_of(headers: Headers, query: str) -> str:
     fields = [*headers, *parse_qsl(query)]
     found = [_signer(value) or value for name, value in fields if _CREDENTIAL.search(name)]
     return scope_for(*found or [value for name, value in fields if name.lower() == "cookie"])
+
+
+def with_end_user(caller: str, in_header: str, body: Json) -> str:
+    """The scope of the end user whom a request names, or else the caller's own."""
+    # `user` comes last, since some clients put their program's name there.
+    given = (in_header, body.get("safety_identifier"), nested(body, "metadata").get("user_id"), body.get("user"))
+    user = next((str(value) for value in given if _names_a_user(value)), None)
+    if user is None:
+        return caller
+    name = quote(user, safe="@+:=|", errors="surrogatepass")
+    return f"{caller}/{name if len(name) <= _LONGEST_USER else '%-' + digest(name)}"
+
+
+def _names_a_user(value: object) -> bool:
+    """Claude Code describes its installation and its session in this field. One installation can serve many people."""
+    if not isinstance(value, str):
+        return type(value) is int
+    record = parse(value) if value.startswith("{") else None
+    is_a_session = (isinstance(record, dict) and "session_id" in record) or _CLAUDE_CODE_1.fullmatch(value)
+    return bool(value.strip()) and not is_a_session
 
 
 def _signer(credential: str) -> str | None:

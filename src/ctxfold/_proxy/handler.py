@@ -12,7 +12,8 @@ from aiohttp import web
 
 from .._core.data import dumps
 from .._core.errors import CannotFit
-from .._core.owner import Owner
+from .._core.owner import Owner, caller_of
+from .._exchange.answers import AnswerReader
 from .._exchange.apis import Envelope, Route, envelope_of
 from .._exchange.exchange import Exchange
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
@@ -20,7 +21,7 @@ from .._providers.overflow import ErrorClass
 from .._service import Billing, Outline, Service, may_cure
 from .._settings.budget import Window
 from . import bodies
-from .access import Refused, scope_of
+from .access import USER_HEADER, Refused, scope_of, with_end_user
 from .agent_headers import origin_of, purpose_of
 from .options import LOCAL_SCOPE, Options
 from .summarizer import Caller, caller
@@ -131,6 +132,7 @@ class Handler:
         self.entry.status, watcher = reply.status, Watcher(bodies.decoder_for(reply.headers))
         answered = reply.status == 200 and not self.route.counts and not was_refused
         learner = self._live if answered else None
+        gathering = AnswerReader(bodies.decoder_for(reply.headers)) if learner and learner.remembers else None
 
         async def watch(chunk: bytes) -> None:
             nonlocal learner
@@ -139,6 +141,12 @@ class Handler:
                 exchange, learner = learner, None
                 try:
                     await self.parts.workers.run(self._failed, exchange, exchange.classify(None, error))
+                except Exception as fault:
+                    self._fault(fault)
+            # Before the client has the end, since it may then hang up, or open its next conversation.
+            if learner and gathering and (answer := gathering.add(chunk)):
+                try:
+                    await self.parts.workers.run(self._remembered, learner, answer)
                 except Exception as fault:
                     self._fault(fault)
 
@@ -182,13 +190,16 @@ class Handler:
         if envelope is None:
             self.entry.reason = "its body is in no format that is compacted on this route"
             return call
-        scope = LOCAL_SCOPE if local else scope_of(call.headers, call.target.partition("?")[2])
+        scope = LOCAL_SCOPE
+        if not local:
+            credential = scope_of(call.headers, call.target.partition("?")[2])
+            scope = with_end_user(credential, call.header(USER_HEADER), envelope.body)
         server, api = parts.options.server(call.target), envelope.route.api
         origin = origin_of(local, call.header) if local else None
         exchange = Exchange(parts.service, server, Owner(scope), envelope, origin)
         self.entry.api = api.format
         lists = exchange.window is None and api.lists_models
-        if lists and (listed := parts.windows.listed(call, scope, server, exchange.request.model)):
+        if lists and (listed := parts.windows.listed(call, caller_of(scope), server, exchange.request.model)):
             exchange.window = Window(listed, listed)
         if "context-1m" in call.header("anthropic-beta"):
             exchange.widen(_LONG_CONTEXT)
@@ -201,16 +212,20 @@ class Handler:
         return first
 
     def _retried(self, exchange: Exchange, error: ErrorClass) -> UpstreamCall | None:
-        with self._reopened_for(exchange, error):
+        with self._reopened(exchange, may_cure(error)):
             return self._written(exchange) if exchange.retry(error) else None
 
     def _failed(self, exchange: Exchange, error: ErrorClass) -> None:
-        with self._reopened_for(exchange, error):
+        with self._reopened(exchange, may_cure(error)):
             exchange.failed(error)
 
+    def _remembered(self, exchange: Exchange, answer: str) -> None:
+        with self._reopened(exchange, True):
+            exchange.remember(answer)
+
     @contextmanager
-    def _reopened_for(self, exchange: Exchange, error: ErrorClass) -> Iterator[None]:
-        envelope = self._parsed() if may_cure(error) else None
+    def _reopened(self, exchange: Exchange, needs_text: bool) -> Iterator[None]:
+        envelope = self._parsed() if needs_text else None
         if envelope is None:
             yield
             return

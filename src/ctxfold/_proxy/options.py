@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from .._core.checks import is_base_url
 from .._core.errors import InvalidInput
+from .._core.owner import SCOPES as SCOPES
 
-SCOPES = "caller-"  # How the scopes of the proxy's callers begin. Expiry leaves all others alone.
 LOCAL_SCOPE = SCOPES + "local"
 
 

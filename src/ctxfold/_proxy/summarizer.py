@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from .._core.data import Json, dumps
 from .._core.protocols import Summarizer, Summary, SummaryRequest
+from .._exchange.answers import summary_in
 from .._exchange.apis import Envelope
 from .._formats.base import nested
 from .._providers.overflow import classify_error
-from .answers import summary_in
 from .upstream import Upstream, UpstreamCall, head_of
 
 _MOST_REPLY_BYTES = 32_000_000  # In a stream, each token takes a few hundred.

@@ -13,15 +13,15 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from .access import TOKEN_HEADER
+from .access import TOKEN_HEADER, USER_HEADER
 from .options import Options
 
 Headers = list[tuple[str, str]]
 # Headers that describe one connection, not the message.
 _HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-connection"}
-# Headers in which a launch's plugin speaks to the proxy. They go no further.
+# Headers in which a client or a launch's plugin speaks to the proxy. They go no further.
 COMPACTS_AT_HEADER = "x-ctxfold-compacts-at"
-_FOR_US = (COMPACTS_AT_HEADER, "x-ctxfold-session")
+_FOR_US = (COMPACTS_AT_HEADER, "x-ctxfold-session", USER_HEADER)
 _OURS = {"host", "content-length", "expect", "proxy-authorization", TOKEN_HEADER}
 _CONNECT = 30  # Seconds. A reply itself may take any time.
 LONG_HEADERS: dict[str, Any] = {"max_line_size": 1 << 16, "max_field_size": 1 << 16}  # Some tokens pass the usual 8 kB.

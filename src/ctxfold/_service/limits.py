@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from .._core.cache import Cache
 from .._core.data import Json, digest
 from .._core.errors import StoreError
-from .._core.owner import Owner
+from .._core.owner import Owner, caller_of
 from .._stores.base import Storage
 from .archive.records import Record
 from .ask import Ask
@@ -29,7 +29,7 @@ class Learnt(NamedTuple):
     """The limits that hold for one request."""
 
     window: int | None
-    """One that a refusal named. It holds for the model throughout the scope."""
+    """One that a refusal named. It holds for the model throughout the scope, or for all end users of a caller."""
     budget: int | None
     """One with which a request of this conversation got through, after a refusal."""
     max_bytes: int | None
@@ -103,7 +103,7 @@ def _subject(model: str | None, ask: Ask) -> str:
 
 
 def _place(owner: Owner, subject: str, kind: str) -> tuple[Owner, str, str]:
-    return Owner(owner.scope) if kind == "window" else owner, subject, kind
+    return Owner(caller_of(owner.scope)) if kind == "window" else owner, subject, kind
 
 
 def _is_readable(record: Json) -> bool:

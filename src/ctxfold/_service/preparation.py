@@ -8,10 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from .._core.data import digest
-from .._core.edits import Edits
+from .._core.edits import Edits, Recall
 from .._core.errors import CannotFit
 from .._core.history import History, Kind, total
-from .._core.owner import Owner
+from .._core.owner import Owner, caller_of, is_of_a_credential, is_personal
 from .._core.report import Event, Report, SummaryReport, View
 from .._engine.checkpoint import shows_summary
 from .._engine.facts import Facts
@@ -35,7 +35,7 @@ from .calibration import Anchor, receipt_for
 from .events import announce
 from .limits import Limits
 from .live import LiveConversation, LiveConversations
-from .lookup import turns
+from .lookup import last_answer, turns
 from .lookup.searching import Searcher
 from .meter import Meter
 from .pairs import problems
@@ -93,6 +93,13 @@ class Preparer:
         with self.holding(unfolded, owner) as conversation:
             return conversation.owner, (*unfolded.edits, *self.archive.find(conversation, unfolded.branch).edits)
 
+    def remember(self, unfolded: Unfolded, owner: Owner, answer: str = "") -> None:
+        """Store a history's new steps for the scope's other conversations, with the model's answer to it if given."""
+        if not self.crosses_conversations(owner) or unfolded.request.off_limits:
+            return
+        with self.holding(unfolded, owner) as conversation:
+            last_answer.keep(self.store, self.meter, conversation.owner, unfolded, answer)
+
     def facts(self, request: Request, owner: Owner, remembers: bool = True) -> Facts:
         """The facts of a history or a view, for a use that has limits of its own."""
         unfolded = self.unfolder.unfold(request, owner.scope)
@@ -101,8 +108,8 @@ class Preparer:
         return self.meter.facts(unfolded.request, unfolded.given, unfolded.branch.workings)
 
     def crosses_conversations(self, owner: Owner) -> bool:
-        """Whether a scope's conversations reach each other. All that name no scope share one, and may be anybody's."""
-        return self.config.across_conversations and bool(owner.scope)
+        """Whether a scope's conversations reach each other."""
+        return self.config.across_conversations and is_personal(owner.scope)
 
     @contextmanager
     def holding(self, unfolded: Unfolded, owner: Owner) -> Iterator[LiveConversation]:
@@ -123,6 +130,7 @@ class _Preparation:
         self._unfolded, self._request, self._branch = unfolded, unfolded.request, unfolded.branch
         self._history = unfolded.given.history
         self._reported_share = 1.0  # The provider's count over ours, where it has reported less than we counted.
+        self._inherits = False  # Whether the edits so far are stored only in another scope.
         self._terms = self._first_terms()
         self._summary_report: SummaryReport | None = None
 
@@ -134,7 +142,9 @@ class _Preparation:
             stored = preparer.archive.find(conversation, self._branch)
             conversation.edited_length = stored.length
             # A caller who keeps the view has sent edits too, which may be newer.
-            edits = max(stored.edits, edits, key=_recency)
+            edits = max(stored.edits or self._edits_of_the_caller(), edits, key=_recency)
+            if is_of_a_credential(self._owner.scope):
+                edits = _without_other_conversations(edits)
 
         planned = self._plan(edits)
         runs = self._runs(planned.view.edits)
@@ -159,12 +169,22 @@ class _Preparation:
         view = View(messages=messages, request=whole, report=self._report(planned), _receipt=receipt)
         return Prepared(view, receipt, self._history, planned.view.edits)
 
+    def _edits_of_the_caller(self) -> Edits:
+        """The edits that an end user's history had before it named its user, so that the view goes on as it was."""
+        caller = caller_of(self._owner.scope)
+        if caller == self._owner.scope or self._unfolded.replaces:
+            return ()
+        earlier = LiveConversation(Owner(caller, self._owner.conversation))
+        edits = _without_other_conversations(self._preparer.archive.find(earlier, self._branch).edits)
+        self._inherits = bool(edits)
+        return edits
+
     def _store(self, planned: Plan, stored: StoredEdits, runs: list[ViewRun], event: Event | None) -> bool:
         """Store any new edits with all that they remove. False means that another process has stored its own first."""
         archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
         origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)
         heals = not self._terms.off_limits and not conversation.is_healed
-        if planned.edited:
+        if planned.edited or self._inherits:
             key, length = archive.place_for(self._history, stored, edits)
             audit = event if planned.outcome.due else None
             if archive.commit(conversation, self._branch, key, edits, origins(), audit) != edits:
@@ -400,6 +420,11 @@ def _recalled(planned: Plan) -> tuple[str, ...]:
     history = planned.view.history
     beside_newest = (edit for edit in planned.view.recalls if edit.at in history.typed[-1:])
     return tuple(ref for edit in beside_newest for ref in edit.quoted(history))
+
+
+def _without_other_conversations(edits: Edits) -> Edits:
+    """Stored edits of a credential's scope can quote any of the people behind that credential."""
+    return tuple(edit for edit in edits if not (isinstance(edit, Recall) and edit.elsewhere))
 
 
 def _recency(edits: Edits) -> int:

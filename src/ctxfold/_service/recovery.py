@@ -119,6 +119,15 @@ class Attempts:
             is_plausible = self._observe(reported)
             telemetry.observed(self.report, reported.tokens, is_plausible)
 
+    @property
+    def remembers(self) -> bool:
+        """Whether the reply's answer is wanted for `remember`."""
+        return self._preparer.crosses_conversations(self._owner) and not self.off_limits
+
+    def remember(self, answer: str) -> None:
+        """Store the model's final answer for the scope's other conversations."""
+        self._preparer.remember(self._unfolded, self._owner, answer)
+
     def failed(self, error: ErrorClass) -> None:
         """Learn from an error in the middle of a stream. After an overflow, the caller's own retry gets less."""
         with suppress(CannotFit):  # The caller's retry will be told so.

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from .._core.cache import clear_text_caches
+from .._core.data import Json
 from .._core.errors import MissingRef
-from .._core.owner import Owner
+from .._core.owner import Owner, is_of_a_credential
 from .._core.report import Event, Hit, Receipt, Report
 from .._formats.request import Request
 from .._formats.usage import Reported
@@ -17,6 +18,7 @@ from .archive.damage import unsearchable
 from .archive.unfolding import Unfolded
 from .archive.upgrade import upgrading
 from .ask import Ask
+from .export import exported
 from .handoffs import Handoff
 from .journal import sessions
 from .journal.overview import Overview
@@ -82,6 +84,15 @@ class Service:
         telemetry.observed(report, reported.tokens, is_plausible)
         return is_plausible
 
+    def remember(self, request: Request, owner: Owner, answer: str = "") -> None:
+        """Store a history or a view, and any answer to it, if the scope's other conversations are to find them."""
+        if self.remembers(owner):
+            self._preparer.remember(self.read(request, owner.scope), owner, answer)
+
+    def remembers(self, owner: Owner) -> bool:
+        """Whether `remember` would store anything for an owner."""
+        return self._preparer.crosses_conversations(owner)
+
     def has_edits(self, unfolded: Unfolded, owner: Owner) -> bool:
         """Whether the view of a history differs from it already."""
         return bool(self._preparer.edits_of(unfolded, owner)[1])
@@ -115,14 +126,15 @@ class Service:
 
         With a limit the text is for a model, so labels stand for media. Without one it is exactly what was stored.
         """
-        text, limit = self._archive.text(owners, ref), self._limit(max_tokens)
+        text, limit = self._archive.text(self._with_end_users(owners), ref), self._limit(max_tokens)
         if limit is not None:
             text = Labelled(text).text
         return recall.select(text, lines, pattern, offset, limit, self._count)
 
     def query(self, owners: Sequence[Owner], ref: str, sql: str, max_tokens: int | None) -> str:
         """The answer to a statement about the table in an original."""
-        return query(self._archive.text(owners, ref), sql, self._limit(max_tokens), self._count)
+        text = self._archive.text(self._with_end_users(owners), ref)
+        return query(text, sql, self._limit(max_tokens), self._count)
 
     def _limit(self, max_tokens: int | None) -> int | None:
         if max_tokens is None:
@@ -133,6 +145,7 @@ class Service:
         self, owners: Sequence[Owner], query: str, limit: int, among: Collection[str] | None = None
     ) -> list[Hit]:
         """The places in stored originals that best match some words. With `among`, only under those refs."""
+        owners = self._with_end_users(owners)
         hits = self._searcher.described_hits(owners, query, limit, among)
         for owner in owners:
             if error := unsearchable(self.store, owner, among):
@@ -142,7 +155,15 @@ class Service:
 
     def run_tool(self, reach: Reach | Sequence[Owner], name: str, arguments: Any) -> tools.Answer:
         """The result of a model's call to one of ctxfold's tools."""
-        return self._tools.run(reach, name, arguments)
+        return self._tools.run(reach if isinstance(reach, Reach) else self._with_end_users(reach), name, arguments)
+
+    def _with_end_users(self, owners: Sequence[Owner]) -> list[Owner]:
+        """Some owners, and the end users of any that is a proxy's caller. No request reaches this far."""
+        found = dict.fromkeys(owners)
+        for owner in (owner for owner in owners if is_of_a_credential(owner.scope)):
+            scopes = {stored.scope for stored in self.store.owners() if owner.answers_for(stored)}
+            found |= dict.fromkeys(Owner(scope, owner.conversation) for scope in sorted(scopes))
+        return list(found)
 
     # A local agent's sessions.
 
@@ -172,7 +193,8 @@ class Service:
 
     def audit(self, owner: Owner) -> list[Event]:
         """The finished compactions, oldest first."""
-        return self._archive.audit(owner)
+        events = (event for one in self._with_end_users([owner]) for event in self._archive.audit(one))
+        return sorted(events, key=lambda event: event.time)
 
     def owners(self) -> list[Owner]:
         """Every stored conversation."""
@@ -180,14 +202,21 @@ class Service:
 
     def refs(self, owner: Owner) -> list[str]:
         """Those of the originals that an owner has."""
-        return [ref for _, ref in self.store.refs(owner)]
+        return [ref for one in self._with_end_users([owner]) for _, ref in self.store.refs(one)]
 
     def gc(self, before: float, scopes: str = "") -> int:
         """Remove the conversations last used before this time, in the scopes that start this way. Returns how many."""
         return self.store.gc(before, scopes)
 
+    def export(self, owner: Owner) -> Json:
+        """All that is stored for a scope or a conversation."""
+        return exported(self.store, owner)
+
     def forget(self, owner: Owner) -> int:
         """Remove a scope or a conversation from the store and from memory. Returns how many conversations it had."""
+        return sum(map(self._forget, self._with_end_users([owner])))
+
+    def _forget(self, owner: Owner) -> int:
         # These go first, since a summary under way or an unsaved figure would be written to the store afterwards.
         self._live.forget(owner)
         self._tally.forget(owner)

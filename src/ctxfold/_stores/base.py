@@ -66,8 +66,12 @@ class Storage(ABC):
         """The records under these keys, in their order. Finding one counts as a use of its conversation."""
 
     @abstractmethod
+    def records(self, owner: Owner, prefix: str) -> list[tuple[str, Json]]:
+        """The keys that start this way, each with its record."""
+
     def starting(self, owner: Owner, prefix: str) -> list[Json]:
         """The records whose keys start this way."""
+        return [record for _, record in self.records(owner, prefix)]
 
     @abstractmethod
     def original(self, owner: Owner, ref: str) -> str | None:

@@ -84,10 +84,9 @@ class FolderStore(Storage):
         self._touch({place.folder for place in found})
         return {place.key: record for place, record in found.items()}
 
-    def starting(self, owner: Owner, prefix: str) -> list[Json]:
-        return list(
-            self._read(owner, lambda db: log_index.records_starting(db, owner, prefix), ConversationLog.record).values()
-        )
+    def records(self, owner: Owner, prefix: str) -> list[tuple[str, Json]]:
+        found = self._read(owner, lambda db: log_index.records_starting(db, owner, prefix), ConversationLog.record)
+        return [(place.key, record) for place, record in found.items()]
 
     def original(self, owner: Owner, ref: str) -> str | None:
         found = self._read(owner, lambda db: log_index.copies(db, owner, ref)[:1], ConversationLog.original)

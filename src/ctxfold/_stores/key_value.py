@@ -156,9 +156,9 @@ class KeyValueStore(Storage):
         self._note_use(found.holder for found in records.values())
         return {name_in(entry): loads(found.body) for entry, found in records.items()}
 
-    def starting(self, owner: Owner, prefix: str) -> list[Json]:
+    def records(self, owner: Owner, prefix: str) -> list[tuple[str, Json]]:
         entries = self._listed(place_of(owner), "entry", entry_of(RECORD, prefix))
-        return [loads(body) for body in self._read(entries).values()]
+        return [(name_in(entry), loads(body)) for (_, entry), body in self._read(entries).items()]
 
     def original(self, owner: Owner, ref: str) -> str | None:
         for found in self._look_up(place_of(owner), [entry_of(ORIGINAL, ref)]).values():

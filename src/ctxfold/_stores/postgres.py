@@ -150,11 +150,11 @@ class PostgresStore(Storage):
         which = f"{_owned(owner)} AND NOT is_original"
         return dict(self._sound(lambda: self._read(owner, keys, "data", which), _record))
 
-    def starting(self, owner: Owner, prefix: str) -> list[Json]:
+    def records(self, owner: Owner, prefix: str) -> list[tuple[str, Json]]:
         query = f"{_ENTRIES} WHERE {_owned(owner)} AND NOT is_original AND NOT damaged"
         query += " AND key BETWEEN %(first)s AND %(last)s"
         read = partial(self._run, query, owner, first=to_bytes(prefix), last=to_bytes(prefix) + b"\xff")
-        return [record for _, record in self._sound(read, _record)]
+        return self._sound(read, _record)
 
     def original(self, owner: Owner, ref: str) -> str | None:
         query = f"{_ENTRIES} WHERE {_owned(owner)} AND is_original AND NOT damaged AND key = %(ref)s LIMIT 1"

@@ -63,8 +63,9 @@ class TemporaryStore(Storage):
         found = self._use(owner, keys, is_original=False, with_data=True)
         return {key: _record(found[key]) for key in keys if key in found} if found else {}
 
-    def starting(self, owner: Owner, prefix: str) -> list[Json]:
-        return [_record(value) for _, _, value in self._starting(owner, prefix, is_original=False, with_data=True)]
+    def records(self, owner: Owner, prefix: str) -> list[tuple[str, Json]]:
+        found = self._starting(owner, prefix, is_original=False, with_data=True)
+        return [(key, _record(value)) for _, key, value in found]
 
     def original(self, owner: Owner, ref: str) -> str | None:
         for _, _, value in self._look_up(owner, [ref], is_original=True, with_data=True):

@@ -7,7 +7,10 @@ from typing import Any, Generic, TypeVar
 from .._compactor import Compactor, service_of
 from .._core.data import Json
 from .._core.errors import InvalidInput, missing_extra
+from .._core.loop import in_thread
 from .._core.owner import owner_of
+from .._core.report import View
+from .._exchange.answers import final_answer
 from .._formats.request import open_request
 from .._service import Answer, Reach
 
@@ -59,6 +62,18 @@ def reach(compactor: Compactor, messages: list[Json], format: str, scope: str, c
 def run_tool(compactor: Compactor, within: Reach, name: str, arguments: Any) -> Answer:
     """`Compactor.run_tool` without the view, and with any images."""
     return service_of(compactor).run_tool(within, name, arguments)
+
+
+async def remember(compactor: Compactor, view: View, reply: object) -> None:
+    """Store the final answer to a view for the scope's other conversations, as `Compactor.call` does by itself."""
+    service, receipt = service_of(compactor), view._receipt
+    if receipt and service.remembers(receipt.owner) and (answer := final_answer(reply)):
+        await in_thread(service.remember, open_request(view.messages, view.report.format), receipt.owner, answer)
+
+
+def as_reply(text: str, has_calls: bool) -> Json:
+    """A framework's own kind of reply, in a shape that a provider could have sent."""
+    return {"role": "assistant", "content": text, "stop_reason": "tool_use" if has_calls else "end_turn"}
 
 
 class Mirror(Generic[T]):

@@ -1,7 +1,7 @@
 """Middleware for LangChain's `create_agent`. The graph's state keeps the whole history."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._compactor import Compactor
 from .._core.cache import Cache
@@ -9,7 +9,7 @@ from .._core.data import Json, digest, dumps
 from .._core.loop import in_thread
 from .._formats import named
 from .._service import Reach, Tool, offered_tools
-from ._adapter import Mirror, Scope, checked, extra, jsonable, reach, resolve, run_tool
+from ._adapter import Mirror, Scope, as_reply, checked, extra, jsonable, reach, resolve, run_tool
 
 with extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -103,14 +103,13 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
 
 
-class _Reply(NamedTuple):
-    """A response, with its usage where `Compactor.call` looks for it."""
+class _Reply(dict[str, Any]):
+    """A response, with its text and usage where `Compactor.call` looks for them."""
 
-    response: ModelResponse[Any]
-
-    @property
-    def usage(self) -> object:
-        return next((m.usage_metadata for m in self.response.result if isinstance(m, AIMessage)), None)
+    def __init__(self, response: ModelResponse[Any]) -> None:
+        self.response = response
+        if said := next((message for message in response.result if isinstance(message, AIMessage)), None):
+            self.update(as_reply(str(said.text), bool(said.tool_calls)), usage=said.usage_metadata)
 
 
 def _body(request: ModelRequest[Any], mirror: Mirror[AnyMessage]) -> Json:

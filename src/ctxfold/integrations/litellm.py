@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._compactor import Compactor
+from .._compactor import Compactor, service_of
 from .._core import checks
 from .._core.cache import Cache
 from .._core.data import Json, plain
 from .._core.report import View
 from .._formats.usage import usage_in
-from ._adapter import Scope, checked, extra, reach, resolve, run_tool
+from ._adapter import Scope, checked, extra, reach, remember, resolve, run_tool
 
 with extra("litellm"):
     import litellm
@@ -63,11 +63,19 @@ class CtxfoldCallback(CustomLogger):
 
     async def async_post_call_success_deployment_hook(self, request_data: Json, response: Any, call_type: Any) -> None:
         self._observe(request_data, response)
+        await self._remember(request_data, response)
 
     async def async_log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
         # Only this hook sees a whole stream. Unless usage was asked for, the figure is LiteLLM's own estimate.
         if (kwargs.get("stream_options") or {}).get("include_usage"):
             self._observe(kwargs, response_obj)
+        if kwargs.get("stream"):
+            await self._remember(kwargs, response_obj)
+
+    async def _remember(self, request: Json, response: object) -> None:
+        view = self._sent.get(request.get("litellm_call_id"))
+        if view and view._receipt and service_of(self._compactor).remembers(view._receipt.owner):
+            await remember(self._compactor, replace(view, messages=_messages(request)), response)
 
     def _observe(self, request: Json, response: object) -> None:
         if view := self._sent.get(request.get("litellm_call_id")):
@@ -82,8 +90,12 @@ def _body(request: Mapping[str, Any]) -> Json:
     return {
         **{key: request.get(key) for key in _READ},
         "response_format": type_to_response_format_param(request.get("response_format")),
-        "messages": [m if isinstance(m, dict) else plain(m) for m in request.get("messages") or ()],
+        "messages": _messages(request),
     }
+
+
+def _messages(request: Mapping[str, Any]) -> list[Json]:
+    return [message if isinstance(message, dict) else plain(message) for message in request.get("messages") or ()]
 
 
 def _viewed(request: Mapping[str, Any], body: Json, viewed: Json) -> Json:

@@ -10,7 +10,7 @@ from .._core.loop import in_thread
 from .._core.report import View
 from .._formats.usage import usage_in
 from .._service import offered_tools
-from ._adapter import Scope, checked, extra, resolve, run_tool
+from ._adapter import Scope, checked, extra, remember, resolve, run_tool
 
 with extra("openai-agents"):
     from agents import (
@@ -38,7 +38,7 @@ _sent: ContextVar[tuple[tuple[object, ...], View] | None] = ContextVar("ctxfold_
 
 
 class CtxfoldFilter(RunHooks[Any]):
-    """A `call_model_input_filter`. Given as the run's `hooks` too, it learns from the usage of each reply.
+    """A `call_model_input_filter`. Given as the run's `hooks` too, it learns from each reply.
 
     `scope` and `conversation` may be functions of the run's context. The latter defaults to the trace's `group_id`.
     """
@@ -83,6 +83,7 @@ class CtxfoldFilter(RunHooks[Any]):
         if view := self._view(agent):
             reply = {"output": response.output, "usage": response.usage.input_tokens}
             self._compactor.observe(view, usage_in(reply))
+            await remember(self._compactor, view, reply)
 
     async def _run_tool(self, context: ToolContext[Any], arguments: str) -> Any:
         within = await in_thread(reach_of, self._compactor, self._view(context.agent))

@@ -10,7 +10,7 @@ from .._core.data import Json
 from .._core.report import View
 from .._service import Tool as OfferedTool
 from .._service import offered_tools
-from ._adapter import Scope, checked, extra, reach, resolve, run_tool
+from ._adapter import Scope, as_reply, checked, extra, reach, remember, resolve, run_tool
 
 with extra("pydantic-ai"):
     from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, RunContext, Tool
@@ -71,6 +71,8 @@ class CtxfoldCapability(AbstractCapability[Any]):
         # The rounds of a tool that the provider runs are in the usage too.
         if self._view and not any(part.part_kind == "builtin-tool-call" for part in response.parts):
             self._compactor.observe(self._view, response.usage.input_tokens)
+        if self._view:
+            await remember(self._compactor, self._view, as_reply(response.text or "", bool(response.tool_calls)))
         return response
 
     def _owner(self, ctx: RunContext[Any]) -> Json:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from ..._core.data import REF_LENGTH, Json, digest
-from ..._core.history import History
+from ..._core.history import History, Kind, Message
 from ..._core.owner import Owner
 from ..._formats.steps import EMPTY
 from ..._stores.base import Storage
@@ -64,6 +64,24 @@ class Record(StrEnum):
 def turn_ref(history: History, end: int) -> str:
     """The ref of a step that is stored for other conversations to find."""
     return digest("turn", history.chain[end])[:REF_LENGTH]
+
+
+def turn_refs(history: History, end: int) -> list[str]:
+    """The refs that a step may be stored under. A final answer has another if it was stored as it came from the model.
+
+    Clients send a reply back with fields added or dropped, so that ref goes by the reply's text alone.
+    """
+    refs, last = [turn_ref(history, end)], history.messages[end - 1]
+    if last.role == "assistant" and not any(part.kind is Kind.CALL for part in last.parts):
+        refs.append(
+            digest("turn", digest(history.chain[history.step_at(end - 1).start], answer_digest(last)))[:REF_LENGTH]
+        )
+    return refs
+
+
+def answer_digest(reply: Message) -> str:
+    """What stands for the hash of a reply that no request has brought."""
+    return digest("answer", "".join(part.text for part in reply.parts if part.kind is Kind.TEXT).strip())
 
 
 def ref_of(digests: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ from ..._text.shortening import shorten
 from ..archive.archive import Archive
 from ..archive.damage import unsearchable
 from ..archive.originals import bare
-from ..archive.records import folds, turn_ref
+from ..archive.records import folds, turn_refs
 from .query import query
 from .recall import Labelled, limit_for, select
 from .searching import Searcher
@@ -111,7 +111,7 @@ class Reach:
         own.update(message.ref(slot) for message in history.messages for slot in range(len(message.parts)))
         own.update(edit.ref(history) for edit in edits if isinstance(edit, Drop | Recall))
         if is_whole_scope:
-            own.update(turn_ref(history, step.end) for step in history.steps)
+            own.update(ref for step in history.steps for ref in turn_refs(history, step.end))
         self._own = frozenset(own)
         # Markers that are still in the history could not be unfolded.
         found = (marker for at in history.marked for marker in markers.in_message(history.messages[at]))

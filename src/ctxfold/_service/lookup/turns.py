@@ -13,7 +13,7 @@ from ..._stores.base import Storage, Text
 from ..._text.passages import chunks
 from ..._text.redact import redacted
 from ..archive.originals import text_of_messages
-from ..archive.records import Record, turn_ref
+from ..archive.records import Record, turn_ref, turn_refs
 from .searching import Searcher
 
 _USUALLY_NEW = 8  # Steps. If the step before the last so many is stored, all earlier steps are.
@@ -59,7 +59,7 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
     latest: dict[str, list[str]] = {}  # Each conversation's last text, which its next step may have too.
     for key, record in sorted(records.items(), key=lambda item: (item[1]["time"], item[1]["end"])):
         ref = key.removeprefix(Record.TURN.key())
-        if record["end"] <= len(history.messages) and turn_ref(history, record["end"]) == ref:
+        if record["end"] <= len(history.messages) and ref in turn_refs(history, record["end"]):
             continue
         origin = OtherConversation(conversations[ref], ref, time.strftime("%Y-%m-%d", time.gmtime(record["time"])))
         texts = record["texts"]
@@ -87,6 +87,7 @@ def _answers(history: History, step: Step) -> bool:
 
 
 def _missing(store: Storage, owner: Owner, history: History, steps: Sequence[Step]) -> list[Step]:
-    by_ref = {turn_ref(history, step.end): step for step in steps}
+    by_ref = {ref: step for step in steps for ref in turn_refs(history, step.end)}
     held = store.held(owner, [*by_ref, *map(Record.TURN.key, by_ref)])
-    return [step for ref, step in by_ref.items() if not {ref, Record.TURN.key(ref)} <= held]
+    stored = {step for ref, step in by_ref.items() if {ref, Record.TURN.key(ref)} <= held}
+    return [step for step in steps if step not in stored]

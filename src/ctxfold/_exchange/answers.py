@@ -1,16 +1,100 @@
-"""Reading a summary from the upstream's answer, which may have come as a stream."""
+"""Reading what a model has said off its reply, which may have come as a stream."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from .._core.data import Json, parse
+from .._core.data import Json, parse, plain
 from .._core.history import Kind
 from .._core.protocols import Summary
-from .._exchange.replies import error_in, split
 from .._formats import named
 from .._formats.base import nested
+from .replies import Decoder, error_in, split
 
 _STOP_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
+_GOES_ON = ("tool_use", "tool_calls", "function_call", "pause_turn")
+_LONGEST_REPLY = 32_000_000  # Bytes. In a stream, each token takes a few hundred.
+# What a reply of an unexpected shape raises. `InvalidInput` is a `ValueError`.
+_UNREADABLE = (LookupError, TypeError, ValueError, AttributeError)
+
+
+def final_answer(reply: object) -> str:
+    """The text of a whole reply. A reply that calls a tool has none, and neither has an object of an unknown kind."""
+    with suppress(*_UNREADABLE):
+        answer = plain(reply)
+        answer = nested(answer, "response") or answer
+        said = _summary(_format_of(answer), answer)
+        if said.stop_reason not in _GOES_ON and not error_in(answer):
+            return said.text
+    return ""
+
+
+class AnswerReader:
+    """Gathers a reply as it passes. A request's format may be a guess, so the reply's own shape decides."""
+
+    def __init__(self, decode: Decoder) -> None:
+        self._decode, self._pending = decode, bytearray()
+        self._events: list[Json] = []
+        self._room = _LONGEST_REPLY
+
+    def add(self, chunk: bytes) -> str:
+        """Take the next chunk. Returns the `final_answer` with the chunk that completes it, and otherwise nothing."""
+        if self._room <= 0:
+            return ""
+        text = self._decode(chunk)
+        self._room -= len(text)
+        self._pending += text
+        with suppress(*_UNREADABLE):
+            if (whole := self._whole(text)) is None:
+                return ""
+            self._room = 0
+            return final_answer(whole)
+        return ""
+
+    def _whole(self, latest: bytes) -> Json | None:
+        if self._pending[:100].lstrip().startswith((b"{", b"[")):
+            value = parse(bytes(self._pending)) if latest.rstrip().endswith((b"}", b"]")) else None
+            if not isinstance(value, list):  # Without `alt=sse`, Gemini streams a list.
+                return value if isinstance(value, dict) else None
+            events = value
+        elif b"\n" in latest:
+            events, rest = split(bytes(self._pending))
+            self._pending[:] = rest
+        else:
+            return None
+        for event in (event for event in events if isinstance(event, dict)):
+            if error_in(event):
+                return event
+            self._events.append(nested(event, "response") if "candidates" in nested(event, "response") else event)
+            if format := _format_ended_by(self._events[-1]):
+                return _GATHERERS[format](self._events)
+        return None
+
+
+def _format_of(answer: Json) -> str:
+    match answer:
+        case {"choices": list()}:
+            return "openai-chat"
+        case {"candidates": list()}:
+            return "gemini"
+        case {"output": list()}:
+            return "openai-responses"
+        case {"output": {"message": dict()}}:
+            return "bedrock"
+        case {"role": "assistant"}:
+            return "anthropic"
+    raise ValueError("not a model's reply")
+
+
+def _format_ended_by(event: Json) -> str | None:
+    """The format of a stream, if this event says that the model has finished."""
+    if _stop_reason(_choice(event)) and not _choice(event).get("index"):
+        return _format_of(event)
+    if event.get("type") in ("response.completed", "response.incomplete"):
+        return "openai-responses"
+    if _stop_reason(nested(event, "delta")):
+        return "anthropic"
+    return "bedrock" if event.get("stopReason") else None
 
 
 def summary_in(format: str, data: bytes) -> Summary:
@@ -63,11 +147,11 @@ def _stop_reason(*holders: Json) -> Any:
     return next((holder[key] for holder in holders for key in _STOP_REASONS if holder.get(key)), None)
 
 
-# Each function below turns a stream's events into the answer that would have come whole, as far as a summary needs it.
+# Each function below turns a stream's events into the answer that would have come whole, as far as its text needs it.
 
 
 def _chat(events: list[Json]) -> Json:
-    choices = [_choice(event) for event in events]
+    choices = [choice for choice in map(_choice, events) if not choice.get("index")]
     deltas = [nested(choice, "delta") for choice in choices]
     message = {"role": "assistant", "content": "".join(delta.get("content") or "" for delta in deltas)}
     reason = "tool_use" if any(delta.get("tool_calls") for delta in deltas) else _stop_reason(*choices)
@@ -103,6 +187,12 @@ def _gemini(events: list[Json]) -> Json:
     return {"candidates": [candidate], "usageMetadata": _latest(events, "usageMetadata")}
 
 
+def _bedrock(events: list[Json]) -> Json:
+    text = "".join(nested(event, "delta").get("text", "") for event in events)
+    message = {"role": "assistant", "content": [{"text": text}]}
+    return {"output": {"message": message}, "stopReason": _stop_reason(*events), "usage": _latest(events, "usage")}
+
+
 def _latest(events: list[Json], key: str) -> Json:
     return next((nested(event, key) for event in reversed(events) if event.get(key)), {})
 
@@ -112,4 +202,5 @@ _GATHERERS: dict[str, Callable[[list[Json]], Json]] = {
     "openai-responses": _responses,
     "anthropic": _anthropic,
     "gemini": _gemini,
+    "bedrock": _bedrock,
 }

@@ -1,0 +1,32 @@
+"""All that a store holds for an owner, as plain data. `docs/guides/stores.md` gives the format."""
+
+import json
+
+from .._core.data import Json, dumps
+from .._core.owner import Owner
+from .._stores.base import Storage
+
+VERSION = 1
+
+
+def exported(store: Storage, owner: Owner) -> Json:
+    """Reading the data is no use of its conversations, so an export does not put off their expiry."""
+    conversations = sorted(filter(owner.answers_for, store.owners()))
+    return {
+        "version": VERSION,
+        "scope": owner.scope,
+        "conversations": [_conversation(store, conversation) for conversation in conversations],
+    }
+
+
+def _conversation(store: Storage, owner: Owner) -> Json:
+    store.check(owner)
+    texts = {ref: store.original(owner, ref) for _, ref in sorted(store.refs(owner))}
+    return {
+        "scope": owner.scope,
+        "conversation": owner.conversation,
+        "originals": {ref: text for ref, text in texts.items() if text is not None},
+        # A copy, since a store in memory gives out its own objects.
+        "records": {key: json.loads(dumps(record)) for key, record in sorted(dict(store.records(owner, "")).items())},
+        "damaged": sorted(damage.key for damage in store.damage(owner)),
+    }
