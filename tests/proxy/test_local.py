@@ -76,6 +76,12 @@ def found(ok, run, query="voucher"):
     return set(re.findall(r"voucher is (\w+)", ok("search", query, "--run", run)[0]))
 
 
+def own(ok, run):
+    """The vouchers that a run finds in its own session. Those of the project's other sessions have a note."""
+    hits = json.loads(ok("search", "voucher", "--json", "--run", run)[0])
+    return {word for hit in hits if not hit["note"] for word in re.findall(r"voucher is (\w+)", hit["text"])}
+
+
 def shown(ok, *arguments):
     return json.loads(ok("show", "--json", *arguments)[0])
 
@@ -88,7 +94,7 @@ def figures(row):
 
 
 @pytest.mark.parametrize("sessions", [("s1", "s2"), ("", "")], ids=["with ids", "without"])
-def test_two_runs_at_once_in_one_folder_do_not_mix_and_each_can_be_resumed(launch, ok, run, monkeypatch, sessions):
+def test_two_runs_at_once_in_one_folder_do_not_mix_and_each_can_be_resumed(launch, ok, monkeypatch, sessions):
     agents = launch("one", sessions[0]), launch("two", sessions[1])
     scripts = audit("plum"), audit("quince")
     for length in scripts[0].requests:
@@ -96,18 +102,19 @@ def test_two_runs_at_once_in_one_folder_do_not_mix_and_each_can_be_resumed(launc
     for agent in agents:
         agent.proxy.stop()
     assert [row["requests"] for row in rows(ok)] == [len(scripts[0].requests)] * 2
-    assert (found(ok, "one"), found(ok, "two"), found(ok, "other")) == ({"plum"}, {"quince"}, set())
+    assert (own(ok, "one"), own(ok, "two"), found(ok, "other")) == ({"plum"}, {"quince"}, set())
 
-    ref = ok("search", "voucher", "--run", "two")[0].partition(":")[0]
+    ref = ok("search", "quince", "--run", "two")[0].partition(":")[0]
     monkeypatch.setenv("CTXFOLD_RUN", "one")
-    assert run("recall", ref)[0] == 1 and "quince" in ok("recall", ref[:5], "--run", "two")[0]
+    assert "from an earlier session: pi" in ok("recall", ref)[1] and ok("recall", ref, "--run", "two")[1] == ""
+    assert "quince" in ok("recall", ref[:5], "--run", "two")[0]
     assert closing_lines(Config(store="store"), "one")[0].startswith(f"{len(scripts[0].requests)} requests, ")
 
     resumed = launch("three", sessions[1])
     view = resumed.send(scripts[1].say("Done.").user("Go on.").messages)
     resumed.proxy.stop()
     assert view.messages[: len(views[1].messages)] == views[1].messages and "quince" not in text_of(view.messages)
-    assert found(ok, "three") == {"quince"} and len(rows(ok)) == 2
+    assert own(ok, "three") == {"quince"} and len(rows(ok)) == 2
     assert closing_lines(Config(store="store"), "three")[0].startswith("1 request, 0 compactions")
 
 

@@ -97,9 +97,11 @@ def test_by_default_timing_is_by_cost_and_the_budget_is_under_the_agents_own_lim
     assert len(limited.data) < len(whole.data) / 2 and "x-ctxfold-compacts-at" not in limited.headers
 
 
-def test_two_runs_at_once_in_one_folder_reach_only_their_own():
+def test_two_runs_at_once_in_two_folders_reach_only_their_own(tmp_path, monkeypatch):
+    (tmp_path / "other").mkdir()
     with Upstream(hello) as upstream, Launch(upstream.url, "--budget", "8k") as one:
-        with Launch(upstream.url, "--budget", "8k") as two:
+        monkeypatch.chdir("other")
+        with Launch(upstream.url, "--budget", "8k", "--store", one.variables["CTXFOLD_STORE"]) as two:
             one.post(*CHAT_PATH, history("ALPHA-1"))
             two.post(*CHAT_PATH, history("BETA-2"))
             found = one.tool("search_history", query="voucher")

@@ -45,6 +45,7 @@ class Agent(ABC):
         self.program = real_part(self.path)
         self.url, self.format = url, format
         self.launched, self.errors = False, ""
+        self.run_flags: list[str] = []
         self.window: int | None = None
         self.configured: dict[Path, str] = {}
         self.home, self.work = folder / "home", folder / "work"
@@ -78,7 +79,7 @@ class Agent(ABC):
         node = shutil.which("node", path=_PARTS / "node" / "bin") or shutil.which("node")
         assert node, "Node is missing: run .ci/real-parts"
         done = subprocess.run(
-            [*[sys.executable, "-m", "ctxfold", "run"] * self.launched, self.program, *arguments],
+            [*[sys.executable, "-m", "ctxfold", "run", *self.run_flags] * self.launched, self.program, *arguments],
             env={"HOME": str(self.home), "PATH": f"{Path(node).parent}{os.pathsep}{os.defpath}", **variables},
             cwd=self.work,
             stdin=subprocess.DEVNULL,

@@ -13,7 +13,7 @@ def store_request(service, body, outcome="edited", scope=LOCAL_SCOPE, format=Non
         scope,
         RequestOrigin(**{"agent": "pi", "folder": "/srv/queue", "run": "one", **origin}),
     )
-    prepared = service.prepare(request, place.owner, Ask())
+    prepared = service.prepare(request, place.owner, Ask(folder=place.origin.folder))
     service.record(place, prepared, outcome, True)
     service.add_to_tally(Outline.of(prepared), None, outcome == "shadow")
     return prepared.view

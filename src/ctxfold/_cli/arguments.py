@@ -11,7 +11,7 @@ from .._core import checks
 from .._core.errors import InvalidInput, unknown
 from .._settings.config import Config
 from .._settings.groups import ConversationSettings
-from . import files, inspect, mcp, replay, serve, sessions, show, store, train
+from . import brief, files, inspect, mcp, replay, serve, sessions, show, store, train
 
 _OF_CONVERSATIONS = {setting.name for setting in fields(ConversationSettings)}
 _TYPABLE = [
@@ -20,7 +20,7 @@ _TYPABLE = [
     if setting.metadata["check"] not in (checks.function, checks.functions) and setting.name not in _OF_CONVERSATIONS
 ]
 _COUNTING = ("budget", "window", "model", "reserve", "counter")
-_OF_A_RUN = "Reach only the sessions of this launch of `ctxfold run` (default: CTXFOLD_RUN)."
+_OF_A_RUN = "Reach only the project of this launch of `ctxfold run` (default: CTXFOLD_RUN)."
 _COMPACTING = ("budget", "window", "model", "timing", "summarizer", "store", "preset")
 
 
@@ -140,6 +140,7 @@ def parser() -> argparse.ArgumentParser:
     forget.add_argument("--scope", required=True, help='Whose data goes. The default scope, "", needs --conversation.')
     forget.add_argument("--conversation", metavar="ID", help="Only this conversation.")
     _past_flags(command(sessions.sessions, []), command(files.shrink, ["budget", "model", "summarizer", "store"]))
+    _brief_flags(command(brief.brief, ["store"]))
     _proxy_flags(proxy)
     _ui_flags(command(show.ui, ["store"]))
     _run_flags(command(serve.run, ["budget", "timing", "summarizer", "store"]))
@@ -163,6 +164,13 @@ def _proxy_flags(proxy: argparse.ArgumentParser) -> None:
     add("--local", action="store_true", help="All requests are yours, whatever their key. Store each for `show`.")
 
 
+def _brief_flags(writer: argparse.ArgumentParser) -> None:
+    about = "Its id or the start of it, or an agent's log (default: the latest in this project)."
+    writer.add_argument("conversation", metavar="CONVERSATION", nargs="?", help=about)
+    budget = next(action for action in writer._actions if action.dest == "budget")
+    budget.help = f"The most tokens in the brief (default: {brief.BUDGET:,})."
+
+
 def _ui_flags(viewer: argparse.ArgumentParser) -> None:
     add = viewer.add_argument
     add("--scope", action="append", help="Show this scope, and not your own data. It can be repeated.")
@@ -173,7 +181,9 @@ def _run_flags(launcher: argparse.ArgumentParser) -> None:
     launcher.usage = "%(prog)s [options] [settings] [--] AGENT [ARGS]"
     add = launcher.add_argument
     add("command", metavar="AGENT", nargs=argparse.REMAINDER, help="claude, codex, gemini, pi, opencode, or another.")
-    add("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
+    either = launcher.add_mutually_exclusive_group().add_argument
+    either("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
+    either("--from", metavar="last|ID|LOG", dest="earlier", help="Start with the brief of an earlier session.")
     add("--help-all", action=_HelpAll, nargs=0, help="Show this help with every setting.")
 
 

@@ -11,7 +11,7 @@ from .._core.owner import Owner, owner_of
 from .._core.report import pluralize
 from .._proxy.access import scope_for
 from .._service import Answer, Service, offered_tools
-from .setup import config_from, owners_for, run_of
+from .setup import config_from, reached, run_of
 from .terminal import tell
 
 _EMPTY = (
@@ -27,14 +27,12 @@ def mcp(arguments: Namespace) -> None:
     owner, service = owner_of(scope, arguments.conversation), service_of(Compactor(config_from(arguments)))
     run = run_of(arguments)
 
-    def reached() -> list[Owner]:
-        """The owners that the tools reach now. A run gains sessions as its agent makes requests."""
-        return owners_for(arguments, service) if run else [owner]
-
     def answer(name: str, given: object) -> tuple[Answer, bool]:
-        return _answer(service, reached(), name, given, is_of_a_run=bool(run))
+        # A project gains sessions while the server runs.
+        asked, owners = reached(arguments, service) if run else (service, [owner])
+        return _answer(asked, owners, name, given, is_of_a_run=bool(run))
 
-    offered = {tool.name: tool for tool in offered_tools(not arguments.no_focus)}
+    offered = {tool.name: tool for tool in offered_tools(not arguments.no_focus, has_project=bool(run))}
     try:
         import asyncio
 

@@ -16,6 +16,7 @@ from .._proxy.options import SCOPES, Local, Options
 from .._service import Service, in_dollars, saving_in_words, total_of
 from .._settings.config import Config, warn_of_unused
 from .._settings.loading import gather
+from .brief import brief_to_start_with
 from .setup import checked, config_from
 from .terminal import one_line, show, tell
 
@@ -108,7 +109,9 @@ def run(arguments: Namespace) -> None:
         raise InvalidInput(f"name an agent ({', '.join(known_agents())}) or any command (see ctxfold run --help)")
     if arguments.config is None:
         _check_the_folders_file()
-    status, lines = launch(config_from(arguments), command, arguments.shadow, _tell)
+    config = config_from(arguments)
+    brief = None if arguments.earlier is None else brief_to_start_with(config, arguments.earlier)
+    status, lines = launch(config, command, arguments.shadow, _tell, brief)
     for line in lines:
         _tell(line)
     sys.exit(status)

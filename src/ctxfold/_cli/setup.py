@@ -102,13 +102,17 @@ def run_of(arguments: Namespace) -> str:
     return arguments.run_id or os.environ.get("CTXFOLD_RUN", "")
 
 
-def owners_for(arguments: Namespace, service: Service) -> list[Owner]:
-    """The owners that a command reaches. Without a scope, they are what `compact` and the user's own agents stored."""
+def reached(arguments: Namespace, service: Service) -> tuple[Service, list[Owner]]:
+    """The owners that a command reaches, and the service to ask. A run's service knows only the run's project."""
     scope, conversation = owner_of(arguments.scope or "", arguments.conversation)
     if run := run_of(arguments):
-        stored = service.reached_by(LOCAL_SCOPE, run)
-        return stored if conversation is None else matching(conversation, stored)
+        service = service.for_run(LOCAL_SCOPE, run)
+        return service, [Owner(LOCAL_SCOPE)] if conversation is None else matching(conversation, service.owners())
+    return service, _owners_outside_a_run(arguments, service, scope, conversation)
 
+
+def _owners_outside_a_run(arguments: Namespace, service: Service, scope: str, conversation: str | None) -> list[Owner]:
+    """Without a scope, the owners are what `compact` and the user's own agents stored."""
     stored, scopes = service.owners(), list(OWN_SCOPES)
     if arguments.scope is not None:
         scopes = [whole_scope(scope, {owner.scope for owner in stored})]

@@ -14,28 +14,28 @@ from .._core.owner import Owner
 from .._core.report import Hit, pluralize
 from .._proxy.options import LOCAL_SCOPE, SCOPES
 from .._service import Service, bare
-from .setup import checked, completed, config_from, matching, owners_for, run_of, whole_scope
+from .setup import checked, completed, config_from, matching, reached, run_of, whole_scope
 from .terminal import harmless, show, tell
 
 
 def recall(arguments: Namespace) -> None:
     """Print a removed original."""
-    service = service_of(Compactor(config_from(arguments)))
-    owners = owners_for(arguments, service)
+    service, owners = reached(arguments, service_of(Compactor(config_from(arguments))))
     ref, max_tokens = _whole_ref(arguments, service, owners), _max_tokens(arguments)
     offset = checked(arguments, "offset", checks.number)
     try:
         text = service.recall(owners, ref, arguments.lines, arguments.pattern, offset, max_tokens)
     except MissingRef as error:
         raise MissingRef(f"{error}{_advice(service, arguments)}") from None
+    if run_of(arguments) and (note := service.note_on(owners, ref)):
+        tell(note.strip())
     whole = arguments.lines is None and arguments.pattern is None and not sys.stdout.isatty()
     show(text if whole or text.endswith("\n") else text + "\n")
 
 
 def query(arguments: Namespace) -> None:
     """Run one SQL statement on a removed table or list of records, and print CSV."""
-    service = service_of(Compactor(config_from(arguments)))
-    owners = owners_for(arguments, service)
+    service, owners = reached(arguments, service_of(Compactor(config_from(arguments))))
     ref, max_tokens = _whole_ref(arguments, service, owners), _max_tokens(arguments)
     try:
         show(service.query(owners, ref, arguments.sql, max_tokens) + "\n")
@@ -47,8 +47,8 @@ def search(arguments: Namespace) -> None:
     """Find removed originals by their words."""
     config = config_from(arguments)
     limit = checked(arguments, "limit", checks.size)
-    service = service_of(Compactor(config))
-    found = service.search(owners_for(arguments, service), " ".join(arguments.query), limit + 1)
+    service, owners = reached(arguments, service_of(Compactor(config)))
+    found = service.search(owners, " ".join(arguments.query), limit + 1)
     hits = found[:limit]
     if arguments.json:
         show(json.dumps([asdict(hit) for hit in hits], ensure_ascii=False, indent=2) + "\n")
@@ -118,13 +118,15 @@ def _line(hit: Hit) -> str:
     place = f"{hit.ref}:{hit.line}:"
     if hit.speaker:
         place += f"{hit.speaker}:"
+    if hit.note:
+        place += f" ({harmless(hit.note)})"
     return f"{place} {harmless(hit.text)}\n"
 
 
 def _advice(service: Service, arguments: Namespace) -> str:
     """What to add when nothing was found. The proxy names its scopes itself, so its user may not know of them."""
     if run_of(arguments):
-        return "; only what was removed from this run's sessions is looked at"
+        return "; only this project's sessions are looked at"
     callers = {owner.scope for owner in service.owners() if owner.scope.startswith(SCOPES)} - {LOCAL_SCOPE}
     if arguments.scope or not callers:
         return ""

@@ -127,6 +127,8 @@ class Hit:
     conversation: str
     speaker: str = ""
     """Whose message the line is in, such as "user", "assistant" or "result". Empty where that is not certain."""
+    note: str = ""
+    """For a local agent's conversation: the agent and the date, and "undone" if the user has rewound the line."""
 
 
 class Receipt(NamedTuple):

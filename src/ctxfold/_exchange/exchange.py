@@ -50,6 +50,7 @@ class Exchange:
         self._lowest_named = NO_WINDOW
         self._widened: Window | None = None
         self._was_refused = False
+        self._recorded = ""  # The name under which the request was stored.
         self._output_cap: int | None = None
 
     def _open(self, envelope: Envelope) -> None:
@@ -62,6 +63,9 @@ class Exchange:
         if self._origin:
             self._place = self._service.place(self._unfolded, self._owner.scope, self._origin)
             self._owner = self._place.owner
+            if briefed := self._service.opened_with_brief(self._place):
+                self.request, self._unfolded = briefed, self._service.read(briefed, self._owner.scope)
+                self._place = self._place._replace(request=briefed, given=self._unfolded.given)
 
     def release(self) -> None:
         """Let go of all text."""
@@ -126,6 +130,7 @@ class Exchange:
 
     def _within(self, window: Window, off_limits: str | None = None) -> None:
         ask = Ask(commands=True, window=window, caps_output=True, server=self._server, off_limits=off_limits)
+        ask = ask._replace(folder=self._origin.folder if self._origin else "")
         self._attempts = self._service.attempts(self._unfolded, self._owner, ask)
         self._write()
 
@@ -175,7 +180,17 @@ class Exchange:
     def record(self, outcome: str) -> None:
         """Store a local agent's request, if it brings its history and a model is to read it."""
         if self._place and not self.route.counts and not self.request.off_limits:
-            self._service.record(self._place, self._attempts.prepared, outcome, self.is_for_a_reply)
+            self._recorded = self._service.record(self._place, self._attempts.prepared, outcome, self.is_for_a_reply)
+
+    @property
+    def awaits_reply(self) -> bool:
+        """Whether the reply's answer is wanted for `record_reply`."""
+        return self.is_for_a_reply and bool(self._recorded)
+
+    def record_reply(self, answer: str) -> None:
+        """Store the answer to a request that has been stored. No later request brings a session's last answer."""
+        if self.awaits_reply:
+            self._service.record_reply(self._owner, self._recorded, answer)
 
     def own_limit(self) -> int | None:
         """The size at which the agent would have had to compact without ctxfold."""

@@ -60,6 +60,11 @@ class Standing:
     edits: tuple[str, ...] = ()
     """The files of skills that a call changed. Such a block has no text."""
 
+    @property
+    def is_skill(self) -> bool:
+        """Whether the block is a skill, or the prompt of a slash command."""
+        return self.name.startswith(_skill(""))
+
     @cached_property
     def kind(self) -> str:
         """What the block shares with the later blocks of a series, such as a hook's output at each step."""

@@ -132,7 +132,8 @@ class Handler:
         self.entry.status, watcher = reply.status, Watcher(bodies.decoder_for(reply.headers))
         answered = reply.status == 200 and not self.route.counts and not was_refused
         learner = self._live if answered else None
-        gathering = AnswerReader(bodies.decoder_for(reply.headers)) if learner and learner.remembers else None
+        is_wanted = (learner and learner.remembers) or (answered and self.exchange and self.exchange.awaits_reply)
+        gathering = AnswerReader(bodies.decoder_for(reply.headers)) if is_wanted else None
 
         async def watch(chunk: bytes) -> None:
             nonlocal learner
@@ -144,9 +145,9 @@ class Handler:
                 except Exception as fault:
                     self._fault(fault)
             # Before the client has the end, since it may then hang up, or open its next conversation.
-            if learner and gathering and (answer := gathering.add(chunk)):
+            if self.exchange and gathering and (answer := gathering.add(chunk)):
                 try:
-                    await self.parts.workers.run(self._remembered, learner, answer)
+                    await self.parts.workers.run(self._remembered, self.exchange, answer)
                 except Exception as fault:
                     self._fault(fault)
 
@@ -220,8 +221,10 @@ class Handler:
             exchange.failed(error)
 
     def _remembered(self, exchange: Exchange, answer: str) -> None:
-        with self._reopened(exchange, True):
-            exchange.remember(answer)
+        exchange.record_reply(answer)
+        if self._live and exchange.remembers:
+            with self._reopened(exchange, True):
+                exchange.remember(answer)
 
     @contextmanager
     def _reopened(self, exchange: Exchange, needs_text: bool) -> Iterator[None]:

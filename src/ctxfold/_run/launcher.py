@@ -24,7 +24,7 @@ import psutil
 from platformdirs import user_log_path
 
 from .._core.errors import CtxfoldError, InvalidInput
-from .._service import Service
+from .._service import Brief, Service
 from .._settings.config import Config, warn_of_unused
 from .agent import agent_for, with_defaults
 from .plan import HOST, Address, LaunchPlan, ProxyJob, plan_for
@@ -45,7 +45,9 @@ class LaunchResult(NamedTuple):
     """What to tell the user."""
 
 
-def launch(config: Config, command: Sequence[str], shadow: bool, tell: Callable[[str], None]) -> LaunchResult:
+def launch(
+    config: Config, command: Sequence[str], shadow: bool, tell: Callable[[str], None], brief: Brief | None = None
+) -> LaunchResult:
     """Run a command through a proxy, until it ends. `tell` gets what the user should know before it starts."""
     name = Path(command[0]).name
     agent = agent_for(name)
@@ -70,7 +72,9 @@ def launch(config: Config, command: Sequence[str], shadow: bool, tell: Callable[
         environment = _prepare(plan, address.folder, config)
         if plan.losses:
             tell(f"in this run {name} goes without: {'; '.join(plan.losses)}")
-        job = ProxyJob(config, name, plan, address, listener, os.getpgrp(), shadow)
+        if brief:
+            tell(f"{name} gets a brief of the earlier session ({brief.record['source']}) with your first message")
+        job = ProxyJob(config, name, plan, address, listener, os.getpgrp(), shadow, brief)
         pipe, its_end = Pipe()
         if (proxy := os.fork()) == 0:
             pipe.close()

@@ -16,6 +16,7 @@ from jinja2 import TemplateError
 from .._core.checks import is_base_url
 from .._core.data import Json
 from .._core.errors import InvalidInput
+from .._service import Brief
 from .._settings.config import Config
 from . import settings
 from .agent import Agent, evaluated, rendered
@@ -77,6 +78,8 @@ class ProxyJob(NamedTuple):
     group: int
     """The process group of the launcher and the agent."""
     shadow: bool
+    brief: Brief | None
+    """What the agent's session starts with."""
 
 
 def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: bool = False) -> LaunchPlan:

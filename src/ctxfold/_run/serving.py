@@ -16,12 +16,14 @@ import truststore
 from aiohttp import web
 
 from .._core.errors import InvalidInput
+from .._core.owner import Owner
 from .._meaning import agents
 from .._proxy import closing_lines, server
 from .._proxy.options import LOCAL_SCOPE, Local, Options, is_address
 from .._service import Answer, Service
 from .._settings.budget import known_window
 from .._settings.config import Config
+from .agent import known_agents
 from .plan import HOST, TOOLS_PATH, ProxyJob
 from .tools import McpTools
 from .upstreams import Upstreams
@@ -94,6 +96,8 @@ def serve(job: ProxyJob, pipe: Connection) -> list[str]:
         local=Local(job.name, os.getcwd(), job.address.run, job.plan.agent.always_has_tools),
     )
     service = server.service_for(job.config, options)
+    if job.brief:
+        service.start_with(job.brief, needs_tools=job.name in known_agents())
     # `asyncio.run` would wait for threads that wait for summaries.
     unreachable = asyncio.new_event_loop().run_until_complete(_serve(service, options, job, pipe))
     return closing_lines(job.config, job.address.run, unreachable)
@@ -127,4 +131,4 @@ def _finish_loading() -> None:
 
 
 def _answer(service: Service, run: str, name: str, arguments: Any) -> Answer:
-    return service.run_tool(service.reached_by(LOCAL_SCOPE, run), name, arguments)
+    return service.for_run(LOCAL_SCOPE, run).run_tool([Owner(LOCAL_SCOPE)], name, arguments)

@@ -27,7 +27,7 @@ class McpTools:
 
     def __init__(self, secret: str, answer: Callable[[str, Any], Answer]) -> None:
         self._authorization, self._answer = f"Bearer {secret}".encode(), answer
-        self._offered = {tool.name: tool for tool in offered_tools(focus=False)}
+        self._offered = {tool.name: tool for tool in offered_tools(focus=False, has_project=True)}
 
     async def handle(self, request: web.Request) -> web.Response:
         """Answer one message."""

@@ -9,6 +9,7 @@ from .archive.unfolding import Unfolded as Unfolded
 from .ask import Ask as Ask
 from .handoffs import REQUESTS_KEY as REQUESTS_KEY
 from .handoffs import Handoff as Handoff
+from .journal.briefs import Brief as Brief
 from .journal.journal import Entry as Entry
 from .journal.journal import Sent as Sent
 from .journal.journal import acting_layers as acting_layers

@@ -28,6 +28,8 @@ class Ask(NamedTuple):
     """When the request was made, if that is not now. A recording is played at its own times."""
     off_limits: str | None = None
     """Why the request should go as it came, whatever the budget. A refusal ends that."""
+    folder: str = ""
+    """Where a local agent works, if that is known. Recall from other conversations then keeps to that project."""
 
     # After a refusal.
     stated: int | None = None

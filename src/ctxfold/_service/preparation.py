@@ -33,9 +33,11 @@ from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
 from .calibration import Anchor, receipt_for
 from .events import announce
+from .journal import projects
 from .limits import Limits
 from .live import LiveConversation, LiveConversations
 from .lookup import last_answer, turns
+from .lookup.confined import confined
 from .lookup.searching import Searcher
 from .meter import Meter
 from .pairs import problems
@@ -316,6 +318,9 @@ class _Preparation:
     def _passages(self, request: NeedPassages) -> TurnFindings:
         searcher, elsewhere = self._preparer.searcher, []
         if self._terms.crosses_conversations:
+            if self._ask.folder:
+                names = projects.conversations(searcher.store, self._owner.scope, projects.project_of(self._ask.folder))
+                searcher = Searcher(confined(searcher.store, self._owner.scope, names), searcher.meaning)
             elsewhere = turns.matching(searcher, self._config, self._owner, self._history, request.words)
         if searcher.meaning is None:
             return TurnFindings({}, elsewhere)

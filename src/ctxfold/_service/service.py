@@ -1,6 +1,7 @@
 """`Service`, which does the work of a `Compactor`. Its callers have checked their arguments."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Any
 
 from .._core.cache import clear_text_caches
@@ -14,13 +15,15 @@ from .._settings.budget import budget_for
 from .._settings.config import Config
 from .._stores import open_store
 from . import telemetry
+from .archive.archive import Archive
 from .archive.damage import unsearchable
 from .archive.unfolding import Unfolded
 from .archive.upgrade import upgrading
 from .ask import Ask
 from .export import exported
 from .handoffs import Handoff
-from .journal import sessions
+from .journal import briefs, projects, sessions
+from .journal.background import Background
 from .journal.overview import Overview
 from .journal.recorder import Recorder
 from .journal.sessions import PlacedRequest, RequestOrigin, Roles
@@ -28,6 +31,7 @@ from .journal.tally import Billing, Outline, Tally
 from .limits import Limits
 from .live import LiveConversations
 from .lookup import recall, tools
+from .lookup.confined import confined
 from .lookup.query import query
 from .lookup.recall import Labelled
 from .lookup.searching import Searcher
@@ -63,6 +67,7 @@ class Service:
         self._tools = tools.ToolRunner(config, self._count, self._archive, self._searcher)
         self._sessions, self._roles = sessions.Sessions(self.store), Roles()
         self._recorder = Recorder(self.store, self._roles, self._live)
+        self._briefs = briefs.Briefs(self.store, self._roles)
 
     # Views.
 
@@ -176,18 +181,63 @@ class Service:
         """Whether a request's shape shows it to be a summary, a title or the like, and no step of the agent's work."""
         return self._roles.is_side_request(place)
 
-    def record(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
-        """Store a request that is about to be sent, and whatever the agent has dropped from its history."""
-        self._recorder.add(place, prepared, outcome, is_for_a_reply)
+    def record(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> str:
+        """Store a request that is about to be sent, and what the agent has dropped. Returns the request's name."""
+        return self._recorder.add(place, prepared, outcome, is_for_a_reply)
+
+    def record_reply(self, owner: Owner, request: str, answer: str) -> None:
+        """Store the text of the final answer to a request that has been stored."""
+        self._recorder.add_reply(owner, request, answer)
 
     def reached_by(self, scope: str, run: str) -> list[Owner]:
         """The conversations of the sessions that a run has worked in, those of their earlier runs too."""
         return sessions.reached(self.store, scope, run)
 
+    def for_run(self, scope: str, run: str) -> "Service":
+        """A service whose search, recall and tools reach only a run's sessions and the others of its project."""
+        names, present = projects.reached(self.store, scope, run)
+        service = copy(self)
+        service.store = confined(self.store, scope, names)
+        service._searcher = Searcher(service.store, self._searcher.meaning, present)
+        service._archive = Archive(service.store, self._preparer.policy, self._live)
+        service._tools = tools.ToolRunner(self.config, self._count, service._archive, service._searcher)
+        return service
+
+    def note_on(self, owners: Sequence[Owner], ref: str) -> str:
+        """A line on an original, if it is of another session or has been undone."""
+        return self._searcher.note_on(owners, ref, self._archive.text(owners, ref))
+
     @property
     def overview(self) -> Overview:
         """What the proxy has stored of its requests."""
         return Overview(self.store, self._tally)
+
+    # Briefs.
+
+    def latest_in_project(self, scope: str, folder: str) -> Owner | None:
+        """The conversation in which an agent last took a step of its own, in a folder's project."""
+        return projects.latest(self.store, scope, folder)
+
+    def stored_session(self, owner: Owner) -> tuple[Request, str]:
+        """A local agent's conversation as it ended, and its agent and date."""
+        return briefs.stored_history(self.store, owner), Background(self.store, owner).source
+
+    def brief(self, request: Request, scope: str, budget: int, source: str, place: str) -> str:
+        """A handover of a history. `source` names its session, and `place` says where all of that is."""
+        given = self.read(request, scope).given
+        return briefs.text_of(self._preparer.meter, request, given, budget, source, place)
+
+    def brief_for_a_launch(self, request: Request, scope: str, budget: int, source: str) -> briefs.Brief:
+        """The same handover with its originals, for `start_with`."""
+        return briefs.for_a_launch(self._preparer.meter, request, self.read(request, scope).given, budget, source)
+
+    def start_with(self, brief: briefs.Brief, needs_tools: bool) -> None:
+        """Give a brief to the next session in which an agent takes a step, for as long as that session is stored."""
+        self._briefs.give_to_next_session(brief, needs_tools)
+
+    def opened_with_brief(self, place: PlacedRequest) -> Request | None:
+        """A request with its session's brief before the history, if it is to have one."""
+        return self._briefs.opened_with_brief(place)
 
     # The store as a whole.
 

@@ -21,6 +21,9 @@ from .._core.report import Hit
 Text = str | list[str]
 """An original, or its pieces. A whole history as one text would be one more copy of it."""
 
+Names = Collection[str] | None
+"""The refs or the conversations to which a search is confined, if it is."""
+
 LEASE_SECONDS = 60
 """Where a write is dear, a read marks its conversation as used this far ahead, so that the next reads write nothing."""
 RENEW_SECONDS = 15
@@ -82,8 +85,8 @@ class Storage(ABC):
         """The conversation and ref of each original, in no order."""
 
     @abstractmethod
-    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
-        """The best matches among the originals. With `among`, those under other refs do not compete."""
+    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+        """The best matches among the originals. Only the refs `among` and the conversations `within` compete."""
 
     @abstractmethod
     def owners(self) -> list[Owner]:
@@ -96,6 +99,19 @@ class Storage(ABC):
     @abstractmethod
     def forget(self, owner: Owner) -> int:
         """Remove a conversation, or all of exactly this scope, in use or not, from indexes too. Returns how many."""
+
+    def newest(self, scope: str, kinds: Sequence[str]) -> dict[str, Sequence[str]]:
+        """For each conversation of a scope, the greatest name among its records of each kind, or else "".
+
+        A record's key is its kind and then its name, which the record must also have in its field `key`.
+        """
+        return {
+            owner.conversation or "": [
+                max((record["key"] for record in self.starting(owner, kind)), default="") for kind in kinds
+            ]
+            for owner in self.owners()
+            if owner.scope == scope
+        }
 
     def check(self, owner: Owner) -> set[str]:
         """Read all that the owner has, so that `held` and `damage` are true. Returns what is held but not vouched for.

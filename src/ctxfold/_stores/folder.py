@@ -14,7 +14,7 @@ import math
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -24,7 +24,13 @@ from .._core.errors import StoreError
 from .._core.owner import Owner
 from .._core.report import Hit
 from . import log_index, search_index
-from .base import Damage, Storage, Text, failure
+from .base import (
+    Damage,
+    Names,
+    Storage,
+    Text,
+    failure,
+)
 from .log import LOG, ConversationLog, LaterFormat, Line, folder_name
 from .log_index import FOLDER_NAME, LinePlace
 from .sqlite import IndexDamaged, IndexFile, writing
@@ -98,10 +104,21 @@ class FolderStore(Storage):
     def refs(self, owner: Owner) -> list[tuple[str, str]]:
         return self._use(self._reads, lambda db: log_index.originals(db, owner)) or []
 
-    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
-        if not self.refs(owner):
+    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+        def search(db: sqlite3.Connection) -> list[Hit]:
+            if within is None:
+                search_index.catch_up(db, self, owner)
+            else:  # Listing the originals of many conversations would take longer than the search.
+                sizes = self._use(self._reads, lambda index: log_index.sizes_in(index, owner.scope)) or {}
+                search_index.catch_up_with(db, self, owner.scope, {name: sizes.get(name, 0) for name in within})
+            return search_index.search(db, owner, query, limit, among, within)
+
+        if within is None and not self.refs(owner):
             return []
-        return self._use(self._search, lambda db: search_index.search(db, self, owner, query, limit, among)) or []
+        return self._use(self._search, search) or []
+
+    def newest(self, scope: str, kinds: Sequence[str]) -> dict[str, Sequence[str]]:
+        return self._use(self._reads, lambda db: log_index.newest(db, scope, kinds)) or {}
 
     def owners(self) -> list[Owner]:
         return self._use(self._reads, log_index.owners) or []

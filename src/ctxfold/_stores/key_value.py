@@ -29,7 +29,17 @@ from .._core.errors import StoreError
 from .._core.owner import Owner
 from .._core.protocols import Store
 from .._core.report import Hit
-from .base import LEASE_SECONDS, RENEW_SECONDS, Damage, Storage, Text, encoded, failure, to_text
+from .base import (
+    LEASE_SECONDS,
+    RENEW_SECONDS,
+    Damage,
+    Names,
+    Storage,
+    Text,
+    encoded,
+    failure,
+    to_text,
+)
 from .search_index import PrivateIndex
 from .sqlite import IN_MEMORY
 
@@ -172,8 +182,8 @@ class KeyValueStore(Storage):
         owners = self._owners_at({place for place, _ in entries})
         return [(owners[place].conversation or "", name_in(entry)) for place, entry in entries if place in owners]
 
-    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
-        return self._index.search(owner, query, limit, among)
+    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+        return self._index.search(owner, query, limit, among, within)
 
     def owners(self) -> list[Owner]:
         places = (KeyOwner(*rest.split("/")) for rest in self._values.under(start_of("name")))

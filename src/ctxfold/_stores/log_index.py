@@ -26,6 +26,8 @@ CREATE TABLE IF NOT EXISTS damage (
 """
 FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _PLACE = "lines.key, folder, start, size"
+_LINES_OF_LOG = "lines INDEXED BY lines_by_folder WHERE lines.folder = logs.folder AND scope = :scope"
+_CONVERSATION_OF_LOG = f"SELECT conversation FROM {_LINES_OF_LOG} LIMIT 1"
 
 
 class LinePlace(NamedTuple):
@@ -82,6 +84,23 @@ def owners(db: sqlite3.Connection) -> list[Owner]:
     """Every conversation in every scope."""
     query = "SELECT scope, conversation FROM lines UNION SELECT scope, conversation FROM damage WHERE scope NOT NULL"
     return [Owner(*row) for row in typed(db.execute(query), str, str)]
+
+
+def sizes_in(db: sqlite3.Connection, scope: str) -> dict[str, int]:
+    """How many bytes are indexed of each conversation of a scope."""
+    rows = db.execute(f"SELECT ({_CONVERSATION_OF_LOG}), size FROM logs", {"scope": scope})
+    return {name: size for name, size in rows if name}
+
+
+def newest(db: sqlite3.Connection, scope: str, kinds: Sequence[str]) -> dict[str, Sequence[str]]:
+    """For each conversation of a scope, the greatest name among its records of each kind."""
+    columns, values = [_CONVERSATION_OF_LOG], {"scope": scope}
+    for number, kind in enumerate(kinds):
+        which = f"key BETWEEN :kind{number} AND :kind{number} || '~'"
+        columns.append(f"SELECT ifnull(substr(max(key), {len(kind) + 1}), '') FROM {_LINES_OF_LOG} AND {which}")
+        values[f"kind{number}"] = kind
+    rows = db.execute(f"SELECT ({'), ('.join(columns)}) FROM logs", values)
+    return {row[0]: row[1:] for row in rows if row[0]}
 
 
 def damage(db: sqlite3.Connection, owner: Owner) -> list[tuple[str, str, int, str]]:

@@ -10,7 +10,7 @@ An entry that does not match its hash is marked as `damaged`, and keeps its byte
 """
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ from .base import (
     LEASE_SECONDS,
     RENEW_SECONDS,
     Damage,
+    Names,
     Storage,
     Text,
     encoded,
@@ -166,11 +167,14 @@ class PostgresStore(Storage):
         rows = self._run(f"{query} WHERE {_owned(owner)} AND is_original AND NOT damaged", owner)
         return [(_name(name), _name(ref)) for name, ref in rows]
 
-    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
         which = _owned(owner)
         if among is not None:
             which += " AND key = ANY(%(among)b::bytea[])"
+        if within is not None:
+            which += " AND conversation IN (SELECT id FROM ctxfold_conversations WHERE name = ANY(%(within)b::bytea[]))"
         values = {"terms": _query_terms(query), "among": [to_bytes(ref) for ref in among or ()]}
+        values["within"] = [to_bytes(name) for name in within or ()]
         for _ in range(_ATTEMPTS):
             self._index_new(owner)
             rows = self._run(_CANDIDATES.format(which=which), owner, limit=search.candidate_limit(limit), **values)

@@ -2,13 +2,14 @@
 
 Indexing waits until someone searches, so that compacting never pays for it. `indexed` lists the originals that are in
 the index, `passages` holds their text, `checks` has a checksum of each passage, and `terms` is the full-text index of
-that text. `terms` is contentless, which means that it keeps no copy of what it was given.
+that text. `terms` is contentless, which means that it keeps no copy of what it was given. `caught_up` has the size
+that a conversation had when all of it was indexed.
 """
 
 import sqlite3
 import threading
 import weakref
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from secrets import token_hex
 from typing import Any
@@ -17,7 +18,7 @@ from zlib import crc32
 from .._core.data import dumps
 from .._core.owner import Owner
 from .._core.report import Hit
-from .base import Storage, to_bytes, to_text
+from .base import Names, Storage, to_bytes, to_text
 from .search import Candidate, candidate_limit, is_prefix, passages, ranked, sought, spaced
 from .sqlite import IndexDamaged, PrivateDatabase, typed
 
@@ -27,6 +28,7 @@ CREATE TABLE IF NOT EXISTS indexed (scope, conversation, ref, PRIMARY KEY (scope
 CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, scope, conversation, ref, line, text);
 CREATE INDEX IF NOT EXISTS passages_by_conversation ON passages (conversation, scope);
 CREATE TABLE IF NOT EXISTS checks (id INTEGER PRIMARY KEY, checksum);
+CREATE TABLE IF NOT EXISTS caught_up (scope, conversation, size, PRIMARY KEY (scope, conversation)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE IF NOT EXISTS terms USING {_TERMS};
 """
 _CANDIDATES = """
@@ -34,6 +36,7 @@ SELECT conversation, ref, line, text, bm25(terms), (SELECT checksum FROM checks 
 FROM terms CROSS JOIN passages ON id = terms.rowid
 WHERE terms MATCH :words AND scope = :scope AND conversation = coalesce(:conversation, conversation)
     AND (:among IS NULL OR ref IN (SELECT value FROM json_each(:among)))
+    AND (:within IS NULL OR conversation IN (SELECT value FROM json_each(:within)))
 ORDER BY rank LIMIT :limit
 """
 _ADD_WORDS = "INSERT INTO terms (rowid, words) VALUES (?, ?)"
@@ -53,10 +56,11 @@ class PrivateIndex:
         self._store: Storage = weakref.proxy(store)
         self._database, self._lock = PrivateDatabase(database_name, SCHEMA), threading.Lock()
 
-    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Names, within: Names) -> list[Hit]:
         """The best matches among the store's originals."""
         with self._lock, self._database.connected() as db:
-            return search(db, self._store, owner, query, limit, among)
+            catch_up(db, self._store, owner)
+            return search(db, owner, query, limit, among, within)
 
     def erase(self, conversations: Collection[Owner]) -> None:
         """Take conversations out of the index and out of its bytes."""
@@ -73,6 +77,7 @@ def empty_if_outdated(db: sqlite3.Connection) -> None:
     if db.execute("PRAGMA application_id").fetchone() == (_VERSION,):
         return
     with db:
+        db.execute("DELETE FROM caught_up")
         if db.execute("DELETE FROM indexed").rowcount:
             db.execute("DELETE FROM passages")
             db.execute("DELETE FROM checks")
@@ -81,11 +86,8 @@ def empty_if_outdated(db: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA application_id = {_VERSION}")
 
 
-def search(
-    db: sqlite3.Connection, store: Storage, owner: Owner, query: str, limit: int, among: Collection[str] | None
-) -> list[Hit]:
-    """The best matches among a store's originals. The index first catches up with those."""
-    _catch_up(db, store, owner)
+def search(db: sqlite3.Connection, owner: Owner, query: str, limit: int, among: Names, within: Names) -> list[Hit]:
+    """The best matches among the originals that the index has caught up with."""
     phrases = []
     for word in sought(query):
         if is_prefix(word):
@@ -94,9 +96,9 @@ def search(
             phrases.append(f'"{word}"')
     if not phrases:
         return []
-    values = {**owner._asdict(), "words": " OR ".join(phrases), "limit": candidate_limit(limit), "among": None}
-    if among is not None:
-        values["among"] = dumps(list(among))
+    values = {**owner._asdict(), "words": " OR ".join(phrases), "limit": candidate_limit(limit)}
+    for name, names in (("among", among), ("within", within)):
+        values[name] = None if names is None else dumps(list(names))
     candidates = []
     for *row, checksum in typed(db.execute(_CANDIDATES, values), str, str, int, bytes, float, int):
         candidate = Candidate(*row)
@@ -106,7 +108,17 @@ def search(
     return ranked(candidates, query, limit)
 
 
-def _catch_up(db: sqlite3.Connection, store: Storage, owner: Owner) -> None:
+def catch_up_with(db: sqlite3.Connection, store: Storage, scope: str, sizes: Mapping[str, int]) -> None:
+    """Catch up with those of some conversations whose size has changed since the last time."""
+    known = dict(db.execute("SELECT conversation, size FROM caught_up WHERE scope = ?", (scope,)))
+    for conversation, size in sizes.items():
+        if known.get(conversation, 0) != size:
+            catch_up(db, store, Owner(scope, conversation))
+            with db:
+                db.execute("REPLACE INTO caught_up VALUES (?, ?, ?)", (scope, conversation, size))
+
+
+def catch_up(db: sqlite3.Connection, store: Storage, owner: Owner) -> None:
     """Make the index hold the owner's originals, and nothing else of the owner's."""
     # The index is read before the store, so that what another process adds to both meanwhile does not look collected.
     indexed = _indexed(db, owner)
@@ -122,7 +134,8 @@ def _catch_up(db: sqlite3.Connection, store: Storage, owner: Owner) -> None:
 
 def owners(db: sqlite3.Connection) -> set[Owner]:
     """The conversations that have something in the index."""
-    return {Owner(*row) for row in typed(db.execute("SELECT DISTINCT scope, conversation FROM indexed"), str, str)}
+    rows = db.execute("SELECT scope, conversation FROM indexed UNION SELECT scope, conversation FROM caught_up")
+    return {Owner(*row) for row in typed(rows, str, str)}
 
 
 def remove(db: sqlite3.Connection, conversations: Iterable[Owner]) -> None:
@@ -192,6 +205,7 @@ def _remove(db: sqlite3.Connection, conversations: Iterable[Owner]) -> bool:
     """Returns whether any of the conversations was in the index."""
     removed = False
     for owner in conversations:
+        removed |= bool(db.execute(f"DELETE FROM caught_up WHERE {_OF_CONVERSATION}", owner).rowcount)
         # The delete comes first because it takes the write lock, so that no other process removes the same words.
         if db.execute(f"DELETE FROM indexed WHERE {_OF_CONVERSATION}", owner).rowcount:
             rows = db.execute(f"SELECT id, text FROM passages WHERE {_OF_CONVERSATION}", owner)

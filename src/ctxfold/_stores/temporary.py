@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from sys import getsizeof
 from typing import Any
@@ -16,7 +16,14 @@ from typing import Any
 from .._core.data import Json, dumps, loads, plain
 from .._core.owner import Owner
 from .._core.report import Hit
-from .base import Storage, Text, encoded, to_text, whole
+from .base import (
+    Names,
+    Storage,
+    Text,
+    encoded,
+    to_text,
+    whole,
+)
 from .search_index import PrivateIndex
 from .sqlite import TEMPORARY_FILE, PrivateDatabase
 
@@ -77,9 +84,9 @@ class TemporaryStore(Storage):
         originals = self._starting(owner, "", is_original=True, with_data=False)
         return [(holder.conversation or "", ref) for holder, ref, _ in originals]
 
-    def search(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
         with self._lock:
-            return self._index.search(owner, query, limit, among)
+            return self._index.search(owner, query, limit, among, within)
 
     def owners(self) -> list[Owner]:
         return list(self._last_uses())

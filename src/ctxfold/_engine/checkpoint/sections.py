@@ -23,6 +23,9 @@ _MOST_ENTRIES = 200  # Of a list whose later entries are worth too little ever t
 class Sections:
     """Each method returns one section, with what it offers."""
 
+    offers_what_can_be_read = True
+    """Whether the working set and the names compete for room too."""
+
     def __init__(self, ledger: Ledger, wording: Wording) -> None:
         self.ledger, self.wording = ledger, wording
         self._count = ledger.facts.count

@@ -126,6 +126,9 @@ class CheckpointText:
         limit, ledger, wording = allowance - packing.spent, self.sections.ledger, self.sections.wording
         if limit <= 0:
             return {}
+        if not self.sections.offers_what_can_be_read:
+            packing.add(_still_open(packing, self._dialogue, *offered.values()), limit, tuning.WORTH_SAYING)
+            return {}
         spots = self.view.spots(ledger.end)
         tail = "\n".join(self.view.text_of(spot) for spot in spots if spot.part.kind is not Kind.THINKING)
         # The user may have pasted a file that the agent then read.

@@ -134,5 +134,6 @@ def _entries(text: str) -> Iterator[_Entry]:
 @cache
 def _keys() -> dict[str, str]:
     """The key of each phrase, in every language."""
-    phrases = (pair for language in wording.LANGUAGES for pair in wording.load(language).items())
+    wordings = (load(language) for load in (wording.load, wording.for_a_brief) for language in wording.LANGUAGES)
+    phrases = (pair for one in wordings for pair in one.items())
     return {phrase: key for key, phrase in phrases} | _RELEASED

@@ -16,6 +16,12 @@ def load(language: str) -> Wording:
     return tomllib.loads(Path(__file__).with_name(f"{language}.toml").read_text(encoding="utf-8"))
 
 
+@cache
+def for_a_brief(language: str) -> Wording:
+    """The same phrases, for a reader who did not take the steps."""
+    return {**load(language), **load(f"brief-{language}")}
+
+
 def language_of(typed: Iterable[str]) -> str:
     """Chinese if that is what a user's latest turns are mostly in, and else English. The newest comes first."""
     sample = ""

@@ -55,6 +55,14 @@ class Record(StrEnum):
     """The same record again, named by the run and the conversation."""
     DROPPED = "d"
     """Which blocks the agent itself dropped from its history, named by the ref under which their text is kept."""
+    PROJECT = "j"
+    """The project that a conversation was worked on in. Named by the time and the project's hash."""
+    REPLY = "z"
+    """The text of an answer to a local agent, which no request may ever bring. Named as the request is."""
+    TRANSCRIPT = "w"
+    """Which blocks have been written out for search, and under which ref. Named by the last request and reply."""
+    BRIEF = "y"
+    """The brief that a conversation was started with. Named by its session."""
 
     def key(self, name: str = "") -> str:
         """The key of a record of this kind. With the start of a name, it is the start of such keys."""

@@ -130,6 +130,12 @@ def last_step(requests: Sequence[Json]) -> Json | None:
     return max(reversed(requests), key=lambda record: not record["is_side"], default=None)
 
 
+def reply_to(store: Storage, owner: Owner, request: Json) -> str:
+    """The text of the answer to a request, if one was stored."""
+    key = Record.REPLY.key(request["key"])
+    return str(store.find(owner, [key]).get(key, {}).get("text", ""))
+
+
 def entries(records: Sequence[Json]) -> Iterator[Entry]:
     """Each record with its lists. A record that builds on a lost record is left out."""
     return (entry for _, entry in with_earlier(records))

@@ -60,7 +60,7 @@ class Overview:
         members = [member for member in sessions.members(self._store, Owner(scope)) if run in ("", member["run"])]
         last: dict[Owner, Json] = {}
         newest = 0.0
-        for member in reversed(_with_own_work(members) or members):
+        for member in reversed(sessions.with_own_work(members) or members):
             if member["time"] + sessions.PERIOD < newest:
                 break
             owner = Owner(scope, member["conversation"])
@@ -105,19 +105,12 @@ class Overview:
 
     def _names_in(self, scope: str) -> dict[str | None, Json]:
         members = sessions.members(self._store, Owner(scope))
-        own = {member["conversation"] for member in _with_own_work(members)}
+        own = {member["conversation"] for member in sessions.with_own_work(members)}
         return {
             member["conversation"]: {name: member[name] for name in _NAMELESS}
             | {"is_side": member["conversation"] not in own}
             for member in members
         }
-
-
-def _with_own_work(members: Sequence[Json]) -> list[Json]:
-    """The members in which an agent took steps. A request for a title can open a run, but offers no tools."""
-    with_tools = {member[group] for member in members if member["has_tools"] for group in ("session", "run")} - {""}
-    own = (member for member in members if not member["is_side"])
-    return [member for member in own if member["has_tools"] or not {member["session"], member["run"]} & with_tools]
 
 
 def total_of(records: Sequence[Json]) -> Json:

@@ -21,7 +21,7 @@ from ..archive.originals import heading, whole_original
 from ..archive.records import Record, folds
 from ..live import LiveConversations
 from ..prepared import Prepared
-from . import journal, sessions
+from . import journal, projects, sessions
 from .journal import BlockNames, Entry, StoredRequests, acting_layers
 from .sessions import RECENT, PlacedRequest, Roles
 
@@ -37,8 +37,8 @@ class Recorder:
     def __init__(self, store: Storage, roles: Roles, live: LiveConversations) -> None:
         self._store, self._roles, self._live, self._lock = store, roles, live, threading.Lock()
 
-    def add(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> None:
-        """Store a request. With the outcome "shadow" it is the history that is sent, and not the view."""
+    def add(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> str:
+        """Store a request, and return its name. With the outcome "shadow" the history is sent, and not the view."""
         blocks, view = BlockNames(), prepared.view
         history = [blocks.add(message.raw, message.digest) for message in place.given.history.messages]
         shown = history if outcome == "shadow" else _names_in(view, place, history, blocks)
@@ -72,6 +72,7 @@ class Recorder:
             member = sessions.member_key(place)
             if member != recording.member:
                 records |= sessions.membership(place, member, self._first_request(place, is_side), is_side)
+                records |= projects.membership(place.origin.folder)
             refs = _brought_refs(place.given.history) - recording.brought
             originals, their_records = _copies(self._store, place.owner, refs)
             self._store.put(place.owner, originals, their_records | records)
@@ -80,6 +81,13 @@ class Recorder:
             recording.blocks.update(blocks.values)
             recording.brought.update(refs)
             recording.member = member
+        return str(record["key"])
+
+    def add_reply(self, owner: Owner, request: str, answer: str) -> None:
+        """Store the answer to a request, unless its conversation has been forgotten meanwhile."""
+        if self._store.held(owner, [Record.REQUEST.key(request)]):
+            record = {"version": journal.VERSION, "key": request, "text": answer}
+            self._store.put(owner, {}, {Record.REPLY.key(request): record})
 
     def _recording(self, owner: Owner) -> StoredRequests:
         """What is known of a conversation. Another process may have removed it, or found it damaged."""

@@ -179,6 +179,20 @@ def reached(store: Storage, scope: str, run: str) -> list[Owner]:
     return list(dict.fromkeys(Owner(scope, member["conversation"]) for member in found))
 
 
+def with_own_work(members: Sequence[Json]) -> list[Json]:
+    """The members in which an agent took steps. A request for a title can open a run, but offers no tools."""
+    with_tools = {member[group] for member in members if member["has_tools"] for group in ("session", "run")} - {""}
+    own = (member for member in members if not member["is_side"])
+    return [member for member in own if member["has_tools"] or not {member["session"], member["run"]} & with_tools]
+
+
+def has_own_work(store: Storage, owner: Owner) -> bool:
+    """Whether the agent itself took steps in a conversation."""
+    session = next((member["session"] for member in members(store, owner)), None)
+    own = with_own_work(members(store, Owner(owner.scope), session)) if session else []
+    return any(member["conversation"] == owner.conversation for member in own)
+
+
 def tools_of(request: Request) -> list[object]:
     """The definitions of the tools that a request offers, wherever it has them."""
     in_fields = [value for field, value in request.fixed.items() if field.startswith(("tool", "functions"))]
@@ -258,6 +272,11 @@ class Roles:
             return False
         own = self._own.get((place.origin.run, place.session))
         return not place.last_reply or place.origin.always_has_tools or bool(own and own.tools)
+
+    def is_helper(self, place: PlacedRequest) -> bool:
+        """Whether a request is known not to be the main agent's, by its headers or by its tools."""
+        own = self._own.get((place.origin.run, place.session))
+        return bool(place.origin.helper) or _relation(_role(place), own).is_side
 
     def recent(self, place: PlacedRequest) -> list[Owner]:
         """The conversations of a request's session in which the agent last worked in this run, the latest last."""

@@ -4,8 +4,9 @@ Hits are then given what an index does not know: the record around a line, and w
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from heapq import merge
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +18,7 @@ from ..._stores.base import Storage
 from ..._text.escapes import unescaped
 from ..._text.passages import chunks
 from ..archive.records import Record
+from ..journal.background import Background
 
 if TYPE_CHECKING:
     from .meaning import Meaning
@@ -45,8 +47,13 @@ class _Chunk(NamedTuple):
 class Searcher:
     """Searches a store by words, and by meaning if there is an embedder. With `among`, only under those refs."""
 
-    def __init__(self, store: Storage, meaning: "Meaning | None") -> None:
+    def __init__(self, store: Storage, meaning: "Meaning | None", present: Collection[str] = ()) -> None:
         self.store, self.meaning = store, meaning
+        self._present = present  # The conversations of the session that is searching.
+
+    def background(self, owner: Owner) -> Background:
+        """What the journal knows of a conversation's texts."""
+        return Background(self.store, owner, is_present=owner.conversation in self._present)
 
     def described_hits(
         self, owners: Sequence[Owner], query: str, limit: int, among: Collection[str] | None
@@ -57,8 +64,16 @@ class Searcher:
         for owner in owners:
             hits = [hit for hit in self.hits(owner, query, limit, among) if (hit.ref, hit.line) not in seen]
             seen.update((hit.ref, hit.line) for hit in hits)
-            found.append(_described(self.store, owner.scope, hits))
+            found.append(_described(self.store, owner.scope, hits, cache(self.background)))
         return list(merge(*found, key=lambda hit: -hit.score))[:limit]
+
+    def note_on(self, owners: Sequence[Owner], ref: str, text: str) -> str:
+        """A line to go over an original, if it is of another session or has been undone."""
+        for owner in owners:
+            names = sorted(name for name, held in self.store.refs(owner) if held == ref)
+            if name := next((name for name in names if name in self._present), next(iter(names), None)):
+                return self.background(Owner(owner.scope, name)).heading(ref, text)
+        return ""
 
     def hits(self, owner: Owner, query: str, limit: int, among: Collection[str] | None = None) -> list[Hit]:
         """The best matches of one owner, as the index has them."""
@@ -103,7 +118,7 @@ def _hit(chunk: _Chunk, deviations: float) -> Hit:
     return Hit(ref=chunk.ref, line=chunk.line, text=text, score=score, conversation=chunk.owner.conversation or "")
 
 
-def _described(store: Storage, scope: str, hits: Sequence[Hit]) -> list[Hit]:
+def _described(store: Storage, scope: str, hits: Sequence[Hit], background: Callable[[Owner], Background]) -> list[Hit]:
     """The hits, each with its record and its speaker where it has them."""
     by_original: dict[tuple[str, str], list[int]] = {}
     for number, hit in enumerate(hits):
@@ -121,7 +136,9 @@ def _described(store: Storage, scope: str, hits: Sequence[Hit]) -> list[Hit]:
             if hit.line > len(lines):  # The original has just been collected.
                 continue
             text = _with_record(lines, hit.line - 1, hit.text)
-            result[number] = replace(hit, text=text, speaker=_speaker(lines, hit.line - 1, folded))
+            known = background(owner)
+            speaker = known.speaker(ref, hit.line, _speaker(lines, hit.line - 1, folded))
+            result[number] = replace(hit, text=text, speaker=speaker, note=known.note(ref, lines[hit.line - 1]))
     return result
 
 

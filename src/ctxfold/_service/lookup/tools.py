@@ -28,6 +28,7 @@ from .searching import Searcher
 _HITS = 10
 _MORE = "[There are more matches. Narrow the query, or call recall with a ref and a pattern.]"
 _INCOMPLETE = "\n[Some of the stored text is damaged, and was not searched.]"
+_OTHER_BRANCH = "not in this history: undone, or in another conversation that opens alike"
 _DAMAGED = "Error: that text is missing because the store is damaged. It may be back on your next step."
 
 
@@ -76,6 +77,10 @@ _RECALL = (
         {"query": "Words, names or identifiers."},
     ),
 )
+_SEARCH_OF_A_PROJECT = (
+    "Search all that was removed from this conversation, and this project's earlier sessions with any agent. "
+    "Each match gives a ref and a line for recall."
+)
 _FOCUS = (
     Tool(
         START_FOCUS,
@@ -90,11 +95,12 @@ _FOCUS = (
 )
 
 
-def offered_tools(focus: bool) -> tuple[Tool, ...]:
-    """The tools for recall, and if wanted those for focus."""
-    if focus:
-        return _RECALL + _FOCUS
-    return _RECALL
+def offered_tools(focus: bool, has_project: bool = False) -> tuple[Tool, ...]:
+    """The tools for recall, and if wanted those for focus. With `has_project`, search says how far it reaches."""
+    recall, search = _RECALL
+    if has_project:
+        search = search._replace(description=_SEARCH_OF_A_PROJECT)
+    return (recall, search, *(_FOCUS if focus else ()))
 
 
 class Reach:
@@ -125,6 +131,13 @@ class Reach:
     def include(self, other: "Reach") -> None:
         """Add another reading of the same history, whose messages hash differently."""
         self._own |= other._own
+
+
+class _Own(NamedTuple):
+    """The conversation that is searching, and the refs of its present history."""
+
+    conversation: str | None
+    refs: Collection[str]
 
 
 class ToolRunner:
@@ -159,7 +172,7 @@ class ToolRunner:
         if not isinstance(reach, Reach):
             owners = reach
         elif reach.is_whole_scope:
-            owners, own = [Owner(reach.owner.scope)], reach.refs(self._searcher.store)
+            owners, own = [Owner(reach.owner.scope)], _Own(reach.owner.conversation, reach.refs(self._searcher.store))
         else:
             owners, among = [reach.owner], reach.refs(self._searcher.store)
         limit = limit_for(self._settings)
@@ -175,14 +188,16 @@ class ToolRunner:
                 return _query(self._count, text, given, limit)
             original = Labelled(text)
             original.add_stored_images(self._searcher.store, owners, bare(given["ref"]))
-            return _with_images(self._count, original, given, limit)
+            note = "" if isinstance(reach, Reach) else self._searcher.note_on(owners, bare(given["ref"]), text)
+            answer = _with_images(self._count, original, given, limit - self._count(note) if note else limit)
+            return answer._replace(text=note + answer.text)
         except Damaged:  # The error's message names the store's place, which is not for a model.
             return Answer(_DAMAGED)
         except (InvalidInput, MissingRef) as error:
             return Answer(f"Error: {error}")
 
 
-def _listed(count: Count, hits: Sequence[Hit], own: Collection[str] | None, limit: int) -> str:
+def _listed(count: Count, hits: Sequence[Hit], own: _Own | None, limit: int) -> str:
     """As many of the best hits as fit. With `own`, those under other refs are marked."""
     if not hits:
         return "No match."
@@ -197,12 +212,14 @@ def _listed(count: Count, hits: Sequence[Hit], own: Collection[str] | None, limi
     return shorten("\n".join(lines), room, count) + f"\n{_MORE}"
 
 
-def _line(hit: Hit, own: Collection[str] | None) -> str:
+def _line(hit: Hit, own: _Own | None) -> str:
     labels = []
     if hit.speaker:
         labels.append(hit.speaker)
-    if own is not None and hit.ref not in own:
-        labels.append("in another conversation")
+    if hit.note:
+        labels.append(hit.note)
+    if own is not None and hit.ref not in own.refs:
+        labels.append(_OTHER_BRANCH if hit.conversation == own.conversation else "in another conversation")
     place = f"ref={hit.ref} line {hit.line}"
     if labels:
         place += f" ({', '.join(labels)})"
