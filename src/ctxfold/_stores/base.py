@@ -103,11 +103,11 @@ class Storage(ABC):
     def newest(self, scope: str, kinds: Sequence[str]) -> dict[str, Sequence[str]]:
         """For each conversation of a scope, the greatest name among its records of each kind, or else "".
 
-        A record's key is its kind and then its name, which the record must also have in its field `key`.
+        A record's key is its kind and then its name.
         """
         return {
             owner.conversation or "": [
-                max((record["key"] for record in self.starting(owner, kind)), default="") for kind in kinds
+                max((key[len(kind) :] for key, _ in self.records(owner, kind)), default="") for kind in kinds
             ]
             for owner in self.owners()
             if owner.scope == scope

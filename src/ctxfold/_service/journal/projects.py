@@ -48,8 +48,7 @@ def membership(folder: str) -> dict[str, Json]:
 
 
 def _membership(since: int, project: str) -> dict[str, Json]:
-    name = f"{since:016x}-{project}"
-    return {Record.PROJECT.key(name): {"version": _VERSION, "key": name}}
+    return {Record.PROJECT.key(f"{since:016x}-{project}"): {"version": _VERSION}}
 
 
 def conversations(store: Storage, scope: str, project: str) -> list[str]:

@@ -86,8 +86,7 @@ class Recorder:
     def add_reply(self, owner: Owner, request: str, answer: str) -> None:
         """Store the answer to a request, unless its conversation has been forgotten meanwhile."""
         if self._store.held(owner, [Record.REQUEST.key(request)]):
-            record = {"version": journal.VERSION, "key": request, "text": answer}
-            self._store.put(owner, {}, {Record.REPLY.key(request): record})
+            self._store.put(owner, {}, {Record.REPLY.key(request): {"version": journal.VERSION, "text": answer}})
 
     def _recording(self, owner: Owner) -> StoredRequests:
         """What is known of a conversation. Another process may have removed it, or found it damaged."""

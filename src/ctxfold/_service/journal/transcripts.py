@@ -75,7 +75,7 @@ def write(store: Storage, owner: Owner, name: str, beside: dict[str, Json]) -> N
     if steps and (answer := journal.reply_to(store, owner, steps[-1].record)):
         messages.append((len(steps[-1].history), "assistant", [Part(Kind.TEXT, (), answer)]))
     transcript = transcript_of(messages)
-    record = {"version": VERSION, "key": name, "ref": transcript.ref, "speakers": transcript.speakers}
+    record = {"version": VERSION, "ref": transcript.ref, "speakers": transcript.speakers}
     originals = {transcript.ref: transcript.text} if transcript.text else {}
     store.put(owner, originals, beside | {Record.TRANSCRIPT.key(name): record | {"blocks": list(new)}})
 

@@ -37,11 +37,7 @@ class _Confined:
         return next((text for text in copies if text is not None), None)
 
     def search(self, owner: Owner, query: str, limit: int, among: Names = None) -> list[Hit]:
-        """A session's text can be in several originals, of which one is enough."""
-        distinct: dict[tuple[str, str], Hit] = {}
-        for hit in self._store.search(owner, query, 2 * limit, among, self._names_of(owner)):
-            distinct.setdefault((hit.conversation, hit.text), hit)
-        return list(distinct.values())[:limit]
+        return self._store.search(owner, query, limit, among, self._names_of(owner))
 
     def damage(self, owner: Owner) -> list[Damage]:
         if not self._store.damage(owner):

@@ -59,13 +59,17 @@ class Searcher:
         self, owners: Sequence[Owner], query: str, limit: int, among: Collection[str] | None
     ) -> list[Hit]:
         """The best matches of several owners, each with its record and its speaker."""
-        found = []
+        found, wanted = [], 2 * limit if self._present else limit  # Some of a project's hits are copies.
         seen: set[tuple[str, int]] = set()  # The conversations of a session can have the same original.
         for owner in owners:
-            hits = [hit for hit in self.hits(owner, query, limit, among) if (hit.ref, hit.line) not in seen]
+            hits = [hit for hit in self.hits(owner, query, wanted, among) if (hit.ref, hit.line) not in seen]
             seen.update((hit.ref, hit.line) for hit in hits)
             found.append(_described(self.store, owner.scope, hits, cache(self.background)))
-        return list(merge(*found, key=lambda hit: -hit.score))[:limit]
+        distinct: dict[object, Hit] = {}
+        for hit in merge(*found, key=lambda hit: -hit.score):
+            # A session's line can be in several originals: its transcript, a fold, and the copy behind a brief.
+            distinct.setdefault((hit.text, hit.note) if hit.note else hit, hit)
+        return list(distinct.values())[:limit]
 
     def note_on(self, owners: Sequence[Owner], ref: str, text: str) -> str:
         """A line to go over an original, if it is of another session or has been undone."""
