@@ -26,7 +26,7 @@ HEADINGS = {
     groups.CheckpointSettings: "[The checkpoint](compaction.md#the-checkpoint)",
     groups.RecallSettings: "[Automatic recall](../guides/recall.md)",
     groups.SummarySettings: "[Summaries](../guides/summaries.md)",
-    groups.ConversationSettings: "[Conversation](../guides/conversation.md)",
+    groups.ConversationSettings: "[Notes](../guides/recall.md#notes) and [Conversation](../guides/conversation.md)",
     groups.ServiceSettings: "[Storing and watching](../guides/stores.md)",
     groups.PresetSettings: "[Presets](presets.md)",
 }

@@ -101,7 +101,7 @@ def test_a_type_checker_lets_the_sdks_be_handed_a_view():
         ({"summary_template": "five"}, "a summarizer", {"summarizer": print}),
         ({"summary_window": 9000}, "a summarizer", {"memory": "notes", "memory_summarizer": print}),
         ({"identifier_instructions": "Keep.", "summarizer": print}, 'identifiers="custom"', {"identifiers": "custom"}),
-        ({"memory_lead": 9}, "memory", {"memory": "notes"}),
+        ({"memory_lead": 9}, "memory or across_conversations", {"memory": "notes"}),
     ],
 )
 def test_a_setting_that_can_have_no_effect_gives_a_warning(idle, needs, enabling):

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from .._compactor import Beside, Compactor, Limit, RecallRange, service_of
 from .._core import checks
 from .._core.data import Json, plain
 from .._core.errors import InvalidInput
-from .._core.history import Kind, Message
+from .._core.history import History, Kind, Message
 from .._core.loop import in_thread
 from .._core.owner import Owner, owner_of
 from .._core.report import Event, Hit, Report, View
@@ -20,10 +21,10 @@ from .._formats import named
 from .._formats.base import Format
 from .._formats.request import Request, as_message, at_message, open_request, read
 from .._meaning.speakers import typed
+from .._service import Noted
 from .._settings.budget import budget_for
 from .._settings.config import Config, configure
 from .._settings.keywords import Settings
-from .memory import Memory
 from .transcript import State, Transcript
 
 _LONG = 200  # Characters. A shorter turn, such as "go on", may well be meant twice.
@@ -66,12 +67,11 @@ class Conversation:
         for name, given in {"scope": scope, **({"format": format} if format else {})}.items():
             if (kept := getattr(self._transcript.state, name)) != given:
                 raise InvalidInput(f"{name}: {file} was started with {kept!r}, not {given!r}")
-        self._memory: Memory | None = None
-        if config.memory:
-            self._memory = Memory(config.memory, scope, service_of(self._compactor).notes(scope))
         self._report: Report | None = None
         # Compactions take turns, and can be slow. Appending takes only the second lock, so it need not wait.
         self._compacting, self._writing = threading.Lock(), threading.RLock()
+        self._service = service_of(self._compactor)
+        self._service.keep_bookmark_in(_Bookmark(self._transcript, self._writing))
 
     def append(self, *messages: Any) -> None:
         """Add messages. They are on disk when it returns, and if one cannot be read then none is added."""
@@ -86,9 +86,8 @@ class Conversation:
                 with at_message(at):
                     has_reply |= read(format, message, len).role == "assistant"
             self._transcript.add(*({"type": "message", "message": message} for message in added))
-        service, owner = service_of(self._compactor), Owner(self._scope, state.id)
-        if has_reply and service.remembers(owner):  # No view may follow.
-            service.remember(self._request(), owner)
+        if has_reply and self._service.remembers(self._owner):  # No view may follow.
+            self._service.remember(self._request(), self._owner)
 
     def view(self, *, system: Any = None, tools: Any = None) -> View:
         """Return what to send now, compacting if that is due. `system` and `tools` are counted, and not returned."""
@@ -115,7 +114,7 @@ class Conversation:
     def start_afresh(self) -> None:
         """Write any notes that are due, archive the transcript, and start again with only the system prompt."""
         with self._compacting:
-            self._flush()
+            self._service.flush_notes(self._request(), self._owner)
             with self._writing:
                 state = replace(self._transcript.state, id=_new_id(), compactions=0, noted=0)
                 self._transcript.succeed(state, self._request().prompt)
@@ -127,8 +126,7 @@ class Conversation:
 
     def search(self, query: str, *, limit: int = 10) -> list[Hit]:
         """Search the notes, and what has left the view of any conversation in this scope and store."""
-        if self._memory:
-            self._memory.index()
+        self._service.index_notes(self._scope)
         return self._compactor.search(query, limit=limit, scope=self._scope)
 
     def recall(self, ref: str, **options: Unpack[RecallRange]) -> str:
@@ -178,18 +176,14 @@ class Conversation:
         """A view, and whether the messages changed while slow work was done for it."""
         with self._writing:
             state = self._transcript.state
-            messages, flushed = list(state.messages), state.flushed
+            messages, tried_at = list(state.messages), state.tried_at
         self._events.clear()
         view, config = prepare(messages), self._compactor.config
         report, finished = view.report, next((event for event in self._events if event.kind == "finished"), None)
-        # In a small window the whole lead would reach back to the start of the cycle.
-        near = report.tokens_after >= report.trigger - min(config.memory_lead, report.trigger // 4)
-        if near and not finished and not state.flushed:
-            self._flush()
         with self._writing:
             arrived = state.messages[len(messages) :]
             if not finished:
-                return view, bool(arrived) and state.flushed != flushed
+                return view, bool(arrived) and state.tried_at != tried_at
             entry = {name: getattr(finished, name) for name in ("trigger", "reason", "tokens_before", "tokens_after")}
             entry |= {"messages": len(messages), "messages_folded": report.messages_folded, "ref": report.ref}
             self._transcript.add({"type": "compaction", **entry})
@@ -206,23 +200,31 @@ class Conversation:
 
     def _hear(self, event: Event) -> None:
         self._events.append(event)
-        # A large message, or a manual compaction, can skip the lead.
-        if event.kind == "started" and not self._transcript.state.flushed:
-            self._flush()
         if self._listener:
             self._listener(event)
 
-    def _flush(self) -> None:
-        """Write notes on the messages that no notes cover yet."""
-        if self._memory:
-            state = self._transcript.state
-            through = self._memory.flush(self._request(), state.noted, state.id)
-            with self._writing:
-                self._transcript.add({"type": "notes", "through": through})
+    @property
+    def _owner(self) -> Owner:
+        return Owner(self._scope, self._transcript.state.id)
 
     def _request(self) -> Request:
         with self._writing:
             return open_request(list(self._transcript.state.messages), self._transcript.state.format)
+
+
+@dataclass(frozen=True)
+class _Bookmark:
+    """How far the notes have got, as the transcript has it."""
+
+    transcript: Transcript
+    writing: AbstractContextManager[object]
+
+    def read(self, history: History) -> Noted:
+        return Noted(self.transcript.state.noted, self.transcript.state.tried_at)
+
+    def write(self, history: History, noted: Noted) -> None:
+        with self.writing:
+            self.transcript.add({"type": "notes", **noted._asdict()})
 
 
 def _new_id() -> str:

@@ -6,15 +6,14 @@ returned. It is ignored, and the next write takes its place.
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
 from .._core.data import Json, dumps, parse
 from .._core.errors import InvalidInput, StoreError
-from .._core.files import append, write_whole
+from .._core.files import append, on_disk, write_whole
 
 VERSION = 1
 _FIELDS: dict[str, dict[str, type]] = {
@@ -35,8 +34,8 @@ class State:
     compactions: int = 0
     noted: int = 0
     """How many messages of the history the notes cover."""
-    flushed: bool = False
-    """Whether notes have been written since the last compaction."""
+    tried_at: int = 0
+    """How long the history was at the last flush of notes in this file."""
     entries: int = 1
     messages: list[Json] = field(default_factory=list)
 
@@ -46,9 +45,10 @@ class State:
         if entry["type"] == "message":
             self.messages.append(entry["message"])
         elif entry["type"] == "compaction":
-            self.compactions, self.flushed = self.compactions + 1, False
+            self.compactions += 1
         elif entry["type"] == "notes":
-            self.noted, self.flushed = entry["through"], True
+            self.noted = entry["through"]
+            self.tried_at = tried_at if isinstance(tried_at := entry.get("tried_at"), int) else self.noted
 
 
 class Transcript:
@@ -99,15 +99,6 @@ class Transcript:
     def _check(self) -> None:
         if ((now := self.path.stat()).st_ino, now.st_size) != self._seen:
             raise StoreError(f"{self.path} was changed by another Conversation or program; open it again")
-
-
-@contextmanager
-def on_disk(path: Path) -> Iterator[None]:
-    """Turn the system's errors into ours."""
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(f"cannot use {path}: {error.strerror or error}") from error
 
 
 def _lines(entries: Sequence[Json], first: int) -> bytes:

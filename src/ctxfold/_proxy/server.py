@@ -41,7 +41,7 @@ def serve(config: Config, options: Options) -> None:
 
 def service_for(config: Config, options: Options) -> Service:
     """The service behind a proxy."""
-    for name in ("summarizer", "fallback_summarizer"):
+    for name in ("summarizer", "fallback_summarizer", "memory_summarizer"):
         provider, _, model = str(getattr(config, name)).partition(":")
         if options.shadow or provider == "upstream":  # In shadow mode a summary would be a cost for nothing.
             config = configure(config, {name: None if options.shadow else from_upstream(model)})

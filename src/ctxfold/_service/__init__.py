@@ -30,7 +30,7 @@ from .lookup.tools import Reach as Reach
 from .lookup.tools import Tool as Tool
 from .lookup.tools import offered_tools as offered_tools
 from .meter import Meter as Meter
-from .notes import NoteWriter as NoteWriter
+from .notes.flush import Noted as Noted
 from .pairs import mended as mended
 from .pairs import problems as problems
 from .prepared import Prepared as Prepared

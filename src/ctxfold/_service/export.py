@@ -5,6 +5,7 @@ import json
 from .._core.data import Json, dumps
 from .._core.owner import Owner
 from .._stores.base import Storage
+from .notes import kept
 
 VERSION = 1
 
@@ -12,11 +13,20 @@ VERSION = 1
 def exported(store: Storage, owner: Owner) -> Json:
     """Reading the data is no use of its conversations, so an export does not put off their expiry."""
     conversations = sorted(filter(owner.answers_for, store.owners()))
+    scopes = sorted({owner.scope, *(stored.scope for stored in conversations)})
     return {
         "version": VERSION,
         "scope": owner.scope,
+        "notes": [note for scope in scopes for note in _notes(store, owner._replace(scope=scope))],
         "conversations": [_conversation(store, conversation) for conversation in conversations],
     }
+
+
+def _notes(store: Storage, owner: Owner) -> list[Json]:
+    notes = kept.current(store, owner.scope, [owner.conversation] if owner.conversation else None)
+    return [
+        {"scope": owner.scope, "conversation": one.conversation, "date": one.date, "text": one.text} for one in notes
+    ]
 
 
 def _conversation(store: Storage, owner: Owner) -> Json:

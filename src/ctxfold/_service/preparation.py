@@ -40,6 +40,9 @@ from .lookup import last_answer, turns
 from .lookup.confined import confined
 from .lookup.searching import Searcher
 from .meter import Meter
+from .notes import kept
+from .notes.flush import MemoryFlush
+from .notes.recalling import offered
 from .pairs import problems
 from .prepared import Prepared
 
@@ -76,6 +79,7 @@ class Preparer:
         self.meter = Meter(config, Ranker.load(config.ranker) if config.ranker else DEFAULT)
         self.archive = Archive(store, self.policy, live)
         self.unfolder = Unfolder(store, self.meter, live, redaction)
+        self.notes = MemoryFlush(config, store, self.meter, self.unfolder)
         self.summaries: Summaries | None = None
         if config.summarizer:
             from .summaries import summaries  # It is slow to import.
@@ -102,11 +106,10 @@ class Preparer:
         with self.holding(unfolded, owner) as conversation:
             last_answer.keep(self.store, self.meter, conversation.owner, unfolded, answer)
 
-    def facts(self, request: Request, owner: Owner, remembers: bool = True) -> Facts:
+    def facts(self, request: Request, owner: Owner) -> Facts:
         """The facts of a history or a view, for a use that has limits of its own."""
         unfolded = self.unfolder.unfold(request, owner.scope)
-        if remembers:
-            self.live.keep(self.live.of(owner), unfolded.branch, unfolded.replaces)
+        self.live.keep(self.live.of(owner), unfolded.branch, unfolded.replaces)
         return self.meter.facts(unfolded.request, unfolded.given, unfolded.branch.workings)
 
     def crosses_conversations(self, owner: Owner) -> bool:
@@ -211,6 +214,7 @@ class _Preparation:
             else:
                 break
             result = plan(self._history, edits, terms, workings, found)
+        self._flush_notes(result, edits)
         if result.verdict.due:
             announce(self._config, self._event("started", result))
         while not isinstance(result, Plan):
@@ -227,6 +231,12 @@ class _Preparation:
             problems = (*report.problems, "no room was left for it")
             self._summary_report = replace(report, source="ledger", problems=problems)
         return result
+
+    def _flush_notes(self, result: Result, edits: Edits) -> None:
+        notes = self._preparer.notes
+        if notes.is_on(self._owner) and not self._terms.off_limits and notes.is_near(result):
+            compacted_at = _recency(tuple(edit for edit in edits if edit.due))
+            notes.flush(self._conversation, self._unfolded, self._terms.budget, compacted_at, self._of_the_project)
 
     # What the engine is told.
 
@@ -316,19 +326,27 @@ class _Preparation:
             return None
 
     def _passages(self, request: NeedPassages) -> TurnFindings:
-        searcher, elsewhere = self._preparer.searcher, []
+        searcher, elsewhere, notes = self._preparer.searcher, [], []
         if self._terms.crosses_conversations:
-            if self._ask.folder:
-                names = projects.conversations(searcher.store, self._owner.scope, projects.project_of(self._ask.folder))
+            if (names := self._of_the_project()) is not None:
                 searcher = Searcher(confined(searcher.store, self._owner.scope, names), searcher.meaning)
             elsewhere = turns.matching(searcher, self._config, self._owner, self._history, request.words)
+            known = kept.in_use(self._preparer.store, self._owner.scope, names)
+            notes = offered(searcher.store, self._config, self._owner.scope, self._history, request.words, known)
         if searcher.meaning is None:
-            return TurnFindings({}, elsewhere)
+            return TurnFindings({}, elsewhere, notes)
         texts = dict.fromkeys(request.texts, self._owner)
         for passage in elsewhere:
             if passage.origin and passage.is_embedded:
                 texts.setdefault(passage.text, Owner(self._owner.scope, passage.origin.conversation))
-        return TurnFindings(searcher.meaning.closeness(request.words, texts), elsewhere)
+        return TurnFindings(searcher.meaning.closeness(request.words, texts), elsewhere, notes)
+
+    def _of_the_project(self) -> set[str] | None:
+        """The conversations to which a request is confined, if it is made in a project."""
+        if not self._ask.folder:
+            return None
+        project = projects.project_of(self._ask.folder)
+        return set(projects.conversations(self._preparer.store, self._owner.scope, project))
 
     def _summary(self, task: SummaryTask) -> ModelSummary:
         assert self._preparer.summaries

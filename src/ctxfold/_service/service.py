@@ -36,7 +36,8 @@ from .lookup.query import query
 from .lookup.recall import Labelled
 from .lookup.searching import Searcher
 from .lookup.tools import Reach
-from .notes import NoteWriter, forget_notes
+from .notes import kept
+from .notes.flush import Bookmark
 from .preparation import Preparer, conversation_id
 from .prepared import Prepared
 from .recovery import Attempts
@@ -272,7 +273,7 @@ class Service:
         self._tally.forget(owner)
         self._limits.forget(owner)
         try:
-            forget_notes(self.store, owner)
+            kept.forget(self.store, owner)
             return self.store.forget(owner)
         finally:
             self._live.forget(owner)  # A request may have come meanwhile.
@@ -297,6 +298,18 @@ class Service:
         """What the sender of a handoff needs."""
         return Handoff(self.store, self._preparer, owner)
 
-    def notes(self, scope: str) -> NoteWriter:
-        """What a `Conversation` needs for its notes."""
-        return NoteWriter(self.store, self._preparer, scope)
+    # The notes of a caller that keeps the history. All others get theirs as their requests are prepared.
+
+    def keep_bookmark_in(self, bookmark: Bookmark) -> None:
+        """Have the service's only caller keep how far its notes have got."""
+        self._preparer.notes.bookmark = bookmark
+
+    def flush_notes(self, request: Request, owner: Owner) -> None:
+        """Write notes now, on whatever none cover yet."""
+        if self._preparer.notes.is_on(owner):
+            unfolded = self.read(request, owner.scope)
+            self._preparer.notes.flush(self._live.of(owner), unfolded, budget_for(self.config))
+
+    def index_notes(self, scope: str) -> None:
+        """Have the files in the folder of notes searched too."""
+        self._preparer.notes.index(scope)

@@ -45,8 +45,10 @@ def _has_folder(config: Any) -> bool:
 
 _EARLY_CLEARING = _layer("clear"), Need("clear_trigger", lambda config: config.clear_trigger is not None)
 _SUMMARIZER = Need("a summarizer", lambda config: config.summarizer)
-_ANY_SUMMARIZER = Need("a summarizer", lambda config: config.summarizer or (config.memory and config.memory_summarizer))
-_MEMORY = Need("memory", lambda config: config.memory)
+_MEMORY = Need("memory or across_conversations", lambda config: config.memory or config.across_conversations)
+_ANY_SUMMARIZER = Need(
+    "a summarizer", lambda config: config.summarizer or (_MEMORY.is_met(config) and config.memory_summarizer)
+)
 
 
 def setting(default: Any, check: checks.Check, doc: str, *, needs: Sequence[Need] = (), in_policy: bool = True) -> Any:
@@ -331,10 +333,10 @@ class SummarySettings:
 
 @dataclass(frozen=True, kw_only=True)
 class ConversationSettings:
-    """What only a `Conversation` uses."""
+    """Notes for later conversations, and a `Conversation`'s transcripts."""
 
     memory: str | os.PathLike[str] | None = setting(
-        None, checks.path, "The folder in which a Conversation keeps dated notes.", in_policy=False
+        None, checks.path, "A folder in which dated notes are kept as files too.", in_policy=False
     )
     memory_summarizer: str | Callable[..., Any] | None = setting(
         None, checks.provider, "Writes the notes, in place of the summarizer.", needs=[_MEMORY], in_policy=False

@@ -15,6 +15,7 @@ from ..recall.choice import choose
 from ..recall.in_view import InView
 from ..recall.index import Indexes, PassageIndex
 from ..recall.matching import TurnQuery
+from ..recall.notes import after_notes, notes_for
 from ..recall.passages import Passage
 from ..recall.text import RecalledText
 from ..view import DraftView
@@ -40,7 +41,9 @@ class AutoRecall:
         if turn is None or (turn.is_settled and not budget.compacting):
             return nothing("no new turn refers to anything")
         text = RecalledText(view.history, turn.at, self._checkpoints.wording(facts))
-        passages = self._choose(view, turn, self._most(view, budget, facts.count(text.frame())), text, facts)
+        most = self._most(view, budget, facts.count(text.frame()))
+        notes, spent = notes_for(view, turn, self._found, lambda chosen: facts.count(text.write(chosen)), most // 2)
+        passages = after_notes(notes, self._choose(view, turn, most - spent, text, facts))
         if passages:
             edit = replace(_edit(view, turn.at, passages, text), role="tool" if facts.is_reviewed else "user")
             if not budget.compacting or budget.fits(view.apply([edit])):

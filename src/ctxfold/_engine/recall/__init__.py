@@ -43,6 +43,8 @@ class TurnFindings(NamedTuple):
     """By a passage's text: how many standard deviations closer to the turn it is in meaning than the usual one."""
     elsewhere: Sequence[Passage] = ()
     """Passages of the scope's other conversations that may match, oldest first."""
+    notes: Sequence[Sequence[Passage]] = ()
+    """The scope's notes, the likeliest first. Each is followed by any later words that must come with it."""
 
 
 def new_turn(view: DraftView, facts: Facts) -> NewTurn | None:

@@ -15,7 +15,7 @@ from ..._text.words import terms
 from ..facts.said import UserWords
 from ..facts.step import StepFacts
 
-Speaker = Literal["user", "agent", "report", "call", "output"]
+Speaker = Literal["user", "agent", "report", "call", "output", "note"]
 
 _QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")  # In a URL, a word follows it.
 _LONGEST_INDEXED = 2_000_000  # Characters of one text.

@@ -45,6 +45,11 @@ class Record(StrEnum):
     VECTOR = "m"
     """What an embedder made of a text, named by the embedder's hash, the vector's length and the text's hash."""
 
+    NOTES = "f"
+    """The notes of one entry, and the ids of the notes that they replace. Named by a hash of the entry and those."""
+    NOTED = "k"
+    """How many messages a history's notes cover, named by the hash of the history at that flush."""
+
     BLOCK = "b"
     """A message of a local agent's request, or a piece of its system prompt or tools. Named by its hash."""
     REQUEST = "r"

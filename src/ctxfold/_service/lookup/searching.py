@@ -19,6 +19,7 @@ from ..._text.escapes import unescaped
 from ..._text.passages import chunks
 from ..archive.records import Record
 from ..journal.background import Background
+from ..notes.kept import without_replaced
 
 if TYPE_CHECKING:
     from .meaning import Meaning
@@ -62,7 +63,8 @@ class Searcher:
         found, wanted = [], 2 * limit if self._present else limit  # Some of a project's hits are copies.
         seen: set[tuple[str, int]] = set()  # The conversations of a session can have the same original.
         for owner in owners:
-            hits = [hit for hit in self.hits(owner, query, wanted, among) if (hit.ref, hit.line) not in seen]
+            hits = without_replaced(self.store, owner.scope, self.hits(owner, query, wanted, among))
+            hits = [hit for hit in hits if (hit.ref, hit.line) not in seen]
             seen.update((hit.ref, hit.line) for hit in hits)
             found.append(_described(self.store, owner.scope, hits, cache(self.background)))
         distinct: dict[object, Hit] = {}

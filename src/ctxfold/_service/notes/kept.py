@@ -1,0 +1,161 @@
+"""A scope's notes in the store. They are kept together, so that they outlast the conversations that they came from.
+
+One flush makes an entry. Its text is an original, so it is searched. If a model wrote it, a record lists its notes and
+the earlier notes that those replace. Nothing in a store changes, so a replaced note is left out when notes are read.
+"""
+
+import re
+import time
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from ..._core.data import REF_LENGTH, Json, digest, well_formed
+from ..._core.history import History
+from ..._core.owner import Owner
+from ..._core.report import Hit
+from ..._stores.base import Storage
+from ..archive.records import Record
+
+NOTES = "memory"
+"""The conversation under which a scope's notes are stored."""
+
+_VERSION = 1
+_HEADING = re.compile(r"# [\d :-]+, conversation (.*)")
+
+
+class Note(NamedTuple):
+    """A lasting fact, on one line."""
+
+    id: str
+    text: str
+    time: float
+    conversation: str
+    ref: str
+    """The ref of its entry."""
+    line: int
+    through: int
+    link: str
+    """The hash of the first `through` messages of the history that it came from."""
+
+    @property
+    def date(self) -> str:
+        return date_of(self.time)
+
+    def is_from(self, history: History) -> bool:
+        """Whether a history has the messages that the note is about. Ids will not do, since histories can share one."""
+        return self.through < len(history.chain) and history.chain[self.through] == self.link
+
+
+class Entry(NamedTuple):
+    """What one flush has to say."""
+
+    text: str
+    is_list: bool = False
+    """Whether a model wrote it, so that each line is a note."""
+    replaces: Sequence[str] = ()
+    """The ids of earlier notes."""
+
+
+def date_of(seconds: float) -> str:
+    """The day of a time, as recall gives it."""
+    return time.strftime("%Y-%m-%d", time.gmtime(seconds))
+
+
+def add(store: Storage, owner: Owner, entry: Entry, history: History) -> str:
+    """Store an entry about a conversation. Returns its text, under a heading with the time and the conversation."""
+    now = time.time()
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(now))
+    text = well_formed(f"# {when}, conversation {owner.conversation}\n\n{entry.text}").strip()
+    ref, records = _ref(text), {}
+    if entry.is_list:
+        lines = enumerate(text.split("\n")[2:], 3)
+        records[Record.NOTES.key(digest(ref, *entry.replaces))] = {
+            "version": _VERSION,
+            "time": now,
+            "conversation": owner.conversation,
+            "ref": ref,
+            "through": len(history.messages),
+            "link": history.chain[-1],
+            "notes": [[number, line.removeprefix("- ")] for number, line in lines],
+            "replaces": list(entry.replaces),
+        }
+    store.put(Owner(owner.scope, NOTES), {ref: text}, records)
+    return text
+
+
+def add_texts(store: Storage, scope: str, texts: Iterable[str]) -> None:
+    """Store those of some entries that the store lacks, so that they are searched."""
+    owner, originals = Owner(scope, NOTES), {_ref(text): text for text in map(str.strip, texts) if text}
+    if new := originals.keys() - store.held(owner, list(originals)):
+        store.put(owner, {ref: originals[ref] for ref in new}, {})
+
+
+def current(store: Storage, scope: str, conversations: Collection[str] | None = None) -> list[Note]:
+    """The notes that no later note replaces, oldest first. With `conversations`, only those that came from these."""
+    notes, replaced = _read(store, scope)
+    return [
+        note
+        for note in notes
+        if note.id not in replaced and (conversations is None or note.conversation in conversations)
+    ]
+
+
+def in_use(store: Storage, scope: str, conversations: Collection[str] | None = None) -> list[Note]:
+    """The `current` notes, for a request. A scope's notes then expire only once the scope has fallen out of use."""
+    if notes := current(store, scope, conversations):
+        store.held(Owner(scope, NOTES), [notes[0].ref])
+    return notes
+
+
+def without_replaced(store: Storage, scope: str, hits: list[Hit]) -> list[Hit]:
+    """Some hits, but for those on a note that has been replaced."""
+    if all(hit.conversation != NOTES for hit in hits):
+        return hits
+    notes, replaced = _read(store, scope)
+    places = {(note.ref, note.line): note.id in replaced for note in notes}  # The same entry can be written twice.
+    return [hit for hit in hits if not places.get((hit.ref, hit.line))]
+
+
+def forget(store: Storage, owner: Owner) -> None:
+    """Remove the entries about one conversation. What they replaced stays replaced, since it is still untrue."""
+    if owner.conversation is None:
+        return
+    holder, entries = Owner(owner.scope, NOTES), _entries(store, owner.scope)
+    # A damaged entry has no text. It is left out, so that it is copied from its file again.
+    others = {ref: text for ref, text in entries.items() if text and not _is_about(text, owner)}
+    records: dict[str, Json] = dict(store.records(holder, Record.NOTES.key()))
+    own = [key for key, record in records.items() if record.get("conversation") == owner.conversation]
+    if len(others) == len(entries) and not own:
+        return
+    for key in own:
+        if replaces := records.pop(key)["replaces"]:
+            records[key] = {"version": _VERSION, "time": 0, "notes": [], "replaces": replaces}
+    store.forget(holder)
+    if others:
+        store.put(holder, others, records)
+
+
+def _read(store: Storage, scope: str) -> tuple[list[Note], set[str]]:
+    """All notes, oldest first, and the ids of those that have been replaced."""
+    found = store.records(Owner(scope, NOTES), Record.NOTES.key())
+    records = sorted((one for one in found if one[1].get("version") == _VERSION), key=lambda one: one[1]["time"])
+    notes = []
+    for key, record in records:
+        for line, text in record["notes"]:
+            source = (record["conversation"], record["ref"], line, record["through"], record["link"])
+            notes.append(Note(f"{key}:{line}", text, record["time"], *source))
+    return notes, {id for _, record in records for id in record["replaces"]}
+
+
+def _entries(store: Storage, scope: str) -> dict[str, str]:
+    holder = Owner(scope, NOTES)
+    return {ref: store.original(holder, ref) or "" for _, ref in store.refs(holder)}
+
+
+def _is_about(entry: str, owner: Owner) -> bool:
+    match = _HEADING.match(entry)
+    return match is not None and match[1].strip() == owner.conversation
+
+
+def _ref(text: str) -> str:
+    return digest(text)[:REF_LENGTH]
