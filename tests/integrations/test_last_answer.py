@@ -6,7 +6,7 @@ import anthropic
 import openai
 import pytest
 from support.dialects import text_of
-from support.frameworks import LOOPS, runner  # noqa: F401
+from support.frameworks import LOOPS, litellm_logged, runner  # noqa: F401
 from support.upstream import Call, Reply, Upstream, frame
 
 from ctxfold import Compactor, Conversation
@@ -67,6 +67,26 @@ def test_an_adapter_remembers_the_answer(compactor, loop, is_async, runner):  # 
     run, arun = loop(compactor, mind, "first", {}, scope="ann")
     runner.run(arun()) if is_async else run()
     assert ANSWER in later(compactor) and copies(compactor) == 1
+
+
+@pytest.mark.xdist_group("frameworks")
+@pytest.mark.filterwarnings("ignore::UserWarning:pydantic")
+def test_litellm_remembers_a_streamed_answer(compactor, runner, monkeypatch):  # noqa: F811
+    import litellm
+
+    from ctxfold.integrations.litellm import CtxfoldCallback
+
+    async def chat():
+        stream = await litellm.acompletion(model="openai/m", messages=ASKED, stream=True, mock_response=ANSWER)
+        async for _ in stream:
+            pass
+        await litellm_logged()
+
+    for name in ("input_callback", "success_callback", "_async_success_callback"):
+        monkeypatch.setattr(litellm, name, [])  # LiteLLM registers only one callback of each class.
+    monkeypatch.setattr(litellm, "callbacks", [CtxfoldCallback(compactor, scope="ann")])
+    runner.run(chat())
+    assert ANSWER in later(compactor)
 
 
 def test_an_answer_that_comes_back_with_other_fields_is_stored_once_and_is_the_conversations_own(compactor):

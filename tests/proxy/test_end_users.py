@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -124,13 +125,17 @@ def test_what_is_no_id_leaves_the_callers_scope(user):
 
 
 @pytest.mark.real_parts
-def test_claude_code_names_a_session_and_no_end_user(tmp_path):
+def test_claude_code_names_an_end_user_only_by_the_header(tmp_path):
     flags = ("--budget", "100k", "--across-conversations", "true")
     with Upstream(lambda _: Reply("Noted.")) as upstream, Proxy(upstream.url, *flags) as proxy:
         agent = ClaudeCode(Path(tmp_path, "agent"), proxy.url)
         agent.run(SAID)
         agent.run(ASKED)
-    first, *_, last = upstream.requests
+        first, *_, last = upstream.requests
+        assert {one["scope"] for one in Compactor(store="store").export(scope=CALLER)["conversations"]} <= {CALLER}
+        agent._start = partial(agent._start, ANTHROPIC_CUSTOM_HEADERS="x-ctxfold-user: ada")
+        agent.run(SAID)
+        agent.run(ASKED)
     assert first.body["metadata"]["user_id"] != last.body["metadata"]["user_id"]
     assert "Mill Lane" not in text_of(last.body)
-    assert {one["scope"] for one in Compactor(store="store").export(scope=CALLER)["conversations"]} == {CALLER}
+    assert "Mill Lane" in text_of(upstream.requests[-1].body)
