@@ -138,4 +138,4 @@ def test_a_real_agent_carries_on_from_another(giver, taker, format, tmp_path):
         second.run("Carry on.")
 
     assert DECISION in steps[0] and OPEN_TASK in steps[0]
-    assert re.search(rf"{first.program.name}, \d{{4}}-\d\d-\d\d\):? voucher 7006652", steps[1])
+    assert re.search(rf"{first.program.name}, \d{{4}}-\d\d-\d\d\):? (Output: )?voucher 7006652", steps[1])

@@ -160,6 +160,12 @@ class LiveConversations:
             filed = self._branches.get(ending) if ending else None
             return filed.conversation.branches[ending] if filed and ending else None
 
+    def newest_branch(self, owner: Owner) -> Branch | None:
+        """The branch of a conversation's last request, if that is remembered."""
+        with self._lock:
+            filed = self._conversations.get(owner)
+            return next(reversed(filed.conversation.branches.values()), None) if filed else None
+
     def ending_in(self, ending: Ending) -> History | None:
         """The messages as they were sent of the branch that ends in this way, for a reader."""
         branch = self.branch_at(ending)

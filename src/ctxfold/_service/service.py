@@ -157,6 +157,8 @@ class Service:
             if error := unsearchable(self.store, owner, among):
                 self._archive.doubt(owner)
                 raise error
+        if len(owners) == 1:  # Only the command asks for several, and it has seen no history.
+            return tools.with_other_branches_marked(self.store, self._live, owners[0].scope, hits)
         return hits
 
     def run_tool(self, reach: Reach | Sequence[Owner], name: str, arguments: Any) -> tools.Answer:

@@ -16,7 +16,7 @@ from support.histories import Script
 from support.local import store_request
 from support.paths import FIXTURES
 
-from ctxfold import Config
+from ctxfold import Compactor, Config
 from ctxfold._core.owner import Owner
 from ctxfold._proxy.options import LOCAL_SCOPE
 from ctxfold._service import Service
@@ -139,6 +139,19 @@ def test_a_rewound_branch_is_labelled_until_the_user_goes_back_to_it(service, as
     send(service, first.say("Done.").user("Go on."), "old")
     lines = tool(service, asker, "search_history", query="postgres sqlite").splitlines()
     assert lines and all(("undone" in line) == ("sqlite" in line.lower()) for line in lines)
+
+
+def test_the_library_marks_what_is_of_another_branch():
+    compactor, whose = Compactor(budget=3000, across_conversations=True), {"scope": "ada", "conversation": "chat"}
+    for secret in ("plum", "quince"):
+        view = compactor.prepare(read(secret).work(14, 20).messages, **whose)
+    hits = compactor.search("plum quince", **whose)
+    assert {(hit.text, "undone" in hit.note) for hit in hits} == {
+        ("the voucher is plum", True),
+        ("the voucher is quince", False),
+    }
+    lines = compactor.run_tool(view, "search_history", {"query": "plum quince"}).splitlines()
+    assert {("plum" in line, "undone" in line) for line in lines} == {(True, True), (False, False)}
 
 
 def test_what_an_agent_compacts_away_is_not_called_undone(service):

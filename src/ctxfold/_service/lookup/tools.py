@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -20,7 +22,8 @@ from ..._text.shortening import shorten
 from ..archive.archive import Archive
 from ..archive.damage import unsearchable
 from ..archive.originals import bare
-from ..archive.records import folds, turn_refs
+from ..archive.records import Record, folds, turn_refs
+from ..live import LiveConversations
 from .query import query
 from .recall import Labelled, limit_for, select
 from .searching import Searcher
@@ -28,7 +31,7 @@ from .searching import Searcher
 _HITS = 10
 _MORE = "[There are more matches. Narrow the query, or call recall with a ref and a pattern.]"
 _INCOMPLETE = "\n[Some of the stored text is damaged, and was not searched.]"
-_OTHER_BRANCH = "not in this history: undone, or in another conversation that opens alike"
+_OTHER_BRANCH = "may have been undone: it is of another branch, or of a conversation that opens alike"
 _DAMAGED = "Error: that text is missing because the store is damaged. It may be back on your next step."
 
 
@@ -131,6 +134,23 @@ class Reach:
     def include(self, other: "Reach") -> None:
         """Add another reading of the same history, whose messages hash differently."""
         self._own |= other._own
+
+
+def with_other_branches_marked(store: Storage, live: LiveConversations, scope: str, hits: Sequence[Hit]) -> list[Hit]:
+    """The hits, with a note on those that the latest history of their conversation does not lead to.
+
+    A store does not know which branch a caller went on with. A local agent's journal does, and says so by itself.
+    """
+
+    @cache
+    def latest_refs(owner: Owner) -> Collection[str] | None:
+        branch = live.newest_branch(owner)
+        if branch is None or any(store.starting(owner, kind.key()) for kind in (Record.MEMBER, Record.HANDOFF)):
+            return None
+        return Reach(owner, branch.history, branch.edits.edits if branch.edits else (), True).refs(store)
+
+    found = ((hit, latest_refs(Owner(scope, hit.conversation))) for hit in hits)
+    return [hit if refs is None or hit.ref in refs else replace(hit, note=_OTHER_BRANCH) for hit, refs in found]
 
 
 class _Own(NamedTuple):
