@@ -64,6 +64,9 @@ def test_the_next_agent_gets_the_last_session_of_its_project_and_keeps_it_when_r
             assert DECISION in sent and OPEN_TASK in sent and sent.rstrip().endswith("Carry on.")
             assert DECISION not in str([second.variables, second.agent.cmdline(), second.proxy.cmdline()])
             assert ORDER in second.tool("recall", ref=re.search(r"ref=(\w+)", sent)[1], pattern="backups")
+            other_tools = [{"type": "function", "function": {"name": "grep", "parameters": {"type": "object"}}}]
+            second.post(*CHAT_PATH, body(CHAT.user("Find the routes.")) | {"tools": other_tools}, **session)
+            assert upstream.requests[-1].messages == [CHAT.user("Find the routes.")]
             second.post(*CHAT_PATH, body(CHAT.user("Something else.")), **{"x-ctxfold-session": "cleared"})
             assert upstream.requests[-1].messages == [CHAT.user("Something else.")]
 

@@ -189,6 +189,27 @@ def test_forget_takes_exactly_a_conversation_or_a_scope_though_it_is_in_use(stor
     assert store.search(ANN, "yak", 5) and not store.search(ANN, "zebra", 5)
 
 
+def test_a_search_within_some_conversations_follows_them_and_finds_no_other(store):
+    def found():
+        return {(hit.conversation, hit.ref) for hit in store.search(Owner("team"), "zebra", 5, None, {"ann", "cy"})}
+
+    for owner in (ANN, BOB, Owner("other", "ann")):
+        store.put(owner, {"aa" if owner.scope == "team" else "cc": "zebra"}, {})
+    assert found() == {("ann", "aa")}
+    store.put(ANN, {"bb": "a zebra"}, {})
+    assert found() == {("ann", "aa"), ("ann", "bb")}
+    store.forget(ANN)
+    assert found() == set()
+
+
+def test_newest_gives_each_conversations_greatest_name_of_each_kind(store):
+    store.put(ANN, {}, {"r2": {}, "r1": {}, "s9": {}, "w1": {}})
+    store.put(BOB, {}, {"w3": {}})
+    store.put(Owner("other", "ann"), {}, {"r7": {}})
+    newest = {name: list(names) for name, names in store.newest("team", ["r", "w"]).items()}
+    assert newest == {"ann": ["2", "1"], "bob": ["", "3"]}
+
+
 def test_what_is_not_among_the_refs_cannot_crowd_out_what_is(store):
     store.put(ANN, {f"r{n}": "zebra" for n in range(210)} | {"ours": f"{lines(20)} zebra"}, {})
     assert [hit.ref for hit in store.search(ANN, "zebra", 5, {"ours", "absent"})] == ["ours"]

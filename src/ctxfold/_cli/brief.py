@@ -61,13 +61,13 @@ def _session(service: Service, name: str) -> _Session:
             place = "the log that was piped in" if name == "-" else os.path.abspath(name)
             return _Session(open_request(log.recorded, log.format), "", _source_of(log), place)
     store = without_password(service.config.store)
+    run = os.environ.get("CTXFOLD_RUN")  # An agent that runs the command keeps to its own project.
+    stored = (service.for_run(LOCAL_SCOPE, run) if run else service).owners()
     if name == "last":
         owner = service.latest_in_project(LOCAL_SCOPE, os.getcwd())
-        if owner is None:
+        if owner is None or owner not in stored:
             raise InvalidInput(f"{store} has no session of this project; name a log that `ctxfold sessions` lists")
     else:
-        run = os.environ.get("CTXFOLD_RUN")
-        stored = (service.for_run(LOCAL_SCOPE, run) if run else service).owners()
         found = matching(name, (one for one in stored if one.scope == LOCAL_SCOPE))
         if not found:
             raise InvalidInput(f"{name!r:.40} is neither a file nor a conversation in {store}; see ctxfold status")

@@ -31,7 +31,7 @@ from .searching import Searcher
 _HITS = 10
 _MORE = "[There are more matches. Narrow the query, or call recall with a ref and a pattern.]"
 _INCOMPLETE = "\n[Some of the stored text is damaged, and was not searched.]"
-_OTHER_BRANCH = "may have been undone: it is of another branch, or of a conversation that opens alike"
+_OTHER_BRANCH = "may have been undone: on another branch, or in another conversation that opens alike"
 _DAMAGED = "Error: that text is missing because the store is damaged. It may be back on your next step."
 
 
