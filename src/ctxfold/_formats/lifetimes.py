@@ -5,16 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.data import Json
+from .._providers.prompt_cache import Asked
 
 _SECONDS = {"m": 60, "h": 3600}
 
 
-def asked_lifetime(body: Json, messages: Sequence[Any]) -> int:
-    """The seconds for which the history is to stay cached, by the body or the last marker. 0 if neither says."""
-    marker = body.get("prompt_cache_options") or body.get("cache_control") or _last_marker(messages)
-    if isinstance(marker, dict) and (match := re.fullmatch(r"(\d{1,4})([mh])", str(marker.get("ttl")))):
-        return int(match[1]) * _SECONDS[match[2]]
-    return 0
+def asked_of_cache(body: Json, messages: Sequence[Any]) -> Asked:
+    """What a request asks for its history, by the body or the last marker."""
+    marker = body.get("cache_control") or _last_marker(messages)
+    options = body.get("prompt_cache_options") or marker
+    lifetime = seconds(options.get("ttl")) if isinstance(options, dict) else 0
+    return Asked(bool(marker), lifetime, in_memory=body.get("prompt_cache_retention") in ("in_memory", "in-memory"))
+
+
+def seconds(lifetime: object) -> int:
+    """A lifetime such as `5m` in seconds, or 0 if it is none."""
+    match = re.fullmatch(r"(\d{1,4})([mh])", str(lifetime))
+    return int(match[1]) * _SECONDS[match[2]] if match else 0
 
 
 def _last_marker(items: Sequence[Any]) -> Any:

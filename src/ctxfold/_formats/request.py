@@ -15,8 +15,12 @@ from .._meaning.speakers import typed, with_commands_attributed
 from .._providers import media
 from .._providers.counting import MESSAGE_TOKENS, Count, measure
 from .._providers.models import Provider
+from .._providers.prompt_cache import CacheRules
+from .._settings.budget import cache_for
+from .._settings.config import Config
 from . import FORMATS, named, recognise
 from .base import Format, opaque
+from .lifetimes import asked_of_cache
 
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
 _MESSAGE_BYTES, _PART_BYTES = 880, 600  # In memory, beside their texts.
@@ -65,6 +69,10 @@ class Request:
     def off_limits(self) -> str | None:
         """Why the request must pass through untouched, if it must."""
         return self.format.off_limits(self.body or {}, self.messages)
+
+    def cache_rules(self, config: Config) -> CacheRules:
+        """The provider's cache, by the model, by what the request asks for and by the settings."""
+        return cache_for(config, self.model, asked_of_cache(self.body or {}, self.messages))
 
     def fixed_sizes(
         self, count: Count, provider: Provider, loaded: frozenset[str], known: Cache[Size]

@@ -11,10 +11,23 @@ from typing import Any, NamedTuple
 
 from .._core.data import Json, plain
 from .._core.errors import InvalidInput
+from .._providers.prices import Tokens
 
 # OpenAI's and Gemini's totals include cached tokens. Anthropic's and Bedrock's leave them out.
 _TOTALS = ("prompt_tokens", "promptTokenCount", "prompt_token_count", "input_tokens", "inputTokens")
 _APART = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+_READ = (
+    "cache_read_input_tokens",
+    "cacheReadInputTokens",
+    "cached_tokens",
+    "prompt_cache_hit_tokens",
+    "cachedContentTokenCount",
+    "cached_content_token_count",
+    "cache_read",
+)
+_WRITTEN = ("cache_creation_input_tokens", "cacheWriteInputTokens", "cache_write_tokens", "cache_creation")
+_OUTPUT = ("output_tokens", "completion_tokens", "outputTokens", "candidatesTokenCount", "candidates_token_count")
+_THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count")  # Gemini counts these apart from its output.
 _USES_OF_HOSTED_TOOLS = ("server_tool_use", "server_side_tool_usage_details", "num_server_side_tools_used")
 
 # The two patterns name what a client runs, so that a tool or a call of a new type is taken to be the provider's.
@@ -31,6 +44,8 @@ class Reported(NamedTuple):
     tokens: int
     is_one_reading: bool = False
     """Whether the figure is known to count the prompt once, and nothing else."""
+    billed: Tokens | None = None
+    """All that the request was billed for, if the report says how much of it the cache had."""
 
 
 def offers_hosted_tools(body: Json, tools: object) -> bool:
@@ -71,12 +86,30 @@ def report_of(usage: object, ran_tools: bool | None = None) -> Reported | None:
     if isinstance(figures, dict):
         # Only the first round read the prompt alone. The later ones read the tools' results with it.
         if rounds := _rounds(figures):
-            return Reported(prompt_tokens(rounds[0]) or 0, is_one_reading=True)
+            return Reported(prompt_tokens(rounds[0]) or 0, is_one_reading=True, billed=billed_in(figures))
         if any(_is_used(figures.get(key)) for key in _USES_OF_HOSTED_TOOLS):
             return None
     if ran_tools:
         return None
-    return Reported(tokens, is_one_reading=ran_tools is not None)
+    return Reported(tokens, is_one_reading=ran_tools is not None, billed=billed_in(figures))
+
+
+def billed_in(usage: object) -> Tokens | None:
+    """A usage object's tokens by how they are billed. None if it says nothing of the cache, or has no count."""
+    figures = plain(usage)
+    if not isinstance(figures, dict):
+        return None
+    details = [figures, *(value for value in figures.values() if isinstance(value, dict))]
+
+    def found(names: tuple[str, ...]) -> int | None:
+        return next((one[name] for name in names for one in details if isinstance(one.get(name), int)), None)
+
+    read, written = found(_READ), found(_WRITTEN)
+    if (read is None and written is None) or not any(isinstance(figures.get(key), int) for key in _TOTALS):
+        return None
+    uncached = max(0, (prompt_tokens(figures) or 0) - (read or 0) - (written or 0))
+    output = (found(_OUTPUT) or 0) + (found(_THOUGHTS) or 0)
+    return Tokens.reported(uncached, read or 0, written or 0, found(("ephemeral_1h_input_tokens",)) or 0, output)
 
 
 def prompt_tokens(usage: object) -> int | None:

@@ -63,6 +63,13 @@ def limits(model: str) -> tuple[int, int]:
     return window, window
 
 
+def makers_name(model: str) -> str:
+    """A model's name without what a gateway, a cloud or a framework puts around it."""
+    name = re.sub(_SUFFIX, "", _with_slash(model)).rpartition("/")[2]
+    on_bedrock = re.fullmatch(_ON_BEDROCK, name)
+    return on_bedrock["name"] if on_bedrock else name
+
+
 def _with_slash(model: str) -> str:
     """A name in lower case, with any provider before it written as gateways write it."""
     return re.sub(_FRAMEWORK_PREFIX, r"\1/", model.lower())

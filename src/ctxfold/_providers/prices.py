@@ -1,12 +1,12 @@
 """What tokens cost, by the list prices in the installed genai-prices."""
 
-import re
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from .models import makers_name
+
 _FIELDS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
-_SUFFIX = r"(?:\[\w+\]|@\w+)$"  # Claude Code's and Vertex's.
 
 
 class Tokens(NamedTuple):
@@ -64,7 +64,7 @@ def _listed(model: str, day: date) -> list[Any] | None:
     """genai-prices takes half a millisecond to price a request, and a user's logs hold a great many."""
     from genai_prices import Usage, calc_price
 
-    name, noon = re.sub(_SUFFIX, "", model.rpartition("/")[2]), datetime(day.year, day.month, day.day, 12, tzinfo=UTC)
+    name, noon = makers_name(model), datetime(day.year, day.month, day.day, 12, tzinfo=UTC)
     try:
         found = calc_price(Usage(input_tokens=1000), name, genai_request_timestamp=noon)
     except LookupError:

@@ -55,7 +55,7 @@ def estimate(
             now = charge.time.timestamp()
         given = recording.open(request.rebuilt(request.messages[: reply.start])[1])
         try:
-            view, receipt, _, _ = service.prepare(given, Owner(""), Ask(time=now))
+            view, receipt, _, _, _ = service.prepare(given, Owner(""), Ask(time=now))
         except CannotFit as error:
             raise InvalidInput(f"request {at + 1}: {error}") from None
         size = cache.send(recording.open(view.request)).size

@@ -19,11 +19,10 @@ from .._engine.plan import plan
 from .._engine.recall import TurnFindings
 from .._engine.results import NeedFiles, NeedPassages, NeedSummary, Plan, Result, SummaryTask, Unfit
 from .._engine.terms import Calibration, ModelSummary, Occasion, Terms
-from .._formats.lifetimes import asked_lifetime
 from .._formats.request import Request
 from .._formats.writer import ViewRun, Writer, messages_of
 from .._settings.budget import budget_for
-from .._settings.config import Config, configure, is_given
+from .._settings.config import Config, configure
 from .._settings.policy import policy, redaction_of
 from .._stores.base import Storage
 from .._text.ranker import DEFAULT, Ranker
@@ -136,6 +135,7 @@ class _Preparation:
         self._history = unfolded.given.history
         self._reported_share = 1.0  # The provider's count over ours, where it has reported less than we counted.
         self._inherits = False  # Whether the edits so far are stored only in another scope.
+        self._cache = self._request.cache_rules(self._config)
         self._terms = self._first_terms()
         self._summary_report: SummaryReport | None = None
 
@@ -172,7 +172,7 @@ class _Preparation:
         messages, whole = self._request.rebuilt(messages_of(runs))
         receipt = receipt_for(self._owner, self._request, planned)
         view = View(messages=messages, request=whole, report=self._report(planned), _receipt=receipt)
-        return Prepared(view, receipt, self._history, planned.view.edits)
+        return Prepared(view, receipt, self._history, planned.view.edits, self._cache)
 
     def _edits_of_the_caller(self) -> Edits:
         """The edits that an end user's history had before it named its user, so that the view goes on as it was."""
@@ -305,18 +305,12 @@ class _Preparation:
             topic=topic or "",
             plan=ask.plan,
             plan_advanced=conversation.next_item is not None and conversation.next_item not in items,
-            cache_expired=self._has_cache_expired(now - (conversation.last_request or now)),
+            cache_expired=self._cache.is_cold(now - (conversation.last_request or now)),
             refused_thinking=ask.refused_thinking,
             refused_size=ask.budget is not None,
         )
         conversation.last_request, conversation.next_item = now, next(iter(items), None)
         return occasion
-
-    def _has_cache_expired(self, idle: float) -> bool:
-        config, request = self._config, self._request
-        if idle <= config.cache_ttl:
-            return False
-        return is_given(config, "cache_ttl") or idle > asked_lifetime(request.body or {}, request.messages)
 
     def _read(self, path: str) -> str | None:
         assert self._config.read_file

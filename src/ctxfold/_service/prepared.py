@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .._core.edits import Edits
 from .._core.history import History
 from .._core.report import Receipt, View
+from .._providers.prompt_cache import CacheRules
 
 
 class Prepared(NamedTuple):
@@ -14,3 +15,5 @@ class Prepared(NamedTuple):
     receipt: Receipt
     history: History
     edits: Edits
+    cache: CacheRules
+    """The provider's cache, as the timing took it to be."""

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from .._core.errors import InvalidInput
 from .._providers import models
+from .._providers.prompt_cache import Asked, CacheRules, Overrides, cache_rules
+from .config import Config, is_given
 from .groups import BudgetSettings
 
+_CACHE_SETTINGS = ("cache_read", "cache_write", "cache_ttl")
 _DEFAULT_RESERVE = 20_000
 # An agent goes by the last reported usage, to which it adds the reply and that step's results.
 _BELOW_THE_AGENT = 0.8
@@ -81,3 +84,9 @@ def _reserve(settings: BudgetSettings, window: int, output: int | None, caps_out
     if output:
         return min(output, window // 2)
     return min(_DEFAULT_RESERVE, window // 4)
+
+
+def cache_for(config: Config, model: str | None, asked: Asked) -> CacheRules:
+    """The provider's cache. A setting counts only if the user gave it."""
+    given = (getattr(config, name) if is_given(config, name) else None for name in _CACHE_SETTINGS)
+    return cache_rules(config.model or model, asked, Overrides(*given))

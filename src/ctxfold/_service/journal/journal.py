@@ -191,7 +191,7 @@ def acting_layers(prepared: Prepared, earlier_length: int) -> list[Json]:
     The edits may have been made for a request that was never sent, such as a count of tokens. Then this view's report
     says nothing of them, and their layer has no reason.
     """
-    view, _, history, edits = prepared
+    view, _, history, edits, _ = prepared
     layers = {
         layer.name: {"name": layer.name, "reason": layer.reason, "tokens_freed": layer.tokens_freed, "refs": []}
         for layer in view.report.layers

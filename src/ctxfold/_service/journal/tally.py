@@ -75,7 +75,7 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, prepared: Prepared) -> "Outline":
-        view, receipt, history, edits = prepared
+        view, receipt, history, edits, _ = prepared
         freed = sum(layer.tokens_freed for layer in view.report.layers)
         sent = _with_view(history, edits, receipt.fixed, receipt.counted, freed)
         return cls(view.report, receipt, sent, _sizes_asked_at(history) if edits else ())
