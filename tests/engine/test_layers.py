@@ -141,7 +141,8 @@ def test_events_and_the_audit_record(folder, tmp_path):
     assert (record.actor, record.trigger, record.policy) == ("night shift", "manual", view.report.policy)
     assert (record.tokens_before, record.tokens_after) == (count_tokens(messages), view.report.tokens_after)
     assert compactor.audit(scope="other") == []
-    assert compactor.gc(timedelta(0)) == 1 and compactor.audit() == []
+    assert compactor.gc(timedelta(0)) == 2  # The conversation without a name has the record of its day.
+    assert compactor.audit() == []
 
 
 def test_every_layer_says_why_it_did_not_act():

@@ -137,7 +137,8 @@ def test_a_question_comes_with_its_answer():
     script = bury(Script(), 3).user("Help me with the shed.").say("Which varnish do you want on the shed roof?")
     bury(script.user("The matte one from Tikkurila.").say("Good."))
     view = view_after(script, "Order the varnish for the shed roof", Compactor(budget=BUDGET, layers=["snip"]))
-    assert [words for label, words in passages(view) if label.startswith("User")][-1] == "The matte one from Tikkurila."
+    said = [words for _, words in passages(view)]
+    assert said[said.index("Which varnish do you want on the shed roof?") + 1] == "The matte one from Tikkurila."
 
 
 def test_a_record_of_a_long_list_comes_whole():

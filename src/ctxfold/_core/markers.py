@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, cast
 
 from .data import digest
-from .history import Message, Part
+from .history import Kind, Message, Part, Role
 
 What = Literal["checkpoint", "snipped", "cleared", "clipped", "orphan", "focus", "note", "recalled"]
 JSON_OPENING = '{"note": "'  # Clipped JSON holds its marker, so that it is still JSON.
@@ -52,9 +52,12 @@ def find(text: str, call: str = "", start: int = 0) -> Marker | None:
     return None
 
 
-def opening(part: Part) -> Marker | None:
-    """The marker of a part that ctxfold wrote."""
-    return find(part.text, part.id) if "[ctxfold:" in part.text[:32] else None
+def opening(part: Part, role: Role = "user") -> Marker | None:
+    """The marker of a part that ctxfold wrote. Recalled text in the agent's role is the model's own echo."""
+    marker = find(part.text, part.id) if "[ctxfold:" in part.text[:32] else None
+    if marker and marker.what == "recalled" and role == "assistant" and part.kind is Kind.TEXT:
+        return None
+    return marker
 
 
 def written(text: str) -> Marker | None:
@@ -79,7 +82,7 @@ def holds_checkpoint(part: Part) -> bool:
 
 def in_message(message: Message) -> list[Marker]:
     """The markers of all parts of a message."""
-    return [marker for part in message.parts if (marker := opening(part))]
+    return [marker for part in message.parts if (marker := opening(part, message.role))]
 
 
 def own_ref(sort: str, ref: str) -> str:

@@ -1,13 +1,14 @@
 """What the engine is told about one request, beside its history and its earlier edits."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._core.history import Size
 from .._providers.counting import Count
 from .._settings.config import Config
+from .dates import Date
 
 
 class Calibration(NamedTuple):
@@ -101,6 +102,8 @@ class Terms:
     """Why the request must pass through untouched, if it must."""
     recall: WaysToRecall = WaysToRecall()
     occasion: Occasion = Occasion()
+    days: Sequence[Date] = ()
+    """The days on which the service saw the history grow, if any was before today."""
 
     summary: ModelSummary | None = None
     """The answer to `NeedSummary`."""

@@ -108,19 +108,15 @@ PROSE_MATCH = 0.25
 
 # Recall. A word's rarity is 1 if only one passage has it. Sureness is the share of a turn that a passage explains.
 
-MOST_RECALLED = 2000
-"""Where `auto_recall` is a share. Further matches than these are seldom the ones that were meant."""
-UNSURE, SURE = 0.28, 0.48
-"""Up to the first sureness nothing is recalled, and at the second all that may be. A rare name alone is that sure."""
+UNSURE, SURE = 0.37, 0.52
+"""A turn that is no question recalls nothing up to the first sureness. A rare name alone has the second."""
+RECALLED, ASKED = 1000, 8000
+"""What a sure match may bring back, and how much of the dialogue it may if the turn is only a short question."""
 FAINT_MATCH = 0.35
 """Of the best match's score, whether that is in view or not. Weaker ones are left out."""
 SHARPNESS = 2.5
 """A match is worth its score to this power, or short scraps would crowd out the good matches."""
 LEAST_EVIDENCE = 1.5
 """A turn counts as having this much rarity, so that one common word does not explain all of a very short one."""
-UNKNOWN_WORD = 0.5
-"""What a word that no passage has adds to the turn's total."""
-NEIGHBOUR = 0.6
-"""How much a word counts for the next passage of the dialogue. It fades as much again with each further one."""
 CLOSE = 5
 """Standard deviations of similarity at which meaning alone is sure. These mean the same for any embedder."""

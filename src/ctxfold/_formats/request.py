@@ -177,7 +177,7 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     sizes = tuple([measure(part, count) for part in parts])
     of_parts = total(sizes)
     size = Size(MESSAGE_TOKENS + of_parts.tokens, length + _SLACK, of_parts.images)
-    resets, marked = Kind.SUMMARY in kinds, any(map(markers.opening, parts))
+    resets, marked = Kind.SUMMARY in kinds, any(markers.opening(part, role) for part in parts)
     speaks = role == "user" and any(map(typed, parts))
     return Message(
         raw, role, tuple(parts), sizes, size, identity, _weight(parts, length), attached, resets, marked, speaks

@@ -95,7 +95,7 @@ class Handoff:
     def _requests(self, sections: Sections) -> Json:
         """The turns that a checkpoint would keep, shortened where it would shorten them."""
         facts, requests = sections.ledger.facts, {}
-        dialogue = DialogueSection(facts, facts.dialogue.turns, sections.wording)
+        dialogue = DialogueSection(facts, facts.dialogue.turns, sections.wording, _USER)
         packing = Packing(dialogue.rarities)
         dialogue.keep_request(packing)
         dialogue.keep_users_words(packing, _USER, _USER - packing.spent)

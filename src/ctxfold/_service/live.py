@@ -52,6 +52,15 @@ class KnownEdits(NamedTuple):
     weight: int
 
 
+class Day(NamedTuple):
+    """The first turn that arrived on some day, with the ref of the history up to and with that turn."""
+
+    at: int
+    date: str
+    ref: str
+    is_stored: bool
+
+
 @dataclass(slots=True, eq=False)
 class Branch:
     """One history, and what has been worked out from it. A request that extends it makes a new branch in its place."""
@@ -65,6 +74,7 @@ class Branch:
     unedited: int = 0
     """How many of the first messages are known to be nobody's view. The store is not asked about those again."""
     edits: KnownEdits | None = None
+    days: tuple[Day, ...] = ()
 
     @property
     def weight(self) -> int:

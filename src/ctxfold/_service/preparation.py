@@ -14,6 +14,7 @@ from .._core.history import History, Kind, total
 from .._core.owner import Owner, caller_of, is_of_a_credential, is_personal
 from .._core.report import Event, Report, SummaryReport, View
 from .._engine.checkpoint import shows_summary
+from .._engine.dates import Date
 from .._engine.facts import Facts
 from .._engine.plan import plan
 from .._engine.recall import TurnFindings
@@ -26,7 +27,7 @@ from .._settings.config import Config, configure
 from .._settings.policy import policy, redaction_of
 from .._stores.base import Storage
 from .._text.ranker import DEFAULT, Ranker
-from . import telemetry
+from . import days, telemetry
 from .archive.archive import Archive, StoredEdits
 from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
@@ -258,6 +259,7 @@ class _Preparation:
             recall=recall,
             crosses_conversations=self._preparer.crosses_conversations(self._owner),
             occasion=self._occasion(),
+            days=self._days(),
             off_limits=terms.off_limits or ask.off_limits,
         )
 
@@ -311,6 +313,11 @@ class _Preparation:
         )
         conversation.last_request, conversation.next_item = now, next(iter(items), None)
         return occasion
+
+    def _days(self) -> tuple[Date, ...]:
+        if not self._config.auto_recall or self._ask.off_limits:
+            return ()
+        return days.follow(self._preparer.store, self._owner, self._branch, self._ask.time or time.time())
 
     def _read(self, path: str) -> str | None:
         assert self._config.read_file

@@ -251,7 +251,7 @@ class RecallSettings:
     """What comes back unasked, and how it is found."""
 
     auto_recall: float = setting(
-        0.15,
+        0.35,
         checks.amount,
         "The amount that may come back beside a new turn. 0 turns automatic recall off.",
         in_policy=False,

@@ -3,12 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from math import inf
 from typing import NamedTuple
 
 from ..._core import markers
 from ..._text.pack import Item, Packing, rarities
 from ..._text.quoting import quote, section
+from ..._text.shortening import fair_share
 from .. import tuning
+from ..dates import date_line, last_before
 from ..facts import Facts
 from ..facts.dialogue import Turn
 from ..facts.said import Speech
@@ -19,6 +22,7 @@ from .speech import SpeechOffer
 from .turns import TurnOffer, likeliest_changes
 
 _FRAME = 3  # Tokens that an entry takes beside its label: a fence, or its part in a note on turns that are left out.
+_OFFERED = 8  # Characters of the agent's words for each token of room. Offering more would only take time.
 
 
 class DialogueText(NamedTuple):
@@ -32,7 +36,7 @@ class DialogueSection:
     """`media` has the places of the user's images and documents that stay in view."""
 
     def __init__(
-        self, facts: Facts, entries: Sequence[Turn | Speech], wording: Wording, media: Collection[Place] = ()
+        self, facts: Facts, entries: Sequence[Turn | Speech], wording: Wording, room: int, media: Collection[Place] = ()
     ) -> None:
         self._facts, self._wording, self._media = facts, wording, media
         self._copies = _copies(facts, entries)
@@ -43,9 +47,13 @@ class DialogueSection:
         self._pages = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
         self.rarities = _what_words_tell(turns, speeches)
 
+        # A notice of the date would point to the wrong day if it stood apart from the turns that followed it.
+        self._dates = facts.dates.notices if len(facts.dates.notices) > 1 else []
+        self._date_items: dict[str, Item] = {}
         self.turns: dict[Turn, TurnOffer] = {}
         self._speeches: dict[Speech, SpeechOffer] = {}
-        self._offer(heading(wording["dialogue"], facts.count))
+        reach = max(tuning.SHORT_TEXT, fair_share([len(speech.text) for speech in speeches], _OFFERED * room))
+        self._offer(heading(wording["dialogue"], facts.count), reach)
         for turn, later in likeliest_changes(turns, self.rarities).items():
             opening = self.turns[turn].opening
             opening.needs = [*opening.needs, *self._lead_in(turn)]
@@ -58,15 +66,16 @@ class DialogueSection:
                 self.users_items.append(Item(0, 1, Tier.ESSENTIAL, needs=self._lead_in(turn)))
         self.items = [*self.users_items, *(item for offer in self._speeches.values() for item in offer.items)]
 
-    def _offer(self, section_heading: Item) -> None:
+    def _offer(self, section_heading: Item, reach: int) -> None:
         """Newest first, so that of two things that are worth the same the later stays."""
         facts, count = self._facts, self._facts.count
         is_answered = False
+        needed_whole = {*self._plans, *(turn.leans_on for turn in facts.dialogue.turns)}
         for later, entry in enumerate(reversed(self._entries)):
             weight = 1 + tuning.RECENCY * (1 - later / len(self._entries))
             if isinstance(entry, Turn):
                 frame = count(self._turn_entry(entry, "")) + _FRAME
-                label = Item(frame, needs=[section_heading])
+                label = Item(frame, needs=[section_heading, *self._date_item(entry)])
                 self.turns[entry] = TurnOffer(entry, weight, facts.is_essential(entry), label, count)
                 is_answered &= entry.words.way != "message"
                 continue
@@ -75,10 +84,22 @@ class DialogueSection:
             if entry.kind == "report" or (entry.kind == "remark" and is_answered):
                 weight *= tuning.LESSER
             is_answered |= entry.kind == "answer"
-            offer = self._speeches[entry] = SpeechOffer(entry, weight, Item(frame, needs=[section_heading]), count)
+            label = Item(frame, needs=[section_heading, *self._date_item(entry)])
+            offer = SpeechOffer(entry, weight, label, count, inf if entry in needed_whole else reach)
+            self._speeches[entry] = offer
             # A plan that has been carried out gives way to the answer that tells how it went.
             if entry in self._plans and self._is_open(entry):
                 offer.make_vital()
+
+    def _date_item(self, entry: Turn | Speech) -> list[Item]:
+        """The line with an entry's date, which it shares with the others of that day."""
+        if not (line := self._date_line(entry)):
+            return []
+        return [self._date_items.setdefault(line, Item(self._facts.count(line) + 1))]
+
+    def _date_line(self, entry: Turn | Speech) -> str:
+        date = last_before(self._dates, entry.at)
+        return date_line(date, self._wording) if date else ""
 
     def _is_open(self, plan: Speech) -> bool:
         """Whether no answer has closed the work on it. One does not if the todo list or a "go on" shows more to do."""
@@ -99,8 +120,11 @@ class DialogueSection:
         """Without the request in progress the agent could do nothing, so it stays even if the view then cannot fit."""
         packing.require([offer.opening for offer in self.turns.values() if offer.opening.tier == Tier.ESSENTIAL][:1])
 
-    def keep_users_words(self, packing: Packing, share: int, most: int) -> None:
-        """Within `share` tokens all turns stay whole, and the request in progress may take up to `most`."""
+    def keep_users_words(self, packing: Packing, share: int, most: int, in_chat: int = 0) -> None:
+        """Within `share` tokens all turns stay whole, and the request in progress may take up to `most`.
+
+        Where `in_chat` is more than the share, turns get that, and pastes get what their own words leave of it.
+        """
         end = packing.spent + most
         essential, in_progress, others = (
             [item for item in self.users_items if item.tier == tier] for tier in (Tier.ESSENTIAL, Tier.VITAL, Tier.OPEN)
@@ -108,12 +132,15 @@ class DialogueSection:
         packing.add(essential, most)
         # However long the request in progress is, it leaves the others some room.
         taken = sum(item.cost for item in (*essential, *in_progress))
-        share = min(end - packing.spent, max(share - taken, share // 2))
+        has_more, share, start = in_chat > share, max(share, in_chat), packing.spent
+        share = min(end - start, max(share - taken, share // 2))
         if packing.cost(others) <= share:
             packing.require(others)
         else:  # Pastes have no claim on the share then. They compete with tool output, as which most of them began.
             pasted = {item for offer in self.turns.values() for item in offer.pasted}
             packing.add((item for item in others if item not in pasted), share, tuning.WORTH_SAYING)
+            if has_more:
+                packing.add(others, start + share - packing.spent, tuning.WORTH_SAYING)
         if packing.spent + packing.cost(in_progress) <= end:
             packing.require(in_progress)
         else:  # It has to be cut anyway, so it leaves room for what has been done about it.
@@ -131,7 +158,7 @@ class DialogueSection:
         # A reviewer must see the user's words apart. The agent's are then tied to them by numbers.
         requests, number = [] if self._facts.is_reviewed else lines, 0
         remarks: list[str] = []
-        left_out = 0
+        left_out, day = 0, ""
 
         def flush() -> None:
             # Remarks with nothing between them share a label.
@@ -151,6 +178,9 @@ class DialogueSection:
                 flush()
                 requests.append(self._wording["turns_left_out"].format(count=left_out))
                 left_out = 0
+            if day != (line := self._date_line(entry)):
+                flush()
+                requests.append(day := line)
             if isinstance(entry, Speech) and entry.kind == "remark" and not entry.author:
                 remarks.append(text)
                 continue

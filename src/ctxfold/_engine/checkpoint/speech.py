@@ -4,6 +4,7 @@ They are offered sentence by sentence, each for what its words tell. So findings
 telling of a thing do not.
 """
 
+from bisect import bisect
 from collections.abc import Sequence
 
 from ..._providers.counting import Count
@@ -45,13 +46,15 @@ def sentence_items(
 
 
 class SpeechOffer:
-    """`label` stands for what is written around the speech."""
+    """`label` stands for what is written around the speech. Only its first `reach` characters are offered."""
 
-    def __init__(self, speech: Speech, weight: float, label: Item, count: Count) -> None:
+    def __init__(self, speech: Speech, weight: float, label: Item, count: Count, reach: float) -> None:
         self._speech, self._label = speech, label
         if speech.kind == "remark" and len(speech.all_stems) <= tuning.BARE_TURN:
             weight = 0  # "Running the tests" says nothing that its call does not.
-        self.items = items = sentence_items(speech.text, speech.pieces, speech.stems, weight, label, count)
+        offered = bisect(speech.pieces, reach, key=lambda piece: piece.start)
+        pieces, words = speech.pieces[:offered], speech.stems[:offered]
+        self.items = items = sentence_items(speech.text, pieces, words, weight, label, count)
         if not items:
             return
         if speech.is_short:
@@ -60,7 +63,7 @@ class SpeechOffer:
             items[0].worth = items[0].worth or weight
             return
         # The end of a remark announces the call that follows, and that of an answer offers more work.
-        if len(items) > 1 or speech.text.endswith((":", "：")):
+        if offered == len(speech.pieces) and (offered > 1 or speech.text.endswith((":", "："))):
             items[-1].worth *= tuning.LESSER
         if speech.kind == "report":  # Its opening says what it is on.
             label.needs = [*label.needs, items[0]]
@@ -100,7 +103,7 @@ class SpeechOffer:
         kept = {number for number, item in enumerate(self.items) if item in chosen}
         if not kept:
             return ""
-        if len(kept) == len(self.items):
+        if len(kept) == len(self._speech.pieces):
             return self._speech.text
         return joined(self._speech.text, self._speech.pieces, kept)
 

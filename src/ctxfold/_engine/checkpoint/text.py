@@ -95,7 +95,10 @@ class CheckpointText:
     def _what_binds(self, packing: Packing, room: Room) -> dict[str, Section]:
         pinned, user_share = self.sections.pinned(), self.budget.of_room(self.settings.user_share)
         packing.add(pinned.items, max(room.most // 2, room.most - user_share) - packing.spent)
-        self._dialogue.keep_users_words(packing, user_share, room.most - packing.spent)
+        # The less tool output there is to compete, the more the user gets.
+        spoken = min(1, self.facts.dialogue_tokens / max(1, self.facts.history.totals[-1].tokens))
+        in_chat = int(tuning.NEARLY_FULL * spoken * room.allowance)
+        self._dialogue.keep_users_words(packing, user_share, room.most - packing.spent, in_chat)
         return {"pinned": pinned}
 
     def _records(self, packing: Packing, room: Room) -> dict[str, Section]:
@@ -208,7 +211,7 @@ class CheckpointText:
 
     @cached_property
     def _dialogue(self) -> DialogueSection:
-        return DialogueSection(self.facts, self._said, self.sections.wording, self.kept.media)
+        return DialogueSection(self.facts, self._said, self.sections.wording, self.budget.room, self.kept.media)
 
     @cached_property
     def _said(self) -> list[Turn | Speech]:

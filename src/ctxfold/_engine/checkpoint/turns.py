@@ -8,6 +8,8 @@ sentence, and a paste is reduced by its kind. No turn stays without the later on
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
+from math import fsum
 
 from ..._providers.counting import Count
 from ..._text.pack import Item
@@ -15,6 +17,7 @@ from ..._text.prose import Fragment, joined
 from ..._text.reducers import reduced_paste
 from .. import tuning
 from ..facts.dialogue import Turn
+from ..recall.passages import REPLIES
 from .offers import Chosen, Sizes, Tier
 from .speech import sentence_items
 
@@ -96,7 +99,12 @@ class TurnOffer:
 
 
 def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> dict[Turn, list[Turn]]:
-    """For each turn, the later one that shares most of its rare words, and the next if that names no subject."""
+    """For each turn, the later one that shares most of its rare words, and the next ones that name no subject."""
+
+    def tells_little(turn: Turn) -> bool:
+        told = fsum(rarities[stem] for stem in turn.words.own_stems)
+        return turn.is_bare or (turn.words.length <= tuning.SHORT_REPLY and told <= tuning.BARE_TURN)
+
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for number, turn in enumerate(turns):
         for stem in turn.words.own_stems:
@@ -114,5 +122,5 @@ def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> d
         best = max(shared, key=lambda other: (shared[other], other), default=None)
         found[turn] = [turns[best]] if best is not None and shared[best] >= tuning.SUBJECT_OF_CHANGE * total else []
         if not turn.is_bare:
-            found[turn] += [following for following in turns[number + 1 : number + 2] if following.is_bare]
+            found[turn] += takewhile(tells_little, turns[number + 1 : number + 1 + REPLIES])
     return found

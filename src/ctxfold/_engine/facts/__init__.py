@@ -20,6 +20,7 @@ from ..._settings.groups import ContentSettings
 from ..._text.names import names_in
 from ..._text.redact import redacted
 from .. import tuning
+from ..dates import Dates
 from ..terms import Terms
 from ..wording import language_of
 from .dialogue import Dialogue, Turn
@@ -43,6 +44,7 @@ class Facts:
         self.count, self.ranker = terms.count, cache.ranker
         self.occasion, self.recall, self.is_reviewed = terms.occasion, terms.recall, terms.is_reviewed
         self._settings: ContentSettings = terms.config
+        self._days = terms.days
         self._cache, self._pinned, self._files = cache, terms.pinned, terms.files
 
     def of(self, step: Step) -> StepFacts:
@@ -180,6 +182,11 @@ class Facts:
             for _, passage in step.passages:
                 later_turns += passage.speaker == "typed"
         return ages[::-1]
+
+    @cached_property
+    def dates(self) -> Dates:
+        """When each message was."""
+        return Dates(self.history.messages, (date for step in self.steps for date in step.dates), self._days)
 
     # The plan.
 

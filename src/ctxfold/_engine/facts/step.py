@@ -26,6 +26,7 @@ from ..._text.names import names_in
 from ..._text.prose import urls_in
 from ..._text.ranker import Features, Ranker
 from ..._text.redact import redacted
+from ..dates import Date, stated_in
 from .read_back import ReadBack, read_back
 from .said import Speech, SpeechKind, UserWords
 
@@ -106,6 +107,12 @@ class StepFacts:
             if result and tools.is_among(call.part.name, "loads_skill"):
                 return standing.announced_skill(unwrapped(result.part.text))
         return None
+
+    @cached_property
+    def dates(self) -> Sequence[Date]:
+        """The dates that the step states."""
+        spoken = (pair for pair in enumerate(self.messages, self.start) if not self._drops(pair[1].role))
+        return tuple(date for at, message in spoken for date in stated_in(message, at))
 
     @cached_property
     def subjects(self) -> set[str]:
@@ -332,7 +339,8 @@ class StepFacts:
     @cached_property
     def _written(self) -> str:
         parts = [part for message in self.messages if message.role == "assistant" for part in message.parts]
-        return "\n".join([part.text for part in parts if part.kind is Kind.TEXT and not markers.opening(part)]).strip()
+        texts = [part.text for part in parts if part.kind is Kind.TEXT and not markers.opening(part, "assistant")]
+        return "\n".join(texts).strip()
 
     def _drops(self, role: Role) -> bool:
         return self._settings.roles.get(role) == "drop"

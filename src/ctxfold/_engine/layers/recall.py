@@ -6,12 +6,12 @@ from ..._core import markers
 from ..._core.edits import Recall
 from ..._core.report import pluralize
 from ..._settings.groups import RecallSettings
-from .. import tuning
 from ..budget import Budget
 from ..checkpoint import Checkpoints
 from ..facts import Facts
 from ..recall import NewTurn, TurnFindings, new_turn
-from ..recall.choice import choose
+from ..recall.changes import Changes
+from ..recall.choice import Chooser
 from ..recall.in_view import InView
 from ..recall.index import Indexes, PassageIndex
 from ..recall.matching import TurnQuery
@@ -40,10 +40,12 @@ class AutoRecall:
         turn = new_turn(view, facts)
         if turn is None or (turn.is_settled and not budget.compacting):
             return nothing("no new turn refers to anything")
-        text = RecalledText(view.history, turn.at, self._checkpoints.wording(facts))
+        changes = Changes(facts)
+        text = RecalledText(facts, turn.at, self._checkpoints.wording(facts), changes)
         most = self._most(view, budget, facts.count(text.frame()))
         notes, spent = notes_for(view, turn, self._found, lambda chosen: facts.count(text.write(chosen)), most // 2)
-        passages = after_notes(notes, self._choose(view, turn, most - spent, text, facts))
+        chooser = Chooser(InView(view), changes, text.around, facts.count)
+        passages = after_notes(notes, self._choose(view, turn, most - spent, chooser))
         if passages:
             edit = replace(_edit(view, turn.at, passages, text), role="tool" if facts.is_reviewed else "user")
             if not budget.compacting or budget.fits(view.apply([edit])):
@@ -55,30 +57,25 @@ class AutoRecall:
 
     def _most(self, view: DraftView, budget: Budget, frame: int) -> int:
         most = min(budget.of_room(self._settings.auto_recall), budget.room // 2)
-        if isinstance(self._settings.auto_recall, float):
-            most = min(most, tuning.MOST_RECALLED)
         if budget.compacting:
             return min(most, budget.trigger - view.used - frame)
         return most
 
-    def _choose(self, view: DraftView, turn: NewTurn, most: int, text: RecalledText, facts: Facts) -> list[Passage]:
+    def _choose(self, view: DraftView, turn: NewTurn, most: int, chooser: Chooser) -> list[Passage]:
         """Those of other conversations, which are older, and then this one's own."""
 
-        def cost(passage: Passage) -> int:
-            return facts.count(text.alone(passage))
-
         def best(index: PassageIndex, most: int) -> list[Passage]:
-            for words, least in readings:
-                query = TurnQuery(words, turn.last_reply, index, found.similarity)
-                if passages := choose(query, least, in_view, cost, most):
+            for reading in turn.readings() if index.length else ():
+                query = TurnQuery(reading, turn.last_reply, index, found.similarity)
+                if passages := chooser.choose(query, most):
                     return passages
             return []
 
-        found, in_view, readings = self._found or TurnFindings(), InView(view), turn.readings()
+        found = self._found or TurnFindings()
         own: list[Passage] = []
         if any(not isinstance(edit, Recall) for edit in view.edits) or view.reset is not None:
             own = best(self._indexes.of(view.history), most // 2 if found.elsewhere else most)
-        return best(PassageIndex.of(found.elsewhere), most - sum(map(cost, own))) + own
+        return best(PassageIndex.of(found.elsewhere), most - chooser.spent) + own
 
 
 def _edit(view: DraftView, at: int, passages: list[Passage], text: RecalledText) -> Recall:

@@ -1,20 +1,33 @@
 """Finding the passages that a new turn refers to. `layers/recall.py` puts them beside it.
 
 `passages.py` cuts steps into passages, `index.py` holds their words, `matching.py` rates them against the turn,
-`choice.py` decides which come back, and `text.py` writes them.
+`changes.py` knows which are out of date, `choice.py` decides which come back, and `text.py` writes them.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..._core.history import History
 from ..._meaning import rules
 from ..._meaning.speakers import typed
 from .. import tuning
+from ..dates import without_stamp
 from ..facts import Facts
 from ..view import DraftView
 from .passages import Passage, questions_in
 
 _ENDS = 1000  # Characters at each end of a long turn that are searched for.
+_VALUE = re.compile(r'(?<=": )"[^"]*"|(?<!\S)[^\s\d]*+\d\S*')  # A text in JSON, or a word with a digit.
+
+
+class Reading(NamedTuple):
+    """Words to search for, and the sureness that a match must exceed."""
+
+    words: str
+    least: float
+    asks: float = 0
+    """From 0 to 1: how far the turn is a question and nothing else. A longer turn brings much of what it needs."""
 
 
 class NewTurn(NamedTuple):
@@ -26,14 +39,19 @@ class NewTurn(NamedTuple):
     is_settled: bool
     """A view has shown it, so what stands beside it must stay as it is."""
 
-    def readings(self) -> list[tuple[str, float]]:
-        """The words to search for, each with the sureness that a match must exceed.
+    def readings(self) -> list[Reading]:
+        """The ways to search for it.
 
         After the whole turn comes its last question, since the rest may be an apology or other news.
         """
-        found = [(self.words, tuning.UNSURE)]
-        last = questions_in(self.words)[-1:]
-        return found + [(question, tuning.SURE) for question in last if question != self.words.strip()]
+        words, questions = self.words.strip(), questions_in(self.words)
+        brevity = min(1, (tuning.ASIDE - rules.length_in_words(words)) / tuning.SHORT_REPLY)
+        if brevity > 0 and sum(map(len, questions)) > tuning.FAIR_SHARE * len(words):
+            return [Reading(words, tuning.LITTLE, brevity)]
+        return [
+            Reading(words, tuning.UNSURE),
+            *(Reading(last, tuning.SURE) for last in questions[-1:] if last != words),
+        ]
 
 
 class TurnFindings(NamedTuple):
@@ -54,12 +72,20 @@ def new_turn(view: DraftView, facts: Facts) -> NewTurn | None:
         return None
     if any(history.messages[later].role == "assistant" for later in range(at, view.length)):
         return None
-    words = "\n".join(map(typed, history.messages[at].parts))
+    words = _without_envelope(history)
     if history.step_at(at).broken or at in view.dropped or rules.only_goes_on(words):
         return None
     replies = (step.reply for step in map(facts.of, reversed(history.steps)) if step.is_reply)
     is_settled = any(edit.at == at for edit in view.recalls) or any(edit.due and edit.since > at for edit in view.edits)
-    return NewTurn(at, _ends(words), _ends(next(replies, "")), is_settled)
+    return NewTurn(at, words, _ends(next(replies, "")), is_settled)
+
+
+def _without_envelope(history: History) -> str:
+    """What the person last wrote. A gateway puts the same lines around every turn, with other ids and times in them."""
+    *earlier, newest = ("\n".join(map(typed, history.messages[at].parts)) for at in history.typed[-2:])
+    lines = [without_stamp(line) for line in _ends(newest).split("\n")]
+    repeated = {_VALUE.sub("", line) for text in earlier if len(lines) > 1 for line in _ends(text).split("\n")}
+    return "\n".join([line for line in lines if _VALUE.sub("", line) not in repeated] or lines)
 
 
 def _ends(text: str) -> str:

@@ -2,51 +2,102 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from heapq import nlargest
+from itertools import islice, takewhile
 
 from ..._meaning import rules
+from ..._providers.counting import Count
 from ..._text.pack import Item, Packing
 from ..._text.words import terms
 from .. import tuning
+from .changes import Changes
 from .in_view import InView
 from .matching import PassageMatch, TurnQuery, is_name
-from .passages import Passage, questions_in
+from .passages import REPLIES, Passage, is_short_reply, questions_in
 
-_OFFERED = 2  # Times the limit, beyond `most`. Working out what further matches need would only take time.
+_OFFERED = 3  # Times the limit. Working out what further matches need would only take time.
 _ANSWER_WITHIN = 400  # Passages after a question or a call that are searched for its answer.
 
 
-def choose(query: TurnQuery, least: float, in_view: InView, cost: Callable[[Passage], int], most: int) -> list[Passage]:
-    """The passages in their order. The surer the best match is than `least`, the more of `most` tokens they take."""
-    passages, matches = query.index.words.passages, query.matches()
-    strong = [match for match in matches if match.score >= tuning.FAINT_MATCH * matches[0].score]
+class Chooser:
+    """Chooses for one view. `around` gives the lines that a passage comes with, which others may share."""
 
-    def unseen(number: int) -> float:
-        return 1 - in_view.share(passages[number])
+    def __init__(self, in_view: InView, changes: Changes, around: Callable[[Passage], list[str]], count: Count) -> None:
+        self._in_view, self._changes, self._around, self._count = in_view, changes, around, count
+        self._lines: dict[str, Item] = {}
+        self._shown: dict[tuple[object, ...], Item] = {}
+        self._packing = Packing()
 
-    # Finding what is in view is slow, so it is asked of as few passages as can be.
-    surest_first = sorted(strong, key=lambda match: -match.sureness)
-    sureness = next((one.sureness for one in surest_first if one.sureness > least and unseen(one.number)), None)
-    if sureness is None:
-        return []
-    limit = int(most * min(1, (sureness - least) / (tuning.SURE - tuning.UNSURE)))
+    @property
+    def spent(self) -> int:
+        """The tokens of all that has been chosen."""
+        return self._packing.spent
 
-    # A passage may come with several matches, so it is an item of its own, which theirs need.
-    shown: dict[int, Item] = {}
-    items, bundles = [], _Bundles(query, strong)
-    for match in _without_repeats((match for match in strong if unseen(match.number)), passages):
-        for bundle in bundles.of(match.number):
-            new = list(filter(unseen, bundle))
-            shown |= {other: Item(cost(passages[other])) for other in new if other not in shown}
-            worth = (match.score * unseen(match.number)) ** tuning.SHARPNESS
-            items.append(Item(0, worth, needs=[shown[other] for other in new]))
-        if sum(item.cost for item in shown.values()) > most + _OFFERED * limit:
-            break
-    packing = Packing()
-    # The best match takes what it needs, or a weak sign would only ever bring back scraps.
-    packing.add([max(items, key=lambda item: item.worth)], most)
-    packing.add(items, limit - packing.spent)
-    return [passages[number] for number in sorted(shown) if shown[number] in packing.chosen]
+    def choose(self, query: TurnQuery, most: int) -> list[Passage]:
+        """More passages, in their order. The surer the best match is, the more of `most` tokens they take."""
+        passages, matches, reading = query.index.words.passages, query.matches(), query.reading
+        strong = [match for match in matches if match.score >= tuning.FAINT_MATCH * matches[0].score]
+        # Finding what is in view is slow, so it is asked of as few passages as can be.
+        likely = sorted((match for match in strong if match.sureness > reading.least), key=lambda one: -one.sureness)
+        sureness = next((match.sureness for match in likely if self._unseen(passages[match.number])), None)
+        if sureness is None:
+            return []
+        beyond_doubt = (sureness - max(reading.least, tuning.UNSURE)) / (tuning.SURE - tuning.UNSURE)
+        limit = min(most, int(tuning.RECALLED * beyond_doubt))
+        for_dialogue = min(most, max(limit, int(tuning.ASKED * reading.asks * sureness / tuning.SURE)))
+
+        offers, numbers = self._offers(query, strong, limit, for_dialogue)
+        packing, start, earlier = self._packing, self.spent, set(self._packing.chosen)
+        # The best match takes what it needs, or a weak sign would only ever bring back scraps.
+        packing.add(nlargest(1, offers, key=lambda item: item.worth), most)
+        packing.add(offers, start + limit - self.spent)
+        packing.add((item for item in offers if offers[item].is_dialogue), start + for_dialogue - self.spent)
+        return [
+            passages[number] for number in sorted(map(numbers.__getitem__, numbers.keys() & packing.chosen - earlier))
+        ]
+
+    def _offers(
+        self, query: TurnQuery, matches: list[PassageMatch], limit: int, for_dialogue: int
+    ) -> tuple[dict[Item, Passage], dict[Item, int]]:
+        """An item for each way to show a match, with its passage, and the passage's number for each item needed."""
+        passages, bundles = query.index.words.passages, _Bundles(query, matches)
+
+        def is_useful(match: PassageMatch) -> bool:
+            passage = passages[match.number]
+            if query.reading.asks and passage.speaker == "user":  # Its answer may be out of view.
+                return True
+            return (passage.is_dialogue or limit > 0) and self._unseen(passage) > 0
+
+        offers: dict[Item, Passage] = {}
+        numbers: dict[Item, int] = {}
+        offered = 0
+        for match in _without_repeats(filter(is_useful, matches), passages):
+            for shown, needed, share in bundles.of(match.number):
+                needs = {self._item_of(passages[one]): one for one in [shown, *needed] if self._unseen(passages[one])}
+                offered += sum(item.cost for item in needs.keys() - numbers.keys())
+                numbers = needs | numbers
+                worth = (share * match.score * self._unseen(passages[shown])) ** tuning.SHARPNESS
+                offers[Item(0, worth, needs=list(needs))] = passages[match.number]
+            if offered > _OFFERED * max(for_dialogue, tuning.RECALLED):
+                break
+        return offers, numbers
+
+    def _unseen(self, passage: Passage) -> float:
+        """From 0 to 1: how much a passage would add."""
+        share = self._in_view.share(passage)
+        return 0 if share == 1 or self._changes.is_replaced(passage) else 1 - share
+
+    def _item_of(self, passage: Passage) -> Item:
+        """A passage may come with several matches, so it is an item of its own, which theirs need."""
+        key: tuple[object, ...] = passage.speaker + passage.call, passage.text
+        if len(passage.text) <= tuning.SMALLEST_EXCERPT:  # The same "yes" says something else in each place.
+            key += (passage,)
+        if key not in self._shown:
+            lines = [
+                self._lines.setdefault(line, Item(self._count(line) + 1)) for line in self._around(passage) if line
+            ]
+            self._shown[key] = Item(self._count(passage.text) + 2, needs=lines)
+        return self._shown[key]
 
 
 def _without_repeats(matches: Iterable[PassageMatch], passages: list[Passage]) -> Iterator[PassageMatch]:
@@ -69,23 +120,52 @@ class _Bundles:
         self._query, self._matches = query, matches
         self._index, self._passages = query.index, query.index.words.passages
 
-    def of(self, number: int) -> Iterator[list[int]]:
-        """The ways to show a passage, the least first. The agent's answer is often long, so a question can lack it."""
+    def of(self, number: int) -> Iterator[tuple[int, list[int], float]]:
+        """Each passage that a match speaks for, with those that must come too and its share of the match's worth.
+
+        The agent's answer is often long, so a question can lack it. The rest of a text comes if there is room.
+        """
         passage = self._passages[number]
         together, answer = [number, *self._question_before(number)], self._answer_to(number)
         if passage.speaker == "user" and answer:
-            yield self._with_changes(together)
-        yield self._with_changes(together + answer)
+            yield number, self._with_changes(together), 1
+        needed = self._with_changes(together + answer)
+        yield number, needed, 1
+        if passage.is_dialogue:
+            yield from ((other, needed, tuning.LESSER) for other in self._rest_of(number))
+        for reply in self._reply_to(number) if passage.speaker == "user" and self._query.reading.asks else ():
+            replies = self._with_changes([reply])[1:]
+            yield from ((other, needed + replies, tuning.LESSER**2) for other in [reply, *self._rest_of(reply)])
+
+    def _rest_of(self, number: int) -> Iterator[int]:
+        """The other passages of a passage's text."""
+        passage = self._passages[number]
+        for direction in (range(number - 1, -1, -1), range(number + 1, self._index.length)):
+            for other in islice(direction, tuning.MOST_TRACKED):
+                if self._passages[other].whole is not passage.whole or self._passages[other].at != passage.at:
+                    break
+                yield other
 
     def _with_changes(self, numbers: list[int]) -> list[int]:
         later: list[int] = []
         for number in numbers:
             passage = self._passages[number]
-            if not passage.is_dialogue:
+            if passage.is_dialogue:
+                later += self._short_replies(number)
+            else:
                 later += self._later_results(number)
             if passage.is_dialogue or passage.is_record:
                 later += self._later_words(number)
         return list(dict.fromkeys([*numbers, *later]))
+
+    def _short_replies(self, number: int) -> list[int]:
+        """The user's next turns, while they are short. Such a turn may take a passage back without any of its words."""
+        passages, at = self._passages, self._passages[number].at
+        turns = (
+            other for other in self._after(number) if passages[other].speaker == "user" and passages[other].at > at
+        )
+        short = takewhile(lambda other: is_short_reply(passages[other].whole), islice(turns, REPLIES))
+        return [other for other in short if not rules.only_goes_on(passages[other].text)]
 
     def _question_before(self, number: int) -> list[int]:
         """What a short answer leans on."""
@@ -97,25 +177,34 @@ class _Bundles:
         return []
 
     def _answer_to(self, number: int) -> list[int]:
-        """A call's result. For a question, the user's next words, or the opening of the agent's last before those."""
+        """A call's result, or the reply to a question."""
         asking = self._passages[number]
-        near = range(number + 1, min(self._index.length, number + _ANSWER_WITHIN))
-        following = (other for other in near if self._passages[other].conversation == asking.conversation)
         if asking.speaker == "call":
-            return list(islice((other for other in following if self._is_output_of(other, asking)), 1))
+            return list(islice((other for other in self._after(number) if self._is_output_of(other, asking)), 1))
         # The question must be in the words that matched, and not only "And you?" at the end.
         if not asking.is_dialogue or terms(" ".join(questions_in(asking.text))).isdisjoint(self._query.weights):
             return []
-        answer: list[int] = []
-        for other in following:
+        return self._reply_to(number)
+
+    def _reply_to(self, number: int) -> list[int]:
+        """The user's next words or, for the user's own, the opening of the agent's last words before those."""
+        is_users = self._passages[number].speaker == "user"
+        reply: list[int] = []
+        for other in self._after(number):
             passage = self._passages[other]
-            if passage.speaker == "user" and asking.speaker != "user":
+            if passage.speaker == "user" and not is_users:
                 return [other]
-            if passage.speaker == "user" and answer:
+            if passage.speaker == "user" and reply:
                 break
-            if passage.speaker == "agent" and asking.speaker == "user" and passage.start == 0:
-                answer = [other]
-        return answer
+            if passage.speaker == "agent" and is_users and passage.start == 0:
+                reply = [other]
+        return reply
+
+    def _after(self, number: int) -> Iterator[int]:
+        """The passages that soon follow one, in its conversation."""
+        conversation = self._passages[number].conversation
+        near = range(number + 1, min(self._index.length, number + _ANSWER_WITHIN))
+        return (other for other in near if self._passages[other].conversation == conversation)
 
     def _is_output_of(self, number: int, call: Passage) -> bool:
         return self._passages[number].speaker == "output" and self._passages[number].call == call.call

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..._text.words import terms
 from .. import tuning
+from . import Reading
 from .index import PassageIndex
 
 # These limits keep a search as fast in a long history, and for a long turn, as in a short one.
@@ -28,19 +29,19 @@ class PassageMatch(NamedTuple):
 class TurnQuery:
     """The words of a turn, each with how much it tells, and how close in meaning each passage is, if that is known."""
 
-    def __init__(self, words: str, last_reply: str, index: PassageIndex, similarity: Mapping[str, float]) -> None:
-        self.index, self._similarity = index, similarity
+    def __init__(self, reading: Reading, last_reply: str, index: PassageIndex, similarity: Mapping[str, float]) -> None:
+        self.reading, self.index, self._similarity = reading, index, similarity
         self._held: defaultdict[int, list[str]] = defaultdict(list)
         """The turn's terms in each of the passages that are being rated."""
         self._near: dict[int, dict[int, float]] = {}
         # An answer follows its question, so a later passage counts as one further away.
-        self._shares = [(at, tuning.NEIGHBOUR ** (abs(at) + (at > 0))) for at in range(-_REACH, _REACH + 1) if at]
-        rarity = {term: index.rarity(term) for term in sorted(terms(words))}
+        self._shares = [(at, tuning.LESSER ** (abs(at) + (at > 0))) for at in range(-_REACH, _REACH + 1) if at]
+        rarity = {term: index.rarity(term) for term in sorted(terms(reading.words))}
         known = [term for term in rarity if index.count(term)]
         self.weights = {term: rarity[term] for term in nlargest(_MOST_TERMS, known, key=rarity.__getitem__)}
         # A new word shows that a turn is about something new. A new pair of characters may only straddle two words.
         unknown = sum(term not in self.weights and (term.isascii() or len(term) > 2) for term in rarity)
-        self._total = max(tuning.LEAST_EVIDENCE, sum(self.weights.values()) + tuning.UNKNOWN_WORD * unknown)
+        self._total = max(tuning.LEAST_EVIDENCE, sum(self.weights.values()) + tuning.LESSER * unknown)
 
         # A turn that takes up the words of the last reply is about that, and not about something earlier.
         self._taken_up = terms(last_reply)
@@ -53,7 +54,8 @@ class TurnQuery:
         for term, weight in self.weights.items():
             for number in self.index.holders(term):
                 rough[number] += weight
-        likeliest = nlargest(_CANDIDATES, rough, key=lambda number: (rough[number], number))
+        passages = self.index.words.passages
+        likeliest = nlargest(_CANDIDATES, rough, key=lambda number: (rough[number] * passages[number].weight, number))
         if self._similarity:
             likeliest += nlargest(_CANDIDATES, range(self.index.length), key=self._closeness)
         numbers = {other for number in likeliest for other in (number, *self._neighbours(number))}
@@ -72,6 +74,10 @@ class TurnQuery:
         # Nobody uses an id or a symbol twice by chance, so a rare one is enough however long the turn is.
         name = max((self.weights[term] for term in own if is_name(term) and term not in self._taken_up), default=0)
         sureness = max(score * self._novelty, tuning.SURE * name)
+        if len(shares) < 2 and not name and not self.reading.asks:  # "Now commit it" is about no earlier commit.
+            sureness = 0
+        passage = self.index.words.passages[number]
+        score *= passage.weight * (tuning.LESSER if passage.is_listing else 1)
         if self._similarity:
             around = max((share * self._closeness(other) for other, share in neighbours.items()), default=0)
             score += tuning.SURE * (self._closeness(number) + around)

@@ -2,22 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from math import sqrt
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from ..._core.history import Spot
 from ..._meaning.actions import Action
+from ..._meaning.rules import length_in_words
 from ..._text.escapes import unescaped
 from ..._text.passages import LONGEST_CHUNK, chunks
 from ..._text.prose import pieces_of
 from ..._text.words import terms
+from .. import tuning
 from ..facts.said import UserWords
 from ..facts.step import StepFacts
 
 Speaker = Literal["user", "agent", "report", "call", "output", "note"]
 
 _QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")  # In a URL, a word follows it.
+REPLIES = 2
+"""How many short turns in a row may still be about what came before them."""
 _LONGEST_INDEXED = 2_000_000  # Characters of one text.
 
 
@@ -41,6 +46,8 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     """For a call's arguments or its output: the call on one line."""
     source: Spot | None = None
     """The part that it is from, where that is known at once."""
+    path: str = ""
+    """The file whose text it is, as that was read or written."""
     origin: OtherConversation | None = None
     """For one of another conversation. Its `at` then only says which passages are earlier."""
 
@@ -56,6 +63,22 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     def is_record(self) -> bool:
         """Whether it is a tool's answer in JSON, or some of one."""
         return self.speaker == "output" and self.whole.startswith(("{", "[{", "[\n"))
+
+    @property
+    def weight(self) -> float:
+        """How much a match counts. A long answer touches on many things in passing."""
+        return sqrt((self.end - self.start) / len(self.whole)) if self.speaker == "agent" else 1
+
+    @property
+    def is_listing(self) -> bool:
+        """Whether it is output that only names things, one on each line."""
+        lines = self.text.split("\n")
+        return (
+            self.speaker == "output"
+            and not self.path
+            and len(lines) > 1
+            and all(" " not in line.strip() for line in lines)
+        )
 
     @property
     def conversation(self) -> str | None:
@@ -80,6 +103,11 @@ def questions_in(text: str) -> list[str]:
     return list(filter(_QUESTION_MARK.search, sentences))
 
 
+def is_short_reply(text: str) -> bool:
+    """Whether a turn is too short to have a subject of its own, and so is about what came just before it."""
+    return length_in_words(text) <= tuning.ASIDE // 2
+
+
 def passages_of(step: StepFacts) -> list[Passage]:
     """Those of one step, in order."""
     found: list[Passage] = []
@@ -99,12 +127,13 @@ def _of_action(action: Action) -> Iterator[Passage]:
     call, result = action.pair
     if action.kind in ("ask", "agent", "plan") or action.refusal is not None:  # The dialogue or the plan has those.
         return
+    path = action.path if action.kind in ("read", "write") else ""
     is_native = call.slot >= 0  # Otherwise the reply has it.
     if is_native and not terms(action.argument_text[:LONGEST_CHUNK]) <= terms(action.brief):
-        yield from _cut(call.at, "call", action.argument_text, action.brief, call)
+        yield from _cut(call.at, "call", action.argument_text, action.brief, call, path)
     # A write's confirmation only repeats the path, and would match whenever the file does.
     if result and not (is_native and action.kind == "write" and action.path and action.worked):
-        yield from _cut(result.at, "output", _readable(action.readable.text), action.brief, result)
+        yield from _cut(result.at, "output", _readable(action.readable.text), action.brief, result, path)
 
 
 def _readable(output: str) -> str:
@@ -113,8 +142,9 @@ def _readable(output: str) -> str:
     return output
 
 
-def _cut(at: int, speaker: Speaker, text: str, call: str = "", source: Spot | None = None) -> Iterator[Passage]:
+def _cut(
+    at: int, speaker: Speaker, text: str, call: str = "", source: Spot | None = None, path: str = ""
+) -> Iterator[Passage]:
     text = text[:_LONGEST_INDEXED]
-    return (
-        Passage(at, speaker, text, start, end, call, source) for start, end in chunks(text) if text[start:end].strip()
-    )
+    ranges = ((start, end) for start, end in chunks(text) if text[start:end].strip())
+    return (Passage(at, speaker, text, start, end, call, source, path) for start, end in ranges)

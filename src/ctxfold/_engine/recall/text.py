@@ -5,46 +5,70 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ..._core import markers
-from ..._core.history import History, Kind, Spot
+from ..._core.history import Kind, Spot
 from ..._text.passages import header
 from ..._text.prose import CUT
 from ..._text.quoting import quote
+from ..dates import date_line
+from ..facts import Facts
 from ..wording import Wording
+from .changes import Changes
 from .passages import Passage
 
 
 class RecalledText:
-    """That for the turn at one place of a history."""
+    """The text for the turn at one place of a history."""
 
-    def __init__(self, history: History, at: int, wording: Wording) -> None:
-        self._history, self._at, self._wording = history, at, wording
+    def __init__(self, facts: Facts, at: int, wording: Wording, changes: Changes) -> None:
+        self._facts, self._history, self._at, self._wording = facts, facts.history, at, wording
+        self._changes = changes
 
     def write(self, passages: Sequence[Passage]) -> str:
-        """Passages of one text share a label, and those of one turn share the line that says when it was."""
-        lines = [self._wording["recalled"]]
-        for (when, _), of_turn in groupby(passages, key=lambda passage: (self._when(passage), passage.conversation)):
-            lines.append(when)
-            lines += (self._entry(list(of_text)) for _, of_text in groupby(of_turn, key=_text_of))
+        """Passages of one text share a label, and those of one turn or one day the line that says when it was."""
+        lines, has_dated = [self._wording["recalled"]], False
+        for date, of_day in groupby(passages, key=self._date):
+            if date or has_dated:
+                lines.append(date or self._wording["date_unknown"])
+            has_dated = bool(date)
+            for (when, _), of_turn in groupby(of_day, key=lambda passage: (self._when(passage), passage.conversation)):
+                lines.append(when)
+                lines += (self._entry(list(of_text)) for _, of_text in groupby(of_turn, key=_text_of))
         return "\n".join(lines)
 
     def frame(self) -> str:
         """What stands around the passages, for its size."""
         return markers.enclose("recalled", self._history.messages[self._at].ref(0), self.write([]))
 
-    def alone(self, passage: Passage) -> str:
-        """The most that a passage adds, which is when it shares no line with another."""
-        return f"{self._when(passage)}\n{self._entry([passage])}"
+    def around(self, passage: Passage) -> list[str]:
+        """The lines that a passage comes with, and that it may share with others."""
+        label = self._label(passage) + quote(CUT if len(passage.text) < len(passage.whole.strip()) else "")
+        return [self._date(passage), self._when(passage), label + _header_of(passage), *self._changes_since([passage])]
 
     def _entry(self, passages: Sequence[Passage]) -> str:
         """Some passages of one text, under their label."""
-        first = passages[0]
-        if first.origin:
-            ref = first.origin.ref
+        entry = self._label(passages[0]) + quote("".join(_with_cuts(passages)).strip())
+        return "\n".join([entry, *self._changes_since(passages)])
+
+    def _label(self, passage: Passage) -> str:
+        if passage.origin:
+            ref = passage.origin.ref
         else:
-            at, slot, _ = self.source(first)
+            at, slot, _ = self.source(passage)
             ref = self._history.messages[at].ref(slot)
-        label = self._wording[f"recalled_{first.speaker}"].format(ref=ref, call=first.call)
-        return label + quote("".join(_with_cuts(passages)).strip())
+        return self._wording[f"recalled_{passage.speaker}"].format(ref=ref, call=passage.call)
+
+    def _changes_since(self, passages: Sequence[Passage]) -> Iterator[str]:
+        wording = self._wording
+        changes = dict.fromkeys(change for passage in passages for change in self._changes.since(passage))
+        for call, edit in sorted(changes, key=lambda change: change.edit is None):
+            if edit:
+                yield f"{wording['edited_from']}{quote(edit.old)}\n{wording['edited_to']}{quote(edit.new)}"
+            else:
+                yield wording["changed_since"].format(call=call)
+
+    def _date(self, passage: Passage) -> str:
+        date = None if passage.origin else self._facts.dates.of(passage.at)
+        return date_line(date, self._wording) if date else ""
 
     def source(self, passage: Passage) -> Spot:
         """The part that a passage is from. Its text may have been redacted or unwrapped, so a match may be lacking."""
@@ -68,13 +92,18 @@ def _text_of(passage: Passage) -> tuple[int, str, str]:
     return passage.at, passage.call, passage.whole
 
 
+def _header_of(passage: Passage) -> str:
+    """The line that names the columns, if a passage opens with a table's row."""
+    row = passage.start, passage.whole.find("\n", passage.start) + 1
+    columns = header(passage.whole, row) if row[1] and not passage.is_dialogue else None
+    return passage.whole[: columns[1]] if columns else ""
+
+
 def _with_cuts(passages: Sequence[Passage]) -> Iterator[str]:
     """The passages of one text, with a mark wherever some of it is left out. Rows come under their table's head."""
-    first, whole, shown = passages[0], passages[0].whole, 0
-    row = first.start, whole.find("\n", first.start) + 1
-    if not first.is_dialogue and row[1] and (columns := header(whole, row)):
-        shown = columns[1]
-        yield whole[:shown]
+    whole, head = passages[0].whole, _header_of(passages[0])
+    shown = len(head)
+    yield head
     for passage in passages:
         if passage.start > shown:
             yield f"{CUT}\n"

@@ -5,7 +5,7 @@ A record that has no `version` is of version 1.
 """
 
 from collections.abc import Iterable, Iterator
-from enum import StrEnum
+from enum import StrEnum, unique
 
 from ..._core.data import REF_LENGTH, Json, digest
 from ..._core.history import History, Kind, Message
@@ -16,6 +16,7 @@ from ..._stores.base import Storage
 IMAGES_VERSION = 1
 
 
+@unique
 class Record(StrEnum):
     """Each kind's letter, with what it holds and how it is named."""
 
@@ -42,6 +43,10 @@ class Record(StrEnum):
 
     TURN = "t"
     """A step's passages and when they were stored, for other conversations to recall. Named by the step's ref."""
+    SEQUEL = "o"
+    """The ref of a short turn, or of its answer. Named by the ref of a step just before it, and how far it is."""
+    DAY = "q"
+    """The first turn that arrived on some day. Named by the refs of the history up to its second turn and to this."""
     VECTOR = "m"
     """What an embedder made of a text, named by the embedder's hash, the vector's length and the text's hash."""
 

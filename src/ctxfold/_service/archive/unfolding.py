@@ -87,7 +87,7 @@ class Unfolder:
         view, like = sent.history, self._live.branch_at(sent.like)
         branch = Branch(sent.ending, view, view, like.workings if like else self._meter.workings())
         if like:
-            branch.edits = like.edits
+            branch.edits, branch.days = like.edits, like.days
             agreed = min(like.unedited, len(view.messages))
             branch.unedited = agreed if trusts_memory and like.sent.chain[agreed] == view.chain[agreed] else 0
         origins = self._find_origins(branch, scope)

@@ -1,13 +1,14 @@
 """Storing every step of a conversation, so that the scope's other conversations can find it and recall from it."""
 
 import time
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 
 from ..._core.data import Json
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._engine.facts import Facts
-from ..._engine.recall.passages import OtherConversation, Passage, passages_of, questions_in
+from ..._engine.recall.passages import REPLIES, OtherConversation, Passage, is_short_reply, passages_of, questions_in
 from ..._settings.groups import ContentSettings
 from ..._stores.base import Storage, Text
 from ..._text.passages import chunks
@@ -17,6 +18,7 @@ from ..archive.records import Record, turn_ref, turn_refs
 from .searching import Searcher
 
 _USUALLY_NEW = 8  # Steps. If the step before the last so many is stored, all earlier steps are.
+_LINK_VERSION = 1
 _HITS, _FOLLOWED = 60, 3
 _LONGEST = 50_000  # Characters of one text that can be recalled. Search still finds the rest.
 _ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
@@ -38,9 +40,11 @@ def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
             together.insert(0, history.step_at(step.start - 1))
         ref = turn_ref(history, step.end)
         originals[ref] = text_of_messages(history, together[0].start, step.end)
-        passages = (passage for one in together for passage in passages_of(facts.of(one)) if not passage.start)
+        # Another conversation could not tell what has become of a file since, so its text is only there for search.
+        passages = (one for part in together for one in passages_of(facts.of(part)) if not (one.start or one.path))
         texts = [[passage.speaker, passage.call, passage.whole[:_LONGEST]] for passage in passages]
         records[Record.TURN.key(ref)] = {"time": time.time(), "end": step.end, "texts": texts}
+        records |= {key: {"version": _LINK_VERSION, "ref": ref} for key in _links_to(step, facts)}
     if new:
         store.put(owner, originals, records)
 
@@ -54,6 +58,8 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
     if best:
         hits += store.search(scope, " ".join(best), _HITS // 2)
     conversations = {hit.ref: hit.conversation for hit in hits}
+    links = {Record.SEQUEL.key(f"{ref}{place}"): ref for ref in conversations for place in range(2 * REPLIES)}
+    conversations |= {link["ref"]: conversations[links[key]] for key, link in store.find(scope, list(links)).items()}
     records = store.find(scope, [Record.TURN.key(ref) for ref in conversations])
     found: list[Passage] = []
     latest: dict[str, list[str]] = {}  # Each conversation's last text, which its next step may have too.
@@ -75,6 +81,21 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
             at = len(found)
             found += [Passage(at, speaker, text, start, end, call, origin=origin) for start, end in chunks(text)]
     return [passage for passage in found if passage.text]
+
+
+def _links_to(step: Step, facts: Facts) -> Iterator[str]:
+    """For a short turn or its answer: the keys that lead to it from the turns before, which it may take back."""
+    history = facts.history
+    number = bisect_right(history.typed, step.start) - 1
+    if number < 0 or step.start - history.typed[number] > 1:
+        return
+    for distance, turn in enumerate(range(number, max(0, number - REPLIES), -1)):
+        at = history.typed[turn]
+        if not is_short_reply(facts.request_before(at + 1)):
+            return
+        place = 2 * distance + step.start - history.typed[number]
+        for earlier in (history.typed[turn - 1], at - 1):
+            yield Record.SEQUEL.key(f"{turn_ref(history, history.step_at(earlier).end)}{place}")
 
 
 def _answers(history: History, step: Step) -> bool:

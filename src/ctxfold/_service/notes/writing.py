@@ -121,7 +121,7 @@ class NoteWriter:
             elif max(entry.at, entry.answer.at if entry.answer else 0) >= since and config.roles.get("user") != "drop":
                 # Notes outlive the conversation, so here even the user's words are redacted.
                 entries.append(replace(entry, words=replace(entry.words, text=redacted(entry.words.text, config))))
-        dialogue = DialogueSection(whole, entries, wording)
+        dialogue = DialogueSection(whole, entries, wording, _TOKENS)
         short = Sections(Ledger(recent, len(recent.history.messages)), wording)
         records = short.effects, short.plan(), short.failures(), short.files(), short.latest_steps()
         return Entry("\n\n".join(within(_TOKENS, dialogue, *records)))
