@@ -164,11 +164,15 @@ def test_an_answer_says_what_would_otherwise_mislead():
     rows = [f"P{n};{n}.000,50 €;{n if n else 'lost'};1,{n:03}" for n in range(1, 100)]
     ask = asking("\n".join(["id;price;grams;code", *rows, "P100;0,50 €;lost;1,100"]))
     assert ask("select sum(price) s from result") == 's\n4950050\n[In "price", "99.000,50 €" was read as 99000.5.]'
-    assert ask("select max(grams) m from result").startswith('m\nlost\n[In "grams", values such as "lost" are text')
+    assert ask("select max(grams) m from result") == (
+        'm\n99\n[In "grams", values such as "lost" are text, and were left out as NULL (1 cell).]'
+    )
     assert 'values such as "1,001" are text' in ask("select sum(code) from result")
     assert ask("select grams from result where id = 'P7'") == "grams\n7"
     with_total = asking(SHAPES["tsv"] + f"Total\t\t{sum(parcel['grams'] for parcel in PARCELS)}")
-    assert with_total("select count(*) n from result") == "n\n900\n[result is without the original's row of totals.]"
+    assert with_total("select count(*) n from result").startswith(
+        "n\n900\n[result is without the original's row of totals: \"Total | "
+    )
 
 
 @pytest.mark.parametrize("tool", [("weigh", {}), ("fetch", {}), ("bash", {"command": "psql -f parcels"})])

@@ -12,12 +12,32 @@ import re
 import sqlite3
 import sys
 import threading
+from decimal import Decimal
 from typing import Any
 
 OUT_OF_TIME = 3  # An exit status.
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
 _UNSAFE_FUNCTIONS = ("load_extension", "fts3_tokenizer")
+_LEADING_NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _ONLY_SELECT = "only one SELECT statement can be run"
+
+
+class _ExactSum:
+    """SUM in decimal digits. SQLite's own is binary, and gives 9332.13999999999 for a column of prices."""
+
+    def __init__(self) -> None:
+        self._total: int | Decimal | None = None
+
+    def step(self, value: Any) -> None:
+        if isinstance(value, str | bytes):  # As in SQLite, a text counts as the number that it starts with.
+            start = _LEADING_NUMBER.match(value if isinstance(value, str) else value.decode(errors="replace"))
+            value = float(start[0]) if start else 0.0
+        if value is not None:
+            addend = Decimal(repr(value)) if isinstance(value, float) else value
+            self._total = addend if self._total is None else self._total + addend
+
+    def finalize(self) -> Any:
+        return float(self._total) if isinstance(self._total, Decimal) else self._total
 
 
 def _loaded(job: dict[str, Any]) -> sqlite3.Connection:
@@ -25,6 +45,9 @@ def _loaded(job: dict[str, Any]) -> sqlite3.Connection:
     db.text_factory = lambda data: data.decode(errors="replace")
     db.execute("PRAGMA temp_store = MEMORY")  # A large sort would otherwise go to a file.
     db.execute(f"CREATE TABLE result ({', '.join(job['definitions'])})")
+    has_decimals = any(definition.endswith("REAL") for definition in job["definitions"])
+    if has_decimals and not re.search(r"(?i)\bover\b", job["sql"]):  # An aggregate cannot serve in a window.
+        db.create_aggregate("sum", 1, _ExactSum)
     columns = job.pop("columns")
     db.execute("BEGIN")
     db.executemany(f"INSERT INTO result VALUES ({', '.join('?' * len(columns))})", zip(*columns, strict=True))
@@ -52,13 +75,27 @@ def _authorize(action: int, first: str | None, second: str | None, *_: object) -
     return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
 
 
-def _answer(db: sqlite3.Connection, sql: str, characters: int) -> dict[str, Any]:
+def _answer(db: sqlite3.Connection, job: dict[str, Any]) -> dict[str, Any]:
+    sql, characters = job["sql"], job["characters"]
+    if job["strict_sql"] != sql:  # The statement as given is the one to run, since it names the answer's columns.
+        try:
+            db.execute(f"EXPLAIN {job['strict_sql']}")
+        except sqlite3.OperationalError as error:
+            if str(error).startswith("no such column"):
+                return {"error": f"{error} (double quotes are for names, and single quotes for texts)"}
     cursor = db.execute(sql)
     if cursor.description is None:
         return {"error": _ONLY_SELECT}
     lines = [",".join(_cell(column[0]) for column in cursor.description)]
+    by_column = {name: {float(text): text for text in texts} for name, texts in job["spellings"].items()}
+    of_any = {number: text for spellings in by_column.values() for number, text in spellings.items()}
+    written = [by_column.get(column[0], of_any) for column in cursor.description]
     for row in cursor:
-        line = ",".join(_cell(value[:characters] if isinstance(value, str | bytes) else value) for value in row)
+        values = [
+            spellings.get(value, value) if isinstance(value, float) else value
+            for value, spellings in zip(row, written, strict=True)
+        ]
+        line = ",".join(_cell(value[:characters] if isinstance(value, str | bytes) else value) for value in values)
         lines.append(line[:characters])
         characters -= len(line) + 1
         if characters < 0:
@@ -89,7 +126,7 @@ def _main() -> None:
         timer = threading.Timer(job["seconds"], os._exit, [OUT_OF_TIME])
         timer.daemon = True
         timer.start()
-        answer = _answer(db, job["sql"], job["characters"])
+        answer = _answer(db, job)
         timer.cancel()
     except MemoryError:
         answer = {"error": f"the statement needs more than {job['memory'] // 1_000_000} MB of memory"}

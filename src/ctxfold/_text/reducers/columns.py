@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from heapq import nlargest, nsmallest
 
-from ..tables.numbers import NULLS, Numbers, numbers_in
+from ..tables.numbers import NULLS, Numbers, numbers_in, read_numbers
 from .choosing import cut
 
 _FEW = 6  # A column with no more numbers than these holds codes, and they are counted.
@@ -31,11 +31,14 @@ class ColumnProfile:
         counts = Counter(cells)
         self._name, self._facts = name, []
         empty = counts.pop("", 0)
-        numbers = numbers_among(counts) if len(counts) > _FEW else None
+        reading = read_numbers([cell.strip('"') for cell in counts]) if len(counts) > _FEW else None
         self._common = counts.most_common(_MOST_LISTED)
         self._distinct = len(counts)
-        if numbers and (ranked := [pair for pair in zip(numbers, counts, strict=True) if pair[0] is not None]):
+        if reading and reading.kind in ("plain", "amount"):
+            ranked = [(reading.numbers[bare], cell) for cell in counts if (bare := cell.strip('"')) in reading.numbers]
             self._facts.append(f"{min(ranked)[1]} to {max(ranked)[1]}")
+            if others := counts.total() - sum(counts[cell] for _, cell in ranked):
+                self._facts.append(f"not numbers ×{others:,}")
             self._common = [(cell, count) for cell, count in self._common if count > len(cells) / 10]
         elif len(counts) > _MOST_LISTED:
             self._facts.append(f"{len(counts):,} distinct")

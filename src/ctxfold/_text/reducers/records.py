@@ -53,10 +53,14 @@ class _Rows:
         table = self._table
         count = pluralize(len(table.rows), "row") + (f" of {_written(table.path)}" if table.path else "")
         opening = self._around(int(_AROUND * size))
-        for what, row in table.margins.items():
-            pairs = zip(map(_written, table.columns), map(_written, row), strict=True)
+        for what, rows in table.margins.items():
+            pairs = zip(map(_written, table.columns), map(_written, rows[-1]), strict=True)
             cells = ", ".join(f"{name}={cell}" for name, cell in pairs if cell)
-            opening.append(f"Its {what}, not counted as a row: {cut(cells, max(80, size // 10))}")
+            apart = (
+                "not counted as a row" if len(rows) == 1 else f"in {len(rows):,} rows that are not counted, the last"
+            )
+            opening.append(f"Its {what}, {apart}: {cut(cells, max(80, size // 10))}")
+        opening += table.doubts
         if self._constants:
             opening.append(f"In every row: {', '.join(cut(one, max(80, size // 20)) for one in self._constants)}")
         size -= sum(map(len, opening)) + len(self._header)

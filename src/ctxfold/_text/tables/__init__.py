@@ -1,9 +1,9 @@
 """Finding the table in a tool's output, whatever it is written in."""
 
 import re
+from dataclasses import replace
 
 from ..._core.data import parse, readable
-from .numbers import without_margins
 from .table import Table as Table
 
 _FEWEST_ROWS = 3
@@ -14,10 +14,10 @@ _LINE_NUMBER = re.compile(r"(?m)^ *\d+[→\t]")
 
 def main_table(text: str) -> Table | None:
     """The table that a text mainly consists of. Only such a text is called a table, or is shown as one."""
-    table = table_in(text)
+    table = _as_written(text)
     if table is None or len(table.rows) < _FEWEST_ROWS or len(readable(table.around)) > len(text) // 2:
         return None
-    return table
+    return _examined(table)
 
 
 def table_in(text: str) -> Table | None:
@@ -25,7 +25,17 @@ def table_in(text: str) -> Table | None:
     table = _as_written(text)
     if table is None:
         return None
-    return without_margins(table)
+    return _examined(table)
+
+
+def _examined(table: Table) -> Table | None:
+    from .margins import without_margins
+    from .partial import cuts_in
+
+    table = without_margins(table)
+    if not table.rows:
+        return None
+    return replace(table, doubts=[*cuts_in(table), *table.doubts])
 
 
 def _as_written(text: str) -> Table | None:

@@ -2,11 +2,12 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from .table import MOST_AROUND, Table, column_names, lines_around
+from .table import MOST_AROUND, Table, column_names, lines_around, quoted_row
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -66,7 +67,7 @@ def _opens_table(reader: "Reader") -> bool:
             return False
     if 2 * sum(bool(_UNLIKE_NAME.search(name)) for name in named) >= len(named):
         return False
-    rows = [row for row in islice(filled, _TRIED - 1) if len(row) > 1]
+    rows = [row for row in islice(filled, _TRIED - 1) if len(row) > 1 and row != header]
     if not rows or any(len(row) != len(header) for row in rows):
         return False
     if len(named) < 2 and not all(row[0].strip() for row in rows):  # The lines are only indented.
@@ -80,10 +81,16 @@ def _opens_table(reader: "Reader") -> bool:
 
 def _table(lines: list[str], start: int, delimiter: str, is_quoted: bool) -> Table | None:
     reader = _reader(lines, start, delimiter, is_quoted)
-    header, rows, end = next(reader), [], start
+    header, end = next(reader), start
+    rows: list[Sequence[str]] = []
+    doubts: list[str] = []
+    is_after_gap = False
     for row in reader:
         if len(row) != len(header) and any(cell.strip() for cell in row):
             break
+        if is_after_gap and rows and not doubts and row != header and _looks_like_header(row, rows[-1]):
+            doubts.append(f"Another table may start at {quoted_row(row)}. Its rows are in result too.")
+        is_after_gap = not any(row)
         if any(row) and len(row) == len(header):
             # The garbage collector stops looking at tuples of text. With lists, time would grow faster than the rows.
             rows.append(tuple(map(str.strip, row)))
@@ -95,4 +102,8 @@ def _table(lines: list[str], start: int, delimiter: str, is_quoted: bool) -> Tab
         return None
     if not header[-1].strip() and not any(row[-1] for row in rows):  # Each line ends in a delimiter.
         header, rows = header[:-1], [row[:-1] for row in rows]
-    return Table(column_names(header), rows, around=around)
+    return Table(column_names(header), rows, around=around, doubts=doubts)
+
+
+def _looks_like_header(row: list[str], above: Sequence[str]) -> bool:
+    return any(row) and all(row) and not any(map(_NO_NAME.search, row)) and any(map(_NO_NAME.search, above))

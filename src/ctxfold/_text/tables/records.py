@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..._core.data import Json, Path, parse, readable, with_value_at
-from .table import MOST_AROUND, Table, column_names, lines_around
+from .numbers import is_empty, numbers_in
+from .table import MOST_AROUND, PLACE_OF_TABLE, Table, column_names, lines_around
 
 TableIn = Callable[[str], Table | None]
 
@@ -16,6 +17,8 @@ _DEEPEST_FIELD = 4
 _SPARSEST = 8  # Cells for each one that has a value. Objects with less in common are not records of one kind.
 _SAMPLE = 20
 _LONG_TEXT = 200
+_SMALLEST_PAGE = 10
+_JOINED = "result joins the records of {:,} lists, taken for pages."
 
 
 def in_json(value: Any, in_text: TableIn) -> Table | None:
@@ -24,7 +27,7 @@ def in_json(value: Any, in_text: TableIn) -> Table | None:
         table = in_text(part) if isinstance(part, str) else _table(part, holder)
         if table:
             place = ".".join(filter(None, [*map(str, path), table.path]))
-            around = with_value_at(value, path, table.around or "[… the table …]") if path else table.around
+            around = with_value_at(value, path, table.around or PLACE_OF_TABLE) if path else table.around
             return replace(table, path=place, around=around)
     return None
 
@@ -45,7 +48,7 @@ def in_lines(lines: list[str], in_text: TableIn) -> Table | None:
     if len(records) > 1:
         if any(line.startswith("{") for line in lines[end:]):  # A broken record would be missing from the count.
             return None
-        table, around = _of_objects(records), lines_around(lines, start, end)
+        table, around = _of_pages(records) or _of_objects(records), lines_around(lines, start, end)
     elif start and (value := parse("\n".join(lines[start:]).rstrip().removesuffix("```"))) is not None:
         table, around = in_json(value, in_text), "\n".join(lines[:start]).strip()
     else:
@@ -53,7 +56,7 @@ def in_lines(lines: list[str], in_text: TableIn) -> Table | None:
     if table is None or around is None:
         return None
     if table.around:
-        around = f"{around}\n{readable(table.around)}"
+        return replace(table, around=[around, table.around] if around else table.around)
     return replace(table, around=around)
 
 
@@ -69,7 +72,8 @@ def _candidates(value: Any, path: Path, holder: Any) -> Iterator[tuple[int, Path
         sample = items[:: len(items) // _SAMPLE + 1]
         size = len(readable(sample)) * len(items) // len(sample)
         # A list of one or two is more often a wrapper around the table than the table.
-        yield size if len(items) > 2 else size // 3, path, value, holder
+        is_wrapper = len(items) <= 2 and not (isinstance(value, list) and _path_in_pages(value) is not None)
+        yield size // 3 if is_wrapper else size, path, value, holder
         if len(items) > _SAMPLE:
             return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -79,7 +83,7 @@ def _candidates(value: Any, path: Path, holder: Any) -> Iterator[tuple[int, Path
 
 def _table(value: Json | list[Any], holder: Any) -> Table | None:
     if isinstance(value, list):
-        return _of_objects(value) if isinstance(value[0], dict) else _of_lists(value, holder)
+        return _of_pages(value) or (_of_objects(value) if isinstance(value[0], dict) else _of_lists(value, holder))
     items = list(value.values())
     if isinstance(items[0], list):  # A list for each column.
         if (
@@ -98,6 +102,56 @@ def _table(value: Json | list[Any], holder: Any) -> Table | None:
         return None
     rows = [(key, *row) for key, row in zip(value, table.rows, strict=True)]
     return Table(column_names(["key", *table.columns]), rows)
+
+
+def _of_pages(pages: list[Any]) -> Table | None:
+    """The records of all pages as one table."""
+    path = _path_in_pages(pages)
+    if path is None:
+        return None
+    lists = [_records_at(page, path) or [] for page in pages]
+    table = _of_objects([record for records in lists for record in records])
+    if table is None:
+        return None
+    doubts = [_JOINED.format(len(pages))]
+    on_pages = [set(map(readable, records)) for records in lists]
+    if repeats := sum(map(len, on_pages)) - len(set().union(*on_pages)):
+        doubts.append(f"The pages may overlap: of their records, {repeats:,} came on an earlier page too.")
+    # Only the last page can tell whether more follow.
+    around = with_value_at(pages[-1], path, PLACE_OF_TABLE) if path else None
+    return replace(table, path=".".join(["*", *map(str, path)]), around=around, doubts=doubts)
+
+
+def _path_in_pages(pages: list[Any]) -> Path | None:
+    """Where each item has its records, if the items are pages.
+
+    Orders hold lists too, but short ones or of many lengths. Pages are full, but for the last.
+    """
+    if len(pages) < 2:
+        return None
+    _, path = max(_lists_of_records(pages[0], ()), default=(0, None))
+    if path is None:
+        return None
+    lists = [_records_at(page, path) for page in pages]
+    sizes = [len(records) for records in lists if records is not None]
+    if len(sizes) < len(pages):
+        return None
+    are_full = len(set(sizes[:-1])) == 1 and sizes[0] >= max(sizes[-1], _SMALLEST_PAGE)
+    return path if are_full or not path else None
+
+
+def _lists_of_records(value: Any, path: Path) -> Iterator[tuple[int, Path]]:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        yield len(value), path
+    elif isinstance(value, dict) and len(path) < _DEEPEST_FIELD:
+        for key, item in value.items():
+            yield from _lists_of_records(item, (*path, key))
+
+
+def _records_at(value: Any, path: Path) -> list[Json] | None:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, list) and all(isinstance(item, dict) for item in value) else None
 
 
 def _of_objects(objects: list[Json]) -> Table | None:
@@ -124,7 +178,16 @@ def _flattened(item: Json, depth: int) -> Json:
 
 
 def _of_lists(rows: list[list[Any]], holder: Any) -> Table | None:
-    """A table whose rows are lists. The columns are named beside the rows, in the first row, or not at all."""
+    """A table whose rows are lists, which may come in pages."""
+    doubts = []
+    if len(rows) > 1 and all(page and all(isinstance(row, list) for row in page) for page in rows):
+        doubts, rows = [_JOINED.format(len(rows))], [row for page in rows for row in page]
+    table = _of_rows(rows, holder)
+    return table and replace(table, doubts=doubts)
+
+
+def _of_rows(rows: list[list[Any]], holder: Any) -> Table | None:
+    """The columns are named beside the rows, in the first row, or not at all."""
     width = len(rows[0])
     if not width or any(len(row) != width for row in rows):
         return None
@@ -136,7 +199,12 @@ def _of_lists(rows: list[list[Any]], holder: Any) -> Table | None:
     if len(rows) < 2:
         return None
     is_text = [all(isinstance(cell, str) for cell in row) for row in rows[:2]]
-    if is_text == [True, False] and None not in rows[1]:
+    # A spreadsheet's cells may all be text.
+    is_above_numbers = all(is_text) and any(
+        not is_empty(cell) and not any(map(str.isdigit, cell)) and any(numbers_in(below) or ())
+        for cell, *below in zip(*rows[:_SAMPLE], strict=True)
+    )
+    if is_above_numbers or (is_text == [True, False] and None not in rows[1]):
         return Table(column_names(rows[0]), rows[1:])
     return Table(column_names([""] * width), rows)
 

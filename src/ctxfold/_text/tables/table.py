@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._core.data import well_formed
+from ..._core.data import readable, well_formed
 from ..._core.report import pluralize
 
 MOST_AROUND = 30
 """Lines before a table, and again after it, such as a title or the count of rows."""
+PLACE_OF_TABLE = "[… the table …]"
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,10 @@ class Table:
     """Where in some JSON the records are, such as `data.orders`."""
     around: Any = None
     """What else there was: the other lines as a text, or the JSON without the records."""
-    margins: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """The rows of "units" and of "totals", if the table has any. Neither is among `rows`."""
+    margins: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
+    """The rows of "headers", "units", "totals" and "means", if the table has any. None is among `rows`."""
+    doubts: Sequence[str] = ()
+    """Sentences on why a count or a sum of the rows may mislead."""
 
 
 def column_names(header: Iterable[str]) -> list[str]:
@@ -50,6 +53,17 @@ def lines_around(lines: Sequence[str], start: int, end: int) -> str | None:
     if len(after) > min(MOST_AROUND, end - start + 2):
         return None
     return "\n".join([*(line for line in lines[:start] if line.strip()), *after])
+
+
+def quoted(cell: Any, characters: int = 40) -> str:
+    """The start of a cell, in quotes and on one line."""
+    text = " ".join(str(cell).split())
+    return readable(well_formed(text if len(text) <= characters else f"{text[:characters]}…"))
+
+
+def quoted_row(row: Sequence[Any]) -> str:
+    """The start of a row, by which a reader can tell it from the others."""
+    return quoted(" | ".join(str(cell) for cell in row if cell not in (None, "")), 60)
 
 
 def sql_identifier(name: str) -> str:
