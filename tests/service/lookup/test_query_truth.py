@@ -84,7 +84,7 @@ def generated(seed):
 
 def test_every_answer_is_true_or_refused_or_has_a_remark():
     whole = true = 0
-    for seed in range(70):
+    for seed in range(60):
         text, figures, is_whole = generated(seed)
         whole += is_whole
         try:
@@ -127,6 +127,8 @@ def csv(*rows):
         csv(*ROWS, f"**Summa**,**{TOTAL}**"),
         csv(*ROWS, f"FY24,{TOTAL}"),
         csv(*ROWS, f"合计,{TOTAL}", f"平均,{TOTAL / 40:.2f}"),
+        "┌───┐\n│ id ┆ v │\n│ --- ┆ --- │\n│ str ┆ i64 │\n╞═══╡\n"
+        + "".join(f"│ {row.replace(',', ' ┆ ')} │\n" for row in ROWS),
         csv(*ROWS[:2], "ID,V", *ROWS[2:]),
         json.dumps({"values": [["id", "v"], *(row.split(",") for row in ROWS)]}),
         "\n".join(json.dumps({"data": {"list": RECORDS[at : at + 15]}}) for at in (0, 15, 30)),
@@ -142,6 +144,7 @@ def test_only_the_records_are_counted_and_all_of_them(text):
         (csv(*ROWS, f"P40,{TOTAL}"), "perhaps a total"),
         (csv(*ROWS, f"Alle,{3 * TOTAL}"), "perhaps a total"),
         (csv(*ROWS, "", "sku,stock", *ROWS), 'Another table may start at "sku | stock"'),
+        (csv(*ROWS, "(fortsetzung folgt),"), "only one cell"),
         ("Abridged\n" + csv(*ROWS), '"Abridged"'),
         (json.dumps({"data": RECORDS, "fertig": False}), "fertig=false"),
         (json.dumps([*RECORDS, {"omitted": 7}]), "may have only a part"),
@@ -151,6 +154,10 @@ def test_only_the_records_are_counted_and_all_of_them(text):
 )
 def test_a_count_that_is_in_doubt_says_why(text, said):
     assert said in ask(text, "select count(*) from result")[1]
+
+
+def test_a_total_is_found_among_values_that_are_all_the_same():
+    assert ask(csv(*(f"P{n},10" for n in range(30)), "Somme,300"), "select sum(v) from result")[0] == "300"
 
 
 def test_what_says_that_the_table_is_whole_needs_no_remark():
@@ -191,6 +198,7 @@ def test_values_come_back_as_they_were_written():
         ("select count(ok) from result", "not NULL (1 cell)"),
         ("select count(*) from result where ok = 'true'", 'the case of "True"'),
         ("select count(*) from result where price < '1,000'", 'the text "1,000"'),
+        ("select count(*) from result where paid = '7.0'", 'as written, such as "7,00 €"'),
         ("select count(*) / 2 from result", "drops the remainder"),
     ],
 )

@@ -47,6 +47,8 @@ def loaded(cells: Sequence[Any], use: Use, texts: Collection[str]) -> Column:
         remarks += [f"the case of {quoted(one)} matters" for one in dict.fromkeys(present) if one.lower() in missing][
             :1
         ]
+        if reading and (named := [cell for cell, number in reading.numbers.items() if str(number) in missing]):
+            remarks.append(f"values are text as written, such as {quoted(named[0])}")
     return Column("TEXT", stored, remarks)
 
 
@@ -63,7 +65,7 @@ def _as_numbers(cells: Sequence[Any], reading: Reading, use: Use, texts: Collect
     numbers, others, remarks = reading.numbers, set(reading.others), []
     has_decimals = float in map(type, numbers.values())
     if reading.kind != "plain":
-        cell = max(numbers, key=lambda cell: (str(cell).endswith("0") and reading.kind == "lossy", abs(numbers[cell])))
+        cell = max(numbers, key=lambda cell: (str(cell) != str(numbers[cell]), abs(numbers[cell])))
         remarks.append(f"{quoted(cell)} was read as {numbers[cell]}")
         if reading.is_in_doubt:
             remarks.append("the point may instead mark thousands, and then the figures are wrong")

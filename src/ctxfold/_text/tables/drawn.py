@@ -27,6 +27,8 @@ def _table(lines: list[str], rule: int) -> Table | None:
     start = rule - 1
     if start > 1 and lines[start - 2].startswith("┌") and lines[start - 1].startswith("│"):
         start -= 1  # DuckDB has the types under the names.
+    elif start > 2 and lines[start - 3].startswith("┌") and "---" in lines[start - 1]:
+        start -= 2  # So has Polars, with dashes between.
     split = _splitter(lines[start], lines[rule])
     header = split(lines[start])
     if len(header) < 2 and not _BAR.search(lines[start]):  # The line is an underlined heading.

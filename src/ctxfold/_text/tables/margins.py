@@ -104,6 +104,7 @@ class _Measure:
         self.counts = [0, *accumulate(value is not None for value in values)]
         self.ranked = sorted(value for value in values if value is not None)
         self.step = min(map(_step, self.ranked[:: len(self.ranked) // _SAMPLE + 1]))
+        self.nonzero = sum(map(bool, values))
         tenth = len(self.ranked) // 10
         self.spread = self.ranked[-1 - tenth] - self.ranked[tenth]
 
@@ -119,17 +120,17 @@ class _Measure:
     def match(self, at: int, total: Number, count: int) -> _Match | None:
         """Whether a row has the sum or the mean of some values."""
         value = self.values[at]
-        if not value or not count or not self.spread:
+        if not value or not count or self.nonzero < _FEWEST_ROWS:
             return None
         miss = abs(total - value)
         # The parts may have been rounded after they were added up.
-        if miss <= max(min(self.step * sqrt(count), abs(value) / 1000), self.step / 2):
+        if miss <= max(min(self.step * sqrt(count), abs(value) / 50), self.step / 2):
             width = self.step + 2 * miss
-            if value > self.ranked[-_EDGE:][0] and self.ranked[0] >= 0 and count > _EDGE:
-                width /= count**2  # Values seldom lie so far above the rest.
+            if value > self.ranked[-_EDGE:][0] and self.ranked[0] >= 0 and (parts := min(count, self.nonzero)) > _EDGE:
+                width /= parts**2  # Values seldom lie so far above the rest.
             return _Match(width / max(self.spread, abs(value)) if count > 1 else 0.5, "totals", value)
         miss = abs(total / count - value)
-        if count > 1 and miss <= 0.51 and miss <= 0.51 * (step := _step(value)):
+        if count > 1 and self.spread and miss <= 0.51 and miss <= 0.51 * (step := _step(value)):
             return _Match(min(1, 2 * step / self.spread), "means", value)
         return None
 
@@ -199,7 +200,7 @@ class _Search:
                 misses = [abs((measure.values[at] or 0) - target) for at in filled]
                 yield [filled[misses.index(min(misses))]]
             for extreme in (measure.ranked[0], measure.ranked[-1]):  # A total may stand both above and below.
-                if 1 < measure.values.count(extreme) <= _EDGE:
+                if 1 < measure.values.count(extreme) <= min(_EDGE, self._size // 3):
                     yield [at for at in filled if measure.values[at] == extreme]
             scaled = [round((value or 0) / measure.step) for value in measure.values]
             if chain := _subtotals(scaled):
@@ -215,7 +216,8 @@ class _Search:
         tries = 1 if is_odd and is_at_edge else _ELSEWHERE if is_odd or is_at_edge else _ELSEWHERE * self._size
         # Values that repeat are one piece of evidence, as in 1, 2, 3, 1, 2, 3.
         evidence = {match.value: match.chance for match in matches.values()}
-        if len(matches) > _EDGE and 2 * len(evidence) < len(matches) and max(map(abs, evidence)) < _SAMPLE:
+        [(commonest, times)] = Counter(match.value for match in matches.values()).most_common(1)
+        if times > max(_EDGE, len(matches) / 2) and abs(commonest) < _SAMPLE:
             return _Found({}, [])
         chance = prod(evidence.values()) * (len(group) / len(matches)) ** 2
         if chance * tries < _UNLIKELY and (is_odd or self._named.isdisjoint(matches)):

@@ -16,7 +16,7 @@ Numbers = list[Number | None]
 
 NULLS = ("", "NULL", "null", "NaN", "nan", "NA", "N/A", "n/a", "None")
 # A leading zero belongs to a code, and more digits than these to an id.
-_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.([0-9]+))?([eE][-+]?[0-9]{1,2})?")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,17}|(?=\.))(?:\.([0-9]+))?([eE][-+]?[0-9]{1,2})?")
 _PADDED = re.compile(r"\.[0-9]+0$")
 _MAY_BE_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}|-?[0-9]{1,3}")
 _AMOUNT = re.compile(
@@ -43,7 +43,7 @@ class Reading:
     others: Collection[Any]
     """The cells that are neither numbers nor empty."""
     kind: Literal["plain", "amount", "lossy", "label"]
-    """Plain numbers are as a program writes them. Lossy ones, such as 3.10 beside 3.9, differ in more than their values.
+    """Plain numbers are as a program writes them. Lossy ones, such as 3.10 beside 3.9, differ in more than value.
     A label, such as Room 12, is probably no quantity at all."""
     is_in_doubt: bool = False
     """Whether the decimal point could also be a mark between thousands."""

@@ -53,12 +53,28 @@ def cuts_in(table: Table) -> Iterator[str]:
         if notice := _notice_among([cell for cell in cells if isinstance(cell, str)], len(cells)):
             yield f"The original may have been cut at {quoted(notice, 80)}. If so, result has only a part."
             return
-    if len(table.rows) > _MOST_CUTS:  # A notice among JSON records has fields of its own.
+    if remark := _lone_cells(table):
+        yield remark
+    elif len(table.rows) > _MOST_CUTS:  # A notice among JSON records has fields of its own.
         for row, rest in ((table.rows[-1], table.rows[:-1]), (table.rows[0], table.rows[1:])):
             filled = [place for place, cell in enumerate(row) if cell is not None]
             if all(other[place] is None for other in rest for place in filled):
                 names = quoted(", ".join(table.columns[place] for place in filled), 80)
                 yield f"The row {quoted_row(row)} alone has {names}. If it is a notice, result may have only a part."
+
+
+def _lone_cells(table: Table) -> str:
+    """A sentence on the few rows that have words in one cell, and nothing in the others."""
+    width = len(table.columns)
+    lone = [row for row in table.rows if row.count("") == width - 1 and any(map(str.isalpha, "".join(map(str, row))))]
+    if width == 2:  # A name without a value is a record, unless it ends the table.
+        lone = [row for row in lone if row is table.rows[-1] or " " in f"{row[0]}{row[1]}"]
+    if not lone or 3 * len(lone) > len(table.rows):
+        return ""
+    return (
+        f"result counts {pluralize(len(lone), 'row')} with only one cell, such as {quoted_row(lone[-1])}. "
+        "That may be a heading, a wrapped line, or a notice that result has only a part."
+    )
 
 
 def _notice_among(texts: list[str], rows: int) -> str | None:
