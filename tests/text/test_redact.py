@@ -187,3 +187,45 @@ def test_a_password_in_a_commands_option_goes(command):
 )
 def test_a_command_that_holds_no_password_stays(command):
     assert hide_credentials(command) == command
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "login,password,role\nines,§,nurse\nomar,§,porter\n",
+        'name;"DB Password"\r\n"Roy; Ines";"§"\r\n',
+        "id\tpasswd\n1\t§\n",
+        "     1→id,user_pass,api_key\n     2→7,,¶",
+        "| login | Password |\n|---|---|\n| ines | § |",
+        " login | password\n-------+---------\n ines  | §\n(1 row)",
+        "+------+-----+\n| user | password |\n+------+-----+\n| ines | ¶ |",
+        "LOGIN   PASSWORD   AGE\nines    ¶   3d",
+        " password\n----------\n ¶",
+        "id,access_token\n1,¶\n[… lines 3-9 left out …]\n10,¶",
+        "pg_tool --db-password ¶ --verbose",
+        "deploy --password '§' beds",
+        "deploy --api-key ¶",
+        '["deploy", "--password", "§"]',
+        "docker login -u ines -p ¶ registry.example.org",
+        "sshpass -p § ssh ward",
+    ],
+)
+def test_a_password_goes_from_a_column_or_an_argument(text):
+    given = text.replace("§", "sunflower").replace("¶", GENERATED)
+    assert hide_credentials(given) == text.replace("§", REDACTED).replace("¶", REDACTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "connect(\n    user, password, host,\n    port, sha256, timeout,\n)",
+        "| Field | Type |\n|---|---|\n| id | int |\n| password | text |\n| created_at | date |",
+        "Password\n--------\nChoose one that is long.",
+        "id,password_changed,token\n1,2026-01-05,identifier\n",
+        "id,password\n1,NULL\n2,********\n",
+        "  --password PASSWORD  the password\nUse --password together with --user.",
+        "docker run -u 1000 -p 8080:80 shop && login --password-stdin registry2",
+    ],
+)
+def test_what_only_looks_like_such_a_column_or_argument_stays(text):
+    assert hide_credentials(text) == text

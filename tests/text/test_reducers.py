@@ -141,7 +141,7 @@ def test_a_long_cell_keeps_the_sentence_that_was_asked_about():
 def test_a_data_file_is_a_table_in_spite_of_its_line_numbers():
     rows = delimited(tickets(900, random.Random(1))).splitlines()
     text = shown("\n".join(f"{n:6}\t{row}" for n, row in enumerate(rows, 1)), "Read", {"file_path": "t.csv"})
-    assert "900 rows" in text and "\nid,team,hours\n" in text
+    assert "900 rows" in text and "\n     1\tid,team,hours\n" in text
 
 
 def test_totals_are_shown_apart_and_amounts_have_a_range():

@@ -2,6 +2,7 @@
 
 An agent has to quote code exactly in order to edit it, so code that only mentions a token or a password is left alone.
 A credential is known by its own shape, or by being the literal value of a name that ends in a word such as `password`.
+That name may be a variable's, a field's, an option's or a column's.
 The less the syntax says that a value is a literal, the more random it has to look.
 
 Redaction runs on all tool output, so a pattern either looks a bounded way ahead or consumes what it has looked at.
@@ -13,6 +14,7 @@ from enum import Enum
 
 from .._core.data import well_formed
 from .._settings.groups import ContentSettings
+from .secret_columns import cells_under
 from .shortening import Excerpts, Range
 
 REDACTED = "[redacted]"
@@ -57,23 +59,36 @@ _LIKELY_SHAPES = _with_clues(
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
     ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
 )
-# A password that is known by its place: in a URL, after a user's name in an option, or joined to MySQL's option.
+# A password that is known by its place: in a URL, after a user's name in an option, or in a client's own option.
 _PLACED_PASSWORDS = _with_clues(
     ("@", r"""://[^\s:/@"'`\[]{0,64}:([^\s/@"'`{<]{1,128})@"""),
     ("curl", r"""curl\b(?:.|\\\n){0,500}?\s(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["']?[^\s:"']{0,64}:([^\s"']+)"""),
-    ("mysql", r"""mysql\w*\b[^\n|;&]{0,500}? -p["']?([^\s"']+)"""),
+    ("sshpass", r"""sshpass -p ?["']?([^\s"']+)"""),
+    ("redis-cli", r"""redis-cli\b[^\n|;&]{0,500}? -a ["']?([^\s"']+)"""),
+    ("mysql", r"""mysql\w{0,20}+[^\n|;&]{0,500}? -p["']?([^\s"']+)"""),
 )
+# A short option says little by its letter, unless it follows the one that names a user, as in `-u ann -p …`.
+_AFTER_USER = re.compile(r""" -[uU] ?[^\s-]\S{0,64}+(?: [^\s|;&]{1,99}+){0,4}? -[pPw] ["']?([^\s"'-][^\s"']*+)""")
+_PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
-# Names are matched in lower case. The group is what follows the word in its name.
-_REST_OF_NAME = r"""(\w{0,30}+)(?=\\?["']?\]?(?: {0,30}+[:=]| string =))"""
+# Names are matched in lower case. The first group is what follows the word in its name.
+# The second matches if no value is assigned, but the name may be an option's or a column's.
+_REST_OF_NAME = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?: {0,30}+[:=]| string =))|((?<![a-z]s))(?=["']?[ ,;\t|\r\n]))"""
 _NAMES = _with_clues(
     ("pass", "pass(?:word|wd|phrase|(?<=_pass))" + _REST_OF_NAME),
-    ("pwd", "pwd(?<=[_;]pwd)" + _REST_OF_NAME),
+    ("pwd", r"pwd(?<=[_;,|\t]pwd)" + _REST_OF_NAME),
     ("secret", "secret" + _REST_OF_NAME),
     ("token", "token" + _REST_OF_NAME),
     ("credential", "credentials?" + _REST_OF_NAME),
     ("key", "key(?<=[a-z_-]key)" + _REST_OF_NAME),
 )
+_OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
+_ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
+_COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
+_COLUMN = re.compile(
+    r"(?:(pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd))|secret|token|(?:api|access|secret|private)[ _-]?key)(?:_?\d)?$"
+)
+_NO_VALUE = re.compile(r"(?i).{0,3}|null|none|true|false|varchar")
 _VARIANT = re.compile(r"_?(?:v?\d+|base|value)?")  # Endings that leave a name's meaning as it is, as in `API_KEY_2`.
 _SECRET_KEY = re.compile(r"(?:api|access|secret|private|auth|signing|encryption|master)[_-]?$")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -132,7 +147,7 @@ def redacted(text: str, settings: ContentSettings) -> str:
 
 def hide_credentials(text: str) -> str:
     """Replace whatever looks like a key, a token or a password."""
-    spans = [*_shaped_secrets(text), *_named_secrets(text)]
+    spans = [*_shaped_secrets(text), *_passwords_after_users(text), *_named_secrets(text)]
     if not spans:
         return text
     pieces, at = [], 0
@@ -161,22 +176,76 @@ def _shaped_secrets(text: str) -> Iterator[Range]:
                     yield match.span(1)
 
 
+def _passwords_after_users(text: str) -> Iterator[Range]:
+    if "-u" in text or "-U" in text:
+        for match in _AFTER_USER.finditer(text):
+            if not _PORTS.fullmatch(match[1]) and _is_unlike_a_name(match[1]):
+                yield match.span(1)
+
+
 def _is_key(value: str) -> bool:
     return not _is_words(value) and not _PLACEHOLDER.search(value.rstrip("."))
 
 
 def _named_secrets(text: str) -> Iterator[Range]:
     """The values that are given to names such as `password`."""
-    if "=" not in text and ":" not in text:
-        return
     lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this moves nothing.
     for clue, pattern in _NAMES:
-        at = 0
-        while word := pattern.search(lowered, at):
+        at, read_to = lowered.find(clue), 0
+        while at >= 0 and (word := pattern.search(lowered, at)):
             at = word.end()
-            if span := _secret_after(text, word, clue):
+            if word[2] is None:
+                span = _secret_after(text, word, clue)
+            elif len(word[1]) > 2:
+                continue
+            elif not (span := _argument_after(text, word, clue)) and at > read_to:
+                cells, read_to = cells_under(text, word.start(), _is_secret_column)
+                yield from (cell[:2] for cell in cells if _is_secret_cell(text[cell.start : cell.end], *cell[2:]))
+            if span:
                 yield span
                 at = span[1]
+
+
+def _argument_after(text: str, word: re.Match[str], clue: str) -> Range | None:
+    """Where the value of an option such as `--password` is, if it is an argument of its own."""
+    opening = text[max(0, word.start() - 30) : word.start()]
+    if word[1] or "-" not in opening or not (option := _OPTION.search(opening)) or option[0].startswith("--no-"):
+        return None
+    if not (argument := _ARGUMENT.match(text, word.end())):
+        return None
+    group = 2 if argument[1] else 3
+    value = argument[group][:_LONGEST_VALUE]
+    if _sort(clue, option[0].lower()) is not _Sort.PASSWORD:
+        found = _sort(clue, option[0].lower()) is not _Sort.KEY and _looks_random(value) and _is_literal(value)
+    elif argument[1] or _COMMAND_GOES_ON.match(text, argument.end()):
+        found = _is_literal(value) and len(value) >= _SHORTEST_VALUE
+    else:
+        found = _is_unlike_a_name(value)  # A sentence about the option goes on with a word.
+    return argument.span(group) if found else None
+
+
+def _is_secret_column(name: str) -> bool:
+    return len(name) <= _LONGEST_NAME and name.count(" ") < 2 and bool(_COLUMN.search(name.lower()))
+
+
+def _is_secret_cell(value: str, name: str, is_sure: bool) -> bool:
+    value, column = value[:_LONGEST_VALUE], _COLUMN.search(name.lower())
+    if not (column and column[1]) or column[0] == "pass":  # A column named `pass` may hold the results of tests.
+        return " " not in value and _looks_random(value) and _is_literal(value) and not _EXPRESSION.match(value)
+    if is_sure:
+        return not (_NO_VALUE.fullmatch(value) or _TYPE.fullmatch(value) or not value.strip("*•") or value == name)
+    return _is_unlike_a_name(value) and not _EXPRESSION.match(value)
+
+
+def _is_literal(value: str) -> bool:
+    return not (_PLACEHOLDER.search(value) or _LOCATION.match(value) or _TYPE.fullmatch(value) or _is_label(value))
+
+
+def _is_unlike_a_name(value: str) -> bool:
+    """Whether a value that only its place marks as a password could not as well be a word or an identifier."""
+    value = value[:_LONGEST_VALUE]
+    is_mixed = _mixes_in_digits(value, _Sort.PASSWORD) or _looks_random(value) or re.search(r"\w[@#$%^!]\w", value)
+    return len(value) >= _SHORTEST_VALUE and " " not in value and bool(is_mixed) and _is_literal(value)
 
 
 def _secret_after(text: str, word: re.Match[str], clue: str) -> Range | None:

@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from .._providers.counting import Count
-from .pack import pack_in_order
 
 ERROR_WORD = re.compile(
     r"rror\b(?<=[Ee]rror)|ERROR|FAIL|ailed\b|atal\b|FATAL|panic:|Exception\b|Traceback|ERR!|错误|失败|エラー"
@@ -15,6 +14,7 @@ ERROR_WORD = re.compile(
 
 # Shares of an excerpt's size. The tail gets what these leave.
 _HEAD, _MIDDLE = 0.5, 0.2
+_FOR_WANTED = 0.15  # What the head gives to the middle, if something there is wanted.
 _LINE = 240  # Characters of one line that is kept from the middle.
 _GAP_NOTE = 30  # Characters of the note on the gap before such a line.
 _MOST_KEPT = 5000
@@ -31,12 +31,15 @@ def shorten(text: str, limit: int, count: Count, keep: re.Pattern[str] = ERROR_W
 def fit(make: Callable[[int], str], most: int, limit: int, count: Count) -> str:
     """The text that `make` gives for about the largest size in characters that is within `limit` tokens."""
     size = min(most, max(0, limit) * _CHARACTERS_A_TOKEN)
+    step, before = 0.97, 0
     while True:
         text = make(size)
         tokens = count(text)
         if tokens <= limit or not size:
             return text
-        size = int(size * min(0.97, max(0, limit) / tokens))
+        if tokens == before:  # What is too long may be a note, which no size shortens.
+            step *= step
+        size, before = int(size * min(step, max(0, limit) / tokens)), tokens
 
 
 def fair_share(sizes: list[int], allowance: int) -> int:
@@ -67,10 +70,20 @@ class Excerpts:
     """Excerpts of one text. Called with a size in characters, gives the head, some middle lines, and the tail.
 
     The middle lines are the `wanted` spans, of which the best comes first, and then the lines that match `keep`.
+    `headers` gives the lines that a place stands under, which are shown with it. A text that was put together from
+    pieces of a result is not `numbered`, since its lines are not the result's.
     """
 
-    def __init__(self, text: str, keep: re.Pattern[str] | None = ERROR_WORD, wanted: Sequence[Range] = ()) -> None:
+    def __init__(
+        self,
+        text: str,
+        keep: re.Pattern[str] | None = ERROR_WORD,
+        wanted: Sequence[Range] = (),
+        headers: Callable[[int], Iterable[Range]] = lambda place: (),
+        numbered: bool = True,
+    ) -> None:
         self._text, self._keep, self._wanted = text, keep, wanted
+        self._headers, self._numbered = headers, numbered
 
     def __call__(self, size: int) -> str:
         text = self._text
@@ -80,7 +93,9 @@ class Excerpts:
         for start, end in self._spans(size):
             if start > shown:
                 skipped = text.count("\n", shown, start)
-                if text[shown - 1] == text[start - 1] == "\n":
+                if not self._numbered:
+                    pieces.append("[…]\n" if text[shown - 1] == "\n" else "\n[…]\n")
+                elif text[shown - 1] == text[start - 1] == "\n":
                     pieces.append(f"[… lines {line}-{line + skipped - 1} left out …]\n")
                 else:
                     pieces.append(f"\n[… {start - shown:,} characters left out …]\n")
@@ -92,22 +107,27 @@ class Excerpts:
 
     def _spans(self, size: int) -> list[Range]:
         text = self._text
-        spans = [(0, _line_end(text, int(size * _HEAD)))]
+        moved = _FOR_WANTED * any(start > size * _HEAD for start, _ in self._wanted)
+        spans = [(0, _line_end(text, int(size * (_HEAD - moved))))]
         # The tail is sure to reach back to here, however much is kept before it.
         middle_end = len(text) - int(size * (1 - _HEAD - _MIDDLE))
-        lines = dict.fromkeys([*self._wanted, *self._matching_lines])
-        in_middle = (line for line in lines if spans[0][1] <= line[0] < middle_end)
-        between = pack_in_order(in_middle, lambda line: line[1] - line[0] + _GAP_NOTE, int(size * _MIDDLE))
-        for start, end in sorted(between):
-            if end > spans[-1][1]:
-                spans.append((max(start, spans[-1][1]), end))
+        between: set[Range] = set()
+        spare = int(size * (_MIDDLE + moved))
+        for span in dict.fromkeys([*self._wanted, *self._matching_lines]):
+            if spare < _GAP_NOTE:
+                break
+            if span[1] > spans[0][1] and span[0] < middle_end and span[1] - span[0] < spare:
+                new = {one for one in (span, *self._headers(span[0])) if one[1] > spans[0][1]} - between
+                if (cost := sum(end - start + _GAP_NOTE for start, end in new)) <= spare:
+                    between, spare = between | new, spare - cost
+        spans = _joined([*spans, *between])
         for_tail = size - sum(end - start for start, end in spans)
         while len(spans) > 1 and len(text) - spans[-1][1] <= for_tail:  # The tail takes in the lines that it reaches.
             start, end = spans.pop()
             for_tail += end - start
         tail_start = max(spans[-1][1], len(text) - for_tail)
-        next_line = text.find("\n", tail_start - 1, tail_start + for_tail // 3) + 1
-        return [*spans, (next_line or tail_start, len(text))]
+        tail_start = text.find("\n", tail_start - 1, tail_start + for_tail // 3) + 1 or tail_start
+        return _joined([*spans, *self._headers(tail_start), (tail_start, len(text))])
 
     @cached_property
     def _matching_lines(self) -> list[Range]:
@@ -122,6 +142,17 @@ class Excerpts:
         return spans
 
 
+def _joined(spans: Iterable[Range]) -> list[Range]:
+    """Spans in order, with those made one that are closer than a note on their gap is long."""
+    joined: list[Range] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1] + _GAP_NOTE // 2:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
 def _line_end(text: str, at: int) -> int:
     """The end of a line shortly before a place, or else that place."""
     return text.rfind("\n", at * 7 // 10, at) + 1 or at
@@ -129,7 +160,7 @@ def _line_end(text: str, at: int) -> int:
 
 _STATEMENT = re.compile(r"(?i)\b(?:select|update|delete)\b")
 _FILTER = re.compile(r'(?i)(?:\b|(?<=\\n))(?:where|having)\b|"(?:filters?|\$match)":')
-_SELECTED = re.compile(r"(?i)\b(select|set)\b.{60,}?\s(?=from\b|where\b)")
+_SELECTED = re.compile(r"(?i)\b(select|set)\b(?:(?!\1\b).){60,}?\s(?=from\b|where\b)")
 _LONGEST_QUERY, _SEARCHED = 600, 10_000  # Characters.
 
 

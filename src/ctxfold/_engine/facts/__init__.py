@@ -58,8 +58,7 @@ class Facts:
 
     def action_of(self, result: Spot) -> Action | None:
         """The call that a part answers, if it answers one."""
-        actions = self.of(self.history.step_at(result.at)).actions
-        return next((action for action in actions if action.pair.result == result), None)
+        return self.of(self.history.step_at(result.at)).actions_by_result.get(result.place)
 
     @cached_property
     def deeds(self) -> list[Deed]:

@@ -73,6 +73,11 @@ class StepFacts:
         return [code_mode.action_of(*both, self._settings) for both in zip(self._pairs, self._runs, strict=True)]
 
     @cached_property
+    def actions_by_result(self) -> dict[tuple[int, int], Action]:
+        """The actions by the places of their results. A step may have thousands."""
+        return {action.pair.result.place: action for action in self.actions if action.pair.result}
+
+    @cached_property
     def calls(self) -> list[Action]:
         """The actions, with the calls in a script in place of the script."""
         if not any(self._runs):

@@ -3,7 +3,7 @@
 Each measure is harsher than the one before, and starts again from the same view, so none takes more than it must.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import ceil
 
@@ -77,8 +77,17 @@ class Squeeze:
                     return [edit]
             return []
 
+        made: dict[tuple[tuple[int, int], int], Clip] = {}
+
+        def clipped(spot: Spot, limit: int) -> Clip:
+            """The measures often come to the same cap, and a step may have thousands of results."""
+            if (spot.place, limit) not in made:
+                made[spot.place, limit] = clip(view, facts, spot, limit, head_only=self._settings.clip == "head")
+            return made[spot.place, limit]
+
         def clipping(edits: list[Edit], size: int, measure: str, everything: bool) -> tuple[list[Edit], str]:
-            clips = self._clips(view.apply(edits), facts, newest, size, everything)
+            spots = [spot for spot in view.spots(newest) if _may_clip(spot, facts, everything)]
+            clips = _clips(view.apply(edits), facts, spots, size, clipped)
             return [*edits, *(one.edit for one in clips)], with_problems(measure, clips)
 
         if room - newest_size >= min(least, 1.5 * user_share):
@@ -100,22 +109,24 @@ class Squeeze:
             yield [whole], "folded the newest step too"
         yield clipping(folding(0, 0), room, "cut all but the newest step's outline", everything=True)
 
-    def _clips(self, view: DraftView, facts: Facts, start: int, size: int, everything: bool) -> list[Clip]:
-        """Cap the largest parts from `start` on, so that the view has about this size."""
-        spots = [spot for spot in view.spots(start) if _may_clip(spot, facts, everything)]
-        sizes = [view.size_of(spot).tokens for spot in spots]
-        untouched = view.used - sum(sizes)
-        cap = max(tuning.SMALLEST_EXCERPT, fair_share(sizes, size - untouched))
-        clips = []
-        for spot, part_size in zip(spots, sizes, strict=True):
-            if part_size <= cap:
-                continue
-            for_text = cap - spot.part.extra_tokens
-            if spot.part.kind is not Kind.MEDIA and for_text >= tuning.SMALLEST_EXCERPT:
-                clips.append(clip(view, facts, spot, for_text, head_only=self._settings.clip == "head"))
-            elif spot.part.kind is not Kind.TEXT:
-                clips.append(Clip(stub(view, facts, spot, keeps_blocks=False)))
-        return clips
+
+def _clips(
+    view: DraftView, facts: Facts, spots: list[Spot], size: int, clipped: Callable[[Spot, int], Clip]
+) -> list[Clip]:
+    """Cap the largest of these parts, so that the view has about this size."""
+    sizes = [view.size_of(spot).tokens for spot in spots]
+    untouched = view.used - sum(sizes)
+    cap = max(tuning.SMALLEST_EXCERPT, fair_share(sizes, size - untouched))
+    clips = []
+    for spot, part_size in zip(spots, sizes, strict=True):
+        if part_size <= cap:
+            continue
+        for_text = cap - spot.part.extra_tokens
+        if spot.part.kind is not Kind.MEDIA and for_text >= tuning.SMALLEST_EXCERPT:
+            clips.append(clipped(spot, for_text))
+        elif spot.part.kind is not Kind.TEXT:
+            clips.append(Clip(stub(view, facts, spot, keeps_blocks=False)))
+    return clips
 
 
 def _is_awaited(step: Step) -> bool:

@@ -18,6 +18,8 @@ from . import lines
 from .source import LongText as LongText
 from .source import Shorten
 
+_FEWEST_TOKENS = 100  # In less, what a reducer says of a result would leave no room for the result.
+
 
 class Reduced(NamedTuple):
     """A shortened text."""
@@ -34,7 +36,7 @@ def reduce(source: LongText, limit: int, count: Count, own: Reducer | None = Non
         text, problem = by_own(own, source, limit, count)
         if text:
             return Reduced(text)
-    for shorten in _built_in(source, head_only):
+    for shorten in _built_in(source, head_only, limit):
         text = _fitted(shorten, source, limit, count)
         if count(text) <= limit:
             return Reduced(text, problem)
@@ -76,14 +78,14 @@ def _fitted(shorten: Shorten, source: LongText, limit: int, count: Count) -> str
     return fit(lambda size: well_formed(shorten(size)), len(source.text), limit, count)
 
 
-def _built_in(source: LongText, head_only: bool) -> Iterator[Shorten]:
+def _built_in(source: LongText, head_only: bool, limit: int) -> Iterator[Shorten]:
     from . import json_data
 
     def for_string(text: str) -> Shorten:
         """How to shorten a string inside JSON. Many tools wrap a page or a log in an object."""
         return next(_by_kind(replace(source, text=text, note=str, how_to_query="")), None) or Excerpts(text)
 
-    if not head_only:
+    if not head_only and limit >= _FEWEST_TOKENS:
         yield from _by_kind(source)
     if shorten := json_data.reducer(source, Excerpts if head_only else for_string):
         yield shorten
@@ -92,11 +94,13 @@ def _built_in(source: LongText, head_only: bool) -> Iterator[Shorten]:
 def _by_kind(source: LongText) -> Iterator[Shorten]:
     from . import diffs, logs, matches, pages, records, snapshots
 
-    if source.origin != "source":
-        # The reducers that ask most of a text come first.
-        for kind in (diffs, records, snapshots, pages, matches, logs):
-            if shorten := kind.reducer(source):
-                yield shorten
+    # The reducers that ask most of a text come first. A file gets only those that quote it as it is written.
+    kinds = {"source": (), "data": (records, logs)}.get(
+        source.origin, (diffs, records, snapshots, pages, matches, logs)
+    )
+    for kind in kinds:
+        if shorten := kind.reducer(source):
+            yield shorten
 
 
 class _Unusable(Exception):

@@ -1,7 +1,7 @@
 """Sharing a size among files: each is named with its count, and has one piece before any has a second."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -34,15 +34,17 @@ class ByFile:
 
     def __init__(self, source: LongText, about: str, files: Sequence[FilePieces], other: Sequence[str]) -> None:
         self._source, self._about, self._files = source, about, files
-        self._other = Excerpts("\n".join(line for line in other if line.strip()))
+        self._other = Excerpts("\n".join(line for line in other if line.strip()), numbered=False)
 
     def within(self, size: int) -> str:
         """The files in their order, with as many pieces as fit."""
-        other = self._other(int(_OTHER_LINES * size))
-        size -= len(other)
+        other = self._other(max(int(_OTHER_LINES * size), min(_SHORTEST_PIECE, size // 3)))
+        return "\n".join(filter(None, [self._source.note(self._about), other, *self.body(size - len(other))]))
+
+    def body(self, size: int) -> Iterable[str]:
+        """Only the files and their pieces."""
         names = sum(len(file.path) + len(file.count) + 4 for file in self._files)
-        body = self._with_pieces(size - names) if names <= (1 - _MENTIONED) * size else self._by_folder(size)
-        return "\n".join(filter(None, [self._source.note(self._about), other, *body]))
+        return self._with_pieces(size - names) if names <= (1 - _MENTIONED) * size else self._by_folder(size)
 
     def _with_pieces(self, spare: int) -> Iterator[str]:
         files = self._files

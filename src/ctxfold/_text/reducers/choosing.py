@@ -85,7 +85,10 @@ def _offered(with_costs: Iterator[tuple[_Thing, int]], size: int) -> Iterator[tu
 
 
 class ChosenLines:
-    """Some of a text's lines, within a size in characters, shown in their own order. `remarks` go at their ends."""
+    """Some of a text's lines, within a size in characters, shown in their own order.
+
+    `remarks` go at their ends. `headers` gives the lines that a line stands under, without which it is not shown.
+    """
 
     def __init__(
         self,
@@ -93,10 +96,12 @@ class ChosenLines:
         size: int,
         *,
         remarks: Mapping[int, str] | None = None,
+        headers: Callable[[int], Iterable[int]] = lambda at: (),
         numbered: bool = True,
         longest: int = _LONGEST_LINE,
     ) -> None:
         self._lines, self._remarks, self._numbered, self._longest = lines, remarks or {}, numbered, longest
+        self._headers = headers
         self._gap_size = len(self._gap(len(lines) - 2, len(lines))) + 1
         self._size, self._spare = size, size - self._gap_size
         self._chosen: dict[int, str] = {}
@@ -128,6 +133,7 @@ class ChosenLines:
         previous: list[Item] = []
         for rank, group in enumerate(groups):
             lines = {at for at in group if 0 <= at < len(self._lines) and at not in self._chosen}
+            lines |= {above for at in lines for above in self._headers(at) if above not in self._chosen}
             if not (new := lines.difference(offered)):
                 continue
             cost = 0

@@ -26,14 +26,22 @@ class Pruning(NamedTuple):
 
 
 def reducer(source: LongText, for_string: ForString) -> Shorten | None:
-    """Takes an object or a list."""
+    """Takes an object or a list, but not a file's own."""
     if len(source.text) >= _LONGEST:
         return None
     value = parse(source.text)
     if not isinstance(value, (dict, list)):
         return None
+    if source.origin in ("source", "data") and not _wraps_text(value, len(source.text)):
+        return None
     opening, for_string = source.note("Long lists and strings are cut short."), cache(for_string)
     return lambda size: readable({"note": opening, "result": pruned(value, size, Pruning(source.asked, for_string))})
+
+
+def _wraps_text(value: Any, length: int) -> bool:
+    """Whether a value is a harness's object around the lines of a file."""
+    fields = value.values() if isinstance(value, dict) else ()
+    return any(isinstance(field, str) and "\n" in field and 2 * len(field) > length for field in fields)
 
 
 def pruned(value: Any, size: int, how: Pruning, depth: int = 0) -> Any:
@@ -52,7 +60,10 @@ def pruned(value: Any, size: int, how: Pruning, depth: int = 0) -> Any:
 
 
 def _pruned_object(value: Json, size: int, how: Pruning, depth: int) -> Json:
-    keys = list(islice(value, max(1, size // 40)))
+    keys, most = list(value), max(1, size // 40)
+    if len(keys) > most:
+        asked_for = mentioned([f"{key} {readable(value[key])}" for key in keys], how.asked)[: most // 3]
+        keys = [keys[at] for at in sorted(islice(dict.fromkeys([*asked_for, *range(most)]), most))]
     for_values = size - sum(len(key) + 6 for key in keys)
     share = fair_share([len(readable(value[key])) for key in keys], for_values)
     kept = {key: pruned(value[key], share, how, depth + 1) for key in keys}

@@ -4,11 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 from ..shortening import ERROR_WORD
+from .alike import Alike, words_of
 from .choosing import ChosenLines, mentioned
 from .columns import odd_rows
+from .outline import Outline
 from .source import LongText, Shorten
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -16,14 +18,15 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _VARIABLE = re.compile(r"\d|\w[/_.,;|]\w|::")
 _NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
 _FAILURE = re.compile(
-    rf"{ERROR_WORD.pattern}|CRIT|panicked|[✕✖✗●]|^\s*× |^E  "
-    r"|^\s*not ok\b|^_{3,} .* _{3,}$|Caused by|Segmentation fault"
+    rf"{ERROR_WORD.pattern}|CRIT|panicked|[✕✖✗●]|^\s*+× |^E  "
+    r"|^\s*+not ok\b|^_{3,}+ .* _{3,}+$|Caused by|Segmentation fault"
 )
-_PASSED = re.compile(r"\bPASS(?:ED)?\b(?!.*(?:FAIL|ailed))|^\s*(?:ok\b|[✓✔]|=== |# Subtest)|\.\.\. ok$")
+_PASSED = re.compile(r"\bPASS(?:ED)?\b(?!.{0,400}(?:FAIL|ailed))|^\s*+(?:ok\b|[✓✔]|=== |# Subtest)|\.\.\. ok$")
 _WARNING = re.compile(r"WARN|arning\b")
-_JSON = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"])')
+_GAP = r"\s*+(?:\d++[→\t]\s*+)?"  # A tool that reads files may number their lines.
+_JSON = re.compile(rf'{_GAP}(?:\{{{_GAP}"|\[{_GAP}[\[{{"])')
 _FEWEST_LINES, _REPEATED, _MANY = 20, 4, 20
-_SUMMARY, _TRACE_BEFORE, _TRACE_AFTER, _HEADING_WITHIN = 8, 8, 24, 100  # Lines.
+_SUMMARY, _TRACE_BEFORE, _TRACE_AFTER = 8, 8, 24  # Lines.
 _FORM = 12  # Words. Long lines that open alike and are as long have one form.
 _MOST = 2000  # Failures and forms that are looked into.
 
@@ -31,6 +34,8 @@ _MOST = 2000  # Failures and forms that are looked into.
 def reducer(source: LongText) -> Shorten | None:
     """Takes a text whose lines mostly repeat, and the output of a program that reports a failure."""
     if len(source.lines) < _FEWEST_LINES or _JSON.match(source.text):
+        return None
+    if "\n@@ -" in source.text and source.origin != "program":  # The lines of a patch only look like repeats.
         return None
     log = _Log(source)
     if log.is_repetitive or (source.origin in ("program", "other") and log.has_trace):
@@ -44,10 +49,11 @@ class _Log:
     def __init__(self, source: LongText) -> None:
         self._source = source
         self._lines = [_as_displayed(line) for line in source.lines]
+        self._outline = Outline(self._lines)
         masked: dict[str, str] = {}
         self._forms: defaultdict[str, list[int]] = defaultdict(list)
         for at, line in enumerate(self._lines):
-            words = line.split()
+            words = words_of(line)
             for word in words[:_FORM]:
                 if word not in masked:
                     masked[word] = "#" if _VARIABLE.search(word) else word
@@ -67,40 +73,53 @@ class _Log:
     def has_trace(self) -> bool:
         if self._source.origin == "program":
             return bool(self._failures) and any(" " in form for form in self._forms)
-        return bool(re.search(r"(?m)^(?:Traceback \(|\s+at \S.*:\d+|--- FAIL|FAILED )", self._source.text))
+        return bool(re.search(r"(?m)^(?:Traceback \(|[ \t]++at \S.*:\d|--- FAIL|FAILED )", self._source.text))
 
     def within(self, size: int) -> str:
         lines, end = self._lines, len(self._lines)
-        chosen = ChosenLines(lines, size, remarks=self._counts)
+        chosen = ChosenLines(lines, size, remarks=self._counts, headers=self._outline.above)
         chosen.take(islice((at for at in reversed(range(end)) if lines[at].strip()), _SUMMARY), 0.15)
         chosen.take_unbroken(range(3), 0.1)
         chosen.take(self._mentioned[:3], 0.15)
         for first in self._failures[:1]:  # Later failures often follow from the first.
             chosen.take_unbroken(sorted(self._trace(first), key=lambda at: abs(at - first)), 0.25)
-        chosen.take_groups(map(self._with_heading, self._failures), 0.3)
-        chosen.take(self._counts, 0.15)
+        chosen.take(self._failures, 0.4)
+        chosen.take(self._counts, 0.25)
         chosen.take(self._mentioned, 0.1)
         chosen.take(self._rare[:5], 0.15)
         chosen.take(self._odd[:5], 0.15)
         chosen.take_groups(map(self._trace, self._failures), 0.3)
-        chosen.take_groups(map(self._with_heading, self._failures))
+        chosen.take(self._failures)
         chosen.take(chain(self._odd[:_MANY], self._rare, self._counts, self._mentioned))
         chosen.take(self._reworded)
         about = f"Too long to show whole ({end:,} lines). Failures and rare lines come before repeats."
+        if self._counts:
+            about += " Lines that are counted together may differ in ids, times and amounts."
         return f"{self._source.note(about)}\n{chosen}"
 
     @cached_property
     def _counts(self) -> dict[int, str]:
-        """The remark on the first line of each repeated form, commonest first."""
+        """The remarks on the lines that stand for others. Each form has one before any has a second."""
         in_traces = {at for failure in self._failures[:_MOST] for at in self._trace(failure)}
-        counts, failures = {}, set(self._failures)
+        of_forms, failures = [], set(self._failures)
         for places in sorted(self._repeated.values(), key=lambda places: -len(places)):
             is_part_of_traces = len(places) < _MANY and in_traces.issuperset(places)
             is_repeated_failure = places[0] in failures and not failures.issuperset(places)
             is_indented_text = self._lines[places[0]][:1].isspace() and len(places) < len(self._lines) // 10
             if is_repeated_failure or not (is_part_of_traces or is_indented_text):
-                counts[places[0]] = f" [×{len(places):,} like this]"
-        return counts
+                of_forms.append(self._counts_in(places))
+        return dict(filter(None, chain.from_iterable(zip_longest(*(one[:_MANY] for one in of_forms[:_MOST])))))
+
+    def _counts_in(self, places: list[int]) -> list[tuple[int, str]]:
+        """A line for each status, event or other such value in one form, with how many lines agree with it."""
+        alike = Alike([self._lines[at] for at in places])
+        counts = alike.counts()
+        if len(places) < _MANY:
+            counts = {at: count for at, count in counts.items() if count > 1}
+        remarks = [(places[at], f" [×{count:,} like this]" * (count > 1)) for at, count in counts.items()]
+        if len(places) >= _MANY and (tally := alike.tally()):
+            remarks[0] = remarks[0][0], f"{remarks[0][1]}\n[{tally}]"
+        return remarks
 
     @cached_property
     def _mentioned(self) -> list[int]:
@@ -119,11 +138,6 @@ class _Log:
                 distinct.setdefault(key, at)
             ranked += enumerate(distinct.values())
         return [at for _, at in sorted(ranked)]
-
-    def _with_heading(self, at: int) -> list[int]:
-        """An indented failure comes with the line that it is under, which says in which file or test it is."""
-        above = (place for place in range(at, max(-1, at - _HEADING_WITHIN), -1) if self._lines[place][:1].strip())
-        return [next(above, at), at]
 
     def _trace(self, at: int) -> range:
         """The lines around a failure that are indented, or are not the log's usual ones."""
@@ -160,7 +174,7 @@ class _Log:
         ranked = []
         for places in self._repeated.values():
             if len(places) >= _MANY:
-                fields = zip(*(self._lines[at].split() for at in places), strict=True)
+                fields = zip(*(words_of(self._lines[at]) for at in places), strict=True)
                 values = ([_value(word) for word in field] for field in fields if len(set(field)) > 1)
                 ranked += [(rank, places[row]) for rank, row in enumerate(odd_rows(values, is_log=True))]
         return [at for _, at in sorted(ranked)]

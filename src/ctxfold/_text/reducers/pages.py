@@ -1,6 +1,7 @@
 """Web pages and prose: the main text or, if that is too long, its headings and what was asked about."""
 
 import re
+from bisect import bisect_left
 from functools import cached_property
 
 from ..page_text import page_text
@@ -47,6 +48,7 @@ class _Document:
             if not in_code and (heading := _HEADING.match(line)):
                 headings.append((len(heading[1]), len(self._lines)))
             self._lines += [line] if len(line) <= _LONGEST_PARAGRAPH else _SENTENCES.findall(line)
+        self._in_order = [at for _, at in headings]
         self._headings = [at for _, at in sorted(headings)]
         self._length = sum(map(len, self._lines)) + len(self._lines)
 
@@ -54,7 +56,7 @@ class _Document:
         what = "The page's main text, without its markup" if self._is_converted else "The text"
         if self._length <= size:
             return "\n".join([self._source.note(f"{what}."), *self._lines])
-        chosen = ChosenLines(self._lines, size, numbered=False, longest=_LONGEST_PARAGRAPH)
+        chosen = ChosenLines(self._lines, size, headers=self._heading_of, numbered=False, longest=_LONGEST_PARAGRAPH)
         chosen.take(range(3), 0.1)
         chosen.take(self._mentioned[:3], 0.3)
         chosen.take(self._headings, 0.25)
@@ -63,6 +65,10 @@ class _Document:
         chosen.take_unbroken(range(len(self._lines)))
         about = f"{what}, cut to its start, its headings and what matches the request."
         return f"{self._source.note(about)}\n{chosen}"
+
+    def _heading_of(self, at: int) -> list[int]:
+        before = bisect_left(self._in_order, at + 1)
+        return self._in_order[max(0, before - 1) : before]
 
     @cached_property
     def _mentioned(self) -> list[int]:

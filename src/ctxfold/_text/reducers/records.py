@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -13,12 +14,14 @@ from ..tables import Table, main_table
 from .choosing import best_that_fit, cut, mentioned
 from .columns import ColumnProfile, odd_rows
 from .json_data import Pruning, pruned
+from .lines import excerpts
 from .source import LongText, Shorten
 
 _NEEDS_QUOTES = re.compile(r'[,"\n\r]|^[\s\[{]|\s$')
 _SENTENCE = re.compile(r".{1,300}?(?:[.!?] |。|\\n|$)|.{1,300} |.{1,300}")
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _SHORTEST_CELL = 100  # Characters. With less of a long text than this, fewer rows are of more use.
+_MOST_ODD = 8  # Rows that are looked for in a file.
 # Shares of the size. The first rows get what these leave.
 _AROUND, _COLUMNS, _MENTIONED, _ODD = 0.15, 0.4, 0.3, 0.3
 
@@ -28,7 +31,8 @@ def reducer(source: LongText) -> Shorten | None:
     table = main_table(source.text)
     if table is None:
         return None
-    return _Rows(source, table).within
+    rows = _Rows(source, table)
+    return rows.as_written if source.origin == "data" else rows.within
 
 
 class _Rows:
@@ -73,12 +77,36 @@ class _Rows:
             body = self._overview(size)
         return "\n".join([self._source.note(f"{about} {self._source.how_to_query}".rstrip()), *opening, *body])
 
+    def as_written(self, size: int) -> str:
+        """What each column holds, and then parts of the file itself, which an edit can quote."""
+        table = self._table
+        count = pluralize(len(table.rows), "row") + (f" of {_written(table.path)}" if table.path else "")
+        about = f"{count}, too many to show. The rows below are not a fair sample: do not count or add them up."
+        lines = [f"Not counted as a row: its {what}." for what in table.margins]
+        lines += self._column_lines(size)
+        text = self._excerpts(max(0, size - sum(map(len, lines))))
+        note = self._source.note(f"{about} {self._source.how_to_query}".rstrip())
+        return "\n".join([note, *lines, "The file, as it is written:", text]).rstrip()
+
+    @cached_property
+    def _excerpts(self) -> Excerpts:
+        return excerpts(self._source, None, list(self._odd_places()))
+
+    def _odd_places(self) -> Iterator[int]:
+        """Where the odd rows are in the text. A row is found by its rarest cell."""
+        counts = [(Counter(cells), cells) for cells in self._columns.values()]
+        for at in self._odd[:_MOST_ODD]:
+            cells_by_rarity = sorted((of[cells[at]], -len(cells[at]), cells[at].strip('"')) for of, cells in counts)
+            rarest = next((cell for *_, cell in cells_by_rarity if cell), "")
+            if found := re.search(rf"(?<![\w.]){re.escape(rarest[:_SHORTEST_CELL])}(?![\w.])", self._source.text):
+                yield found.start()
+
     def _around(self, size: int) -> list[str]:
         around = self._table.around
         if not around:
             return []
         if isinstance(around, str):
-            return [Excerpts(around)(max(size, 80))]
+            return [Excerpts(around, numbered=False)(max(size, 80))]
         return [_compact(pruned(around, max(size, 200), Pruning(self._source.asked)))]
 
     def _all_cut_short(self, size: int) -> list[str]:
@@ -92,12 +120,16 @@ class _Rows:
             return []
         return [row if at in whole else self._cut_row(at, cap) for at, row in enumerate(self._rows)]
 
-    def _overview(self, size: int) -> list[str]:
+    def _column_lines(self, size: int) -> list[str]:
         lines = [column.line(size) for column in self._profiles]
         cap = fair_share(list(map(len, lines)), int(_COLUMNS * size))
         lines = [column.line(cap) for column in self._profiles]
         if sum(map(len, lines)) > 1.5 * _COLUMNS * size:  # The table is so wide that they would leave no rows.
             lines = lines[: int(len(lines) * _COLUMNS * size / sum(map(len, lines))) if size > 0 else 0]
+        return ["Columns, over all rows:", *lines] if lines else []
+
+    def _overview(self, size: int) -> list[str]:
+        lines = self._column_lines(size)
         shown: set[int] = set()
         spare = size - sum(map(len, lines))
 
@@ -121,8 +153,7 @@ class _Rows:
                 if not (row := take([at], 1)):
                     break
                 first += row
-        body = ["Columns, over all rows:", *lines] if lines else []
-        body += [f"{len(shown):,} of the rows:", self._header]
+        body = [*lines, f"{len(shown):,} of the rows:", self._header]
         for title, rows in (
             ("With words of the request or the call", asked_for),
             ("With a rare or extreme value", odd),
