@@ -120,7 +120,8 @@ def test_a_line_is_shown_only_under_its_own_header(kind, origin):
 
 
 def test_pytests_own_failures_stay_under_their_tests(tmp_path):
-    test = "import pytest\n@pytest.mark.parametrize('n', range(90))\ndef test_bed(n):\n    assert n % 3, f'bed {n}'\n"
+    test = "import pytest\n@pytest.mark.parametrize('n', range(90))\ndef test_bed(n):\n"
+    test += "    assert n % 3, f'bed {n} ' + 'z' * n\n"
     (tmp_path / "test_beds.py").write_text(test)
     command = [sys.executable, "-m", "pytest", "-v"]
     variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

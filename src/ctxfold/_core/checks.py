@@ -142,8 +142,13 @@ def store_object(value: Any) -> Any:
 
 def without_password(value: object) -> str:
     """A text with the passwords of its PostgreSQL URLs hidden, and their parameters, which can hold more."""
-    text = re.sub(r"(postgres[\w+]*://[^:/?\s]*:)\S*@", r"\1***@", str(value))
-    return re.sub(r"(postgres[\w+]*://[^?\s]*\?)\S*[^\s:]", r"\1***", text)
+    return re.sub(r"postgres[\w+]{0,30}+://\S*", _hidden, str(value))
+
+
+def _hidden(url: re.Match[str]) -> str:
+    before, at, after = url[0].rpartition("@")
+    text = re.sub(r"(://[^:/?]*+:).*", r"\1***", before) + at + after
+    return re.sub(r"\A([^?]*+\?).*[^:]", r"\1***", text)
 
 
 class _Url(str):

@@ -192,7 +192,7 @@ _CODE_ASSIST = _GEMINI._replace(
 )
 _CONVERSE = Api(
     format="bedrock",
-    route=_ending("/model/(?P<model>.+)/(?:converse|converse-stream|(?P<count>count-tokens))"),
+    route=_ending("/model/(?P<model>.{1,2048})/(?:converse|converse-stream|(?P<count>count-tokens))"),
     error=_bedrock_error,
     overflow=_bedrock_overflow,
     question=_converse_question,
@@ -203,7 +203,7 @@ _CONVERSE = Api(
 )
 _CLAUDE_ON_BEDROCK = _CONVERSE._replace(
     format="anthropic",
-    route=_ending("/model/(?P<model>.+)/(?:invoke|invoke-with-response-stream|(?P<count>count-tokens))"),
+    route=_ending("/model/(?P<model>.{1,2048})/(?:invoke|invoke-with-response-stream|(?P<count>count-tokens))"),
     question=_cloud_claude_question,
     asks="/model/{model}/invoke",
     wrappers=(("input", "invokeModel", "body"), ()),

@@ -13,7 +13,7 @@ GAP = "⋮"
 
 _LINE_NUMBER = re.compile(r"\n *+(\d{1,9}+)(?:→|\t|\| ?|$)", re.MULTILINE)
 _PARTIAL_NOTICE = re.compile(rf"\n\n?(?:\.\.\. \(|\[)(?:{agents.any_of('results', 'partial_reads')}).*\Z")
-_ELISION = re.compile(rf"\[… .* left out …\]|{agents.any_of('results', 'elisions')}")
+_ELISION = re.compile(rf"\[… .{{0,80}} left out …\]|{agents.any_of('results', 'elisions')}")
 _FIRST_LINE = re.compile(r"(?:offset=|start_?[lL]ine=|\w+_range=\[)?(\d{1,9})")
 _USUAL_LIMIT = 2000  # Lines. Many tools stop here without saying so.
 

@@ -18,10 +18,10 @@ _ENDED = re.compile(
     r"|terminated|succeeded|idle|shutdown|not.found|unknown)\b(?!\W?: ?(?:false|null|0)\b)|exit.code"
 )
 _NOT_ENDED = re.compile(r"(?i)\b(?:running|pending|in.progress|timed.out)\b")
-_RESULT_TAG = re.compile(r"(?s)<(result|report)>(.*)</\1>")
+_RESULT_TAG = re.compile(r"(?s)<(result|report)>(?:(.*)</\1>|.*)")  # Without its second group if the tag is left open.
 _NEXT_NOTICE = re.compile(r"(?=<[\w-]*notification>)")
 _AGENT_MESSAGES = agents.patterns("results", "agent_messages")
-_SUMMARY_TAG = re.compile(r"(?s)<summary>(.*?)</summary>")
+_SUMMARY_TAG = re.compile(r"(?s)<summary>((?:(?!<summary>).)*?)</summary>")
 _REPORT_TRAILER = re.compile(agents.any_of("results", "report_trailers"))
 _REPORT_KEYS = ("completed", "result", "summary", "output", "report")
 _NOTICE = 1200  # Characters. A notice that a job has started is no longer than this.
@@ -67,7 +67,9 @@ def notice_ends(id: str, call_id: str, notice: str) -> bool:
         return message["sender"] == id and bool(message["final"])
     for element in _NEXT_NOTICE.split(notice):
         report = _RESULT_TAG.search(element)
-        about = element[: report.start()] if report else element  # A report may talk of any job, in any words.
+        about = (
+            element[: report.start()] if report and report[2] else element
+        )  # A report may talk of any job, in any words.
         name = next((name for name in (id, call_id) if name and is_named(name, about)), None)
         if name is None:
             continue
@@ -89,7 +91,7 @@ def reports_in_notice(notice: str) -> list[str]:
     """What a sub-agent reported, in a notification from the harness."""
     if message := _agent_message(notice):
         return [payload] if (payload := notice[message.end() :].strip()) else []
-    if report := _RESULT_TAG.search(notice):
+    if (report := _RESULT_TAG.search(notice)) and report[2] is not None:
         summary = _SUMMARY_TAG.search(notice, 0, report.start())
         if summary:
             return [unescape(f"{summary[1].strip()}\n{report[2].strip()}")]

@@ -17,7 +17,7 @@ from . import agents, shell
 _EXIT = re.compile(r"""(?:exit(?:ed with|[ _])? ?(?:code|status)|return_?code)["':=> ]{1,3}(-?\d+)""", re.IGNORECASE)
 # A harness gives the status on a line of its own, or as a field.
 _HARNESS_EXIT = re.compile(
-    rf"""(?:^\W*(?:error\W+)?(?:(?:the )?(?:command|process)\b.{{0,40}}?)?|["<]){_EXIT.pattern}""",
+    rf"""(?:^[^\w\n]*+(?:error\W++)?(?:(?:the )?(?:command|process)\b.{{0,40}}?)?|["<]){_EXIT.pattern}""",
     re.IGNORECASE | re.MULTILINE,
 )
 _ERROR_LABEL = (
@@ -43,7 +43,7 @@ _NO_MATCH = re.compile(
 )
 _ONLY_A_STATUS = re.compile(r"(?i)error|command|process|\(no output\)|\W")
 _PLACE = re.compile(r"\s*\S+\.\w+:\d+:")  # How compilers and linters open a diagnostic.
-_COUNT_OF_NONE = re.compile(r"(?i)\b(?:0|no) \w+|\w+[:=] ?0\b")
+_COUNT_OF_NONE = re.compile(r"(?i)\b(?:0|no) \w+|\b\w++[:=] ?0\b")
 _COUNT_OF_FAULTS = re.compile(r"(?i)\b\d+ (?:error|fail|problem)|\bnot ok\b")
 _PASSED = re.compile(r"(?i)^ok\b|(?<!not )(?<!\b0 )\b(?:pass(?:ed|ing)?|success\w*)\b|\b(?:0|no) (?:issues|errors)")
 _LAST_LINES = 12
@@ -61,7 +61,7 @@ _READING_STATEMENT = re.compile(
 # What the usual commands print of their result: a commit, a new page, a moved branch.
 _RESULT_LINE = re.compile(
     r"(?m)^\[[^\s\]]+ (?:\(root-commit\) )?[0-9a-f]{7,}\]|^https?://\S+$"
-    r"|[0-9a-f]{7,}\.{2,3}[0-9a-f]{7,} +\S+(?= -> (?!origin/))"
+    r"|[0-9a-f]{7,64}+\.{2,3}[0-9a-f]{7,64}+ ++\S++(?= -> (?!origin/))"
 )
 # The fields of a long record that say which thing it is and how it stands, and those that are sums of money.
 _TELLING_FIELDS = [re.compile(f"(?i){key}") for key in ("^id$", "^number$", "stat(?:us|e)$", "^(?:html|web)_?url$")]
@@ -294,7 +294,7 @@ def _most_telling(fields: Json) -> Iterator[str]:
 
 
 def _is_sum(key: str, value: Any) -> bool:
-    number = re.fullmatch(r"(-?)[\d,.]*[1-9][\d,.]*", str(value)) if isinstance(value, (str, int, float)) else None
+    number = re.fullmatch(r"(-?)[0,.]*+[1-9][\d,.]*", str(value)) if isinstance(value, (str, int, float)) else None
     return bool(number and (number[1] or _AMOUNT.search(key)))
 
 

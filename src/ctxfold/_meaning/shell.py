@@ -15,7 +15,7 @@ _WHOLE_PRINTERS = ("cat", "nl", "bat")
 _PATH = re.compile(r"[\w./~*-]+")
 _IN_PLACE = re.compile(r"\b(?:sed|perl) +-\w*i")
 _FORMATS = re.compile(r"fmt +-w\b|\s--(?:write|fix)\b|(?:^|\s)(?:black|format)\s")
-_REWRITES = re.compile(rf"{_IN_PLACE.pattern}|(?:^|\s)(?:mv|rm|tee|patch|git restore|git checkout\b.* --)\s")
+_REWRITES = re.compile(rf"{_IN_PLACE.pattern}|(?:^|\s)(?:mv|rm|tee|patch|git restore|git checkout\b.{0, 300} --)\s")
 _REDIRECT = re.compile(r"(?<![-=>2&])>>? *([\w./~-]+)|^cp .* ([\w./~-]+)")
 _COMPARES = re.compile(r"(?:git )?(?:[ef]?grep|rg|ag|diff|cmp|test|which|pgrep|command -v|\[)\s")
 _EFFECT, _QUIET = (re.compile(agents.any_of("shell", key)) for key in ("effects", "quiet"))
@@ -70,7 +70,7 @@ def printed_file(command: str) -> PrintedFile | None:
         return None
     if len(stages) == 1 and program in _WHOLE_PRINTERS:
         return PrintedFile(files[0], "")
-    if lines := re.search(r"(\d+),(\d+)p", command):
+    if lines := re.search(r"(?<!\d)(\d++),(\d++)p", command):
         return PrintedFile(files[0], f"{lines[1]}-{lines[2]}")
     return PrintedFile(files[0], command)
 

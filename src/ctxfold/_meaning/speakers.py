@@ -37,7 +37,7 @@ _ATTACHED_LINES = re.compile(r"(?:\n[^\n<][^\n]*)+")
 # How agents without native tool calls wrap a result, and how a reply asks for one.
 RESULT_HEADER = re.compile(rf"(?:{agents.any_of('results', 'headers')})\s*")
 WRAPPED_RESULT = re.compile(rf"\s*(?:{agents.any_of('results', 'wrappers')}|{agents.any_of('results', 'headers')})")
-WRITTEN_CALL = re.compile(r"(?m)```|</\w+>|^Action\b|^\s*\{|\[TOOL_CALLS\]")
+WRITTEN_CALL = re.compile(r"(?m)```|</\w+>|^Action\b|^[^\S\n]*+\{|\[TOOL_CALLS\]")
 # The written calls that cannot be mistaken for code that is shown to a person.
 EXPLICIT_CALL = re.compile(
     r"(?m)^Action(?: \d+| Input)?:|^(?:Thought|THOUGHT):|\[TOOL_CALLS\]"

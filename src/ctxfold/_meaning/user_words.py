@@ -21,7 +21,7 @@ _ANSWER_KEY = re.compile(
     r"(?i)answer|respon|reply|select|feedback|comment|notes?$|^(?:text|value|input|choice|result)$"
 )
 _ASKED_KEY = re.compile(r"(?i)questions?|options|choices\w*")
-_ABOUT_KEY = re.compile(r"(?i:header|status|type|(?:\w+_)?id|\w*time\w*|\w+_at)|\w+I[dD]")
+_ABOUT_KEY = re.compile(r"(?i:header|status|type|(?:\w+_)?id|(?=\w*time)\w++|\w+_at)|\w+I[dD]")
 _NO_ANSWER_KEY = re.compile(r"(?i)error|cancel|dismiss|declin|skip|success|^ok$|pending|sent|shown")
 _DEEPEST = 6
 

@@ -22,8 +22,10 @@ _CORRECTIONS = {
 # From GPT-5 on, OpenAI sets this much of a large window aside for output, whatever the request asks for.
 _OPENAI_OUTPUT, _OPENAI_LARGE = 128_000, 400_000
 _GPT_5_OR_LATER = r"gpt-[5-9]"
-_ON_BEDROCK = r"(?:[a-z-]+\.){1,2}(?=[a-z])(?P<name>.+?)(?:-v\d+)?(?::\w+)*"  # us.anthropic.NAME-v1:0
-_SUFFIX = r"(?:\[\w+\]|@\w+|:(?:free|online|nitro|floor|thinking|exacto))+$"  # Claude Code's, Vertex's, OpenRouter's.
+_ON_BEDROCK = r"(?:[a-z-]+\.){1,2}(?=[a-z])(?P<name>.{1,200}?)(?:-v\d+)?(?::\w+)*"  # us.anthropic.NAME-v1:0
+_SUFFIX = (
+    r"(?:\[\w+\]|@\w+|:(?:free|online|nitro|floor|thinking|exacto)){1,9}$"  # Claude Code's, Vertex's, OpenRouter's.
+)
 # pydantic-ai and LangChain write PROVIDER:NAME. Ollama's NAME:TAG looks the same, so the providers are listed.
 _FRAMEWORK_PREFIX = (
     r"^(openai|anthropic|azure|google|gemini|bedrock|deepseek|xai|grok|moonshotai|openrouter|litellm)"

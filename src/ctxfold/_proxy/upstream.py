@@ -27,7 +27,7 @@ _CONNECT = 30  # Seconds. A reply itself may take any time.
 LONG_HEADERS: dict[str, Any] = {"max_line_size": 1 << 16, "max_field_size": 1 << 16}  # Some tokens pass the usual 8 kB.
 
 # AWS's schemes, and those of other clouds that are modelled on them. All include a hash of the body.
-_AWS_SCHEME = re.compile(r"(?:aws4-|[\w-]*hmac-sha)[\w-]+ ", re.I)
+_AWS_SCHEME = re.compile(r"(?:aws4-|[\w-]{0,40}hmac-sha)[\w-]+ ", re.I)
 _AWS_SIGNED_HEADERS = re.compile(r"SignedHeaders=([^, ]*)")
 _OF_THE_BODY = re.compile(r"digest|content-length|content-md5|x-content-sha256", re.I)
 

@@ -28,7 +28,7 @@ _KEYS = (
     "inputTokenLimit",
 )
 _ROUTE = re.compile(
-    r"/(?:chat/completions|responses|messages|models/)(?!.*/(?:chat/completions|responses|messages|models/)).*"
+    r"/(?:chat/completions|responses|messages|models/)(?!.*?/(?:chat/completions|responses|messages|models/)).*"
 )
 
 

@@ -125,7 +125,7 @@ def _plan(agent: Agent, found: AgentSettings, layers: list[SettingsLayer], addre
     def add(url: object, by_header: Mapping[str, str], ending: str = "", accounts: str = "") -> str:
         base = str(url).strip().rstrip("/")
         if not is_base_url(base):
-            shown = re.sub(r"[^/]*@", "***@", base.partition("?")[0])
+            shown = re.sub(r"(?<![^/])[^/]*@", "***@", base.partition("?")[0])
             raise InvalidInput(f"the agent's base URL {shown!r} must be an http(s) URL with no query or password")
         others = {header: add(other, {}, accounts=accounts) for header, other in by_header.items()}
         servers.append(UpstreamServer(base, others, ending, accounts and add(accounts, {})))

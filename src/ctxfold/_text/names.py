@@ -27,7 +27,7 @@ _ASCII, _LETTER = bytes(range(128)), re.compile(r"\w")
 _WORD_BEYOND_ASCII = re.compile(r"(?<![\w./-])[A-Za-z0-9_./-]*+[^\W\x00-\x7f][\w./-]*")
 # Where words are not set apart by spaces, only a slash or an extension shows that some characters are a path.
 _UNSPACED_PATH = re.compile(
-    rf"(?:[A-Za-z0-9_.-]*|[{_UNSPACED}]{{1,12}})(?:/[\w.-]{{1,80}}?)+\.[A-Za-z]{{1,5}}(?![A-Za-z])|^\w{{1,20}}\.[a-z]{{1,4}}$"
+    rf"(?:[A-Za-z0-9_.-]{{0,200}}+|[{_UNSPACED}]{{1,12}})(?:/[\w.-]{{1,80}}?){{1,40}}\.[A-Za-z]{{1,5}}(?![A-Za-z])|^\w{{1,20}}\.[a-z]{{1,4}}$"
 )
 _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 

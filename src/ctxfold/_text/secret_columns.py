@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 _LONGEST_HEADER = 4000  # Characters.
+_MOST_COLUMNS = 50  # Wanted ones.
 _STRAY = 3  # Lines in a row that are no rows, after which a table has ended.
 _NUMBERED = re.compile(r" +\d+\t| *\d+→|1\t(?=\w+[,;])")
 _LINE_NUMBER = re.compile(r" *\d+[\t→]")
@@ -42,7 +43,7 @@ def cells_under(text: str, at: int, is_wanted: Callable[[str], bool]) -> tuple[l
     sign = next((sign for sign in _CELLS if sign in header.strip()), "")
     spans = _spans(header, sign)
     names = [header[left:right] for left, right in spans]
-    wanted = [place for place, name in enumerate(names) if is_wanted(name)]
+    wanted = [place for place, name in enumerate(names) if is_wanted(name)][:_MOST_COLUMNS]
     is_ruled = bool(_RULE.fullmatch(text, end + 1, max(end, text.find("\n", end + 1))))
     if not wanted or not (sign or is_ruled or len(names) > 1):
         return [], end
@@ -51,13 +52,14 @@ def cells_under(text: str, at: int, is_wanted: Callable[[str], bool]) -> tuple[l
     before = text[text.rfind("\n", 0, max(0, start - 1)) + 1 : start]
     is_first = bool(_RULE.fullmatch(before.rstrip())) or len(_spans(before.rstrip("\r\n"), sign)) != len(names)
     is_sure = is_first and (is_tight or (is_ruled and len(names) > 1))
-    cells, strays = [], 0
+    cells: list[Cell] = []
+    strays = 0
     for offset, line in _lines_after(text, end, is_numbered=bool(number)):
         if not line.strip() or strays >= _STRAY:
             break
         if _RULE.fullmatch(line) or line.startswith("[… "):
             continue
-        row = _spans(line, sign) if sign else [_word_under(line, *span) for span in spans]
+        row = _spans(line, sign) if sign else [_word_under(line, *span) for span in spans[: len(line)]]
         if len(row) <= wanted[0] or len(row) < min(2, len(names)):
             strays += 1
             continue

@@ -18,7 +18,7 @@ from ..facts.ledger import Ledger
 from .candidates import Document, Span, present_files, spans
 
 WANTED, HEADER, WHOLE = "block.wanted", "block.header", "block.whole"
-_FILE_NAME = re.compile(r"[\w./-]*(?:\w\.[A-Za-z]\w*|/\w+|file)(?![\w/])")
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]*(?:\w\.[A-Za-z]\w*|/\w+|file)(?![\w/])")
 
 # Limits that only bound the time.
 _CANDIDATE_CHARACTERS = 6  # Of file text and output to consider, for each token of room.

@@ -75,7 +75,7 @@ def _range(lines: Lines) -> tuple[int, int | None]:
     typed = str(lines)
     if isinstance(lines, (tuple, list)):
         typed = "-".join(map(str, lines))
-    if match := re.fullmatch(r" *(\d{0,12}) *([-:,])? *(\d{0,12}) *", typed):
+    if match := re.fullmatch(r" *+(\d{0,12}) *+([-:,])? *+(\d{0,12}) *+", typed):
         first = int(match[1] or 1)
         last = int(match[3] or first)
         if first > 0 and match[2] and not match[3]:

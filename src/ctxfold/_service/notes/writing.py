@@ -35,7 +35,7 @@ _EARLIER = """\
 Notes that you have already. Do not repeat them. Where the conversation corrects or ends one, write what is true now, \
 and end that line with the old note's number, like this: [replaces 2]"""
 _NOTHING = re.compile(r"\W*none\W*", re.IGNORECASE)
-_REPLACES = re.compile(r" *[\[(]replaces\b[^\])\d]{0,9}(\d[^\])]{0,40})[\])]\.?", re.IGNORECASE)
+_REPLACES = re.compile(r" {0,9}+[\[(]replaces\b[^\])\d]{0,9}(\d[^\])]{0,40})[\])]\.?", re.IGNORECASE)
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])(?:\s+|$)")
 
 

@@ -38,8 +38,9 @@ def excerpts(source: LongText, keep: re.Pattern[str] | None, places: Sequence[in
     """The text as it is written, with what is mentioned and the entries at some places, each under its headers."""
     layout = _Layout(source.text)
     found = [layout.pieces[at] for at in mentioned(layout.texts(), source.asked)[:_MOST_MENTIONED]]
-    best = [span for piece in found[:_BEST] for span in (piece, layout.entry(piece[0]))]
-    return Excerpts(source.text, keep, [*best, *map(layout.entry, places), *found], layout.headers)
+    best = [*found[:_BEST], *map(layout.piece_at, places)]
+    entries = [span for piece in best for span in (piece, layout.entry(piece[0]))]
+    return Excerpts(source.text, keep, [*entries, *found], layout.headers)
 
 
 class _Layout:
@@ -60,6 +61,9 @@ class _Layout:
 
     def texts(self) -> list[str]:
         return [self._text[start:end].removesuffix("\n") for start, end in self.pieces]
+
+    def piece_at(self, place: int) -> Range:
+        return self.pieces[bisect_right(self.pieces, place, key=lambda piece: piece[0]) - 1]
 
     def entry(self, place: int) -> Range:
         at = self._line_at(place)

@@ -61,9 +61,7 @@ class _Matches:
                 self._before.append((context[1] or self._heading, shown))
         elif self._heading and _UNDER_HEADING.match(line):
             self._add(self._heading, line.lstrip())
-        elif (match := _MATCH.match(line)) and _IS_PATH.search(match[1]):
-            self._add(match[1], match[2])
-        elif match := _IN_PLAIN_FILE.match(line):
+        elif ((match := _MATCH.match(line)) and _IS_PATH.search(match[1])) or (match := _IN_PLAIN_FILE.match(line)):
             self._add(match[1], match[2])
         elif (match := _HEADING.fullmatch(line)) and _IS_PATH.search(match[1]) and _is_numbered(following):
             self._heading = match[1]

@@ -19,7 +19,9 @@ _CODE = re.compile("[={}]")
 _NO_NAME = re.compile(rf"^[-+\d.,\s]+$|\d:\d\d|(?:^|:)\d+:|{_CODE.pattern}|;|^\W*\d{{4}}-\d\d-\d\d.")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
 # Code, paths and sentences split into columns too. Most of a real header is free of their signs.
-_UNLIKE_NAME = re.compile(r'^[^\w$@#%€£]|^\d.*\.|[:,"→`\\]|/.*[/.]|\..*/|\w\(.*\.|\.\w+\(|\($|\s\w+\s\w+\.$')
+_UNLIKE_NAME = re.compile(
+    r'^[^\w$@#%€£]|^\d.*\.|[:,"→`\\]|/.{0,80}[/.]|\..{0,80}/|\w\(.{0,80}\.|\.\w+\(|\($|\s\w+\s\w+\.$'
+)
 _TRIED = 8  # Rows that must agree with a header before all are read.
 
 
