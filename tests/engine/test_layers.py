@@ -10,8 +10,8 @@ from support.histories import Script, lines
 from ctxfold import Compactor, Config, count_tokens, should_compact
 
 
-def clipped(output, **settings):
-    script = Script().user("Go.").call("bash", {"command": "cat source.txt"}, output)
+def clipped(output, command="cat source.txt", **settings):
+    script = Script().user("Go.").call("bash", {"command": command}, output)
     view = Compactor(budget=4000, **settings).prepare(script.messages)
     assert not view.report.compacted
     return view.messages[-1]["content"]
@@ -40,7 +40,7 @@ def test_the_guard_clips_one_long_line():
 
 def test_clipped_json_is_json_with_whole_items():
     orders = [{"id": number, "tags": ["a", "b"]} for number in range(2000)]
-    result = json.loads(clipped(json.dumps({"orders": orders, "next": "page-2"})))["result"]
+    result = json.loads(clipped(json.dumps({"orders": orders, "next": "page-2"}), "./orders", clip="head"))["result"]
     *kept, note = result["orders"]
     assert len(kept) > 20 and kept == orders[: len(kept)] and f"{2000 - len(kept):,} more items" in note
     assert result["next"] == "page-2"

@@ -52,9 +52,7 @@ _KEY_SHAPES = _with_clues(
 # Identifiers and placeholders can have these shapes too, as `sk_test_helpers` does.
 _LIKELY_SHAPES = _with_clues(
     ("k", r"(sk[-_](?<![\w-]sk.)(?:(?:live|test|ant|proj)[-_][\w-]{8,}|(?=[\w-]{0,99}\d)[\w-]{20,}|[A-Za-z]{20,}))"),
-    ("_", r"(gh[pousr]_[A-Za-z0-9]{20,})"),
-    ("github_pat_", r"(github_pat_\w{20,})"),
-    ("glpat-", r"(glpat-[\w-]{20,})"),
+    ("g", r"(g(?:h[pousr]_[A-Za-z0-9]{20,}|ithub_pat_\w{20,}|lpat-[\w-]{20,}))"),
     ("x", r"(xox[abeprs]-[\w-]{10,})"),
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
     ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
@@ -63,6 +61,10 @@ _LIKELY_SHAPES = _with_clues(
 _PLACED_PASSWORDS = _with_clues(
     ("@", r"""://[^\s:/@"'`\[]{0,64}:([^\s/@"'`{<]{1,128})@"""),
     ("curl", r"""curl\b(?:.|\\\n){0,500}?\s(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["']?[^\s:"']{0,64}:([^\s"']+)"""),
+)
+# These are looked for only in a text that has such an option at all.
+_SHORT_OPTION = re.compile(r"-(?<= -)[apPw]")
+_CLIENTS_PASSWORDS = _with_clues(
     ("sshpass", r"""sshpass -p ?["']?([^\s"']+)"""),
     ("redis-cli", r"""redis-cli\b[^\n|;&]{0,500}? -a ["']?([^\s"']+)"""),
     ("mysql", r"""mysql\w{0,20}+[^\n|;&]{0,500}? -p["']?([^\s"']+)"""),
@@ -73,14 +75,16 @@ _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
 # Names are matched in lower case. The first group is what follows the word in its name.
 # The second matches if no value is assigned, but the name may be an option's or a column's.
-_REST_OF_NAME = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?: {0,30}+[:=]| string =))|((?<![a-z]s))(?=["']?[ ,;\t|\r\n]))"""
+_ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?: {0,30}+[:=]| string =))|((?<![a-z]s))(?=["']?(?:%s)))"""
+_OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n]"
+_OF_GENERATED = _ENDING % r"""[,;\t|]["\w]|[\r\n]| [ |]|(?:,? ["']?)[\w+/=.-]{16}"""
 _NAMES = _with_clues(
-    ("pass", "pass(?:word|wd|phrase|(?<=_pass))" + _REST_OF_NAME),
-    ("pwd", r"pwd(?<=[_;,|\t]pwd)" + _REST_OF_NAME),
-    ("secret", "secret" + _REST_OF_NAME),
-    ("token", "token" + _REST_OF_NAME),
-    ("credential", "credentials?" + _REST_OF_NAME),
-    ("key", "key(?<=[a-z_-]key)" + _REST_OF_NAME),
+    ("pass", "pass(?:word|wd|phrase|(?<=_pass))" + _OF_PASSWORD),
+    ("pwd", r"pwd(?<=[_;,|\t]pwd)" + _OF_PASSWORD),
+    ("secret", "secret" + _OF_GENERATED),
+    ("token", "token" + _OF_GENERATED),
+    ("credential", "credentials?" + _OF_GENERATED),
+    ("key", "key(?<=[a-z_-]key)" + _OF_GENERATED),
 )
 _OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
 _ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
@@ -147,7 +151,7 @@ def redacted(text: str, settings: ContentSettings) -> str:
 
 def hide_credentials(text: str) -> str:
     """Replace whatever looks like a key, a token or a password."""
-    spans = [*_shaped_secrets(text), *_passwords_after_users(text), *_named_secrets(text)]
+    spans = [*_shaped_secrets(text), *_named_secrets(text)]
     if not spans:
         return text
     pieces, at = [], 0
@@ -169,15 +173,13 @@ def _shaped_secrets(text: str) -> Iterator[Range]:
             for match in shape.finditer(text):
                 if _is_key(match[1][:_LONGEST_VALUE]):
                     yield match.span(1)
-    for clue, place in _PLACED_PASSWORDS:
+    has_options = _SHORT_OPTION.search(text) is not None
+    for clue, place in _PLACED_PASSWORDS + _CLIENTS_PASSWORDS if has_options else _PLACED_PASSWORDS:
         if clue in text:
             for match in place.finditer(text):
                 if not _PLACEHOLDER.search(match[1][:_LONGEST_VALUE]) and not _is_label(match[1]):
                     yield match.span(1)
-
-
-def _passwords_after_users(text: str) -> Iterator[Range]:
-    if "-u" in text or "-U" in text:
+    if has_options:
         for match in _AFTER_USER.finditer(text):
             if not _PORTS.fullmatch(match[1]) and _is_unlike_a_name(match[1]):
                 yield match.span(1)
@@ -191,8 +193,8 @@ def _named_secrets(text: str) -> Iterator[Range]:
     """The values that are given to names such as `password`."""
     lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this moves nothing.
     for clue, pattern in _NAMES:
-        at, read_to = lowered.find(clue), 0
-        while at >= 0 and (word := pattern.search(lowered, at)):
+        at = read_to = 0
+        while word := pattern.search(lowered, at):
             at = word.end()
             if word[2] is None:
                 span = _secret_after(text, word, clue)
