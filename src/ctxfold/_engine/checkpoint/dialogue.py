@@ -22,7 +22,7 @@ from .speech import SpeechOffer
 from .turns import TurnOffer, likeliest_changes
 
 _FRAME = 3  # Tokens that an entry takes beside its label: a fence, or its part in a note on turns that are left out.
-_OFFERED = 8  # Characters of the agent's words for each token of room. Offering more would only take time.
+_OFFERED = 12  # Characters of the agent's words for each token of room. Offering more would only take time.
 
 
 class DialogueText(NamedTuple):

@@ -6,7 +6,7 @@ sentence, and a paste is reduced by its kind. No turn stays without the later on
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from math import fsum
@@ -101,9 +101,20 @@ class TurnOffer:
 def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> dict[Turn, list[Turn]]:
     """For each turn, the later one that shares most of its rare words, and the next ones that name no subject."""
 
+    def told(stems: Iterable[str]) -> float:
+        return fsum(map(rarities.__getitem__, stems))
+
     def tells_little(turn: Turn) -> bool:
-        told = fsum(rarities[stem] for stem in turn.words.own_stems)
-        return turn.is_bare or (turn.words.length <= tuning.SHORT_REPLY and told <= tuning.BARE_TURN)
+        is_short = turn.words.length <= tuning.SHORT_REPLY
+        return turn.is_bare or (is_short and told(turn.words.own_stems) <= tuning.BARE_TURN)
+
+    def takes_up(later: Turn, stems: frozenset[str]) -> bool:
+        """Whether the words that two turns share are a fair part of the earlier, and of a sentence of the later."""
+        shared = frozenset(
+            stem for stem in stems & later.words.own_stems if len(holders[stem]) <= tuning.SUBJECT_HOLDERS
+        )
+        sentence = max((later.words.stems[number] for number in later.words.own), key=lambda one: told(one & shared))
+        return told(shared) >= tuning.SUBJECT_OF_CHANGE * (told(stems) + told(sentence))
 
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for number, turn in enumerate(turns):
@@ -112,15 +123,13 @@ def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> d
     found: dict[Turn, list[Turn]] = {}
     for number, turn in enumerate(turns):
         shared: defaultdict[int, float] = defaultdict(float)
-        total = 0.0
         for stem in sorted(turn.words.own_stems):
-            total += rarities[stem]
             if len(holders[stem]) <= tuning.SUBJECT_HOLDERS:
                 for other in holders[stem]:
                     if other > number:
                         shared[other] += rarities[stem]
         best = max(shared, key=lambda other: (shared[other], other), default=None)
-        found[turn] = [turns[best]] if best is not None and shared[best] >= tuning.SUBJECT_OF_CHANGE * total else []
+        found[turn] = [turns[best]] if best is not None and takes_up(turns[best], turn.words.own_stems) else []
         if not turn.is_bare:
             found[turn] += takewhile(tells_little, turns[number + 1 : number + 1 + REPLIES])
     return found

@@ -45,9 +45,9 @@ class NewTurn(NamedTuple):
         After the whole turn comes its last question, since the rest may be an apology or other news.
         """
         words, questions = self.words.strip(), questions_in(self.words)
-        brevity = min(1, (tuning.ASIDE - rules.length_in_words(words)) / tuning.SHORT_REPLY)
-        if brevity > 0 and sum(map(len, questions)) > tuning.FAIR_SHARE * len(words):
-            return [Reading(words, tuning.LITTLE, brevity)]
+        length = max(1, rules.length_in_words(words))
+        if length <= tuning.ASIDE and sum(map(len, questions)) > tuning.FAIR_SHARE * len(words):
+            return [Reading(words, tuning.LITTLE, min(1, (2 * tuning.SHORT_REPLY / length) ** 3))]
         return [
             Reading(words, tuning.UNSURE),
             *(Reading(last, tuning.SURE) for last in questions[-1:] if last != words),
