@@ -26,6 +26,15 @@ def shown(text):
     return {label.removeprefix("### "): words for label, words, _ in entries(section(text, "Working set"))}
 
 
+def test_a_long_function_that_is_being_edited_comes_whole():
+    body = "\n".join(f"    reading_{number} = probe(bed, depth={number})" for number in range(35))
+    source = f"{module('pump', 150)}\n\n\ndef calibrate(bed):\n{body}\n\n\n{module('valve', 20)}"
+    script = begin().call("read_file", {"path": "pump.py"}, source)
+    script.call("edit", {"path": "pump.py", "old_string": "depth=17)", "new_string": "depth=71)"}, "Edited.")
+    text = shown(fold(script, budget=8000))
+    assert f"def calibrate(bed):\n{body.replace('depth=17)', 'depth=71)')}" in text["pump.py (excerpts)"]
+
+
 def test_part_of_a_file_comes_in_whole_functions():
     script = begin().call("read_file", {"path": "pump.py"}, module("pump", 150))
     excerpts = shown(fold(script, budget=6000))["pump.py (excerpts)"]

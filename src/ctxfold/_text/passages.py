@@ -7,13 +7,14 @@
 
 import re
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import accumulate
 
 from .shortening import Range
 
 SIGNIFICANT = 12  # Characters. Shorter lines repeat by chance.
+_SECTION_REACH = 5  # Blocks on either side.
 # Up to ten lines, ending early at a blank one, or else a piece of a long line.
 _BLOCK = re.compile(r"(?:.{0,300}+\n){1,4}+(?:.{1,300}+\n){0,5}+\n?|.{0,900}+\n|.{300,900}[,;.] |.{1,900}")
 
@@ -32,6 +33,24 @@ def blocks_containing(passages: list[str], text: str, blocks: list[str]) -> Iter
         start = text.find(passage)
         if start >= 0:
             yield from range(bisect(ends, start), bisect(ends, start + len(passage) - 1) + 1)
+
+
+def with_their_sections(places: Collection[int], blocks: list[str]) -> set[int]:
+    """Some blocks, with the others of their functions or sections. A very long one gives only the blocks nearby."""
+    found = set(places)
+    for place in places:
+        start = end = place
+        while start > max(0, place - _SECTION_REACH) and not _opens_section(blocks, start):
+            start -= 1
+        while end < min(len(blocks) - 1, place + _SECTION_REACH) and not _opens_section(blocks, end + 1):
+            end += 1
+        found.update(range(start, end + 1))
+    return found
+
+
+def _opens_section(blocks: list[str], place: int) -> bool:
+    """Whether a block starts at the margin, after a blank line."""
+    return blocks[place - 1].endswith("\n\n") and not blocks[place].lstrip("\n")[:1].isspace()
 
 
 def significant_lines(text: str) -> set[str]:

@@ -91,7 +91,8 @@ class Checkpoints:
         # However small the tail is meant to be, it has the newest step.
         allowance = budget.target - max(for_tail, min(tail, budget.target // 8))
         if not facts.steps[-1].has_calls:
-            return allowance
+            # Between turns, a checkpoint that is smaller than a written handover need not make room for the tail.
+            return max(allowance, min(budget.target, 2 * tuning.HANDOVER, facts.dialogue_tokens))
         messages, totals = facts.history.messages, facts.history.totals
         results = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
         reads = [messages[result.at].sizes[result.slot].tokens for result in results if result]

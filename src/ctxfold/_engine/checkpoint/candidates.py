@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..._core import markers
 from ..._meaning.actions import Action
 from ..._meaning.file_text import Replacement
-from ..._text.passages import SIGNIFICANT, blocks_containing, blocks_of
+from ..._text.passages import SIGNIFICANT, blocks_containing, blocks_of, with_their_sections
 from ..._text.ranker import Features
 from .. import tuning
 from ..facts.files import File, Piece
@@ -120,10 +120,10 @@ def _spans_of(document: Document, ledger: Ledger) -> Iterator[Span]:
         else:
             blocks = item.readable.blocks
         features = {**shared, "block.age": ages[piece.time].steps, "block.size": log(len(blocks))}
-        edited = blocks_containing(changes[-_CHANGES_SOUGHT:], piece.text, blocks)
-        extras: dict[int, Features] = {at: {"block.edited": 1} for at in edited}
-        if asked := [name for name in ledger.facts.asked_about if isinstance(item, File) and name in text]:
-            for at, block in enumerate(blocks):
-                if any(name in block for name in asked):
-                    extras[at] = {**extras.get(at, {}), "block.asked": 1}
+        edited = set(blocks_containing(changes[-_CHANGES_SOUGHT:], piece.text, blocks))
+        extras: dict[int, Features] = {at: {"block.edited": 1} for at in with_their_sections(edited, blocks)}
+        if names := [name for name in ledger.facts.asked_about if isinstance(item, File) and name in text]:
+            asked = [at for at, block in enumerate(blocks) if any(name in block for name in names)]
+            for at in with_their_sections(asked, blocks):
+                extras[at] = {**extras.get(at, {}), "block.asked": 1}
         yield Span(document, number, features, blocks, extras, text)

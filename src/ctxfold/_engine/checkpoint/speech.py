@@ -30,8 +30,6 @@ def sentence_items(
             worth = 0
         elif piece.shape == "code":
             worth *= tuning.LESSER
-        elif text.find("**", piece.start, piece.end) >= 0:
-            worth *= tuning.GREATER
         needs = [label if piece.needs is None else items[piece.needs]]
         item = Item(cost, worth, Tier.OPEN, its_words, needs)
         # People refer to a list's items by number, and the first is often the one chosen.
@@ -57,6 +55,9 @@ class SpeechOffer:
         self.items = items = sentence_items(speech.text, pieces, words, weight, label, count)
         if not items:
             return
+        for piece, item in zip(pieces, items, strict=True):
+            if piece.shape != "code" and speech.text.find("**", piece.start, piece.end) >= 0:
+                item.worth *= tuning.GREATER
         if speech.is_short:
             for item in items:
                 item.needs = [label, *items]

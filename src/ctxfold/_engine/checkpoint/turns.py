@@ -105,7 +105,7 @@ def likeliest_changes(turns: Sequence[Turn], rarities: Mapping[str, float]) -> d
         return fsum(map(rarities.__getitem__, stems))
 
     def tells_little(turn: Turn) -> bool:
-        is_short = turn.words.length <= tuning.SHORT_REPLY
+        is_short = turn.words.length <= tuning.SHORT_REPLY and not turn.words.asks
         return turn.is_bare or (is_short and told(turn.words.own_stems) <= tuning.BARE_TURN)
 
     def takes_up(later: Turn, stems: frozenset[str]) -> bool:

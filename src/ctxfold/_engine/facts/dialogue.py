@@ -88,8 +88,9 @@ class Dialogue:
             is_taken_up = entry.words.way == "message" and entry.subjects and entry.words.length <= tuning.ASIDE
             if proposal and is_taken_up and proposal.is_marked_as_plan:
                 return [*found, proposal]
-            is_question = entry.words.text.rstrip().endswith(("?", "？"))
-            is_agreed = (entry.words.agrees or entry.is_bare or "plan" in entry.words.own_stems) and not is_question
+            is_agreed = (
+                entry.words.agrees or entry.is_bare or "plan" in entry.words.own_stems
+            ) and not entry.words.asks
             if proposal and is_taken_up and is_agreed and not found and later_requests <= tuning.PLAN_LASTS:
                 found += [proposal] * proposal.has_steps
             later_requests += not entry.is_bare

@@ -90,6 +90,11 @@ class UserWords(_Said):
         """In words."""
         return rules.length_in_words(self.text)
 
+    @property
+    def asks(self) -> bool:
+        """Whether it ends as a question."""
+        return self.text.rstrip().endswith(("?", "？"))
+
     @cached_property
     def agrees(self) -> bool:
         return rules.agrees(self.text)
