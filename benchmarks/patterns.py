@@ -18,7 +18,7 @@ import string
 import sys
 import time
 from argparse import ArgumentParser
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -38,7 +38,7 @@ _METHODS = {*_ONCE, "finditer", "findall", "sub", "subn", "split"}
 
 
 class Use(NamedTuple):
-    """A pattern, and how it is applied: `match`, `fullmatch`, `search`, or `findall` for every way to find all."""
+    """A pattern, and how it is applied: `match`, `fullmatch`, `search`, or `finditer` for every way to find all."""
 
     place: str
     pattern: re.Pattern[str]
@@ -74,7 +74,7 @@ def uses() -> Iterator[Use]:
         for call in ast.walk(tree):
             if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS):
                 continue
-            method = call.func.attr if call.func.attr in _ONCE else "findall"
+            method = call.func.attr if call.func.attr in _ONCE else "finditer"
             if "count=1" in map(ast.unparse, call.keywords):
                 method = "search"
             name = ast.unparse(call.func.value).partition("[")[0].rpartition(".")[2]
@@ -89,7 +89,7 @@ def uses() -> Iterator[Use]:
                 methods[module_name if one.startswith("_") else "", one].add(method)
     for (module_name, name), patterns in held.items():
         for field, pattern in patterns:
-            used = fields[field] or methods[module_name if name.startswith("_") else "", name] or {"findall"}
+            used = fields[field] or methods[module_name if name.startswith("_") else "", name] or {"finditer"}
             yield from (Use(f"{module_name}.{name}", pattern, method) for method in sorted(used))
 
 
@@ -154,7 +154,9 @@ def seconds(use: Use, text: str, most: float) -> float:
     started = time.thread_time()
     with suppress(TimeoutError):
         signal.setitimer(signal.ITIMER_REAL, most)
-        getattr(use.pattern, use.method)(given)
+        found = getattr(use.pattern, use.method)(given)
+        if use.method == "finditer":
+            deque(found, maxlen=0)
         signal.setitimer(signal.ITIMER_REAL, 0)
     return time.thread_time() - started
 

@@ -22,6 +22,7 @@ _HEREDOC = re.compile(
     r"""(?:\n[ \t]*(?P=end)\b(?(cat)\s*\)")|\Z)"""
     rf"|{_QUOTED}|\\.|(?<!\S)#[^\n]*"  # What is quoted, or is a comment, opens no document.
 )
+_QUOTED_WORD = re.compile(rf"(?<!\\)(?:{_QUOTED})")
 _ASSIGNMENT = rf"\w+=(?:{_UNIT}|\S)*+"
 _RUNNERS = re.compile(rf"[({{ ]*(?:(?:{agents.any_of('shell', 'runners')}|{_ASSIGNMENT})(?:\s+|\Z))*", re.DOTALL)
 _QUOTED_SCRIPT = r"""(?s:'([^']*)'|"(.*)")"""
@@ -71,7 +72,7 @@ def remote_script(bare: str) -> str:
 
 def unquoted(text: str) -> str:
     """A text without its quoted words, which may say anything. One that could be a path only loses its quotes."""
-    return re.sub(_QUOTED, lambda word: word[0][1:-1] if _PLAIN_PATH.fullmatch(word[0][1:-1]) else "''", text)
+    return _QUOTED_WORD.sub(lambda word: word[0][1:-1] if _PLAIN_PATH.fullmatch(word[0][1:-1]) else "''", text)
 
 
 def on_one_line(kept: Iterable[Pipeline | None]) -> str:

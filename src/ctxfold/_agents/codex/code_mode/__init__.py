@@ -266,7 +266,8 @@ def _is_script(pair: Pair) -> bool:
     if call.part.name != "exec" or isinstance(parse(call.part.text), dict):
         return False
     return bool(
-        re.search(r"\btools[.\[]\S+\(|\} ?= ?tools\b", call.part.text) or (result and _HEADER.match(result.part.text))
+        re.search(r"\btools[.\[]\S{1,200}\(|\} ?= ?tools\b", call.part.text)
+        or (result and _HEADER.match(result.part.text))
     )
 
 
