@@ -302,6 +302,11 @@ def service_of(compactor: Compactor) -> Service:
     return compactor._service
 
 
+def attempts_of(compactor: Compactor, request: Any, **options: Unpack[PrepareOptions]) -> Attempts:
+    """The views that `Compactor.call` would send."""
+    return compactor._attempts(request, **options)
+
+
 def reach_of(compactor: Compactor, view: object) -> Reach | None:
     """What a view's tools may get at. None means that no compactor made this view."""
     if not isinstance(view, View) or view._receipt is None:

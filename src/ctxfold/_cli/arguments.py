@@ -161,6 +161,7 @@ def _proxy_flags(proxy: argparse.ArgumentParser) -> None:
     add("--expire", metavar="AGE", default="30d", help="Remove conversations unused for this long (default: 30d).")
     add("--drain", metavar="AGE", default="60s", help="On SIGTERM, wait this long for replies (default: 60s).")
     add("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
+    add("--record", action="store_true", help="Store every caller's requests, for `show` and `ui`.")
     add("--local", action="store_true", help="All requests are yours, whatever their key. Store each for `show`.")
 
 

@@ -41,6 +41,7 @@ def serve(arguments: Namespace) -> None:
         drain=checked(arguments, "drain", checks.duration),
         shadow=arguments.shadow,
         local=Local() if arguments.local else None,
+        record=arguments.record,
     )
     try:
         from .._proxy import server

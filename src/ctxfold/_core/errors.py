@@ -1,6 +1,10 @@
 """Every error that ctxfold raises."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Exception)
 
 
 class CtxfoldError(Exception):
@@ -40,3 +44,26 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InvalidInput:
 def missing_extra(extra: str) -> InvalidInput:
     """An error that says how to install an optional dependency."""
     return InvalidInput(f"this needs the {extra} extra: run pip install '.[{extra}]' in ctxfold's source folder")
+
+
+# A failure of ctxfold's lets a request go as it came. An error that a setting caused is marked, so that it never does.
+
+
+def due_to(setting: str, error: E) -> E:
+    """The same error, marked as caused by a setting."""
+    vars(error).setdefault("_ctxfold_setting", setting)
+    return error
+
+
+def setting_behind(error: BaseException) -> str | None:
+    """The setting that caused an error, if one did."""
+    return vars(error).get("_ctxfold_setting")
+
+
+def call_setting(setting: str, function: Callable[[Any], T], argument: object) -> T:
+    """Call a function that the user gave as a setting, and mark whatever it raises."""
+    try:
+        return function(argument)
+    except Exception as error:
+        due_to(setting, error)
+        raise

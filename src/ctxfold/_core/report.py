@@ -5,6 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 from .owner import Owner
 
+Forwarded = Literal[
+    "store", "fault", "unreadable", "cannot_fit", "server_history", "side_request", "no_window", "signed"
+]
+"""Why a request went as it came, whatever its size."""
+
 
 def pluralize(number: int, noun: str) -> str:
     """A count of things, in words."""
@@ -80,8 +85,38 @@ class Report:
     """None unless a summary was asked for on this request."""
     recalled: tuple[str, ...] = ()
     """The refs of the passages that stand beside the newest turn."""
+    recalls: int = 0
+    """How many stored texts automatic recall brought back on this request."""
+    lookups: int = 0
+    """How many of the model's calls to recall or search this request answers."""
+    turns_left_out: int = 0
+    """How many of the user's turns this compaction cut or left out."""
+    forwarded: Forwarded | None = None
+    """Why the request goes as it came, if the budget had no say in that."""
+
+    @classmethod
+    def of_failure(cls, format: str, forwarded: Forwarded, reason: str) -> "Report":
+        """The report of a request of which no view could be made. Nothing was measured, so its sizes are 0."""
+        return cls(
+            format=format,
+            conversation="",
+            budget=0,
+            trigger=0,
+            tokens_before=0,
+            tokens_after=0,
+            compacted=False,
+            reason=reason,
+            layers=(),
+            repairs=(),
+            messages_folded=0,
+            ref=None,
+            policy="",
+            forwarded=forwarded,
+        )
 
     def __str__(self) -> str:
+        if not self.budget:
+            return f"sent as it came: {self.reason}"
         lines = [f"{self.tokens_before:,} -> {self.tokens_after:,} tokens of {self.budget:,}: {self.reason}"]
         lines += [f"  {layer.name:8}{layer.reason}" for layer in self.layers if layer.edits]
         if self.recalled:

@@ -59,8 +59,7 @@ def plan(
     config, budget, facts = terms.config, Budget.of(terms), Facts(history, terms, workings.facts)
     earlier = DraftView(history, edits, terms.count, terms.drops_thinking)
     if terms.off_limits:
-        verdict = Verdict(terms.off_limits)
-        return Plan(verdict=verdict, outcome=verdict, tokens_before=budget.tokens(earlier), view=earlier, budget=budget)
+        return _off_limits(earlier, budget, facts, terms, workings)
     if earlier.outgrown:
         earlier = replace(earlier, edits=())
     stored = earlier.edits
@@ -116,6 +115,22 @@ def plan(
         edited=view.edits != stored,
         layers=pipeline.reports,
         summary_ahead=_summary_ahead(view, budget, terms),
+    )
+
+
+def _off_limits(earlier: DraftView, budget: Budget, facts: Facts, terms: Terms, workings: Workings) -> Plan:
+    """The plan for a request that cannot be compacted."""
+    layers = _layers(terms, Checkpoints(terms.config), workings.indexes, None) if terms.guards_only else []
+    pipeline = _Pipeline([layer for layer in layers if isinstance(layer, Guard)], facts)
+    view, verdict = pipeline.run(Phase.ARRIVAL, earlier, budget), Verdict(terms.off_limits or "")
+    return Plan(
+        verdict=verdict,
+        outcome=verdict,
+        tokens_before=budget.tokens(view),
+        view=view,
+        budget=budget,
+        edited=view.edits != earlier.edits,
+        layers=pipeline.reports,
     )
 
 

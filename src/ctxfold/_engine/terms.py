@@ -100,6 +100,8 @@ class Terms:
     """The provider judges the agent's actions by the transcript, and takes all text in the user's role for theirs."""
     off_limits: str | None = None
     """Why the request must pass through untouched, if it must."""
+    guards_only: bool = False
+    """Whether new results are guarded in spite of `off_limits`, as they are when the server holds the history."""
     recall: WaysToRecall = WaysToRecall()
     occasion: Occasion = Occasion()
     days: Sequence[Date] = ()

@@ -1,5 +1,6 @@
 """Reading what a model has said off its reply, which may have come as a stream."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,8 @@ from .._formats import named
 from .._formats.base import nested
 from .replies import Decoder, error_in, split
 
-_STOP_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
+_STOP_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_OLLAMA_LINE = re.compile(rb'\{"model":[^\n]{0,1000}"created_at":')  # Its stream is an object on each line.
 _GOES_ON = ("tool_use", "tool_calls", "function_call", "pause_turn")
 _LONGEST_REPLY = 32_000_000  # Bytes. In a stream, each token takes a few hundred.
 # What a reply of an unexpected shape raises. `InvalidInput` is a `ValueError`.
@@ -52,6 +54,11 @@ class AnswerReader:
         return ""
 
     def _whole(self, latest: bytes) -> Json | None:
+        if _OLLAMA_LINE.match(self._pending):
+            last = parse(bytes(self._pending[self._pending.rfind(b"\n", 0, -1) + 1 :]))
+            if isinstance(last, dict) and last.get("done"):
+                return _ollama([parse(bytes(line)) for line in self._pending.splitlines() if line])
+            return None
         if self._pending[:100].lstrip().startswith((b"{", b"[")):
             value = parse(bytes(self._pending)) if latest.rstrip().endswith((b"}", b"]")) else None
             if not isinstance(value, list):  # Without `alt=sse`, Gemini streams a list.
@@ -81,6 +88,8 @@ def _format_of(answer: Json) -> str:
             return "openai-responses"
         case {"output": {"message": dict()}}:
             return "bedrock"
+        case {"message": dict(), "done": True}:
+            return "ollama"
         case {"role": "assistant"}:
             return "anthropic"
     raise ValueError("not a model's reply")
@@ -121,6 +130,8 @@ def _summary(format: str, answer: Json) -> Summary:
     usage = nested(answer, "usage")
     if gemini := nested(answer, "usageMetadata"):
         usage = {**gemini, "output_tokens": gemini.get("candidatesTokenCount", 0) + gemini.get("thoughtsTokenCount", 0)}
+    elif "eval_count" in answer:
+        usage = {"input_tokens": answer.get("prompt_eval_count", 0), "output_tokens": answer["eval_count"]}
     elif "outputTokens" in usage:
         usage = {**usage, "output_tokens": usage["outputTokens"]}
     return Summary(
@@ -133,6 +144,8 @@ def _summary(format: str, answer: Json) -> Summary:
 def _messages(answer: Json, choice: Json) -> Iterator[Any]:
     if choice is not answer:
         yield choice.get("message") or choice.get("content") or {}
+    elif nested(answer, "message"):
+        yield answer["message"]
     elif "message" in nested(answer, "output"):
         yield answer["output"]["message"]
     else:
@@ -191,6 +204,13 @@ def _bedrock(events: list[Json]) -> Json:
     text = "".join(nested(event, "delta").get("text", "") for event in events)
     message = {"role": "assistant", "content": [{"text": text}]}
     return {"output": {"message": message}, "stopReason": _stop_reason(*events), "usage": _latest(events, "usage")}
+
+
+def _ollama(events: list[Json]) -> Json:
+    pieces = [nested(event, "message") for event in events]
+    text = "".join(piece.get("content") or "" for piece in pieces)
+    calls = [call for piece in pieces for call in piece.get("tool_calls") or ()]
+    return {**events[-1], "message": {"role": "assistant", "content": text, "tool_calls": calls}}
 
 
 def _latest(events: list[Json], key: str) -> Json:

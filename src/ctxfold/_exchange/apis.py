@@ -10,6 +10,7 @@ from .._core.data import Json, dumps, parse
 from .._core.errors import InvalidInput
 
 _LONGEST_PATH = 4096  # No route is this long, and matching a longer one could be slow.
+_OLLAMA_LOADING = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
 
 
 class Api(NamedTuple):
@@ -91,6 +92,14 @@ def _bedrock_overflow(cause: str) -> Json:
     return _bedrock_error(400, f"Input is too long for requested model. {cause}")
 
 
+def _ollama_error(status: int, message: str) -> Json:
+    return {"error": message}
+
+
+def _ollama_overflow(cause: str) -> Json:
+    return _ollama_error(400, f"the input length exceeds the context length: {cause}")
+
+
 # Questions.
 
 
@@ -127,6 +136,11 @@ def _converse_question(model: str | None, system: str, prompt: str, cap: int) ->
         "messages": [{"role": "user", "content": [{"text": prompt}]}],
         "inferenceConfig": {"maxTokens": cap},
     }
+
+
+def _ollama_question(model: str | None, system: str, prompt: str, cap: int) -> Json:
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+    return {"model": model, "messages": messages, "stream": False, "options": {"num_predict": cap}}
 
 
 # The APIs.
@@ -209,7 +223,27 @@ _CLAUDE_ON_BEDROCK = _CONVERSE._replace(
     wrappers=(("input", "invokeModel", "body"), ()),
     marker="anthropic_version",
 )
-_APIS = (_CHAT, _RESPONSES, _ANTHROPIC, _CLAUDE_ON_VERTEX, _GEMINI, _CODE_ASSIST, _CONVERSE, _CLAUDE_ON_BEDROCK)
+_OLLAMA = Api(
+    format="ollama",
+    route=_ending("/api/chat"),
+    error=_ollama_error,
+    overflow=_ollama_overflow,
+    question=_ollama_question,
+    asks="/api/chat",
+    marker="messages",  # A body without any only loads the model.
+    lists_models=False,
+)
+_APIS = (
+    _CHAT,
+    _RESPONSES,
+    _ANTHROPIC,
+    _CLAUDE_ON_VERTEX,
+    _GEMINI,
+    _CODE_ASSIST,
+    _CONVERSE,
+    _CLAUDE_ON_BEDROCK,
+    _OLLAMA,
+)
 
 
 def routes_of(method: str, target: str) -> list[Route]:
@@ -260,6 +294,10 @@ class Envelope(NamedTuple):
 
     def asking(self, question: Json, model: str | None) -> Json:
         """The body for a question of ours. It is wrapped only if the API takes no bare request."""
+        if self.route.api.format == "ollama" and isinstance(options := self.body.get("options"), dict):
+            # With other options Ollama would load the model again, perhaps with too small a window.
+            loading = {key: value for key, value in options.items() if key in _OLLAMA_LOADING}
+            return {**question, "options": {**loading, **question["options"]}}
         if () in self.route.api.wrappers:
             return question
         return {**_with(self.outer, self.keys, question), "model": model}

@@ -44,9 +44,13 @@ class Exchange:
         self.route, self.is_for_a_reply = envelope.route, envelope.is_for_a_reply
         self._open(envelope)
         self.window = known_window(service.config, self.request.model)
+        if (own := self.request.window) and (self.window is None or own < self.window.size):
+            self.window = Window(own, own)
         self.purpose = Purpose.UNSTATED
         self.compacts_at = 0
         """The size at which the agent would compact by itself, if that is known."""
+        self.is_recorded = False
+        """Whether `record` stores the request even if it is not a local agent's."""
         self._lowest_named = NO_WINDOW
         self._widened: Window | None = None
         self._was_refused = False
@@ -178,9 +182,13 @@ class Exchange:
         self._attempts.failed(error)
 
     def record(self, outcome: str) -> None:
-        """Store a local agent's request, if it brings its history and a model is to read it."""
-        if self._place and not self.route.counts and not self.request.off_limits:
-            self._recorded = self._service.record(self._place, self._attempts.prepared, outcome, self.is_for_a_reply)
+        """Store the request if that is wanted, if it brings its history and if a model is to read it."""
+        place = self._place
+        if self.is_recorded and not place:
+            self._owner = Owner(self._owner.scope, self.report.conversation)
+            place = self._service.place_alone(self._unfolded, self._owner)
+        if place and not self.route.counts and not self.request.off_limits:
+            self._recorded = self._service.record(place, self._attempts.prepared, outcome, self.is_for_a_reply)
 
     @property
     def awaits_reply(self) -> bool:

@@ -22,6 +22,8 @@ _KEPT = 1 << 14  # Bytes at each end, which is where every API reports usage.
 _LONGEST_ERROR = _LONGEST_USAGE = 2000
 _LONGEST_TYPE = 100
 _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
+# Ollama's figures are fields of its last line.
+_OWN_FIGURES = re.compile(rb'(?<!\\)"(prompt_eval_count|prompt_eval_cached_count|eval_count)"\s*:\s*(\d{1,12})\s*[,}]')
 _ERROR = re.compile(r'(?<!\\)"error"\s*:\s*(?=\{)|(?=\{"type":\s*"error")')
 _HOSTED_ITEM = re.compile(rf'"type"\s*:\s*"(?:{HOSTED_ITEM})"'.encode())
 _CACHED = re.compile(
@@ -180,7 +182,9 @@ class Watcher:
         if b'"message_start"' in self._head and (first := _first_report(list(_objects(_USAGE, self._head))[:1], False)):
             return first
         shows_items = self._ran_tools or _ITEMS.search(self._head) or _ITEMS.search(self._tail)
-        return _first_report(list(_objects(_USAGE, self._tail))[::-1], self._ran_tools if shows_items else None)
+        figures = {name.decode(): int(value) for name, value in _OWN_FIGURES.findall(self._tail)}
+        usages = [*_objects(_USAGE, self._tail)][::-1] or [figures]
+        return _first_report(usages, self._ran_tools if shows_items else None)
 
 
 def _first_report(usages: list[Any], ran_tools: bool | None) -> Reported | None:

@@ -17,6 +17,7 @@ _MODULES = (
     "bedrock",
     "langchain",
     "pi",
+    "ollama",
 )
 FORMATS: dict[str, Format] = {f.name: f for f in (import_module(f".{name}", __name__).FORMAT for name in _MODULES)}
 

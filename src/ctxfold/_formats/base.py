@@ -18,6 +18,7 @@ from .._providers.models import UNKNOWN, Provider
 from .lifetimes import longest_first
 from .steps import Grammar
 
+ASKS_TO_COMPACT = "it asks the server to compact (compaction_trigger)"
 _OWN_IDS = ("id", "call_id", "tool_call_id", "toolUseId")
 # An id inside these fields is the tool's own.
 _PAYLOADS = ("input", "arguments", "args", "action", "output", "response")
@@ -90,6 +91,10 @@ class Format(ABC):
 
     def off_limits(self, body: Json, messages: Sequence[Any]) -> str | None:
         """Why this request must pass through untouched, if it must."""
+        return None
+
+    def window(self, body: Json) -> int | None:
+        """The window that a request sets for itself, where the API has a field for that."""
         return None
 
     def has_unseen_prompt(self, body: Json) -> bool:

@@ -9,7 +9,7 @@ from .._core.data import Json, Path, fingerprint, readable
 from .._core.history import COMPACTION, Image, Kind, Part, Role
 from .._providers import media
 from .._providers.models import OPENAI
-from .base import Format, MessageParts, block_types, made_by, nested, objects, opaque, role_of, string
+from .base import ASKS_TO_COMPACT, Format, MessageParts, block_types, made_by, nested, objects, opaque, role_of, string
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -66,7 +66,7 @@ class OpenAIResponses(Format):
         ]
         if "item_reference" in kinds:
             return "part of the history is on the server (item_reference)"
-        return "it asks the server to compact (compaction_trigger)" if "compaction_trigger" in kinds else None
+        return ASKS_TO_COMPACT if "compaction_trigger" in kinds else None
 
     def read(self, raw: Json) -> MessageParts:
         kind = _type(raw)

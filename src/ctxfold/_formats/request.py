@@ -9,7 +9,7 @@ from typing import Any
 from .._core import markers
 from .._core.cache import Cache
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
-from .._core.errors import InvalidInput
+from .._core.errors import InvalidInput, setting_behind
 from .._core.history import Kind, Message, Part, Size, total
 from .._meaning.speakers import typed, with_commands_attributed
 from .._providers import media
@@ -19,7 +19,7 @@ from .._providers.prompt_cache import CacheRules
 from .._settings.budget import cache_for
 from .._settings.config import Config
 from . import FORMATS, named, recognise
-from .base import Format, opaque
+from .base import ASKS_TO_COMPACT, Format, opaque
 from .lifetimes import asked_of_cache
 
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
@@ -66,9 +66,19 @@ class Request:
         return None
 
     @property
+    def window(self) -> int | None:
+        """The window that the body sets."""
+        return self.format.window(self.body or {})
+
+    @property
     def off_limits(self) -> str | None:
         """Why the request must pass through untouched, if it must."""
         return self.format.off_limits(self.body or {}, self.messages)
+
+    @property
+    def is_on_server(self) -> bool:
+        """Whether the server holds some of the history, so that only new results can be changed."""
+        return self.off_limits not in (None, ASKS_TO_COMPACT)
 
     def cache_rules(self, config: Config) -> CacheRules:
         """The provider's cache, by the model, by what the request asks for and by the settings."""
@@ -203,7 +213,7 @@ class at_message:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if isinstance(error, InvalidInput):
+        if isinstance(error, InvalidInput) and not setting_behind(error):
             raise InvalidInput(f"message {self._index}: {error}") from None
 
 

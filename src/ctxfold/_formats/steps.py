@@ -43,6 +43,8 @@ class Grammar(NamedTuple):
     """Items of other kinds may come among a reply's results, as long as the user does not speak."""
     mixed_parts: bool = False
     """Parts of other kinds may come among the results in one message."""
+    results_in_order: bool = False
+    """A result that names no call answers the first that has no result yet."""
 
 
 def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, same: int = 0) -> History:
@@ -207,7 +209,7 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _Ea
                 interrupted = True
                 loose.append(Spot(at, slot, part))
                 end += at == end
-            elif waiting := owed[part.id] or _namesake(part, calls, owed):
+            elif waiting := owed[part.id] or _namesake(part, calls, owed) or _next_in_order(part, owed, grammar):
                 results[number := waiting.popleft()] = Spot(at, slot, part)
                 is_apart = (at > end and not grammar.mixed_items) or (grammar.gathered_results and at > replied)
                 disordered |= number in due and (interrupted or is_apart)
@@ -250,6 +252,12 @@ def _namesake(result: Part, calls: list[Spot], owed: dict[str, deque[int]]) -> d
         return None
     ids = (call.id for _, _, call in calls if call.name == result.name and result.name in (call.id, result.id))
     return next((owed[id] for id in ids if owed[id]), None)
+
+
+def _next_in_order(result: Part, owed: dict[str, deque[int]], grammar: Grammar) -> deque[int] | None:
+    if not grammar.results_in_order or result.name:
+        return None
+    return min(filter(None, owed.values()), key=lambda waiting: waiting[0], default=None)
 
 
 def _open_calls_of(step: Step) -> Iterator[Spot]:

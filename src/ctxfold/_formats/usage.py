@@ -14,7 +14,14 @@ from .._core.errors import InvalidInput
 from .._providers.prices import Tokens
 
 # OpenAI's and Gemini's totals include cached tokens. Anthropic's and Bedrock's leave them out.
-_TOTALS = ("prompt_tokens", "promptTokenCount", "prompt_token_count", "input_tokens", "inputTokens")
+_TOTALS = (
+    "prompt_tokens",
+    "promptTokenCount",
+    "prompt_token_count",
+    "input_tokens",
+    "inputTokens",
+    "prompt_eval_count",
+)
 _APART = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 _READ = (
     "cache_read_input_tokens",
@@ -24,9 +31,17 @@ _READ = (
     "cachedContentTokenCount",
     "cached_content_token_count",
     "cache_read",
+    "prompt_eval_cached_count",
 )
 _WRITTEN = ("cache_creation_input_tokens", "cacheWriteInputTokens", "cache_write_tokens", "cache_creation")
-_OUTPUT = ("output_tokens", "completion_tokens", "outputTokens", "candidatesTokenCount", "candidates_token_count")
+_OUTPUT = (
+    "output_tokens",
+    "completion_tokens",
+    "outputTokens",
+    "candidatesTokenCount",
+    "candidates_token_count",
+    "eval_count",
+)
 _THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count")  # Gemini counts these apart from its output.
 _USES_OF_HOSTED_TOOLS = ("server_tool_use", "server_side_tool_usage_details", "num_server_side_tools_used")
 
@@ -68,6 +83,8 @@ def report_in(reply: object) -> Reported | None:
         if usage := _field(reply, key):
             with suppress(InvalidInput):
                 return report_of(usage, ran_tools)
+    if isinstance(tokens := _field(reply, "prompt_eval_count"), int):  # Ollama's figures are fields of the reply.
+        return Reported(tokens)
     return None
 
 

@@ -15,7 +15,7 @@ from json.encoder import encode_basestring_ascii
 from typing import Any
 from zlib import adler32
 
-from .._core.errors import InvalidInput, missing_extra
+from .._core.errors import InvalidInput, call_setting, due_to, missing_extra
 from .._core.history import Kind, Part, Size
 from .estimate_table import PAIRS, RUNS, UNIT
 
@@ -61,9 +61,11 @@ def counter(setting: object) -> Count:
     encode = _encoder(_load(setting) if isinstance(setting, str) else setting)
 
     def count(text: str) -> int:
-        tokens = encode(text if text.isascii() else _SURROGATE.sub("\ufffd", text))  # Tokenizers refuse surrogates.
+        text = text if text.isascii() else _SURROGATE.sub("\ufffd", text)  # Tokenizers refuse surrogates.
+        tokens = call_setting("counter", encode, text)
         if isinstance(tokens, str) or not (isinstance(tokens, int) or hasattr(tokens, "__len__")):
-            raise InvalidInput(f"counter must return a number of tokens or a list of them, not {tokens!r:.40}")
+            message = f"counter must return a number of tokens or a list of them, not {tokens!r:.40}"
+            raise due_to("counter", InvalidInput(message))
         return tokens if isinstance(tokens, int) else len(tokens)
 
     return count

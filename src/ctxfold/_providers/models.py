@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core.errors import InvalidInput
+from .._core.errors import InvalidInput, due_to
 
 _CLAUDE, _OTHERS = 1.4, 1.15
 _O200K = ("gpt-4o", "gpt-4.1", "gpt-5", "gpt-6", "gpt-oss", "o1", "o3", "o4", "codex")
@@ -59,7 +59,7 @@ def limits(model: str) -> tuple[int, int]:
     for provider, entry in _entries(given, name, bool(on_bedrock)):
         window = window or _listed(provider, entry)
     if not window:
-        raise InvalidInput(f"the window of model {model!r} is not known; set window or budget")
+        raise due_to("window", InvalidInput(f"the window of model {model!r} is not known; set window or budget"))
     if window >= _OPENAI_LARGE and re.match(_GPT_5_OR_LATER, name):
         return window, window - _OPENAI_OUTPUT
     return window, window

@@ -11,11 +11,12 @@ import aiohttp
 from aiohttp import web
 
 from .._core.data import dumps
-from .._core.errors import CannotFit
+from .._core.errors import CannotFit, InvalidInput, StoreError, setting_behind
 from .._core.owner import Owner, caller_of
 from .._exchange.answers import AnswerReader
 from .._exchange.apis import Envelope, Route, envelope_of
 from .._exchange.exchange import Exchange
+from .._exchange.fallback import described, reason_for
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
 from .._providers.overflow import ErrorClass
 from .._service import Billing, Outline, Service, may_cure
@@ -90,9 +91,15 @@ class Handler:
         except Refused:
             raise
         except Exception as error:
-            if isinstance(error, CannotFit) and not (self.parts.options.shadow or self.route.counts):
+            shadow = self.parts.options.shadow
+            reason = reason_for(error, needs_a_view=not (shadow or self.route.counts))
+            if isinstance(error, CannotFit) and not reason:
                 raise
             self._fault(error)
+            if not (reason or shadow):
+                cause = str(error) if isinstance(error, InvalidInput) else described(error)
+                raise Refused(500, f"the proxy's setting {setting_behind(error)} failed: {cause}") from None
+            self.entry.forwarded = reason or "fault"
             return self.original
         if self.exchange:
             self.parts.watch.preparing.observe(time.monotonic() - started)
@@ -190,6 +197,7 @@ class Handler:
         envelope = self._parsed()
         if envelope is None:
             self.entry.reason = "its body is in no format that is compacted on this route"
+            self.entry.forwarded = "unreadable"
             return call
         scope = LOCAL_SCOPE
         if not local:
@@ -198,6 +206,7 @@ class Handler:
         server, api = parts.options.server(call.target), envelope.route.api
         origin = origin_of(local, call.header) if local else None
         exchange = Exchange(parts.service, server, Owner(scope), envelope, origin)
+        exchange.is_recorded = parts.options.record
         self.entry.api = api.format
         lists = exchange.window is None and api.lists_models
         if lists and (listed := parts.windows.listed(call, caller_of(scope), server, exchange.request.model)):
@@ -214,7 +223,7 @@ class Handler:
 
     def _retried(self, exchange: Exchange, error: ErrorClass) -> UpstreamCall | None:
         with self._reopened(exchange, may_cure(error)):
-            return self._written(exchange) if exchange.retry(error) else None
+            return self._written(exchange, is_retry=True) if exchange.retry(error) else None
 
     def _failed(self, exchange: Exchange, error: ErrorClass) -> None:
         with self._reopened(exchange, may_cure(error)):
@@ -246,7 +255,7 @@ class Handler:
             caller.set(Caller(self.parts.upstream, call, envelope))
         return envelope
 
-    def _written(self, exchange: Exchange) -> UpstreamCall:
+    def _written(self, exchange: Exchange, is_retry: bool = False) -> UpstreamCall:
         """The call with the latest view, which is the original if nothing has changed. Also notes and records it."""
         call, entry, report = self.original, self.entry, exchange.report
         if self._is_over:
@@ -258,7 +267,10 @@ class Handler:
         entry.conversation, entry.reason = report.conversation, exchange.off_limits
         entry.tokens_before, entry.tokens_after = report.tokens_before, report.tokens_after
         entry.summary = report.summary.source if report.summary else entry.summary
-        self.parts.watch.compactions.inc(report.compacted)
+        entry.forwarded = report.forwarded
+        if report.forwarded == "no_window":
+            entry.reason = "the model's window is not known"
+        self.parts.watch.count(report, is_retry)
         try:
             self._outline, self._own_limit = exchange.outline, exchange.own_limit()
             exchange.record(entry.outcome)
@@ -269,4 +281,6 @@ class Handler:
 
     def _fault(self, error: Exception) -> None:
         self.entry.outcome, self.entry.fault = "fault", type(error).__name__
+        if isinstance(error, StoreError):
+            self.entry.reason = str(error)
         self.parts.watch.faults.inc()

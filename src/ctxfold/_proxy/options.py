@@ -62,6 +62,7 @@ class Options:
     drain: float
     shadow: bool
     local: Local | None = None
+    record: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.upstream, str) and not is_base_url(self.upstream):

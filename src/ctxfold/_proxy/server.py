@@ -119,6 +119,7 @@ async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
         if routes and options.launch:
             call = await parts.workspaces.routed(options.launch, call)
         entry.reason = why_forwarded(call) if routes else None
+        entry.forwarded = "signed" if entry.reason else None
         if routes and not entry.reason:
             response = await Handler(parts, routes, call, entry).run(request)
         else:

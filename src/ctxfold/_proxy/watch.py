@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from .._core.report import Forwarded, Report
+
 
 @dataclass
 class LogEntry:
@@ -19,6 +21,8 @@ class LogEntry:
     outcome: str = "forwarded"
     reason: str | None = None
     """Why a conversation was passed on as it came, whatever its size."""
+    forwarded: Forwarded | None = None
+    """The kind of that reason."""
     fault: str | None = None
     """The kind of exception, since its message may quote the conversation."""
     conversation: str | None = None
@@ -42,15 +46,28 @@ class Watch:
 
         self._requests = counter("requests", "Requests answered.", "api", "outcome", "status")
         self._tokens = counter("tokens", "Input tokens, as given and in the view.", "stage")
-        self.compactions = counter("compactions", "Compactions, those in shadow mode too.")
+        self._compactions = counter("compactions", "Compactions, those in shadow mode too.")
+        self._forwarded = counter("forwarded", "Conversations passed on as they came, whatever their size.", "reason")
+        self._recalls = counter("recalls", "Stored texts that automatic recall brought back.")
+        self._lookups = counter("lookups", "Calls to recall or search that models made.")
+        self._turns_left_out = counter("turns_left_out", "Users' turns that compactions cut or left out.")
         self.retries = counter("retries", "Requests sent again after the upstream refused them.")
         self.faults = counter("faults", "Faults of the proxy's own.")
         self.open = Gauge("ctxfold_open_requests", "Requests under way.", registry=registry)
         self.preparing = Histogram("ctxfold_prepare_seconds", "Time taken to make a view.", registry=registry)
 
+    def count(self, report: Report, is_retry: bool) -> None:
+        """Count what a view did. A retry answers the same calls as the view before it."""
+        self._compactions.inc(report.compacted)
+        self._recalls.inc(report.recalls)
+        self._lookups.inc(0 if is_retry else report.lookups)
+        self._turns_left_out.inc(report.turns_left_out)
+
     def finish(self, entry: LogEntry) -> None:
         """Count a request, and write its line."""
         self._requests.labels(entry.api, entry.outcome, entry.status).inc()
+        if entry.forwarded:
+            self._forwarded.labels(entry.forwarded).inc()
         self._tokens.labels("before").inc(entry.tokens_before or 0)
         self._tokens.labels("after").inc(entry.tokens_after or 0)
         shown = {key: value for key, value in vars(entry).items() if value and key != "started"}

@@ -37,5 +37,6 @@ from .prepared import Prepared as Prepared
 from .recovery import Attempts as Attempts
 from .recovery import may_cure as may_cure
 from .service import Service as Service
+from .telemetry import trace_forwarded as trace_forwarded
 from .training import Choices as Choices
 from .training import choices as choices

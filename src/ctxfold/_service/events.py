@@ -1,5 +1,6 @@
 """Telling the caller about compactions."""
 
+from .._core.errors import call_setting
 from .._core.report import Event
 from .._settings.groups import ServiceSettings
 
@@ -13,4 +14,4 @@ def announce(settings: ServiceSettings, event: Event) -> None:
         message = "compacted the conversation from %d to %d tokens: %s"
         logging.getLogger("ctxfold").warning(message, event.tokens_before, event.tokens_after, event.reason)
     if settings.on_event:
-        settings.on_event(event)
+        call_setting("on_event", settings.on_event, event)

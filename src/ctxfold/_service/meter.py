@@ -1,10 +1,11 @@
 """Reading and measuring requests under some settings. It needs no store, and remembers no edits."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from math import ceil
 
 from .._core.cache import Cache
+from .._core.errors import call_setting
 from .._core.history import History, Size, total
 from .._engine.budget import Budget
 from .._engine.facts import Facts
@@ -32,7 +33,8 @@ class Meter:
     def __init__(self, config: Config, ranker: Ranker = DEFAULT) -> None:
         self.config = config
         self.count = remembering(counter(config.counter))
-        self.reader = Reader(self.count, config.tool_output, config.model)
+        is_output = config.tool_output and partial(call_setting, "tool_output", config.tool_output)
+        self.reader = Reader(self.count, is_output, config.model)
         self._ranker = ranker
         self._fixed_sizes: Cache[Size] = Cache(_FIXED_SIZES)
 
@@ -83,7 +85,7 @@ class Meter:
         config = self.config
 
         def pinned(at: int) -> bool:
-            return config.pin is not None and bool(config.pin(given.original(at)))
+            return config.pin is not None and bool(call_setting("pin", config.pin, given.original(at)))
 
         provider = self.reader.provider(request)
         server_drops_thinking = request.format.checks_thinking_itself(request.body or {})

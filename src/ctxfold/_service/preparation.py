@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .._core.data import digest
 from .._core.edits import Edits, Recall
-from .._core.errors import CannotFit
+from .._core.errors import CannotFit, call_setting
 from .._core.history import History, Kind, total
 from .._core.owner import Owner, caller_of, is_of_a_credential, is_personal
-from .._core.report import Event, Report, SummaryReport, View
+from .._core.report import Event, Forwarded, Report, SummaryReport, View
 from .._engine.checkpoint import shows_summary
 from .._engine.dates import Date
 from .._engine.facts import Facts
@@ -22,12 +22,12 @@ from .._engine.results import NeedFiles, NeedPassages, NeedSummary, Plan, Result
 from .._engine.terms import Calibration, ModelSummary, Occasion, Terms
 from .._formats.request import Request
 from .._formats.writer import ViewRun, Writer, messages_of
-from .._settings.budget import budget_for
+from .._settings.budget import NO_WINDOW, Window, budget_for, known_window
 from .._settings.config import Config, configure
 from .._settings.policy import policy, redaction_of
 from .._stores.base import Storage
 from .._text.ranker import DEFAULT, Ranker
-from . import days, telemetry
+from . import counts, days, telemetry
 from .archive.archive import Archive, StoredEdits
 from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
@@ -151,6 +151,9 @@ class _Preparation:
             edits = max(stored.edits or self._edits_of_the_caller(), edits, key=_recency)
             if is_of_a_credential(self._owner.scope):
                 edits = _without_other_conversations(edits)
+        elif self._terms.guards_only:
+            stored = preparer.archive.find(conversation, self._branch)
+            edits = max(tuple(edit for edit in stored.edits if edit.layer == "guard"), edits, key=_recency)
 
         planned = self._plan(edits)
         runs = self._runs(planned.view.edits)
@@ -172,7 +175,7 @@ class _Preparation:
             preparer.summaries.start(conversation, task, lambda text: self._on_prefix(task, text))
         messages, whole = self._request.rebuilt(messages_of(runs))
         receipt = receipt_for(self._owner, self._request, planned)
-        view = View(messages=messages, request=whole, report=self._report(planned), _receipt=receipt)
+        view = View(messages=messages, request=whole, report=self._report(planned, edits), _receipt=receipt)
         return Prepared(view, receipt, self._history, planned.view.edits, self._cache)
 
     def _edits_of_the_caller(self) -> Edits:
@@ -261,12 +264,16 @@ class _Preparation:
             occasion=self._occasion(),
             days=self._days(),
             off_limits=terms.off_limits or ask.off_limits,
+            guards_only=bool(terms.off_limits) and request.is_on_server and not ask.off_limits,
         )
 
     def _budget(self, stated: int | None) -> int:
         config, request, ask = self._config, self._request, self._ask
+        window = ask.window
+        if own := request.window:  # The server cuts whatever is longer, and refuses nothing.
+            window, stated = window or known_window(config, request.model) or Window(own, own), _lowest(own, stated)
         return budget_for(
-            config, request.model, request.output, window=ask.window, stated=stated, caps_output=ask.caps_output
+            config, request.model, request.output, window=window, stated=stated, caps_output=ask.caps_output
         )
 
     def _doubting(self, terms: Terms) -> Terms | None:
@@ -322,7 +329,7 @@ class _Preparation:
     def _read(self, path: str) -> str | None:
         assert self._config.read_file
         try:
-            return self._config.read_file(path)
+            return call_setting("read_file", self._config.read_file, path)
         except (OSError, UnicodeError):
             return None
 
@@ -398,7 +405,7 @@ class _Preparation:
             time=time.time(),
         )
 
-    def _report(self, planned: Plan) -> Report:
+    def _report(self, planned: Plan, earlier: Edits) -> Report:
         view, budget, request = planned.view, planned.budget, self._request
         return Report(
             format=request.format.name,
@@ -416,7 +423,18 @@ class _Preparation:
             policy=self._preparer.policy,
             summary=self._summary_report,
             recalled=_recalled(planned),
+            recalls=counts.new_recalls(view, earlier) if planned.edited else 0,
+            lookups=counts.lookups(view.history),
+            turns_left_out=counts.turns_left_out(view, earlier) if planned.outcome.due else 0,
+            forwarded=self._forwarded(planned),
         )
+
+    def _forwarded(self, planned: Plan) -> Forwarded | None:
+        if planned.view.edits:
+            return None
+        if self._terms.off_limits:
+            return "server_history" if self._request.is_on_server else "side_request"
+        return "no_window" if planned.budget.limit > NO_WINDOW // 2 else None
 
     def _tokens_as_given(self, planned: Plan) -> int:
         """A low report counts only for the very view that it measured, since a view that is sent must surely fit.

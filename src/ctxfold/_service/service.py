@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any
 
 from .._core.cache import clear_text_caches
-from .._core.data import Json
+from .._core.data import REF_LENGTH, Json, digest, dumps
 from .._core.errors import MissingRef
 from .._core.owner import Owner, is_of_a_credential
 from .._core.report import Event, Hit, Receipt, Report
@@ -179,6 +179,11 @@ class Service:
         """The conversation and the session of a request that has been read."""
         first_ref = conversation_id(unfolded.given.history)
         return self._sessions.place(scope, origin, unfolded.request, unfolded.given, first_ref)
+
+    def place_alone(self, unfolded: Unfolded, owner: Owner) -> PlacedRequest:
+        """The place of a request of no local agent's. Its conversation is a session of its own, in its own scope."""
+        session = digest(dumps(owner))[:REF_LENGTH]
+        return PlacedRequest(owner, session, session, RequestOrigin(), unfolded.request, unfolded.given)
 
     def is_side_request(self, place: PlacedRequest) -> bool:
         """Whether a request's shape shows it to be a summary, a title or the like, and no step of the agent's work."""

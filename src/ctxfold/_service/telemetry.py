@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .._core.report import Report
+from .._core.report import Forwarded, Report
 from .._providers.overflow import ErrorClass
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _Attributes = dict[str, str | int | bool | list[str]]
 def preparing() -> Iterator[Callable[[Report], None]]:
     """Surrounds the making of a view. It gives the function that takes the report."""
     started = time.perf_counter()
-    with _span() as span:
+    with _span("ctxfold.prepare") as span:
 
         def tell(report: Report) -> None:
             if log := _log():
@@ -46,6 +46,13 @@ def preparing() -> Iterator[Callable[[Report], None]]:
                 span.set_attribute("error.type", kind)
                 span.set_status(StatusCode.ERROR)
             raise
+
+
+def trace_forwarded(format: str, reason: Forwarded) -> None:
+    """Leave a span for a request that goes as it came after a failure, which may have come before any other span."""
+    with _span("ctxfold.forward") as span:
+        if span:
+            span.set_attributes({"ctxfold.format": format, "ctxfold.forwarded": reason})
 
 
 def refused(report: Report, error: ErrorClass, retries: int) -> None:
@@ -80,10 +87,10 @@ def _log_report(log: logging.Logger, report: Report, seconds: float) -> None:
         log.debug(message, name, summary.source, summary.calls, len(summary.problems))
 
 
-def _span() -> AbstractContextManager["Span | None"]:
+def _span(name: str) -> AbstractContextManager["Span | None"]:
     if "opentelemetry.trace" not in sys.modules:
         return nullcontext()
-    return _tracer().start_as_current_span("ctxfold.prepare", record_exception=False, set_status_on_exception=False)
+    return _tracer().start_as_current_span(name, record_exception=False, set_status_on_exception=False)
 
 
 @cache
@@ -107,7 +114,12 @@ def _attributes(report: Report) -> _Attributes:
         "reason": report.reason,
         "messages_folded": report.messages_folded,
         "layers": [layer.name for layer in acted],
+        "recalls": report.recalls,
+        "lookups": report.lookups,
+        "turns_left_out": report.turns_left_out,
     }
+    if report.forwarded:
+        attributes["forwarded"] = report.forwarded
     for layer in acted:
         attributes[f"layer.{layer.name}.edits"] = layer.edits
         attributes[f"layer.{layer.name}.tokens_freed"] = layer.tokens_freed

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._core.errors import InvalidInput
+from .._core.errors import InvalidInput, due_to
 from .._providers import models
 from .._providers.prompt_cache import Asked, CacheRules, Overrides, cache_rules
 from .config import Config, is_given
@@ -30,7 +30,7 @@ def window_for(settings: BudgetSettings, model: str | None) -> Window:
         return Window(settings.window or NO_WINDOW, settings.budget or NO_WINDOW)
     name = settings.model or model
     if not name:
-        raise InvalidInput("no budget: set budget, window or model")
+        raise due_to("budget", InvalidInput("no budget: set budget, window or model"))
     return Window(*models.limits(name))
 
 
@@ -66,7 +66,7 @@ def budget_for(
     else:
         size, most_input = window or window_for(settings, model)
         if not caps_output and (settings.reserve or 0) >= size:
-            raise InvalidInput(f"reserve: {settings.reserve:,} is too much for a window of {size:,}")
+            raise due_to("reserve", InvalidInput(f"reserve: {settings.reserve:,} is too much for a window of {size:,}"))
         budget = min(most_input, size - _reserve(settings, size, output, caps_output))
     if stated:
         budget = min(budget, stated - _reserve(settings, stated, output, caps_output))

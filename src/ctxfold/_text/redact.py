@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from enum import Enum
 
 from .._core.data import well_formed
+from .._core.errors import call_setting
 from .._settings.groups import ContentSettings
 from .secret_columns import cells_under
 from .shortening import Excerpts, Range
@@ -145,7 +146,7 @@ def redacted(text: str, settings: ContentSettings) -> str:
         text = Excerpts(text)(_LONGEST)
     text = hide_credentials(text)
     if settings.redact:
-        text = settings.redact(text)
+        text = call_setting("redact", settings.redact, text)
     return well_formed(text)
 
 

@@ -1,22 +1,27 @@
 """What the adapters share."""
 
-from collections.abc import Callable, Iterable, Iterator
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from inspect import iscoroutinefunction
 from typing import Any, Generic, TypeVar
 
-from .._compactor import Compactor, service_of
+from .._compactor import Compactor, attempts_of, service_of
 from .._core.data import Json
-from .._core.errors import InvalidInput, missing_extra
+from .._core.errors import InvalidInput, StoreError, missing_extra
 from .._core.loop import in_thread
 from .._core.owner import owner_of
-from .._core.report import View
+from .._core.report import Report, View
 from .._exchange.answers import final_answer
+from .._exchange.fallback import described, forgiven, forgiving, or_as_it_came
+from .._exchange.sending import asend_until_taken, send_until_taken
 from .._formats.request import open_request
-from .._service import Answer, Reach
+from .._service import Answer, Attempts, Reach
 
 T = TypeVar("T")
 Scope = str | Callable[[Any], str]
 """Whose data it is, or a function that tells from the framework's context."""
+OnReport = Callable[[Report], object]
 
 
 class MissingExtra(InvalidInput, ImportError):
@@ -40,6 +45,56 @@ def checked(compactor: object, scope: Scope, conversation: Any = None) -> Compac
     return compactor
 
 
+def reporter(on_report: OnReport | None) -> OnReport:
+    """The function to give each report to."""
+    if on_report is not None and (not callable(on_report) or iscoroutinefunction(on_report)):
+        raise InvalidInput(f"on_report: expected a plain function, not {on_report!r:.40}")
+    return on_report or (lambda _: None)
+
+
+class Sender:
+    """A compactor's `call`, `acall` and `aprepare`, but they tell each report, and outlast a failure of ctxfold's."""
+
+    def __init__(self, compactor: Compactor, on_report: OnReport | None) -> None:
+        self._compactor, self._tell = compactor, reporter(on_report)
+
+    def call(self, send: Callable[[Json], T], body: Json, **options: Any) -> T:
+        """The reply to a view of the body, or else to the body itself."""
+        attempts = self._attempts(body, options)
+        if isinstance(attempts, Report):
+            self._tell(attempts)
+            return send(body)
+        return send_until_taken(forgiving(attempts), self._telling(attempts, send))
+
+    async def acall(self, send: Callable[[Json], Awaitable[T]], body: Json, **options: Any) -> T:
+        """`call`, with a `send` that is awaited."""
+        attempts = await in_thread(self._attempts, body, options)
+        if isinstance(attempts, Report):
+            self._tell(attempts)
+            return await send(body)
+        return await asend_until_taken(forgiving(attempts), self._telling(attempts, send))
+
+    async def aprepare(self, body: Json, **options: Any) -> View | None:
+        """The view of a body, or None if the body is to go as it came."""
+        attempts = await in_thread(self._attempts, body, options)
+        if isinstance(attempts, Report):
+            self._tell(attempts)
+            return None
+        self._tell(attempts.report)
+        return attempts.prepared.view
+
+    def _attempts(self, body: Json, options: Json) -> Attempts | Report:
+        owner_of(options["scope"], options["conversation"])  # A wrong scope is the caller's mistake, and is raised.
+        return or_as_it_came(lambda: attempts_of(self._compactor, body, **options), options["format"])
+
+    def _telling(self, attempts: Attempts, send: Callable[[Json], T]) -> Callable[[Json], T]:
+        def send_view(body: Json) -> T:
+            self._tell(attempts.report)
+            return send(body)
+
+        return send_view
+
+
 def resolve(setting: T | Callable[[Any], T], context: object) -> T:
     """The value of a setting that may depend on the run."""
     return setting(context) if callable(setting) else setting
@@ -59,16 +114,21 @@ def reach(compactor: Compactor, messages: list[Json], format: str, scope: str, c
     return service_of(compactor).reach(open_request(messages, format), owner_of(scope, conversation))
 
 
-def run_tool(compactor: Compactor, within: Reach, name: str, arguments: Any) -> Answer:
-    """`Compactor.run_tool` without the view, and with any images."""
-    return service_of(compactor).run_tool(within, name, arguments)
+def run_tool(compactor: Compactor, within: Callable[[], Reach], name: str, arguments: Any) -> Answer:
+    """`Compactor.run_tool` with any images. If the store is down the model is told so, and the run goes on."""
+    try:
+        return service_of(compactor).run_tool(within(), name, arguments)
+    except StoreError as error:
+        logging.getLogger("ctxfold").warning("a call to %s failed (%s)", name, described(error))
+        return Answer("Error: the stored text cannot be reached at the moment.")
 
 
 async def remember(compactor: Compactor, view: View, reply: object) -> None:
     """Store the final answer to a view for the scope's other conversations, as `Compactor.call` does by itself."""
     service, receipt = service_of(compactor), view._receipt
     if receipt and service.remembers(receipt.owner) and (answer := final_answer(reply)):
-        await in_thread(service.remember, open_request(view.messages, view.report.format), receipt.owner, answer)
+        request = open_request(view.messages, view.report.format)
+        await in_thread(forgiven, service.remember, request, receipt.owner, answer)
 
 
 def as_reply(text: str, has_calls: bool) -> Json:

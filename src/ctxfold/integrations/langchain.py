@@ -7,9 +7,10 @@ from .._compactor import Compactor
 from .._core.cache import Cache
 from .._core.data import Json, digest, dumps
 from .._core.loop import in_thread
+from .._exchange.fallback import forgiven
 from .._formats import named
 from .._service import Reach, Tool, offered_tools
-from ._adapter import Mirror, Scope, as_reply, checked, extra, jsonable, reach, resolve, run_tool
+from ._adapter import Mirror, OnReport, Scope, Sender, as_reply, checked, extra, jsonable, reach, resolve, run_tool
 
 with extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -38,8 +39,17 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     `scope` may be a function of the runtime. `tools` offers recall and search, and `focus` the focus tools too.
     """
 
-    def __init__(self, compactor: Compactor, *, scope: Scope = "", tools: bool = False, focus: bool = False) -> None:
+    def __init__(
+        self,
+        compactor: Compactor,
+        *,
+        scope: Scope = "",
+        tools: bool = False,
+        focus: bool = False,
+        on_report: OnReport | None = None,
+    ) -> None:
         self._compactor, self._scope = checked(compactor, scope), scope
+        self._sender = Sender(compactor, on_report)
         self.tools = [self._tool(tool) for tool in offered_tools(focus)] if tools or focus else []
         # Where other middleware changed what was sent, the state does not say what the tools may reach.
         self._reaches: Cache[Reach] = Cache(1000)
@@ -52,8 +62,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         def send(body: Json) -> _Reply:
             return _Reply(handler(_viewed(request, mirror, body)))
 
-        response = self._compactor.call(send, _body(request, mirror), **self._options(request)).response
-        self._note_reach(request, mirror, response)
+        response = self._sender.call(send, _body(request, mirror), **self._options(request)).response
+        forgiven(self._note_reach, request, mirror, response)
         return response
 
     async def awrap_model_call(
@@ -64,8 +74,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         async def send(body: Json) -> _Reply:
             return _Reply(await handler(_viewed(request, mirror, body)))
 
-        response = (await self._compactor.acall(send, _body(request, mirror), **self._options(request))).response
-        await in_thread(self._note_reach, request, mirror, response)
+        response = (await self._sender.acall(send, _body(request, mirror), **self._options(request))).response
+        await in_thread(forgiven, self._note_reach, request, mirror, response)
         return response
 
     def _note_reach(self, request: ModelRequest[Any], mirror: Mirror[AnyMessage], response: ModelResponse[Any]) -> None:
@@ -95,7 +105,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _tool(self, tool: Tool) -> BaseTool:
         def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> Any:
-            text, images = run_tool(self._compactor, self._reach(runtime), tool.name, arguments)
+            text, images = run_tool(self._compactor, lambda: self._reach(runtime), tool.name, arguments)
             if images and _has_image_in_a_result(runtime.state["messages"]):
                 return named("langchain").with_images(text, images)
             return text

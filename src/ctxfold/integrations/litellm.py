@@ -10,7 +10,8 @@ from .._core.cache import Cache
 from .._core.data import Json, plain
 from .._core.report import View
 from .._formats.usage import usage_in
-from ._adapter import Scope, checked, extra, reach, remember, resolve, run_tool
+from .._service import Reach
+from ._adapter import OnReport, Scope, Sender, checked, extra, reach, remember, resolve, run_tool
 
 with extra("litellm"):
     import litellm
@@ -28,10 +29,11 @@ class CtxfoldCallback(CustomLogger):
     `scope` may be a function of the call's keywords. The conversation is its `litellm_session_id`.
     """
 
-    def __init__(self, compactor: Compactor, *, scope: Scope = "") -> None:
+    def __init__(self, compactor: Compactor, *, scope: Scope = "", on_report: OnReport | None = None) -> None:
         super().__init__()
         self._compactor, self._scope = checked(compactor, scope), scope
-        self._sent: Cache[View] = Cache(10_000)
+        self._sender = Sender(compactor, on_report)
+        self._sent: Cache[View | None] = Cache(10_000)
 
     def completion(self, **request: Any) -> Any:
         """`litellm.completion` with a view. LiteLLM lets no callback change a synchronous call."""
@@ -40,23 +42,29 @@ class CtxfoldCallback(CustomLogger):
         def send(viewed: Json) -> Any:
             return litellm.completion(**_viewed(request, body, viewed))
 
-        return self._compactor.call(send, body, **self._options(request))
+        return self._sender.call(send, body, **self._options(request))
 
     def run_tool(self, request: Mapping[str, Any], name: str, arguments: Any) -> str:
         """Answer a call to one of `tool_definitions`. `request` has the keywords of the completion that made it."""
+        return run_tool(self._compactor, lambda: self._reach(request), checks.text(name), arguments).text
+
+    def _reach(self, request: Mapping[str, Any]) -> Reach:
         options, given = self._options(request), request.get("messages") or ()
         within = reach(self._compactor, _body(request)["messages"], **options)
         if not all(isinstance(message, dict) for message in given):
             # LiteLLM can dump its own objects, with their empty fields, before an asynchronous call's hook sees them.
             dumped = [message.model_dump() if hasattr(message, "model_dump") else message for message in given]
             within.include(reach(self._compactor, dumped, **options))
-        return run_tool(self._compactor, within, checks.text(name), arguments).text
+        return within
 
     async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
         if call_type != "acompletion" or not kwargs.get("messages"):
             return None
         body = _body(kwargs)
-        view = await self._compactor.aprepare(body, **self._options(kwargs))
+        view = await self._sender.aprepare(body, **self._options(kwargs))
+        if view is None:
+            self._sent.put(kwargs.get("litellm_call_id"), None)  # An earlier try of this call may have had a view.
+            return None
         # Without its messages, since a call that fails is never heard of again.
         self._sent.put(kwargs.get("litellm_call_id"), replace(view, messages=[], request=None))
         return _viewed(kwargs, body, view.request)

@@ -9,8 +9,8 @@ from .._core.data import Json
 from .._core.loop import in_thread
 from .._core.report import View
 from .._formats.usage import usage_in
-from .._service import offered_tools
-from ._adapter import Scope, checked, extra, remember, resolve, run_tool
+from .._service import Reach, offered_tools
+from ._adapter import OnReport, Scope, Sender, checked, extra, remember, resolve, run_tool
 
 with extra("openai-agents"):
     from agents import (
@@ -44,10 +44,16 @@ class CtxfoldFilter(RunHooks[Any]):
     """
 
     def __init__(
-        self, compactor: Compactor, *, scope: Scope = "", conversation: str | Callable[[Any], str | None] | None = None
+        self,
+        compactor: Compactor,
+        *,
+        scope: Scope = "",
+        conversation: str | Callable[[Any], str | None] | None = None,
+        on_report: OnReport | None = None,
     ) -> None:
         self._compactor = checked(compactor, scope, conversation)
         self._scope, self._conversation = scope, conversation
+        self._sender = Sender(compactor, on_report)
 
     def tools(self, *, focus: bool = False) -> list[Tool]:
         """Recall and search, to add to an agent's tools, and with `focus` the focus tools too."""
@@ -59,9 +65,6 @@ class CtxfoldFilter(RunHooks[Any]):
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
         _sent.set(None)
-        # With `previous_response_id` or `conversation_id` only new items come here. Their calls are on the server.
-        if given.input and str(given.input[0].get("type")).endswith(("_output", "_response")):
-            return given
         tools = [*await agent.get_mcp_tools(RunContextWrapper(data.context)), *agent.tools]
         body = {
             "model": agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None),
@@ -70,12 +73,17 @@ class CtxfoldFilter(RunHooks[Any]):
             "tools": list(_definitions(agent, tools)),
             "input": given.input,
         }
-        view = await self._compactor.aprepare(
+        # With `previous_response_id` or `conversation_id` only new items come here. Their calls are on the server.
+        if given.input and str(given.input[0].get("type")).endswith(("_output", "_response")):
+            body["conversation"] = "on the server"
+        view = await self._sender.aprepare(
             body,
             format="openai-responses",
             scope=resolve(self._scope, data.context),
             conversation=resolve(self._conversation, data.context) or getattr(get_current_trace(), "group_id", None),
         )
+        if view is None:
+            return given
         _sent.set(((self, agent, get_current_trace()), view))
         return ModelInputData(view.request["input"], given.instructions)
 
@@ -86,9 +94,14 @@ class CtxfoldFilter(RunHooks[Any]):
             await remember(self._compactor, view, reply)
 
     async def _run_tool(self, context: ToolContext[Any], arguments: str) -> Any:
-        within = await in_thread(reach_of, self._compactor, self._view(context.agent))
-        if within is None:
+        if (view := self._view(context.agent)) is None:
             return "Error: this conversation is not being compacted, so there is nothing to get back."
+
+        def within() -> Reach:
+            reach = reach_of(self._compactor, view)
+            assert reach is not None
+            return reach
+
         text, images = await in_thread(run_tool, self._compactor, within, context.tool_name, arguments)
         if not images:
             return text

@@ -8,9 +8,9 @@ from typing import Any, Self
 from .._compactor import Compactor, reach_of
 from .._core.data import Json
 from .._core.report import View
+from .._service import Reach, offered_tools
 from .._service import Tool as OfferedTool
-from .._service import offered_tools
-from ._adapter import Scope, as_reply, checked, extra, reach, remember, resolve, run_tool
+from ._adapter import OnReport, Scope, Sender, as_reply, checked, extra, reach, remember, resolve, run_tool
 
 with extra("pydantic-ai"):
     from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, RunContext, Tool
@@ -28,8 +28,17 @@ class CtxfoldCapability(AbstractCapability[Any]):
     `scope` may be a function of the `RunContext`. `tools` offers recall and search, and `focus` the focus tools too.
     """
 
-    def __init__(self, compactor: Compactor, *, scope: Scope = "", tools: bool = False, focus: bool = False) -> None:
+    def __init__(
+        self,
+        compactor: Compactor,
+        *,
+        scope: Scope = "",
+        tools: bool = False,
+        focus: bool = False,
+        on_report: OnReport | None = None,
+    ) -> None:
         self._compactor, self._scope = checked(compactor, scope), scope
+        self._sender = Sender(compactor, on_report)
         self._offered = offered_tools(focus) if tools or focus else ()
         self._view: View | None = None
 
@@ -62,7 +71,9 @@ class CtxfoldCapability(AbstractCapability[Any]):
             "tools": [*tools, given.output_object.json_schema] if given.output_object else tools,
             "messages": projection.messages,
         }
-        self._view = await self._compactor.aprepare(body, format="langchain", **self._owner(ctx))
+        self._view = await self._sender.aprepare(body, format="langchain", **self._owner(ctx))
+        if self._view is None:
+            return request_context
         return replace(request_context, messages=projection.load(self._view.messages))
 
     async def after_model_request(
@@ -78,13 +89,15 @@ class CtxfoldCapability(AbstractCapability[Any]):
     def _owner(self, ctx: RunContext[Any]) -> Json:
         return {"scope": resolve(self._scope, ctx), "conversation": ctx.conversation_id}
 
+    def _reach(self, ctx: RunContext[Any]) -> Reach:
+        # Other capabilities can have changed what was sent, so the view is the better source.
+        if (within := reach_of(self._compactor, self._view)) is not None:
+            return within
+        return reach(self._compactor, Projection(ctx.messages).messages, "langchain", **self._owner(ctx))
+
     def _tool(self, tool: OfferedTool) -> Tool[Any]:
         def run(ctx: RunContext[Any], /, **arguments: Any) -> Any:
-            # Other capabilities can have changed what was sent, so the view is the better source.
-            within = reach_of(self._compactor, self._view)
-            if within is None:
-                within = reach(self._compactor, Projection(ctx.messages).messages, "langchain", **self._owner(ctx))
-            text, images = run_tool(self._compactor, within, tool.name, arguments)
+            text, images = run_tool(self._compactor, lambda: self._reach(ctx), tool.name, arguments)
             if not images:
                 return text
             return [text, *(BinaryContent(b64decode(image.data), media_type=image.media_type) for image in images)]

@@ -6,21 +6,22 @@ A subclass would not do: Anthropic's client looks for credentials only if its ty
 """
 
 import copy
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .._compactor import Compactor, service_of
 from .._core.data import Json
-from .._core.errors import CannotFit, InvalidInput
+from .._core.errors import InvalidInput
 from .._core.loop import in_thread
 from .._core.owner import Owner, owner_of
+from .._core.report import Report
 from .._exchange.apis import Route, envelope_of, routes_of
 from .._exchange.exchange import Exchange
+from .._exchange.fallback import forgiving, or_as_it_came
 from .._exchange.sending import asend_until_taken, send_until_taken
 from .._service import Service
-from ._adapter import checked
+from ._adapter import OnReport, checked, reporter
 
 __all__ = ["wrap"]
 
@@ -29,17 +30,24 @@ _BASE_MODULES = ("openai._base_client", "anthropic._base_client")
 _LEFT_OUT = ("Omit", "NotGiven")  # The types of the values by which the SDKs take a field out of a body.
 
 
-def wrap(client: Client, compactor: Compactor, *, scope: str = "", conversation: str | None = None) -> Client:
+def wrap(
+    client: Client,
+    compactor: Compactor,
+    *,
+    scope: str = "",
+    conversation: str | None = None,
+    on_report: OnReport | None = None,
+) -> Client:
     """Return a copy of an OpenAI or Anthropic client whose conversations go through `compactor`.
 
     The copy is of the same class, and shares the client's connections as `with_options` does. Wrapping a wrapped client
-    replaces its compactor, scope and conversation.
+    replaces its compactor and all the keywords. `on_report` is given each request's report just before it is sent.
     """
     bases = {base.__name__ for base in type(client).__mro__ if base.__module__ in _BASE_MODULES}
     if not bases:
         raise InvalidInput(f"expected a client of the openai or anthropic package, not a {type(client).__name__}")
     owner = owner_of(scope, conversation)
-    hook = _Hook(service_of(checked(compactor, scope)), owner, is_async="AsyncAPIClient" in bases)
+    hook = _Hook(service_of(checked(compactor, scope)), owner, reporter(on_report), is_async="AsyncAPIClient" in bases)
     wrapped: Client = hook.copy_of(client)
     return wrapped
 
@@ -48,6 +56,7 @@ def wrap(client: Client, compactor: Compactor, *, scope: str = "", conversation:
 class _Hook:
     service: Service
     owner: Owner
+    tell: OnReport
     is_async: bool
 
     def copy_of(self, original: Any, **changes: Any) -> Any:
@@ -65,34 +74,43 @@ class _Hook:
             # Anthropic's later releases leave it to `request` to make data of the iterators and files in a body.
             if hasattr(client, "_copy_and_prepare"):
                 options = client._copy_and_prepare(options)
-            if exchange := self._started(client, routes, _body(options)):
-                return send_until_taken(exchange, lambda body: send(_with_body(options, body)))
+            exchange = self._started(client, routes, _body(options))
+            if isinstance(exchange, Exchange):
+                return send_until_taken(forgiving(exchange), self._sender(exchange, options, send))
+            if exchange:
+                self.tell(exchange)
         return send(options)
 
     async def _arequest(self, client: Any, options: Any, send: Callable[[Any], Any]) -> Any:
         if routes := _routes(options):
             if hasattr(client, "_copy_and_prepare"):
                 options = await client._copy_and_prepare(options)
-            if exchange := await in_thread(self._started, client, routes, _body(options)):
-                return await asend_until_taken(exchange, lambda body: send(_with_body(options, body)))
+            exchange = await in_thread(self._started, client, routes, _body(options))
+            if isinstance(exchange, Exchange):
+                return await asend_until_taken(forgiving(exchange), self._sender(exchange, options, send))
+            if exchange:
+                self.tell(exchange)
         return await send(options)
 
-    def _started(self, client: Any, routes: list[Route], body: Json) -> Exchange | None:
-        """The exchange with its first view, or None if the request is to go as it came."""
-        try:
+    def _sender(self, exchange: Exchange, options: Any, send: Callable[[Any], Any]) -> Callable[[Json], Any]:
+        def send_view(body: Json) -> Any:
+            self.tell(exchange.report)
+            return send(_with_body(options, body))
+
+        return send_view
+
+    def _started(self, client: Any, routes: list[Route], body: Json) -> Exchange | Report | None:
+        """The exchange with its first view, or the report of a failure, or None if the body holds no conversation."""
+
+        def start() -> Exchange | None:
             envelope = envelope_of(routes, body)
             if envelope is None:
                 return None
             exchange = Exchange(self.service, str(client.base_url), self.owner, envelope)
             exchange.start()
-        except CannotFit:
-            if routes[0].counts:
-                return None
-            raise
-        except InvalidInput:  # The provider may take it all the same, or else says best what is wrong.
-            logging.getLogger("ctxfold").warning("a request was sent as it came, since ctxfold cannot read it")
-            return None
-        return exchange
+            return exchange
+
+        return or_as_it_came(start, routes[0].api.format, needs_a_view=not routes[0].counts)
 
 
 def _routes(options: Any) -> list[Route]:
