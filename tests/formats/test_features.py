@@ -71,9 +71,16 @@ def test_one_that_does_not_fit_stays_valid_in_both_habits(dialect):
         ({"cachedContent": "c", "contents": GEMINI.results([("t", "bash", lines(300), None)])}, "cachedContent"),
     ],
 )
-def test_a_history_that_the_server_holds_passes_through(request_, reason):
-    view = Compactor(budget=500).prepare(request_)
-    assert view.request == request_ and reason in view.report.reason
+def test_of_a_history_that_the_server_holds_only_new_results_are_changed(request_, reason, tmp_path):
+    compactor, has_result = Compactor(budget=500, store=tmp_path), "bash" in str(request_) or "tool_" in str(request_)
+    view = compactor.prepare(request_)
+    assert reason in view.report.reason and not view.report.compacted
+    if not has_result:
+        assert view.request == request_ and view.report.forwarded == "server_history"
+        return
+    assert view.report.tokens_after < 500 < view.report.tokens_before and view.report.forwarded is None
+    assert compactor.restore(view.request) == request_
+    assert Compactor(budget=500, store=tmp_path).prepare(request_).request == view.request
 
 
 @pytest.mark.parametrize("fields", [{}, {"cachedContent": "c"}, {"config": {"cached_content": "c"}}])

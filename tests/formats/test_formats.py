@@ -29,7 +29,8 @@ def test_each_format_is_recognised(dialect):
 )
 def test_a_request_that_the_server_must_complete_passes_through(extra, ending, reason):
     request = {"input": [*responses()[3:], *ending], **extra}  # It opens with an output, which is legal here.
-    for view in (Compactor(budget=500).prepare(request), Compactor(budget=500).compact(request)):
+    compactor = Compactor(budget=500, layers=["clear", "fold"])  # Only the guard would act.
+    for view in (compactor.prepare(request), compactor.compact(request)):
         assert view.request == request and reason in view.report.reason and not view.report.compacted
     assert not should_compact(request, budget=500) and validate(request) == [] and repair(request) == request
 

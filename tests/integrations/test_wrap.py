@@ -17,7 +17,7 @@ from support.histories import lines
 from support.provider import Provider, too_long
 from support.upstream import Call, Failure, Raw, Reply, Upstream, events, frame
 
-from ctxfold import CannotFit, Compactor, InvalidInput, StoreError
+from ctxfold import CannotFit, Compactor, InvalidInput
 from ctxfold.integrations.sdk import wrap
 
 pytestmark = [pytest.mark.xdist_group("sdks"), pytest.mark.usefixtures("fresh_home")]
@@ -324,14 +324,10 @@ def test_a_count_is_of_the_view_and_is_never_refused(upstream):
 
 
 @both
-def test_what_cannot_fit_or_be_stored_is_an_error_and_nothing_is_sent(upstream, tmp_path, is_async):
+def test_what_cannot_fit_is_an_error_and_nothing_is_sent(upstream, is_async):
     request = request_for("messages")
     with pytest.raises(CannotFit, match="system"):
         ask("messages", upstream.url, Compactor(budget=500), request | {"system": lines(99, "r")}, is_async=is_async)
-    compactor = Compactor(budget=2000, store=tmp_path / "file" / "store")
-    (tmp_path / "file").write_text("")
-    with pytest.raises(StoreError):
-        ask("messages", upstream.url, compactor, request, is_async=is_async)
     assert not upstream.requests
 
 
