@@ -43,6 +43,7 @@ def repeated(unit):
         ("_proxy.upstream._AWS_SCHEME", "match", "", "hmac-sha"),
         ("_service.notes.writing._REPLACES", "search", "", " "),
         ("_text.shortening._SELECTED", "search", "", "select "),
+        ("_text.tables.partial._HARMLESS_FIELD", "fullmatch", "", "more_"),
     ],
 )
 def test_a_pattern_gets_through_a_long_run(name, method, opening, unit):

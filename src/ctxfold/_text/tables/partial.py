@@ -14,7 +14,7 @@ from .table import PLACE_OF_TABLE, Table, quoted, quoted_row
 _ROW_COUNT = re.compile(r"\((\d+) \w+(?: affected)?\)|(\d+) rows?(?: in set.*| selected\.)?")
 _NOTHING_SAID = re.compile(r"```\w*|[-+=_*|,;\s─-╿]*|Time: [\d.]+ ms|(?i:exit code:? 0|output:)")
 _HARMLESS_FIELD = re.compile(
-    r"(?i)(?:ok|success)=true|\w*(?:more|next|truncated|error|incomplete)\w*=false|(?:type|object|kind)=.*"
+    r"(?i)(?:ok|success)=true|(?=\w*(?:more|next|truncated|error|incomplete))\w++=false|(?:type|object|kind)=.*"
     r'|status\w*=(?:200|"ok"|"success")'
 )
 _COUNT_FIELD = re.compile(r"(?i)total|count")
