@@ -23,8 +23,15 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 from support.dialects import DIALECTS, TEXTUAL, alternates, label, png, strings, text_of
 from support.histories import FAULTS, Script, damage, lines, prose, random_call
+from support.provider import PATHS
+from support.rounds import APIS, results_in, seen_in, written
+from support.upstream import Call
 
-from ctxfold import Compactor, View, count_tokens, validate
+from ctxfold import Compactor, View, count_tokens, tool_definitions, validate
+from ctxfold._compactor import service_of
+from ctxfold._core.owner import Owner
+from ctxfold._exchange.apis import envelope_of, routes_of
+from ctxfold._exchange.tools.rounds import with_tools
 
 FORMATS = {label(dialect): dialect for dialect in [*DIALECTS, TEXTUAL]}
 SETTINGS = {
@@ -297,6 +304,78 @@ class Promises(RuleBasedStateMachine):
             assert view.request == request
 
 
+class WithHiddenRounds(Promises):
+    """The points are the model's histories, so every round is held to all the promises. A client sees less of them."""
+
+    def __init__(self, api, reached):
+        super().__init__(label(APIS[api]), reached)
+        self.api, self.plain, self.dialect = api, self.dialect, copy.copy(self.dialect)
+        self.dialect.body = self.body_with_tools
+        self.seen, self.seen_next = {}, None
+
+    def body_with_tools(self, messages):
+        body = self.plain.body(messages)
+        return {**body, "tools": [*tool_definitions(self.plain.name), *body.get("tools", ())]}
+
+    def opened(self, seen):
+        envelope = envelope_of(routes_of("POST", PATHS[self.plain]), through_json(self.plain.body(seen)))
+        return with_tools(service_of(self.resender), Owner(""), envelope)
+
+    @precondition(lambda self: not self.here.ends_in_repair)
+    @rule(seed=seeds, number=st.integers(1, 3), streams=st.booleans(), beside=st.booleans())
+    def hidden_rounds(self, seed, number, streams, beside):
+        """The last round calls the client's tool, and with `beside` one of ctxfold's before it."""
+        rng, seen, key = random.Random(seed), self.seen[self.here], self.plain.key
+        _, rounds = self.opened(seen)
+        rounds.note(Owner("", self.here.view.report.conversation))
+        shown, mark = [], f"{len(self.points)}x{seed}"
+        for at in range(number + 1):
+            refs = re.findall(r"ref=(\w{12})", text_of(self.here.view.messages))
+            ours = Call("recall", {"ref": rng.choice(refs)}) if refs else Call("search_history", {"query": "queue"})
+            said = [prose(rng, 4)] * rng.randint(0, 1)
+            said += [ours] if at < number else [ours] * beside + [Call("bash", {"command": f"make {mark}"})]
+            data, made = written(self.api, said, f"{mark}r{at}", {**rounds.envelope.body, "stream": streams})
+            before, size = rounds.envelope.body[key], rng.choice([7, 100, len(data)])
+            shown += [rounds.read(data[start : start + size]) for start in range(0, len(data), size)]
+            assert rounds.go_on() == (at < number)
+            if at < number:
+                script = Script(self.dialect)
+                script.messages = rounds.envelope.body[key][len(before) :]
+                assert script.messages[: len(made)] == made
+                self.append(script)
+                self.reached["recall of a removed original"] += bool(refs)
+
+        reply, id = seen_in(self.api, b"".join([*shown, rounds.closing]))
+        assert not re.search("recall|search_history", text_of(reply))
+        self.seen_next = [*seen, *reply, *self.plain.results([(id, "bash", "Made.", None)])]
+        script = Script(self.dialect)
+        script.messages = self.opened(self.seen_next)[0].body[key][len(rounds.envelope.body[key]) :]
+        assert script.messages[: len(made)] == made and len(results_in(script.messages)) == 1 + beside
+        self.append(script)
+
+    def append(self, script, broken=False, interrupts=False):
+        self.seen_next = self.seen_next or [*self.seen.get(self.here, ()), *script.messages]
+        super().append(script, broken, interrupts)
+        self.seen_next = None
+
+    def send(self, method):
+        seen = self.seen.setdefault(self.here, self.seen_next)
+        assert self.opened(seen)[0].body == self.dialect.body(self.here.messages), "the rounds were not put back"
+        return super().send(method)
+
+    def return_to(self, point):
+        self.reached["return to hidden rounds"] += self.seen[point] != point.messages
+        self.reached["rewind past hidden rounds"] += self.hidden(point) < self.hidden(self.here)
+        super().return_to(point)
+
+    def open_compactors(self):
+        super().open_compactors()
+        self.reached["restart after hidden rounds"] += bool(self.here and self.hidden(self.here))
+
+    def hidden(self, point):
+        return len(point.messages) - len(self.seen[point])
+
+
 @pytest.fixture(autouse=True)
 def no_model_can_be_reached(monkeypatch):
     monkeypatch.setattr(socket, "socket", None)
@@ -315,6 +394,30 @@ def test_the_promises_hold_whatever_the_caller_does(monkeypatch):
         run_state_machine_as_test(machine, settings=hypothesis.settings())
     print(dict(reached))
     assert {name for name in [*SITUATIONS, "repair", *FORMATS] if not reached[name]} == set()
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_promises_hold_with_hidden_rounds(api, monkeypatch):
+    monkeypatch.setattr(providers, "_get_local_constants", providers.Constants)
+    reached = Counter()
+    run_state_machine_as_test(partial(WithHiddenRounds, api, reached), settings=hypothesis.settings())
+    machine = WithHiddenRounds(api, reached)  # A tour, for the situations that a quick run may not draw.
+    try:
+        machine.begin("roomy", ids_repeat=False, seed=1)
+        machine.large_step(size=1000, in_arguments=False)
+        machine.hidden_rounds(seed=2, number=2, streams=True, beside=True)
+        machine.restart()
+        machine.user_turn(seed=3, image=False, reply=5)
+        machine.compact()
+        machine.hidden_rounds(seed=4, number=1, streams=False, beside=False)
+        machine.rewind(place=2)
+        machine.hidden_rounds(seed=5, number=1, streams=True, beside=False)
+        machine.restart()
+        machine.switch_branch(place=0)
+    finally:
+        machine.teardown()
+    situations = ("return to", "rewind past", "restart after")
+    assert all(reached[f"{name} hidden rounds"] for name in situations) and reached["recall of a removed original"]
 
 
 @pytest.mark.parametrize("format", FORMATS)

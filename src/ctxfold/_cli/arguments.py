@@ -162,6 +162,7 @@ def _proxy_flags(proxy: argparse.ArgumentParser) -> None:
     add("--drain", metavar="AGE", default="60s", help="On SIGTERM, wait this long for replies (default: 60s).")
     add("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
     add("--record", action="store_true", help="Store every caller's requests, for `show` and `ui`.")
+    add("--tools", action="store_true", help="Let the model look up what was removed, out of the client's sight.")
     add("--local", action="store_true", help="All requests are yours, whatever their key. Store each for `show`.")
 
 

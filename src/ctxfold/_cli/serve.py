@@ -40,6 +40,7 @@ def serve(arguments: Namespace) -> None:
         expire=checked(arguments, "expire", checks.duration),
         drain=checked(arguments, "drain", checks.duration),
         shadow=arguments.shadow,
+        tools=arguments.tools,
         local=Local() if arguments.local else None,
         record=arguments.record,
     )

@@ -32,6 +32,8 @@ class Api(NamedTuple):
     marker: str | None = None
     """A field that the request must have, on a route that takes other bodies too."""
     lists_models: bool = True
+    has_plain_events: bool = True
+    """Whether its streams are server-sent events, and not AWS's binary frames."""
 
 
 class Route(NamedTuple):
@@ -213,6 +215,7 @@ _CONVERSE = Api(
     asks="/model/{model}/converse",
     wrappers=(("input", "converse"), ()),
     marker="messages",
+    has_plain_events=False,
     lists_models=False,
 )
 _CLAUDE_ON_BEDROCK = _CONVERSE._replace(
@@ -291,6 +294,10 @@ class Envelope(NamedTuple):
             body = {**body, "input": [*body["input"], self.trigger]}
         whole: Json = _with(self.outer, self.keys, body)
         return whole
+
+    def around(self, body: Json) -> "Envelope":
+        """The envelope of another request in the same place."""
+        return self if body is self.body else self._replace(outer=self.holding(body), body=body)
 
     def asking(self, question: Json, model: str | None) -> Json:
         """The body for a question of ours. It is wrapped only if the API takes no bare request."""

@@ -92,6 +92,11 @@ class Exchange:
         return self._attempts.report
 
     @property
+    def owner(self) -> Owner:
+        """Whose conversation the request is in."""
+        return Owner(self._owner.scope, self.report.conversation)
+
+    @property
     def off_limits(self) -> str | None:
         """Why the messages go up as they came, if the budget has no say."""
         return self.request.off_limits or self._attempts.off_limits

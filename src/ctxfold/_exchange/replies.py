@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from .._core.data import dumps, parse
@@ -79,14 +80,22 @@ class Decoder:
 def split(text: bytes) -> tuple[list[Any], bytes]:
     """The values of the whole server-sent events in a text, and what follows them. Comments have no value."""
     *whole, rest = _END_OF_EVENT.split(text)
-    values = []
-    for event in whole:
-        lines = [line.removeprefix(b"data:") for line in event.splitlines() if line.startswith(b"data:")]
-        if lines:
-            values.append(parse(b"\n".join(lines)))
-        elif event.startswith(b"error:"):  # Earlier releases of llama.cpp's server have a field of their own.
-            values.append({"error": parse(event.removeprefix(b"error:"))})
-    return values, rest
+    return [value for event in whole for value in _values(event)], rest
+
+
+def split_as_sent(text: bytes) -> tuple[list[tuple[bytes, Any]], bytes]:
+    """Like `split`, with each event's bytes before its value. A comment is there too, with None."""
+    ends = [0, *(match.end() for match in _END_OF_EVENT.finditer(text))]
+    whole = (text[start:end] for start, end in pairwise(ends))
+    return [(event, next(_values(event), None)) for event in whole], text[ends[-1] :]
+
+
+def _values(event: bytes) -> Iterator[Any]:
+    lines = [line.removeprefix(b"data:") for line in event.splitlines() if line.startswith(b"data:")]
+    if lines:
+        yield parse(b"\n".join(lines))
+    elif event.startswith(b"error:"):  # Earlier releases of llama.cpp's server have a field of their own.
+        yield {"error": parse(event.removeprefix(b"error:"))}
 
 
 def error_in(event: Any) -> Any:

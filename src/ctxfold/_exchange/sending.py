@@ -137,7 +137,7 @@ class _ReplyReader:
                 self._opening.add(next(chunks, b""))
         except Exception as error:
             self._broken = error
-        _read_from(self._response, self._watched(chunks))
+        read_from(self._response, self._watched(chunks))
 
     async def aopen(self) -> None:
         """`open` for an async client."""
@@ -149,7 +149,7 @@ class _ReplyReader:
                 self._opening.add(await anext(chunks, b""))
         except Exception as error:
             self._broken = error
-        _read_from(self._response, self._awatched(chunks))
+        read_from(self._response, self._awatched(chunks))
 
     def close(self) -> None:
         """Give up a reply that the caller will never get."""
@@ -241,7 +241,7 @@ class _AsyncEntered:
 
 def _unread_response(reply: object) -> Any:
     """The HTTP response of a reply whose body is still to come, or None."""
-    response = _response(reply)
+    response = response_of(reply)
     if response is None or response.is_stream_consumed or response.is_closed:
         return None
     return response
@@ -249,7 +249,7 @@ def _unread_response(reply: object) -> Any:
 
 def _whole(reply: object) -> Any:
     """What holds the fields of a reply that has come in full: the reply itself, or the body of a raw response."""
-    response = _response(reply)
+    response = response_of(reply)
     if response is None:
         return reply
     with suppress(RuntimeError):  # The caller has streamed it already.
@@ -266,7 +266,7 @@ def _error_of(answer: object) -> Any:
     return None
 
 
-def _read_from(response: Any, chunks: Iterator[bytes] | AsyncIterator[bytes]) -> None:
+def read_from(response: Any, chunks: Iterator[bytes] | AsyncIterator[bytes]) -> None:
     """Have whoever reads a response get these chunks, which are its body without any compression.
 
     The response stays the same object, since the SDK's stream holds it and closes it.
@@ -283,7 +283,8 @@ def _read_from(response: Any, chunks: Iterator[bytes] | AsyncIterator[bytes]) ->
         setattr(response, f"{prefix}_raw", getattr(body, f"{prefix}_raw"))
 
 
-def _response(reply: object) -> Any:
+def response_of(reply: object) -> Any:
+    """The HTTP response in what an SDK has returned, or None."""
     if not _comes_from(reply, _SDKS):
         return None
     held = (getattr(reply, name, None) for name in _HOLDERS)

@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
-from .._core.data import dumps
+from .._core.data import dumps, parse
 from .._core.errors import CannotFit, InvalidInput, StoreError, setting_behind
 from .._core.owner import Owner, caller_of
 from .._exchange.answers import AnswerReader
@@ -18,6 +18,7 @@ from .._exchange.apis import Envelope, Route, envelope_of
 from .._exchange.exchange import Exchange
 from .._exchange.fallback import described, reason_for
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
+from .._exchange.tools.rounds import Rounds, with_tools
 from .._providers.overflow import ErrorClass
 from .._service import Billing, Outline, Service, may_cure
 from .._settings.budget import Window
@@ -25,6 +26,7 @@ from . import bodies
 from .access import USER_HEADER, Refused, scope_of, with_end_user
 from .agent_headers import origin_of, purpose_of
 from .options import LOCAL_SCOPE, Options
+from .spliced import SplicedReply
 from .summarizer import Caller, caller
 from .upstream import Upstream, UpstreamCall, head_of, relay
 from .watch import LogEntry, Watch
@@ -53,6 +55,7 @@ class Handler:
     """Serves one request. `exchange` is None if no first view could be made, and then the original goes upstream.
 
     The request is parsed only while a worker has it. Otherwise it is kept as the bytes that came and those that went.
+    With ctxfold's tools it stays parsed, and each round has an exchange of its own.
     """
 
     def __init__(self, parts: Parts, routes: list[Route], call: UpstreamCall, entry: LogEntry) -> None:
@@ -61,21 +64,20 @@ class Handler:
         self.original = replace(call, headers=headers)
         self.parts, self.routes, self.route, self.entry = parts, routes, routes[0], entry
         self.exchange: Exchange | None = None
+        self._rounds: Rounds | None = None
+        self._with_tools: Envelope | None = None  # The present round's request, if it differs from the client's.
         self._outline: Outline | None = None
         self._own_limit: int | None = None
         self._is_over = False  # A worker goes on when the client has left.
 
     async def run(self, request: web.Request) -> web.StreamResponse:
-        """Send views until the upstream takes one or there is no better one, and pass that reply on."""
+        """Have the upstream answer the request, and pass its reply on."""
         try:
             call = await self._first()
-            while True:
-                async with self.parts.upstream.send(call) as reply:
-                    head, refusal = await self._opening(reply)
-                    if better := refusal and await self._after(reply, refusal):
-                        call = better
-                        continue
-                    return await self._relay(request, reply, head, was_refused=bool(refusal))
+            if self._rounds and self.exchange:
+                return await self._in_rounds(request, self._rounds, call)
+            async with self._taken(call) as (reply, head, refusal):
+                return await self._relay(request, reply, head, was_refused=bool(refusal))
         except CannotFit as error:
             self.entry.outcome = "cannot_fit"
             return web.json_response(
@@ -83,6 +85,57 @@ class Handler:
             )
         finally:
             self._is_over = True
+
+    @asynccontextmanager
+    async def _taken(self, call: UpstreamCall) -> AsyncIterator[tuple[aiohttp.ClientResponse, bytes, Any]]:
+        """Send views until the upstream takes one or there is no better one. Gives that reply, and its `_opening`."""
+        while True:
+            async with self.parts.upstream.send(call) as reply:
+                head, refusal = await self._opening(reply)
+                if not (better := refusal and await self._after(reply, refusal)):
+                    yield reply, head, refusal
+                    return
+                call = better
+
+    async def _in_rounds(self, request: web.Request, rounds: Rounds, call: UpstreamCall) -> web.StreamResponse:
+        """Once the client's stream has begun, a failure can reach it only as an event."""
+        client = SplicedReply(request, rounds)
+        with client.kept_alive():
+            try:
+                while True:
+                    async with self._taken(call) as (reply, head, refusal):
+                        if refusal or reply.status != 200:
+                            if not client.has_begun:
+                                return await self._relay(request, reply, head, was_refused=bool(refusal))
+                            error = parse(refusal) if isinstance(refusal, bytes) else {"error": refusal}
+                            return await client.end_with(rounds.failure(error))
+                        client.take_headers(reply.headers, self._added_headers())
+                        await self._read_round(client, rounds, reply, head)
+                    if not await self.parts.workers.run(rounds.go_on):
+                        return await client.end_with(rounds.closing)
+                    call = await self._next_round(rounds)
+            except (CannotFit, Refused, aiohttp.ClientError, ConnectionError) as error:
+                if not client.has_begun:
+                    raise
+                too_long = self.route.api.overflow(f"ctxfold: {error}") if isinstance(error, CannotFit) else None
+                return await client.end_with(rounds.failure(too_long))
+
+    async def _read_round(
+        self, client: SplicedReply, rounds: Rounds, reply: aiohttp.ClientResponse, head: bytes
+    ) -> None:
+        decode = bodies.decoder_for(reply.headers)
+        with self._watching(reply, was_refused=False) as watch:
+            while chunk := head or await reply.content.readany():
+                await watch(chunk)
+                await client.write(rounds.read(decode(chunk)))
+                head = b""
+
+    async def _next_round(self, rounds: Rounds) -> UpstreamCall:
+        self.entry.hidden_rounds += 1
+        self.parts.watch.hidden_rounds.inc()
+        self._with_tools, self.exchange, self._outline = rounds.envelope, None, None
+        call = await self._first()
+        return call if self.exchange else call.with_body(dumps(rounds.envelope.outer).encode())
 
     async def _first(self) -> UpstreamCall:
         started = time.monotonic()
@@ -136,6 +189,14 @@ class Handler:
     async def _relay(
         self, request: web.Request, reply: aiohttp.ClientResponse, head: bytes, was_refused: bool
     ) -> web.StreamResponse:
+        with self._watching(reply, was_refused) as watch:
+            return await relay(request, reply, head, watch, self._added_headers())
+
+    @contextmanager
+    def _watching(
+        self, reply: aiohttp.ClientResponse, was_refused: bool
+    ) -> Iterator[Callable[[bytes], Awaitable[None]]]:
+        """Gives a function that learns from each chunk of a reply. Afterwards the request is counted."""
         self.entry.status, watcher = reply.status, Watcher(bodies.decoder_for(reply.headers))
         answered = reply.status == 200 and not self.route.counts and not was_refused
         learner = self._live if answered else None
@@ -159,7 +220,7 @@ class Handler:
                     self._fault(fault)
 
         try:
-            return await relay(request, reply, head, watch, self._added_headers())
+            yield watch
         finally:  # Many clients hang up at the last event, before the stream itself has ended.
             usage = watcher.usage() if answered and self.exchange and self.exchange.is_for_a_reply else None
             if learner:
@@ -204,6 +265,10 @@ class Handler:
             credential = scope_of(call.headers, call.target.partition("?")[2])
             scope = with_end_user(credential, call.header(USER_HEADER), envelope.body)
         server, api = parts.options.server(call.target), envelope.route.api
+        if parts.options.tools and not self._rounds:
+            asked, self._rounds = with_tools(parts.service, Owner(scope), envelope)
+            if asked is not envelope:
+                self._with_tools = envelope = asked
         origin = origin_of(local, call.header) if local else None
         exchange = Exchange(parts.service, server, Owner(scope), envelope, origin)
         exchange.is_recorded = parts.options.record
@@ -216,6 +281,8 @@ class Handler:
         exchange.purpose = purpose_of(exchange.envelope, call.header)
         exchange.compacts_at = compacts_at(parts.options, call, exchange.request.model, exchange.window)
         exchange.start()
+        if self._rounds:
+            self._rounds.note(exchange.owner)
         first = self._written(exchange)
         exchange.release()
         self.exchange = exchange
@@ -249,9 +316,11 @@ class Handler:
 
     def _parsed(self) -> Envelope | None:
         """The request in the body. A summary that this worker goes on to ask for is asked on its behalf."""
-        call = self.original
-        data = bodies.expanded(call.data, call.header("content-encoding"), self.parts.options.max_body)
-        if envelope := envelope_of(self.routes, bodies.decoded(data)):
+        call, envelope = self.original, self._with_tools
+        if envelope is None:
+            data = bodies.expanded(call.data, call.header("content-encoding"), self.parts.options.max_body)
+            envelope = envelope_of(self.routes, bodies.decoded(data))
+        if envelope:
             caller.set(Caller(self.parts.upstream, call, envelope))
         return envelope
 
@@ -260,10 +329,11 @@ class Handler:
         call, entry, report = self.original, self.entry, exchange.report
         if self._is_over:
             return call
-        if exchange.outgoing is not exchange.envelope.outer:
+        if self._with_tools or exchange.outgoing is not exchange.envelope.outer:
             call = call.with_body(dumps(exchange.outgoing).encode())
         changed = "unchanged" if call is self.original else "edited"
-        entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if report.compacted else changed
+        has_compacted = report.compacted or (entry.hidden_rounds and entry.outcome == "compacted")
+        entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if has_compacted else changed
         entry.conversation, entry.reason = report.conversation, exchange.off_limits
         entry.tokens_before, entry.tokens_after = report.tokens_before, report.tokens_after
         entry.summary = report.summary.source if report.summary else entry.summary

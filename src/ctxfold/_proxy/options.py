@@ -61,6 +61,7 @@ class Options:
     expire: float
     drain: float
     shadow: bool
+    tools: bool = False
     local: Local | None = None
     record: bool = False
 
@@ -81,6 +82,8 @@ class Options:
             self.access_token.isascii() and self.access_token.replace("-", "").replace("_", "").isalnum()
         ):
             raise InvalidInput("the access token may hold only letters, digits, - and _, since it can be part of a URL")
+        if self.tools and self.shadow:
+            raise InvalidInput("--tools changes requests and replies, so it cannot go with --shadow")
         if not self.expire:
             raise InvalidInput("--expire: must be more than 0")
 

@@ -57,7 +57,7 @@ class UpstreamCall:
 
 def call_for(request: web.Request, target: str, data: bytes) -> UpstreamCall:
     """The call that repeats a client's request."""
-    headers = [(key, value) for key, value in _end_to_end(request.headers) if key.lower() not in _OURS]
+    headers = [(key, value) for key, value in end_to_end(request.headers) if key.lower() not in _OURS]
     return UpstreamCall(request.method, target, headers, data)
 
 
@@ -169,7 +169,7 @@ async def relay(
     added: Iterable[tuple[str, str]] = (),
 ) -> web.StreamResponse:
     """Pass a reply on as it arrives. `head` is what has been read of it already, and `added` are our headers."""
-    response = _Relayed(status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers))
+    response = _Relayed(status=reply.status, reason=reply.reason, headers=end_to_end(reply.headers))
     response.headers.update(added)
     response.absent = [name for name in ("Server", "Content-Type") if name not in reply.headers]
     await response.prepare(request)
@@ -186,7 +186,8 @@ async def relay(
     return response
 
 
-def _end_to_end(headers: Mapping[str, str]) -> Headers:
+def end_to_end(headers: Mapping[str, str]) -> Headers:
+    """The headers that describe the message, and not one connection."""
     named = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
     return [(key, value) for key, value in headers.items() if key.lower() not in _HOP and key.lower() not in named]
 

@@ -31,6 +31,7 @@ class LogEntry:
     summary: str | None = None
     """Who wrote the summary, if one was asked for."""
     retries: int = 0
+    hidden_rounds: int = 0
     started: float = field(default_factory=time.monotonic)
 
 
@@ -52,6 +53,7 @@ class Watch:
         self._lookups = counter("lookups", "Calls to recall or search that models made.")
         self._turns_left_out = counter("turns_left_out", "Users' turns that compactions cut or left out.")
         self.retries = counter("retries", "Requests sent again after the upstream refused them.")
+        self.hidden_rounds = counter("hidden_rounds", "Requests sent to give the model results of ctxfold's tools.")
         self.faults = counter("faults", "Faults of the proxy's own.")
         self.open = Gauge("ctxfold_open_requests", "Requests under way.", registry=registry)
         self.preparing = Histogram("ctxfold_prepare_seconds", "Time taken to make a view.", registry=registry)

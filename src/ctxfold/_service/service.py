@@ -1,7 +1,8 @@
 """`Service`, which does the work of a `Compactor`. Its callers have checked their arguments."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 from .._core.cache import clear_text_caches
@@ -15,6 +16,7 @@ from .._settings.budget import budget_for
 from .._settings.config import Config
 from .._stores import open_store
 from . import telemetry
+from .archive import rounds
 from .archive.archive import Archive
 from .archive.damage import unsearchable
 from .archive.unfolding import Unfolded
@@ -108,6 +110,16 @@ class Service:
         unfolded = self.read(request, owner.scope)
         owner, edits = self._preparer.edits_of(unfolded, owner)
         return Reach(owner, unfolded.given.history, edits, self._preparer.crosses_conversations(owner))
+
+    # Hidden rounds.
+
+    def hidden_rounds(self, owner: Owner, names: Sequence[str]) -> dict[str, Json]:
+        """The stored records that have these names."""
+        return rounds.find(self.store, owner, names)
+
+    def keeper_of_rounds(self, owner: Owner) -> Callable[[dict[str, Json]], None]:
+        """A function that stores records by name, unless the conversation has been forgotten since this call."""
+        return partial(rounds.keep, self.store, self._live.of(owner))
 
     # Originals.
 

@@ -20,6 +20,8 @@ from .._exchange.apis import Route, envelope_of, routes_of
 from .._exchange.exchange import Exchange
 from .._exchange.fallback import forgiving, or_as_it_came
 from .._exchange.sending import asend_until_taken, send_until_taken
+from .._exchange.tools.clients import asplice_into, splice_into
+from .._exchange.tools.rounds import Rounds, with_tools
 from .._service import Service
 from ._adapter import OnReport, checked, reporter
 
@@ -28,6 +30,7 @@ __all__ = ["wrap"]
 Client = TypeVar("Client")
 _BASE_MODULES = ("openai._base_client", "anthropic._base_client")
 _LEFT_OUT = ("Omit", "NotGiven")  # The types of the values by which the SDKs take a field out of a body.
+_RAW = "X-Stainless-Raw-Response"  # With this header, an SDK leaves its reply unparsed.
 
 
 def wrap(
@@ -36,18 +39,23 @@ def wrap(
     *,
     scope: str = "",
     conversation: str | None = None,
+    tools: bool = False,
     on_report: OnReport | None = None,
 ) -> Client:
     """Return a copy of an OpenAI or Anthropic client whose conversations go through `compactor`.
 
     The copy is of the same class, and shares the client's connections as `with_options` does. Wrapping a wrapped client
     replaces its compactor and all the keywords. `on_report` is given each request's report just before it is sent.
+    With `tools`, the model can look up what was removed, and ctxfold answers those calls itself.
     """
     bases = {base.__name__ for base in type(client).__mro__ if base.__module__ in _BASE_MODULES}
     if not bases:
         raise InvalidInput(f"expected a client of the openai or anthropic package, not a {type(client).__name__}")
+    if not isinstance(tools, bool):
+        raise InvalidInput(f"tools: expected True or False, not {tools!r:.40}")
     owner = owner_of(scope, conversation)
-    hook = _Hook(service_of(checked(compactor, scope)), owner, reporter(on_report), is_async="AsyncAPIClient" in bases)
+    service, is_async = service_of(checked(compactor, scope)), "AsyncAPIClient" in bases
+    hook = _Hook(service, owner, reporter(on_report), is_async, has_tools=tools and _has_plain_events(client))
     wrapped: Client = hook.copy_of(client)
     return wrapped
 
@@ -58,6 +66,7 @@ class _Hook:
     owner: Owner
     tell: OnReport
     is_async: bool
+    has_tools: bool
 
     def copy_of(self, original: Any, **changes: Any) -> Any:
         """A copy of a client with the hook in it, and in its own copies."""
@@ -70,47 +79,84 @@ class _Hook:
         return client
 
     def _request(self, client: Any, options: Any, send: Callable[[Any], Any]) -> Any:
-        if routes := _routes(options):
-            # Anthropic's later releases leave it to `request` to make data of the iterators and files in a body.
-            if hasattr(client, "_copy_and_prepare"):
-                options = client._copy_and_prepare(options)
-            exchange = self._started(client, routes, _body(options))
-            if isinstance(exchange, Exchange):
-                return send_until_taken(forgiving(exchange), self._sender(exchange, options, send))
-            if exchange:
-                self.tell(exchange)
-        return send(options)
+        if not (routes := _routes(options)):
+            return send(options)
+        # Anthropic's later releases leave it to `request` to make data of the iterators and files in a body.
+        if hasattr(client, "_copy_and_prepare"):
+            options = client._copy_and_prepare(options)
+        call = _Call(self, str(client.base_url), routes, options, send)
+
+        def ask() -> Any:
+            exchange = call.start()
+            return send_until_taken(forgiving(exchange), call.send_view) if exchange else call.send_whole()
+
+        reply = ask()
+        if call.rounds:
+            splice_into(reply, call.rounds, ask)
+        return reply if call.options is options else reply.parse()
 
     async def _arequest(self, client: Any, options: Any, send: Callable[[Any], Any]) -> Any:
-        if routes := _routes(options):
-            if hasattr(client, "_copy_and_prepare"):
-                options = await client._copy_and_prepare(options)
-            exchange = await in_thread(self._started, client, routes, _body(options))
-            if isinstance(exchange, Exchange):
-                return await asend_until_taken(forgiving(exchange), self._sender(exchange, options, send))
-            if exchange:
-                self.tell(exchange)
-        return await send(options)
+        if not (routes := _routes(options)):
+            return await send(options)
+        if hasattr(client, "_copy_and_prepare"):
+            options = await client._copy_and_prepare(options)
+        call = _Call(self, str(client.base_url), routes, options, send)
 
-    def _sender(self, exchange: Exchange, options: Any, send: Callable[[Any], Any]) -> Callable[[Json], Any]:
-        def send_view(body: Json) -> Any:
-            self.tell(exchange.report)
-            return send(_with_body(options, body))
+        async def ask() -> Any:
+            exchange = await in_thread(call.start)
+            return await (asend_until_taken(forgiving(exchange), call.send_view) if exchange else call.send_whole())
 
-        return send_view
+        reply = await ask()
+        if call.rounds:
+            await asplice_into(reply, call.rounds, ask)
+        return reply if call.options is options else await reply.parse()
 
-    def _started(self, client: Any, routes: list[Route], body: Json) -> Exchange | Report | None:
-        """The exchange with its first view, or the report of a failure, or None if the body holds no conversation."""
 
-        def start() -> Exchange | None:
-            envelope = envelope_of(routes, body)
-            if envelope is None:
-                return None
-            exchange = Exchange(self.service, str(client.base_url), self.owner, envelope)
-            exchange.start()
-            return exchange
+class _Call:
+    """One request of the caller's. That takes one exchange, or with ctxfold's tools one for each round."""
 
-        return or_as_it_came(start, routes[0].api.format, needs_a_view=not routes[0].counts)
+    def __init__(self, hook: _Hook, server: str, routes: list[Route], options: Any, send: Callable[[Any], Any]) -> None:
+        self._hook, self._server, self._routes, self._send = hook, server, routes, send
+        self.options = options
+        self.rounds: Rounds | None = None
+        self._started: Exchange | Report | None = None  # None means that the body holds no conversation.
+
+    def start(self) -> Exchange | None:
+        """The present round's exchange, with its first view. None means that the request must go whole."""
+        route = self._routes[0]
+        self._started = or_as_it_came(self._exchange, route.api.format, needs_a_view=not route.counts)
+        return self._started if isinstance(self._started, Exchange) else None
+
+    def _exchange(self) -> Exchange | None:
+        hook, rounds = self._hook, self.rounds
+        envelope = rounds.envelope if rounds else envelope_of(self._routes, _body(self.options))
+        if envelope is None:
+            return None
+        if hook.has_tools and not rounds:
+            envelope, rounds = with_tools(hook.service, hook.owner, envelope)
+        exchange = Exchange(hook.service, self._server, hook.owner, envelope)
+        exchange.start()
+        if rounds:
+            rounds.note(exchange.owner)
+            self.rounds, self.options = rounds, _unparsed(self.options)
+        return exchange
+
+    def send_view(self, body: Json) -> Any:
+        """Send a body that the exchange has written."""
+        assert isinstance(self._started, Exchange)
+        self._hook.tell(self._started.report)
+        return self._send(_with_body(self.options, body))
+
+    def send_whole(self) -> Any:
+        """Send the request as it came, with any rounds that it has had so far."""
+        if isinstance(self._started, Report):
+            self._hook.tell(self._started)
+        return self._send(_with_body(self.options, self.rounds.envelope.outer) if self.rounds else self.options)
+
+
+def _has_plain_events(client: Any) -> bool:
+    """Only a client whose streams are AWS's binary frames has a decoder of its own."""
+    return type(client)._make_sse_decoder.__module__ in _BASE_MODULES
 
 
 def _routes(options: Any) -> list[Route]:
@@ -122,6 +168,16 @@ def _routes(options: Any) -> list[Route]:
 def _body(options: Any) -> Json:
     fields = {**options.json_data, **(options.extra_json or {})}
     return {key: value for key, value in fields.items() if type(value).__name__ not in _LEFT_OUT}
+
+
+def _unparsed(options: Any) -> Any:
+    """The options of the same request for a raw reply. If they ask for one already, the very same."""
+    headers = dict(options.headers or {})
+    if headers.get(_RAW):
+        return options
+    changed = copy.copy(options)
+    changed.headers = {**headers, _RAW: "raw"}
+    return changed
 
 
 def _with_body(options: Any, body: Json) -> Any:

@@ -41,6 +41,9 @@ class Record(StrEnum):
     HANDOFF = "h"
     """A message of a handoff, named by its run and its number."""
 
+    ROUNDS = "x"
+    """The hidden rounds behind a reply, named by a hash of the client's history up to the end of that reply."""
+
     TURN = "t"
     """A step's passages and when they were stored, for other conversations to recall. Named by the step's ref."""
     SEQUEL = "o"

@@ -1,0 +1,124 @@
+"""Hidden rounds in Anthropic Messages."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._core.data import Json, dumps, parse
+from ..._formats import named
+from ..._formats.base import nested
+from .dialect import Call, Dialect, Stream
+
+
+def _call_in(block: Json) -> Call | None:
+    return Call(block["id"], block["name"], block.get("input")) if block.get("type") == "tool_use" else None
+
+
+class _MessageStream(Stream):
+    ping = b'event: ping\ndata: {"type": "ping"}\n\n'
+
+    def passed(self, event: Json) -> Json | None:
+        match event.get("type"):
+            case "message_start" if self.id is not None:
+                return None
+            case "message_start":
+                self.id = str(nested(event, "message").get("id"))
+            case "content_block_start":
+                return self._opened(event, "index", _call_in(event["content_block"]))
+            case "content_block_delta" | "content_block_stop":
+                return self._renumbered(event, "index")
+            case "message_delta" | "message_stop":
+                return self._held(event)
+        return event
+
+    def call(self, item: Json) -> Iterator[Json]:
+        index, delta = self._next_place(), {"type": "input_json_delta", "partial_json": dumps(item["input"])}
+        yield {"type": "content_block_start", "index": index, "content_block": {**item, "input": {}}}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+
+    def closing(self, whole: Json) -> Iterator[Json]:
+        for event in self._ending:
+            if event["type"] == "message_delta":  # Its usage takes the place of the first round's, in `message_start`.
+                delta = {**event["delta"], "stop_reason": whole["stop_reason"]}
+                event = {**event, "delta": delta, "usage": whole["usage"]}
+            yield event
+
+    def failure(self, error: Json) -> Iterator[Json]:
+        yield {"type": "error", "error": {"type": "api_error", **error}}
+
+
+class Messages(Dialect):
+    """Results are blocks, which all open the next user message."""
+
+    format, stream, no_calls = named("anthropic"), _MessageStream, {"type": "none"}
+
+    def wants_json(self, body: Json) -> bool:
+        return bool(nested(body, "output_config").get("format") or body.get("output_format"))
+
+    def items(self, reply: Json) -> list[Json]:
+        return list(reply["content"])
+
+    def call_in(self, item: Json) -> Call | None:
+        return _call_in(item)
+
+    def is_cut_off(self, reply: Json) -> bool:
+        return reply.get("stop_reason") not in ("tool_use", "end_turn")
+
+    def whole(self, last: Json, items: Sequence[Json], request: Json) -> Json:
+        has_lost_its_calls = last.get("stop_reason") == "tool_use" and not any(map(_call_in, items))
+        return {
+            **last,
+            "content": list(items),
+            "stop_reason": "end_turn" if has_lost_its_calls else last["stop_reason"],
+        }
+
+    def messages(self, items: Sequence[Json]) -> list[Json]:
+        # A model may write a blank text, but no request may hold one.
+        blocks = [block for block in items if block.get("type") != "text" or block["text"].strip()]
+        return [{"role": "assistant", "content": blocks}] if blocks else []
+
+    def result(self, call: Call, content: Any) -> Json:
+        return {"type": "tool_result", "tool_use_id": call.id, "content": content}
+
+    def answered(self, result: Json) -> str | None:
+        return result.get("tool_use_id")
+
+    def with_results(self, ids: Sequence[str], results: Sequence[Json], following: Sequence[Json]) -> list[Json]:
+        has_results = following and following[0].get("role") == "user" and isinstance(following[0]["content"], list)
+        first, *rest = following if has_results else [{"role": "user", "content": []}, *following]
+        return [{**first, "content": super().with_results(ids, results, first["content"])}, *rest]
+
+    def gathered(self, events: Sequence[Json]) -> Json | None:
+        reply: Json = {}
+        blocks: dict[int, Json] = {}
+        pieces: defaultdict[tuple[int, str], list[Any]] = defaultdict(list)
+        for event in events:
+            match event.get("type"):
+                case "message_start":
+                    reply = dict(event["message"])
+                case "content_block_start":
+                    blocks[event["index"]] = dict(event["content_block"])
+                case "content_block_delta":
+                    for key in event["delta"].keys() - {"type"}:
+                        pieces[event["index"], key].append(event["delta"][key])
+                case "message_delta":
+                    usage = {key: value for key, value in nested(event, "usage").items() if value is not None}
+                    reply |= {**event["delta"], "usage": nested(reply, "usage") | usage}
+        for (index, key), values in sorted(pieces.items()):
+            blocks[index] |= _field(blocks[index], key, values)
+        return {**reply, "content": list(blocks.values())} if reply.get("stop_reason") else None
+
+    def text_in(self, event: Json) -> str:
+        return str(nested(event, "delta").get("text", ""))
+
+
+def _field(block: Json, key: str, values: list[Any]) -> Json:
+    """The field of a block that its deltas of one kind make."""
+    if key == "citation":
+        return {"citations": values}
+    if not all(isinstance(value, str) for value in values):
+        return {key: values[-1]}
+    if key == "partial_json":
+        return {"input": parse("".join(values)) or {}}
+    return {key: (block.get(key) or "") + "".join(values)}

@@ -1,0 +1,132 @@
+"""Storing hidden rounds, and putting them back into the requests that follow.
+
+A record is found by the client's history up to the end of the reply that it saw. Clients send a reply back with fields
+added or dropped, so a reply counts only by its text and its calls. A rewound or edited history finds the rounds of the
+part that it shares.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ..._core.data import Json, digest, fingerprint, parse
+from ..._core.history import COMPACTION, Kind, Part
+from ..._core.owner import Owner
+from ..._formats.base import Format
+from ..._formats.request import as_message
+from ..._service import Service
+from .dialect import Dialect
+
+
+class _Reply(NamedTuple):
+    """Neighbouring messages of the model's in the client's history, and the name that a record of them would have."""
+
+    start: int
+    end: int
+    name: str
+
+
+class Past:
+    """The history of one request: as the client has it, and in `messages` as the model had it."""
+
+    def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Sequence[Any]) -> None:
+        self._dialect, self._given = dialect, given
+        self.messages = given
+        self._unfinished: Json | None = (
+            None  # The record of a reply that ends the history, which the model goes on with.
+        )
+        # Most conversations have no hidden round, and one look-up shows that without reading their messages.
+        self._opening = _opening(dialect.format, given)
+        if service.hidden_rounds(owner, [self._opening]):
+            replies = list(_replies(dialect.format, given))
+            self._put_back(replies, service.hidden_rounds(owner, [reply.name for reply in replies]))
+
+    @property
+    def ends_in_hidden_rounds(self) -> bool:
+        """Whether the next reply must be stored even if it hides nothing, since it becomes part of one that does."""
+        return self._unfinished is not None
+
+    def _put_back(self, replies: list[_Reply], records: dict[str, Json]) -> None:
+        messages, done = list(self._given), len(self._given)
+        for number, reply in reversed(list(enumerate(replies))):  # Backwards, so that the places hold.
+            record = records.get(reply.name)
+            if record is None or reply.end > done:
+                continue
+            done, following = replies[number + 1 - record["spans"]].start, messages[reply.end :]
+            if reply.end == len(self._given):
+                self._unfinished = record
+            if record["results"]:
+                theirs = self._ending_with_next_reply(following)
+                following[:theirs] = self._dialect.with_results(
+                    record["calls"], record["results"], [as_message(message) for message in following[:theirs]]
+                )
+            messages[done:] = [*record["messages"], *following]
+        self.messages = messages
+
+    def _ending_with_next_reply(self, messages: Sequence[Any]) -> int:
+        read = self._dialect.format.read
+        return next((at for at, one in enumerate(messages) if read(as_message(one)).role == "assistant"), len(messages))
+
+    def records(self, seen: list[Json], made: list[Json], calls: list[str], results: list[Json]) -> dict[str, Json]:
+        """What to store of a reply, by name. The client has `seen` some messages, where the model has `made` others.
+
+        `results` are ctxfold's for the last round, which wait for the client's own. `calls` gives their order.
+        """
+        length = len(self._given)
+        spanned = [reply for reply in _replies(self._dialect.format, [*self._given, *seen]) if reply.end > length]
+        if not spanned:
+            return {}
+        # A reply may go on from the history's last message, as after a prefill or a pause.
+        begun = self._unfinished["messages"] if self._unfinished else self._given[spanned[0].start :]
+        spans = len(spanned) + (self._unfinished["spans"] - 1 if self._unfinished else 0)
+        record = {"spans": spans, "messages": [*map(as_message, begun), *made], "calls": calls, "results": results}
+        return {self._opening: {}, spanned[-1].name: record}
+
+
+def _opening(format: Format, messages: Sequence[Any]) -> str:
+    first = next((one for one in map(as_message, messages) if format.read(one).role != "system"), {})
+    return digest("opening", fingerprint(first)[0])
+
+
+def _replies(format: Format, messages: Sequence[Any]) -> Iterator[_Reply]:
+    """System messages have no part in a name, since harnesses write the time into them."""
+    read = ((at, raw, format.read(raw)) for at, raw in enumerate(map(as_message, messages)))
+    link = format.name
+    for is_reply, run in groupby(read, lambda one: _is_the_models(one[2].role, one[2].parts)):
+        places, raws, readings = zip(*run, strict=True)
+        if is_reply:
+            link = digest(link, *_gist([part for reading in readings for part in reading.parts]))
+            yield _Reply(places[0], places[-1] + 1, link)
+        else:
+            others = (raw for raw, reading in zip(raws, readings, strict=True) if reading.role != "system")
+            link = digest(link, *(fingerprint(raw)[0] for raw in others))
+
+
+def _is_the_models(role: str, parts: Sequence[Part]) -> bool:
+    return role == "assistant" or any(part.name == COMPACTION for part in parts)
+
+
+def _gist(parts: Sequence[Part]) -> list[str]:
+    text = "".join("".join(part.text.split()) for part in parts if part.kind is Kind.TEXT)
+    calls = (
+        {"id": part.id, "name": part.name, "input": parse(part.text) or {}} for part in parts if part.kind is Kind.CALL
+    )
+    return [text, *sorted(fingerprint(call)[0] for call in calls)]
+
+
+# A client may name an earlier reply in place of bringing the history. A stream has the first round's id.
+
+
+def continuation(seen: str, last: str, results: list[Json]) -> dict[str, Json]:
+    """What to store so that the server can go on from a reply's last round, by name."""
+    return {digest("reply", seen): {"reply": last, "results": results}}
+
+
+def continued(service: Service, owner: Owner, dialect: Dialect, body: Json) -> Json:
+    """A request that goes on from the last round of the reply that it names, with the results that this is owed."""
+    key, format = dialect.continues_by, dialect.format
+    if key and isinstance(body.get(key), str):
+        for record in service.hidden_rounds(owner, [digest("reply", body[key])]).values():
+            messages = [*record["results"], *format.listed(body.get(format.list_key) or [])]
+            return {**body, key: record["reply"], format.list_key: messages}
+    return body

@@ -1,0 +1,168 @@
+"""One request of a client's, which the model may need several rounds to answer.
+
+Nothing here waits for the network. The sync client, the async client and the proxy each drive it in this way:
+
+    while True:
+        exchange = start(rounds.envelope)       # Each round is compacted, retried and counted as any request is.
+        rounds.note(exchange.owner)
+        for chunk in send(exchange):
+            write(rounds.read(chunk))
+        if not rounds.go_on():
+            break
+    write(rounds.closing)
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from ..._core.data import Json
+from ..._core.errors import InvalidInput, StoreError
+from ..._core.owner import Owner
+from ..._formats.base import nested
+from ..._formats.request import open_request
+from ..._service import Reach, Service
+from ..apis import Envelope
+from .chat import Chat
+from .dialect import Call, Dialect
+from .messages import Messages
+from .past import Past, continuation, continued
+from .responses import Responses
+from .splice import Splice
+from .toolbox import Toolbox
+
+MOST_ROUNDS = 10
+"""In the last, the model cannot call ctxfold's tools. Before the one before, it is told to stop."""
+
+_DIALECTS: dict[str, Dialect] = {dialect.format.name: dialect for dialect in (Chat(), Responses(), Messages())}
+_ENOUGH = "Error: no more look-ups are allowed before your next reply. Go on with what you have."
+_MUST_CALL = ("required", "any")
+
+
+def with_tools(service: Service, owner: Owner, envelope: Envelope) -> tuple[Envelope, "Rounds | None"]:
+    """The request as the model is to have it, and its rounds if the reply may call ctxfold's tools."""
+    dialect, body, api = _DIALECTS.get(envelope.route.api.format), envelope.body, envelope.route.api
+    if dialect is None or not api.has_plain_events:
+        return envelope, None
+    messages = dialect.format.listed(body.get(dialect.format.list_key))
+    if not isinstance(messages or [], list | tuple) or not isinstance(body.get("tools") or [], list | tuple):
+        raise InvalidInput("not a conversation: expected a list of messages, and one of tools")
+    if not messages or dialect.format.off_limits(body, messages):
+        return envelope.around(continued(service, owner, dialect, body)), None
+    if not dialect.has_one_reply(body):
+        return envelope, None
+    rounds = Rounds(service, owner, dialect, envelope, Past(service, owner, dialect, messages))
+    return rounds.envelope, rounds if envelope.is_for_a_reply else None
+
+
+class Rounds:
+    """`go_on` uses the store, so an event loop should leave it to a thread. All else is quick."""
+
+    def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Envelope, past: Past) -> None:
+        self._service, self._owner, self._dialect, self._given, self._past = service, owner, dialect, given, past
+        self._toolbox = Toolbox(service, dialect, given.body)
+        self._splice = Splice(dialect, given.body, self._toolbox.names, past.ends_in_hidden_rounds)
+        self._made: list[Json] = []  # The messages of the rounds that have ended.
+        self._keep: Callable[[dict[str, Json]], None] | None = None
+        self.number = 1
+        self.envelope = self._next_request()
+        """The request of the present round."""
+        self.closing = b""
+        """The rest of the client's reply, once `go_on` has said no."""
+
+    def note(self, owner: Owner) -> None:
+        """Say whose conversation a round's exchange has found the request to be."""
+        if self._keep is None:
+            self._owner, self._keep = owner, self._service.keeper_of_rounds(owner)
+
+    def read(self, chunk: bytes) -> bytes:
+        """Take the next chunk of a round's reply, without any compression. Returns what the client can have now."""
+        return self._splice.read(chunk)
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether the reply is a stream. Of a whole reply, the client gets nothing before `closing`."""
+        return bool(self._splice.is_stream)
+
+    @property
+    def ping(self) -> bytes:
+        """What tells a client that its stream is alive, if it needs telling."""
+        return self._splice.ping
+
+    def failure(self, refusal: object) -> bytes:
+        """What ends a stream when a later round is refused with this body."""
+        return self._splice.failure(refusal)
+
+    def go_on(self) -> bool:
+        """End a round whose reply has been read. True means that `envelope` must be sent, as another round."""
+        dialect, splice = self._dialect, self._splice
+        rest = splice.flushed()
+        try:
+            reply = splice.reply()
+            items = [(item, dialect.call_in(item)) for item in dialect.items(reply)] if reply else []
+        except (
+            LookupError,
+            TypeError,
+            AttributeError,
+        ):  # No model's reply has this shape, so the client must judge it.
+            reply, items = None, []
+        calls = [call for _, call in items if call]
+        ours = [call for call in calls if call.name in self._toolbox.names]
+        if not reply or not (ours or splice.holds_events):
+            self.closing = rest + splice.unchanged(reply)
+            return False
+
+        shown = [item for item, call in items if call not in ours]
+        has_theirs = len(ours) < len(calls)
+        is_last = self.number == MOST_ROUNDS or splice.has_given_json
+        if dialect.is_cut_off(reply) or (is_last and not has_theirs):
+            self._made += dialect.messages(shown)  # The calls get no answer, so they are left out for good.
+            ours = []
+        else:
+            self._made += dialect.messages([item for item, _ in items])
+        ids, results = [call.id for call in calls], self._results(ours)
+        if results and not has_theirs:
+            self._made += dialect.with_results(ids, results, [])
+            splice.next_round(reply, shown)
+            self.number += 1
+            self.envelope = self._next_request()
+            return True
+
+        self.closing = rest + splice.closing(reply, shown)
+        self._store(reply, ids, results)
+        return False
+
+    def _results(self, calls: Sequence[Call]) -> list[Json]:
+        @cache
+        def reach() -> Reach:
+            return self._service.reach(open_request(self.envelope.body, self._dialect.format.name), self._owner)
+
+        if self.number >= MOST_ROUNDS - 1:
+            return [self._dialect.result(call, _ENOUGH) for call in calls]
+        return [self._dialect.result(call, self._toolbox.answer(call, reach)) for call in calls]
+
+    def _next_request(self) -> Envelope:
+        body = {**self._given.body, self._dialect.format.list_key: [*self._past.messages, *self._made]}
+        if not self._given.route.compacts:
+            body["tools"] = self._toolbox.declared
+        if self.number == MOST_ROUNDS:
+            choice = nested(body, "tool_choice").get("type") or body.get("tool_choice")
+            # To take tools away costs the cache, so it is done only where the client must get a call.
+            body |= {"tools": self._toolbox.theirs} if choice in _MUST_CALL else {"tool_choice": self._dialect.no_calls}
+        return self._given.around(body)
+
+    def _store(self, last: Json, ids: list[str], results: list[Json]) -> None:
+        """The reply has been paid for by now, so a store that fails is no reason to withhold it."""
+        seen = self._dialect.messages(self._splice.items)
+        if seen == self._made and not self._past.ends_in_hidden_rounds:
+            return
+        records = self._past.records(seen, self._made, ids, results)
+        if self._dialect.continues_by and self._given.body.get("store") is not False and last.get("id"):
+            records |= continuation(self._splice.id or last["id"], last["id"], results)
+        try:
+            assert self._keep
+            self._keep(records)
+        except StoreError as error:
+            logging.getLogger("ctxfold").warning(
+                "hidden rounds were not stored, so the model will lack them: %s", error
+            )

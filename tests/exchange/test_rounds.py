@@ -1,0 +1,319 @@
+"""ctxfold's own tools, answered out of sight, through real clients of both SDKs: wrapped, and behind the proxy."""
+
+import json
+import re
+import shutil
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import anthropic
+import openai
+import pydantic
+import pytest
+from support.dialects import text_of
+from support.histories import Script
+from support.paths import FIXTURES
+from support.proxy import Proxy
+from support.rounds import (
+    APIS,
+    Model,
+    Seen,
+    client_for,
+    last_result,
+    methods_of,
+    names_in,
+    request_for,
+    results_in,
+    tool,
+)
+from support.upstream import Call, Failure, Raw, Upstream, events
+
+from ctxfold import Compactor, InvalidInput
+from ctxfold.integrations.sdk import wrap
+
+pytestmark = [pytest.mark.xdist_group("rounds"), pytest.mark.usefixtures("fresh_home")]
+BUDGET, CODE = 3000, "QX-7731"
+SSE = [("content-type", "text/event-stream")]
+LOOK = Call("search_history", {"query": "gate 31"})
+each_api = pytest.mark.parametrize("api", APIS)
+streamed_or_not = pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
+each_way = pytest.mark.parametrize("way", ["wrap", "proxy"])
+
+
+@pytest.fixture
+def fresh_home(bare_environment, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    store = tmp_path_factory.mktemp("proxy") / "store"
+    with Upstream(None) as upstream, Proxy(upstream.url, "--tools", "--budget", BUDGET, "--store", store) as proxy:
+        yield upstream, proxy
+
+
+class Rig:
+    """The clients of one test. Each wrapped one has a compactor of its own on the same store, as a replica would."""
+
+    def __init__(self, upstream, proxy, test, closing):
+        self.upstream, self.proxy, self.test, self.closing = upstream, proxy, test, closing
+
+    def model(self, answer):
+        self.upstream.script = Model(answer)
+        return self.upstream.script
+
+    def client(self, api, way="wrap", is_async=False):
+        if way == "proxy":
+            client = client_for(api, self.proxy.url, is_async).with_options(api_key=f"dummy-{hash(self.test)}")
+            return client if is_async else self.closing.enter_context(client)
+        return wrap(client_for(api, self.upstream.url, is_async), compactor(), scope="ann", tools=True)
+
+
+@pytest.fixture
+def rig(servers, request):
+    with ExitStack() as closing:
+        yield Rig(*servers, request.node.name, closing)
+
+
+def compactor():
+    return Compactor(budget=BUDGET, store="store")
+
+
+def history(api):
+    """A tool loop in which an early result has been removed."""
+    script = Script(APIS[api]).user("Check the depot's jobs.")
+    script.call("bash", {"command": "cat depot.log"}, "\n".join(f"gate {n} has code QX-{7700 + n}" for n in range(70)))
+    return script.work(12).messages
+
+
+def in_turn(*replies):
+    waiting = iter(replies)
+    return lambda request: next(waiting)
+
+
+def looks_it_up(request):
+    result = last_result(request)
+    if CODE not in text_of(request.messages):
+        return [LOOK] if request.format == "openai-responses" else ["Let me look.", LOOK]
+    if result and result.startswith("ref="):
+        return [Call("recall", {"ref": re.match(r"ref=(\w+)", result)[1], "pattern": "gate 31"})]
+    return [f"It is {re.search('QX-[0-9]+', result)[0]}." if result else "You are welcome."]
+
+
+@each_api
+@each_way
+@streamed_or_not
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+def test_a_removed_value_comes_back_and_the_rounds_stay_in_later_requests(rig, api, way, streams, is_async):
+    model, messages, tools = rig.model(looks_it_up), history(api), [tool(api, "bash")]
+    seen = Seen(api, rig.client(api, way, is_async), messages, streams, tools=tools)
+
+    assert seen.text.replace("\n", "") == "Let me look." * (api != "responses") + f"It is {CODE}." and seen.calls == []
+    assert not re.search("search_history|recall", seen.reply.model_dump_json(warnings=False) + str(seen.events))
+    assert seen.usage == (len(model.requests[2].data) // 4, 30)
+    if api == "responses" and streams:
+        assert [event.sequence_number for event in seen.events] == list(range(len(seen.events)))
+    else:
+        assert api == "responses" or re.search("'(stop|end_turn)'", repr(seen.reply))
+
+    thanks = APIS[api].user("Thanks.")
+    Seen(api, rig.client(api, way, is_async), [*messages, *seen.messages, thanks], streams, tools=tools)
+    assert model.requests[3].messages == [*model.requests[2].messages, *model.made[2], thanks]
+    for request, made, following in zip(model.requests, model.made, model.requests[1:], strict=False):
+        assert following.messages[: len(request.messages) + len(made)] == request.messages + made
+        assert names_in(following.body["tools"]) == names_in(request.body["tools"]) == ["recall", LOOK.name, "bash"]
+
+
+@each_api
+@streamed_or_not
+def test_a_call_beside_the_clients_own_gets_its_result_in_the_order_of_the_calls(rig, api, streams):
+    calls = [Call("bash", {"command": "ls"}), LOOK, Call("search", {})]
+    model, messages = rig.model(in_turn(calls, ["Done."])), history(api)
+    seen = Seen(api, rig.client(api), messages, streams)
+    assert [(name, arguments) for _, name, arguments in seen.calls] == [calls[0][:2], calls[2][:2]]
+
+    Seen(api, rig.client(api), [*messages, *seen.answered("Theirs.")], streams)
+    first, second = model.requests
+    added = second.messages[len(first.messages) :]
+    assert added[: len(model.made[0])] == model.made[0]
+    assert [CODE in text or text for text in results_in(added).values()] == ["Theirs.", True, "Theirs."]
+
+
+@each_api
+@each_way
+def test_a_reply_with_no_hidden_call_is_passed_on_byte_for_byte_as_it_comes(rig, api, way):
+    sent, has_started = [], threading.Event()
+
+    def slowly(request):
+        whole = model(request).body.replace(json.dumps(request.body["tools"]).encode(), b"[]")
+        sent.append(whole)
+        first, rest = whole.split(b"Hel", 1)
+        yield first + b"Hel" + rest[: rest.index(b"\n\n") + 2]
+        assert has_started.wait(20)
+        yield rest[rest.index(b"\n\n") + 2 :]
+
+    model = Model(lambda request: ["Hello."])
+    rig.upstream.script = lambda request: Raw(slowly(request), headers=SSE)
+    request, got = request_for(api, [APIS[api].user("Hi.")], stream=True), b""
+    with methods_of(api, rig.client(api, way)).with_streaming_response.create(**request) as response:
+        for chunk in response.iter_bytes():
+            got += chunk
+            if b"Hel" in got:
+                has_started.set()
+    assert got == sent[0]
+    assert compactor().export(scope="ann")["conversations"] == []
+
+
+@each_api
+@streamed_or_not
+def test_a_model_that_never_stops_looking_is_stopped(rig, api, streams):
+    model = rig.model(lambda request: ["Hm.", Call("recall", {"ref": "0" * 12})])
+    seen = Seen(api, rig.client(api), [APIS[api].user("Hi.")], streams)
+    assert len(model.requests) == 10 and seen.calls == [] and not re.search("'tool_(use|calls)'", repr(seen.reply))
+    assert "no more look-ups" in last_result(model.requests[-1])
+    assert model.requests[-1].body["tool_choice"] in ("none", {"type": "none"})
+
+
+@each_api
+def test_a_client_that_requires_a_call_gets_one_of_its_own(rig, api):
+    choice = {"type": "any"} if api == "messages" else "required"
+    model = rig.model(lambda request: [Call(names_in(request.body["tools"])[0], {"ref": "0" * 12})])
+    seen = Seen(api, rig.client(api), [APIS[api].user("Hi.")], tools=[tool(api, "bash")], tool_choice=choice)
+    assert [name for _, name, _ in seen.calls] == ["bash"]
+    assert all(request.body["tool_choice"] == choice for request in model.requests)
+
+
+@each_api
+def test_a_clients_tool_of_the_same_name_stays_its_own(rig, api):
+    ours = Call("ctxfold_search_history", LOOK.arguments)
+    model = rig.model(in_turn([ours], [Call("recall", {"product": "kettle"})]))
+    seen = Seen(api, rig.client(api), history(api), True, tools=[tool(api, "recall")])
+    assert [call[1:] for call in seen.calls] == [("recall", {"product": "kettle"})]
+    assert names_in(model.requests[0].body["tools"]) == ["ctxfold_recall", ours.name, "recall"]
+    assert "ctxfold_recall" in text_of(model.requests[0].messages) and CODE in last_result(model.requests[1])
+
+
+class Gate(pydantic.BaseModel):
+    code: str
+
+
+@each_api
+@streamed_or_not
+def test_structured_output_is_one_json_text(rig, api, streams):
+    rig.model(in_turn(["Let me look.", LOOK], [json.dumps({"code": CODE})]))
+    key = {"chat": "response_format", "responses": "text_format", "messages": "output_format"}[api]
+    if streams:
+        text = Seen(api, rig.client(api), history(api), True, **{key: Gate}).text
+    else:
+        reply = methods_of(api, rig.client(api)).parse(**request_for(api, history(api), **{key: Gate}))
+        parsed = reply.choices[0].message.parsed if api == "chat" else getattr(reply, "output_parsed", None)
+        text = (parsed or reply.parsed_output).model_dump_json()
+    assert json.loads(text) == {"code": CODE}
+
+
+@each_api
+@each_way
+@streamed_or_not
+def test_a_refusal_in_the_middle_is_the_providers_own_error(rig, api, way, streams):
+    refusal = Failure(429, {"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down."}})
+    rig.model(in_turn(["Let me look.", LOOK], refusal))
+    sdk = anthropic if api == "messages" else openai
+    with pytest.raises(sdk.APIError if streams and way == "proxy" else sdk.RateLimitError, match="Slow down"):
+        Seen(api, rig.client(api, way), history(api), streams)
+
+
+@each_api
+@each_way
+def test_a_later_stream_that_stops_short_is_an_error(rig, api, way):
+    rig.model(in_turn(["Let me look.", LOOK], Raw(b": hello\n\n", headers=SSE)))
+    with pytest.raises((anthropic.APIError, openai.APIError), match="did not end as it should"):
+        Seen(api, rig.client(api, way), history(api), True)
+
+
+@each_way
+@streamed_or_not
+def test_a_client_that_goes_on_by_the_replys_id_goes_on_from_the_last_round(rig, way, streams):
+    model = rig.model(in_turn([LOOK], [LOOK, Call("bash", {})], ["Done."]))
+    seen = Seen("responses", rig.client("responses", way), history("responses"), streams)
+    theirs = seen.answered()[-1]
+    Seen("responses", rig.client("responses", way), [theirs], streams, previous_response_id=seen.reply.id)
+    last = model.requests[-1].body
+    assert last["previous_response_id"] == "resp_" + model.made[1][0]["encrypted_content"].split()[1]
+    assert CODE in last["input"][0]["output"] and last["input"][1:] == [theirs]
+
+
+def test_calls_that_a_server_streams_whole_and_all_under_one_index_are_told_apart(rig):
+    def chunk(id, name, reason=None):
+        call = {"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": '{"query":"gate"}'}}
+        choice = {"index": 0, "delta": {"role": "assistant", "tool_calls": [call]}, "finish_reason": reason}
+        return {"id": "c", "object": "chat.completion.chunk", "created": 0, "model": "m", "choices": [choice]}
+
+    rig.model(in_turn(Raw(events(chunk("a", LOOK.name), chunk("b", "bash", "tool_calls")), headers=SSE)))
+    assert Seen("chat", rig.client("chat"), history("chat"), True).calls == [("b", "bash", {"query": "gate"})]
+
+
+def test_another_history_with_the_same_reply_does_not_get_the_rounds(rig):
+    model = rig.model(in_turn([LOOK], ["Done."], ["Fine."]))
+    messages = history("chat")
+    seen = Seen("chat", rig.client("chat"), messages)
+    messages[2] = {**messages[2], "content": "Another customer's log."}
+    Seen("chat", rig.client("chat"), [*messages, *seen.messages, APIS["chat"].user("Thanks.")])
+    assert CODE not in text_of(model.requests[-1].messages)
+
+
+@each_api
+def test_export_restore_and_forget_cover_the_rounds(rig, api):
+    model, messages = rig.model(looks_it_up), history(api)
+    seen = Seen(api, rig.client(api), messages)
+    [stored] = compactor().export(scope="ann")["conversations"]
+    assert "gate 31" in json.dumps([record for key, record in stored["records"].items() if key[0] == "x"])
+
+    last = model.requests[-1]
+    hidden = last.messages[len(model.requests[0].messages) :]
+    assert compactor().restore(last.body, scope="ann")[APIS[api].key] == messages + hidden
+
+    assert compactor().forget(scope="ann") == 1
+    assert not any(b"gate 31" in path.read_bytes() for path in Path("store").rglob("*") if path.is_file())
+    rig.model(in_turn(["You are welcome."]))
+    assert Seen(api, rig.client(api), [*messages, *seen.messages, APIS[api].user("Thanks.")]).text
+
+
+def test_a_conversation_that_is_forgotten_during_the_last_round_stays_forgotten(rig):
+    def answer(request):
+        if len(model.requests) == 1:
+            return [LOOK]
+        shared.forget(scope="ann")
+        return ["Done."]
+
+    model, shared = rig.model(answer), compactor()
+    client = wrap(client_for("chat", rig.upstream.url), shared, scope="ann", tools=True)
+    assert Seen("chat", client, history("chat")).text == "Done."
+    assert shared.export(scope="ann")["conversations"] == []
+
+
+@each_api
+def test_stored_rounds_of_format_1_are_put_back(rig, api):
+    shutil.copytree(FIXTURES / "rounds-1", "store")
+    case, model = json.loads(Path("store/cases.json").read_text())[api], rig.model(in_turn(["Done."]))
+    Seen(api, rig.client(api), case["client"])
+    assert model.requests[0].messages == case["model"] != case["client"]
+
+
+def test_the_proxy_counts_every_round(rig, ok):
+    rig.model(looks_it_up)
+    with Proxy(rig.upstream.url, "--tools", "--budget", BUDGET) as proxy, client_for("chat", proxy.url) as client:
+        Seen("chat", client, history("chat"), True)
+        assert [(one["outcome"], one["hidden_rounds"]) for one in proxy.entries(1)] == [("compacted", 2)]
+        assert b"ctxfold_hidden_rounds_total 2.0" in proxy.request("GET", "/metrics").data
+    assert json.loads(ok("status", "--json", "--store", "store")[0])["total"]["requests"] == 3
+
+
+def test_the_tools_are_off_unless_asked_for_and_where_one_reply_cannot_be_made(rig, run):
+    model, hello = rig.model(lambda request: ["Hello."]), [APIS["chat"].user("Hi.")]
+    Seen("chat", wrap(rig.client("chat"), compactor()), hello)
+    Seen("chat", rig.client("chat"), hello, n=2)
+    assert ["tools" in request.body for request in model.requests] == [False, False]
+    with pytest.raises(InvalidInput, match="tools: expected True or False"):
+        wrap(rig.client("chat"), compactor(), tools=["recall"])
+    assert "cannot go with --shadow" in run("serve", "--upstream", rig.upstream.url, "--tools", "--shadow")[2]
