@@ -54,15 +54,26 @@ def prices(real: float, estimated: float, with_ctxfold: float) -> list[str]:
 
 
 def compare(folders: list[Path]) -> None:
-    heading("Log", "Real", "Estimate", "Gap", "With ctxfold", "Saved", "Budget", "Agent's compactions", "ctxfold's")
+    heading(
+        "Log",
+        "Real",
+        "Estimate",
+        "Gap",
+        "With ctxfold",
+        "Saved",
+        "Budget",
+        "Agent's compactions",
+        "ctxfold's",
+        "Look-ups",
+    )
     results = []
     for name, log in logs(folders):
         result = under_run(AGENTS.get(log.name, log.name), log, Config())
         results.append([dollars([cost]) for cost in (result.reported, result.as_recorded, result.with_ctxfold)])
-        row(name, *prices(*results[-1]), f"{result.budget:,}", result.own_compactions, result.compactions)
+        row(name, *prices(*results[-1]), f"{result.budget:,}", *result[-3:])
     if not results:
         sys.exit("no log records usage at a known price")
-    row("All", *prices(*map(sum, zip(*results, strict=True))), "", "", "")
+    row("All", *prices(*map(sum, zip(*results, strict=True))), "", "", "", "")
 
 
 def stages(agent: AsRecorded, factor: float) -> list[float]:

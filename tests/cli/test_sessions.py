@@ -210,9 +210,12 @@ def test_the_estimate_gives_a_saving_as_one_and_a_loss_as_one(home, listed, ok):
     for estimate in found.values():
         assert estimate["baseline_dollars"] == pytest.approx(estimate["reported_dollars"], rel=0.02)
         assert estimate["saved_dollars"] == pytest.approx(estimate["baseline_dollars"] - estimate["input_dollars"])
-    assert found["long"]["saved"] > 0.1 and found["paused"]["saved"] < 0 and found["short"]["saved"] == 0
+    assert found["long"]["saved"] > 0.1 and found["paused"]["saved"] < 0
+    assert -0.02 < found["short"]["saved"] < 0  # Nothing is compacted, and the definitions of the tools cost a little.
+    total = json.loads(ok("sessions", "--estimate", "--json")[0])["total"]["estimate"]
+    assert (total["least_saved"], total["most_saved"]) == (found["paused"]["saved"], found["long"]["saved"])
     out = ok("sessions", "--estimate")[0]
-    assert all(words in out for words in ("saves $", "loses $", "changes nothing"))
+    assert all(words in out for words in ("saves $", "loses $", f"lost to {found['long']['saved']:.0%} saved"))
     assert not os.path.exists(os.environ["CTXFOLD_STORE"])
 
 

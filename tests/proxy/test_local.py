@@ -8,13 +8,13 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 
 import pytest
-from support.dialects import CHAT, RESPONSES, label, text_of
+from support.dialects import ANTHROPIC, CHAT, RESPONSES, label, text_of
 from support.histories import Script, lines
 from support.paths import FIXTURES
 from support.provider import PATHS, Provider, body_of
 from support.proxy import LocalProxy, Proxy
 from support.recalled import booking
-from support.upstream import Failure, Reply, Upstream
+from support.upstream import Failure, Raw, Reply, Upstream
 
 from ctxfold import Compactor, Config
 from ctxfold._core.owner import Owner
@@ -406,7 +406,8 @@ def bill(requests, tokens):
     total = 0
     for earlier, later in pairwise([[], *requests]):
         same = [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(later, earlier, strict=False))]
-        total += 0.1 * tokens(same) + 1.25 * (tokens(later) - tokens(same))
+        read = tokens(same) if tokens(same) >= 1024 else 0
+        total += 0.1 * read + (1.25 if tokens(later) >= 1024 else 1) * (tokens(later) - read)
     return total
 
 
@@ -432,13 +433,75 @@ def test_the_saving_is_against_an_agent_with_its_own_compaction(launch, ok, limi
     def tokens(messages):
         return launch.provider.tokens({"messages": messages})
 
-    own, [row] = bill(by_itself(script, tokens, limit), tokens), rows(ok)
+    alone, [row] = by_itself(script, tokens, limit), rows(ok)
+    own = bill(alone, tokens) + 5 * (limit // 40) * (len(alone) - len(views))  # Its model writes half of what it keeps.
     saved = own - bill(views, tokens)
     assert row["baseline"] == pytest.approx(own, 0.08) and row["saved"] == pytest.approx(saved, abs=0.1 * own)
     assert row["dollars_saved"] == pytest.approx(row["saved"] * 3e-6, 0.01)  # It lists $3 for a million.
     words = f"{'saved' if limit > 10_000 else 'lost'} about ${abs(row['dollars_saved']):.2f}"
     assert (saved > 0) == (limit > 10_000) and words in ok("status")[0]
     assert closing_lines(Config(store="store"), "one")[-1].startswith(words)
+
+
+def billed_for(launch, script, run, lost_at=None):
+    """The figures of a run whose provider keeps an hour's cache, and what that provider charged, in dollars."""
+    before, charged, marker = [], [], {"type": "ephemeral", "ttl": "1h"}
+
+    def answer(request):
+        same = [a for a, b in takewhile(lambda pair: pair[0] == pair[1], zip(request.messages, before, strict=False))]
+        read = 0 if len(charged) == lost_at else launch.provider.tokens({"messages": same})
+        written = launch.provider.tokens({"messages": request.messages}) - read
+        before[:] = request.messages
+        charged.append((0.3 * read + 6 * written) / 1e6)
+        usage = {"input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+        usage["cache_creation"] = {"ephemeral_1h_input_tokens": written}
+        return Raw(json.dumps({"type": "message", "content": [], "usage": usage}).encode())
+
+    launch.provider.answer = answer
+    agent = launch(run, run, ("--budget", "200k" if run == "alone" else 8000))
+    agent.play(script, model="claude-sonnet-4-5", cache_control=marker)
+    agent.proxy.stop()
+    return Service(Config(store="store")).overview.of_run("caller-local", run), sum(charged)
+
+
+@pytest.mark.parametrize("lost_at", [None, 28])
+def test_our_side_is_what_the_provider_reported_and_the_other_loses_its_cache_with_it(launch, lost_at):
+    script = Script(ANTHROPIC).user(TASK + lines(120)).work(30, 40)
+    (figures, paid), (_, alone) = (billed_for(launch, script, run, lost_at) for run in ("ours", "alone"))
+    assert figures["compactions"] and figures["dollars_baseline"] - figures["dollars_saved"] == pytest.approx(
+        paid, 1e-4
+    )
+    assert figures["dollars_baseline"] == pytest.approx(alone, 0.02)
+
+
+@pytest.mark.parametrize("tool", ["bash", "recall"])
+def test_a_look_up_is_charged_to_ctxfold(launch, tool):
+    def session(*look_ups):
+        script = Script(ANTHROPIC).user(TASK + lines(120)).call("bash", {"command": "./dump"}, lines(60, "dump"))
+        script.work(22, 40)
+        for output in look_ups:
+            script.call(tool, {"command": "./dump"}, output)
+        return script.work(2, 40)
+
+    (plain, _), (charged, _) = (
+        billed_for(launch, session(), "one"),
+        billed_for(launch, session(lines(60, "dump")), "two"),
+    )
+    assert (plain["look_ups"], charged["look_ups"]) == (0, 1) and "after paying for 1 look-up" in saving_in_words(
+        charged
+    )
+    assert charged["dollars_baseline"] == pytest.approx(plain["dollars_baseline"], 0.01)
+    assert charged["dollars_saved"] < plain["dollars_saved"]
+
+
+def test_the_status_line_has_the_view_the_compactions_and_the_saving(launch, ok):
+    assert ok("status", "--line")[0] == "ctxfold: no request yet\n"
+    figures, _ = billed_for(launch, Script(ANTHROPIC).user(TASK).work(30, 40), "one")
+    [row], saved = rows(ok), figures["dollars_saved"]
+    facts = f"view {row['size'] / 1000:.0f}k · {figures['compactions']} compactions"
+    assert (
+        ok("status", "--line")[0] == f"ctxfold: {facts} · {'saved' if saved > 0 else 'lost'} about ${abs(saved):.2f}\n"
+    )
 
 
 def test_a_refused_request_saves_nothing(launch, ok):

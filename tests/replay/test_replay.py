@@ -208,7 +208,7 @@ def test_invalid_views(change, invalid):
 
 
 def test_the_bill_charges_for_what_follows_the_first_change():
-    script = Script().user("Go.").work(2).say("Done.")
+    script = Script().user("Go. " * 300).work(2).say("Done.")
     messages = CHAT.body(script.messages)["messages"]
     first, second, _, opening = (count_tokens(CHAT.body(script.messages[:n]), counter=len) for n in (1, 3, 5, 2))
     change = blanking(messages[3]["content"])

@@ -4,12 +4,13 @@ import json
 
 import pytest
 from support.dialects import CHAT
-from support.histories import Script
+from support.histories import Script, lines
 from support.homes import Claude
 from support.logs import ClaudeLog, saved, started
 
 from ctxfold._agents.log import Charge
 from ctxfold._providers.prices import Tokens
+from ctxfold._providers.prompt_cache import cache_rules
 from ctxfold._replay.as_recorded import AsRecorded, RequestSize
 
 READ, WRITE = 0.3e-6, 3.75e-6
@@ -25,7 +26,7 @@ def test_the_terms_come_from_the_usage():
     usage = [(0, 20_000), (20_000, 15_000), (1000, 49_000), (4000, 6000), (10_000, 15_000)]
     charges = [Charge(str(pair), "claude-sonnet-4-5", None, Tokens(read=pair[0], written=pair[1])) for pair in usage]
     sizes = [RequestSize(counted, before) for counted, before in zip(counts, [None, *counts], strict=False)]
-    agent = AsRecorded(sizes, charges, None, 1.0)
+    agent = AsRecorded(sizes, charges, cache_rules("claude-sonnet-4-5"), 1.0)
     assert (agent.scale, agent.unseen, agent.compactions) == (1.5, 5000, {3})
     real = [READ * read + WRITE * written for read, written in usage]
     assert [cost.dollars for cost in agent.estimated()] == pytest.approx(real)
@@ -60,10 +61,11 @@ def test_plain_messages_were_sent_whole(ok):
     found = replayed(ok, file, "--budget", "4k", "--model", "claude-sonnet-4-5")
     none, default = found["strategies"].values()
     assert found["reported_dollars"] is None and none["saved_dollars"] == pytest.approx(0)
-    assert default["saved"] == pytest.approx(1 - default["bill"], abs=0.001)
+    assert default["saved"] == pytest.approx(1 - default["dollars"] / none["dollars"], abs=0.001)
 
+    # Of this model, too, a prefix under 1,024 tokens is taken to be uncached, which the bill leaves out.
     unpriced = replayed(ok, file, "--budget", "4k", "--model", "house-model")["strategies"]["default"]
-    assert unpriced["saved_dollars"] is None and unpriced["saved"] == pytest.approx(1 - unpriced["bill"], abs=0.001)
+    assert unpriced["saved_dollars"] is None and unpriced["saved"] == pytest.approx(1 - unpriced["bill"], abs=0.03)
 
 
 def test_no_saving_is_claimed_if_the_agent_compacted_and_recorded_no_usage(ok):
@@ -74,3 +76,18 @@ def test_no_saving_is_claimed_if_the_agent_compacted_and_recorded_no_usage(ok):
     default = found["strategies"]["default"]
     assert (found["baseline_dollars"], default["saved"], default["saved_dollars"]) == (None, None, None)
     assert default["dollars"] > 0 and default["bill"] > 0
+
+
+def test_an_edit_of_lines_that_are_out_of_view_costs_a_look_up(ok):
+    def input_dollars(quoted):
+        script = Script().user("Go.").call("bash", {"command": "./dump"}, lines(80, "dump")).work(30)
+        for _ in range(2):
+            script.call("edit", {"path": "dump", "old_string": quoted}, "ok")
+        flags = "--json", "--strategy", "none,masking", "--budget", "100k", "--model", "claude-sonnet-4-5"
+        found = json.loads(ok("replay", saved(CHAT.body(script.say("Done.").messages)), *flags)[0])
+        return [strategy["input_dollars"] - strategy["dollars"] for strategy in found["strategies"].values()]
+
+    assert input_dollars("a line that no result has had") == pytest.approx([0, 0], abs=1e-4)
+    whole, masked = input_dollars(lines(1, "dump"))
+    asking = 150 * 15e-6
+    assert whole == pytest.approx(0, abs=1e-4) and masked > asking + WRITE * 500

@@ -58,6 +58,8 @@ class Reply:
     text: str = ""
     call: Call | None = None
     input_tokens: int | None = None
+    usage: Json | None = None
+    """The whole usage object, for the APIs that call it so."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class _Handler(BaseHTTPRequestHandler):
         read = len(data) // 4 if reply.input_tokens is None else reply.input_tokens
         written = len(f"{reply.text}{reply.call or ''}") // 4 + 1
         response = {"model": request.body.get("model"), **write(reply, request.number, read, written)}
+        if reply.usage:
+            response["usage"] = reply.usage
         if request.body.get("stream") or ":stream" in path:
             return self._send(200, "text/event-stream", "".join(stream(response)))
         return self._send(200, "application/json", json.dumps(response))

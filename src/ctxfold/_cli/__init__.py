@@ -5,11 +5,12 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from .._core.checks import without_password
 from .._core.data import MAX_DEPTH
 from .._core.errors import CannotFit, CtxfoldError, InvalidInput
-from .arguments import parser
 from .terminal import tell
 
 
@@ -17,7 +18,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    # A status bar asks often. Under `run` the proxy keeps the line in a file, and nothing else need be loaded.
+    if list(sys.argv[1:] if argv is None else argv) == ["status", "--line"]:
+        with suppress(KeyError, OSError):
+            sys.stdout.write(Path(os.environ["CTXFOLD_STATUS"]).read_text(encoding="utf-8"))
+            return 0
     try:
+        from .arguments import parser
+
         arguments = parser().parse_args(argv)
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = lambda message, *_, **__: tell(f"ctxfold: warning: {message}")

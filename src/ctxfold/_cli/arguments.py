@@ -90,6 +90,7 @@ def parser() -> argparse.ArgumentParser:
     export, forget = (command(run, ["store"]) for run in (store.export, store.forget))
     proxy = command(serve.serve, _COMPACTING)
     status = command(serve.status, ["store"])
+    status.add_argument("--line", action="store_true", help="Print one line, for an agent's status bar.")
     last_view = command(show.show, ["store"])
     last_view.add_argument(
         "conversation", metavar="CONVERSATION", nargs="?", help="Its id, or the start of it (default: the latest)."

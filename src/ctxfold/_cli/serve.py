@@ -13,7 +13,7 @@ from .._core.data import Json
 from .._core.errors import InvalidInput, missing_extra
 from .._core.report import pluralize
 from .._proxy.options import SCOPES, Local, Options
-from .._service import Service, in_dollars, saving_in_words, total_of
+from .._service import Service, in_dollars, saving_in_words, status_line, total_of
 from .._settings.config import Config, warn_of_unused
 from .._settings.loading import gather
 from .brief import brief_to_start_with
@@ -56,6 +56,9 @@ def serve(arguments: Namespace) -> None:
 def status(arguments: Namespace) -> None:
     """Show the proxy's conversations, their compactions and what those have saved."""
     rows = Service(Config(store=config_from(arguments).store)).overview.conversations(SCOPES)
+    if arguments.line:
+        show(status_line(next((row for row in rows if not row["is_side"]), {})) + "\n")
+        return
     total = total_of(rows)
     if arguments.json:
         show(json.dumps({"total": total, "conversations": rows}, indent=2) + "\n")

@@ -129,6 +129,7 @@ def _comparison(estimates: Sequence[Estimate]) -> Json:
         "input_dollars": with_ctxfold.dollars,
         "saved_dollars": with_ctxfold.dollars_saved(as_recorded),
         "saved": with_ctxfold.share_saved(as_recorded),
+        "look_ups": sum(each.look_ups for each in estimates),
     }
 
 
@@ -137,11 +138,13 @@ def _total(rows: Sequence[Json], estimates: Sequence[Estimate]) -> Json:
     prices = [row["dollars"] for row in rows if row["dollars"] is not None]
     # A model without a price should not hide the dollars of all the others.
     priced = [each for each in estimates if each.with_ctxfold.dollars is not None] or estimates
+    shares = [each.with_ctxfold.share_saved(each.as_recorded) or 0 for each in priced]
+    by_session = {"least_saved": min(shares, default=0), "most_saved": max(shares, default=0)}
     return {
         "sessions": len(rows),
         **{name: sum(row[name] for row in rows) for name in added},
         "dollars": sum(prices) if prices else None,
-        "estimate": {"sessions": len(priced), **_comparison(priced)} if priced else None,
+        "estimate": {"sessions": len(priced), **_comparison(priced), **by_session} if priced else None,
     }
 
 
@@ -165,11 +168,20 @@ def _lines(rows: Sequence[Json], total: Json, with_estimates: bool) -> list[str]
     if total["unpriced_requests"]:
         lines.append(f"The price of {pluralize(total['unpriced_requests'], 'request')} is not known, and is left out.")
     if total["estimate"]:
-        estimated = pluralize(total["estimate"]["sessions"], "session")
-        lines.append(f"Over {estimated}, ctxfold {_saving(total['estimate'])}. That leaves out any extra lookups.")
+        lines += _in_all(total["estimate"])
     elif not with_estimates:
         lines.append("--estimate adds what ctxfold would have saved.")
     return lines
+
+
+def _in_all(estimate: Json) -> list[str]:
+    lines = [f"Over {pluralize(estimate['sessions'], 'session')}, ctxfold {_saving(estimate)}."]
+    if estimate["sessions"] > 1:
+        shares = estimate["least_saved"], estimate["most_saved"]
+        least, most = (f"{abs(share):.0%} {'lost' if share < 0 else 'saved'}" for share in shares)
+        lines[0] += f" By session, from {least} to {most}."
+    look_ups = pluralize(estimate["look_ups"], "look-up")
+    return [*lines, f"Both sides are estimates. ctxfold is charged for its tools, and for {look_ups} by the agent."]
 
 
 def _shortened(ids: Sequence[str]) -> list[str]:

@@ -57,7 +57,8 @@ class Tail:
         # The step that ticks an item off begins the next one, so a tail that starts there splits no piece of work.
         longest = min(tuning.TAIL_STRETCH * self.size(budget), tuning.MAIN_SHARE * budget.room)
         last_stub = _last_new_stub(view)
-        candidates = (at for at in cuts(view)[:-1] if last_stub < at <= start and at in facts.milestones)
+        steps = (view.history.step_at(at) for at in cuts(view)[:-1] if last_stub < at <= start)
+        candidates = (step.start for step in steps if facts.is_milestone(step))
         return max((at for at in candidates if view.used_from(at) <= longest), default=start)
 
     def start_for(self, size: int, view: DraftView, budget: Budget, facts: Facts) -> int:

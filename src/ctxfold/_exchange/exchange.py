@@ -51,6 +51,8 @@ class Exchange:
         """The size at which the agent would compact by itself, if that is known."""
         self.is_recorded = False
         """Whether `record` stores the request even if it is not a local agent's."""
+        self.is_main = False
+        """Whether the request is a step of the agent itself, and not one on the side or of a sub-agent."""
         self._lowest_named = NO_WINDOW
         self._widened: Window | None = None
         self._was_refused = False
@@ -111,7 +113,9 @@ class Exchange:
     def start(self) -> None:
         """Make the first view."""
         window = self.window or Window(NO_WINDOW, NO_WINDOW)
-        if self._is_side_request():
+        is_side, is_of_a_helper = self._is_side_request(), self._origin and self._origin.helper
+        self.is_main = self.purpose is Purpose.UNSTATED and not (is_side or is_of_a_helper or self.route.counts)
+        if is_side:
             self._within(window, _ON_THE_SIDE)
             learnt = self._attempts.learnt
             limits = (*(self._models_window() or window), learnt.window, learnt.budget)

@@ -27,9 +27,6 @@ _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
 _OWN_FIGURES = re.compile(rb'(?<!\\)"(prompt_eval_count|prompt_eval_cached_count|eval_count)"\s*:\s*(\d{1,12})\s*[,}]')
 _ERROR = re.compile(r'(?<!\\)"error"\s*:\s*(?=\{)|(?=\{"type":\s*"error")')
 _HOSTED_ITEM = re.compile(rf'"type"\s*:\s*"(?:{HOSTED_ITEM})"'.encode())
-_CACHED = re.compile(
-    rb'(?<!\\)"(?:cached_tokens|cache_read_input_tokens|cacheReadInputTokens|cachedContentTokenCount)"\s*:\s*[1-9]'
-)
 _ITEMS = re.compile(rb'"(?:output|content)"\s*:\s*\[')
 
 _LONGEST_FRAME = 1 << 24  # Bytes in a frame of AWS's.
@@ -180,10 +177,6 @@ class Watcher:
         """`usage`, if the latest chunk may have brought it. This is quick enough to ask after every chunk."""
         recent = self._tail[-self._latest - _LONGEST_USAGE :]
         return self.usage() if _USAGE.search(recent.decode(errors="replace")) else None
-
-    def had_cache(self) -> bool:
-        """Whether the reply says that any of its prompt was read from the cache."""
-        return bool(_CACHED.search(self._head) or _CACHED.search(self._tail))
 
     def usage(self) -> Reported | None:
         """What the reply says of the size of its prompt."""

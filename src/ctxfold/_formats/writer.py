@@ -44,7 +44,10 @@ class Writer:
             if at < edited:
                 yield ViewRun(at, edited, list(map(self.original, range(at, edited))))
                 at = edited
-            if at == edited < length:
+            if at == edited < length and all(isinstance(edit, Replace | Omit) for edit in self.edits[at]):
+                yield ViewRun(at, at + 1, [self._message(at)], self.edits[at])
+                at += 1
+            elif at == edited < length:
                 run = self._run(at)
                 inside = places[bisect_left(places, at) : bisect_left(places, run.end)]
                 yield run._replace(edits=[edit for place in inside for edit in self.edits[place]])
@@ -213,6 +216,10 @@ def _changed(value: Any, changes: Mapping[Path, Any]) -> Any:
     """A value with some paths replaced or removed. Only what lies on those paths is copied."""
     if () in changes:
         return changes[()]
+    if len(changes) == 1 and isinstance(value, dict):  # The usual stub, of which a view can have hundreds.
+        [(path, new)] = changes.items()
+        if len(path) == 1 and new is not _GONE:
+            return {**value, path[0]: new}
     below: defaultdict[str | int, dict[Path, Any]] = defaultdict(dict)
     for path, new in changes.items():
         below[path[0]][path[1:]] = new

@@ -68,6 +68,8 @@ class CacheRules:
     """Whether the request asks for the cache. A gateway or a framework can still do so later."""
     is_used: bool = True
     overrides: Overrides = _NO_OVERRIDES
+    bills_writes: bool = True
+    """Whether new tokens are billed as writes. Most caches that need no marker bill them as plain ones."""
 
     def is_warm(self, idle: float) -> bool:
         """Whether the cache should hold a conversation after so many idle seconds. If not, it still may."""
@@ -84,6 +86,10 @@ class CacheRules:
             return replace(rules, is_used=False)
         if reported.written_for_an_hour > reported.written:
             rules = replace(rules, for_an_hour=True)._lasting(HOUR)
+        if not self.look_back and reported.input > reported.read:
+            rules = replace(rules, bills_writes=reported.input > reported.read + reported.plain)
+        if 0 < reported.read < self.least:
+            rules = replace(rules, least=reported.read)
         # A smaller read can be the system prompt, which other conversations keep warm.
         if rules.is_cold(idle) and reported.read > 0.9 * reported.input:
             rules = rules._lasting(idle, math.inf)
@@ -94,6 +100,8 @@ class CacheRules:
         if tokens < self.least or not self.is_used:
             return Tokens(plain=tokens, output=output)
         read = min(unchanged, tokens) if unchanged >= self.least else 0
+        if not self.bills_writes:
+            return Tokens(read=read, plain=tokens - read, output=output)
         if self.for_an_hour:
             return Tokens(read=read, written_for_an_hour=tokens - read, output=output)
         return Tokens(read=read, written=tokens - read, output=output)
@@ -123,6 +131,8 @@ class CacheRules:
     @property
     def write(self) -> float:
         """The price of any other token, in plain tokens."""
+        if not self.bills_writes and self.overrides.write is None:
+            return 1
         prices = self.relative()
         return (prices.written_for_an_hour if self.for_an_hour else prices.written) if self.is_used else 1
 

@@ -25,7 +25,7 @@ from .._settings.budget import Window
 from . import bodies
 from .access import USER_HEADER, Refused, scope_of, with_end_user
 from .agent_headers import origin_of, purpose_of
-from .options import LOCAL_SCOPE, Options
+from .options import LOCAL_SCOPE, Local, Options
 from .spliced import SplicedReply
 from .summarizer import Caller, caller
 from .upstream import Upstream, UpstreamCall, head_of, relay
@@ -227,8 +227,8 @@ class Handler:
                 learner.succeeded(usage)
             if self._outline and (not self.route.counts or self._outline.report.compacted):
                 options = self.parts.options
-                run = options.local.run if options.local else ""
-                billing = Billing(answered, watcher.had_cache(), self._own_limit, run)
+                local, is_main = options.local or Local(), bool(self.exchange and self.exchange.is_main)
+                billing = Billing(answered, self._own_limit, local.run, is_main, local.summary_is_cached)
                 self.parts.service.add_to_tally(self._outline, usage, options.shadow, billing)
 
     @property

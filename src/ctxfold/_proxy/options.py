@@ -23,6 +23,8 @@ class Local:
     run: str = ""
     """A random id for one launch of the agent."""
     always_has_tools: bool = False
+    summary_is_cached: bool = True
+    """Whether the agent asks for its own summary in a request that the cache holds."""
 
 
 class Launch(Protocol):

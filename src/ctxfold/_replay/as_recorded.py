@@ -6,11 +6,13 @@ many of the model's tokens there are to one of ours, when the agent compacted, a
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from .._agents.log import Charge
-from .._providers.prices import USUAL, Rates, Tokens, rates
+from .._providers.prices import Tokens
+from .._providers.prompt_cache import CacheRules
 
 _SHORTENED = 0.8  # A prompt falls a little when old thinking is left out. Below this share, the agent compacted.
 _COLD = 0.5  # A request that read less than this share of the one before had lost the cache.
@@ -22,7 +24,7 @@ class Cost(NamedTuple):
     """The price of some input."""
 
     plain_tokens: float = 0.0
-    """The price in plain tokens, at the usual ratios between a cached token and a plain one."""
+    """The price in plain input tokens."""
     dollars: float | None = 0.0
 
     def plus(self, other: "Cost") -> "Cost":
@@ -59,9 +61,9 @@ class AsRecorded:
     """`whole` has the size of each request if nothing were compacted, and `charges` what the log says of each."""
 
     def __init__(
-        self, whole: Sequence[RequestSize], charges: Sequence[Charge | None], model: str | None, factor: float
+        self, whole: Sequence[RequestSize], charges: Sequence[Charge | None], cache: CacheRules, factor: float
     ) -> None:
-        self._whole, self.charges, self._model = whole, charges, model
+        self._whole, self.charges = whole, charges
         self._paid = {at: _Paid(whole[at].counted, charge) for at, charge in enumerate(charges) if charge}
         self.compactions: set[int] = set()
         """The requests before which the agent had compacted."""
@@ -83,7 +85,10 @@ class AsRecorded:
         self.unseen = 0
         if first := next(iter(self._paid.values()), None):
             self.unseen = max(0, round(first.charge.tokens.input - self.scale * first.counted))
-        self._new_tokens_are = _kind_of_new_tokens([paid.charge for paid in self._paid.values()])
+        usage = [paid.charge.tokens for paid in self._paid.values()]
+        shortest = min((tokens for tokens in usage if tokens.read), key=lambda tokens: tokens.read, default=Tokens())
+        self.cache = cache.corrected(shortest).corrected(Tokens(*map(sum, zip(*usage, strict=True))))
+        """The provider's cache, as the whole of the usage shows it."""
 
     @property
     def has_usage(self) -> bool:
@@ -94,10 +99,25 @@ class AsRecorded:
         """What the provider would have reported for a request of this count."""
         return self.unseen + round(self.scale * counted)
 
+    def billed(self, at: int, size: RequestSize) -> Tokens:
+        """How a view of this size would have been billed in the place of a request."""
+        cached = self.unseen if size.unchanged is None else self.tokens(size.unchanged)
+        return self._billed(at, self.tokens(size.counted), cached)
+
     def price(self, at: int, size: RequestSize) -> Cost:
         """What it would have cost to send a view of this size in the place of a request."""
-        cached = self.unseen if size.unchanged is None else self.tokens(size.unchanged)
-        return self._price(at, self.tokens(size.counted), cached)
+        return self.cost(at, self.billed(at, size))
+
+    def cost(self, at: int, tokens: Tokens) -> Cost:
+        """The price of some tokens at a request's list prices, or else at those that the agent says it paid."""
+        charge = self.charges[at]
+        if charge is None:  # In a log with usage no request was made, as for a reply that the harness wrote.
+            return Cost() if self.has_usage else Cost(self.cache.cost(tokens), self.cache.dollars(tokens))
+        cache = replace(self.cache, model=charge.model)
+        plain, dollars = cache.cost(tokens, charge.time), cache.dollars(tokens, charge.time)
+        if dollars is None and charge.stated_dollars:
+            dollars = plain * charge.stated_dollars / cache.cost(charge.tokens)
+        return Cost(plain, dollars)
 
     def estimated(self) -> list[Cost]:
         """What each of the agent's own requests comes to on the same terms."""
@@ -108,41 +128,16 @@ class AsRecorded:
             if at in self.compactions:
                 reported = self._paid[at].charge.tokens
                 removed, cached = tokens - reported.input, reported.read
-            costs.append(self._price(at, tokens - removed, cached))
+            costs.append(self.cost(at, self._billed(at, tokens - removed, cached)))
         return costs
 
     def reported(self) -> list[Cost]:
         """What the input of each request really cost."""
-        return [
-            _cost(charge.tokens._replace(output=0), _rates(charge, charge.tokens.input)) if charge else Cost()
-            for charge in self.charges
-        ]
+        charges = enumerate(self.charges)
+        return [self.cost(at, charge.tokens._replace(output=0)) if charge else Cost() for at, charge in charges]
 
-    def _price(self, at: int, tokens: int, cached: int) -> Cost:
-        charge = self.charges[at]
-        if self.has_usage and charge is None:  # No request was made, as for a reply that the harness wrote.
-            return Cost()
-        if charge and at in self.cold:
-            cached = charge.tokens.read if at == next(iter(self._paid)) else min(cached, charge.tokens.read)
-        cached = min(cached, tokens)
-        billed = Tokens(read=cached, **{self._new_tokens_are: tokens - cached})
-        return _cost(billed, _rates(charge, tokens) if charge else rates(self._model, None, tokens))
-
-
-def _cost(tokens: Tokens, known: Rates | None) -> Cost:
-    return Cost(USUAL.of(tokens), known.of(tokens) if known else None)
-
-
-def _rates(charge: Charge, prompt_tokens: int) -> Rates | None:
-    """The model's list prices, or else those at which the request comes to what the agent says it cost."""
-    listed = rates(charge.model, charge.time, prompt_tokens)
-    if listed or not charge.stated_dollars:
-        return listed
-    unit = charge.stated_dollars / USUAL.of(charge.tokens)
-    return Rates(*(unit * rate for rate in USUAL))
-
-
-def _kind_of_new_tokens(charges: Sequence[Charge]) -> str:
-    """How this agent mostly paid for what was not in the cache."""
-    kinds = ("written", "written_for_an_hour", "plain")
-    return max(kinds, key=lambda kind: sum(getattr(charge.tokens, kind) for charge in charges))
+    def _billed(self, at: int, tokens: int, cached: int) -> Tokens:
+        if at in self.cold:
+            read = self._paid[at].charge.tokens.read
+            cached = read if at == next(iter(self._paid)) else min(cached, read)
+        return self.cache.billed(tokens, cached)

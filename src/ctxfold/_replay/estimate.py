@@ -1,4 +1,4 @@
-"""What a past session's input would have cost behind the proxy. Nothing is scored, so it is quicker than `play`."""
+"""What a past session's input would have cost behind the proxy, with the look-ups that it would cause."""
 
 from collections.abc import Callable, Container
 from dataclasses import replace
@@ -6,14 +6,17 @@ from functools import reduce
 from typing import NamedTuple
 
 from .._agents.log import Log
+from .._core.data import dumps
 from .._core.errors import CannotFit, InvalidInput
 from .._core.owner import Owner
 from .._formats.usage import Reported
-from .._service import Ask, Service
+from .._service import Ask, Service, offered_tools
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, budget_for, known_window
 from .._settings.config import Config
 from .as_recorded import AsRecorded, Cost
-from .recording import PromptCache, Recording
+from .look_ups import NetPrice
+from .needs import ViewSearch, text_of
+from .recording import LastView, Recording
 
 CompactsAt = Callable[[str | None, int | None], int]
 """The size at which the agent usually compacts, for a model and its window, or 0 if that is not known."""
@@ -28,6 +31,7 @@ class Estimate(NamedTuple):
     budget: int
     own_compactions: int
     compactions: int
+    look_ups: int
 
 
 def estimate(
@@ -48,7 +52,9 @@ def estimate(
         raise InvalidInput("it records no usage for its replies")
     budget = _budget(agent, config, recording.model, compacts_at)
     service = Service(replace(config, budget=budget, window=None, model=recording.model, store=None, summarizer=None))
-    cache, request = PromptCache(recording), recording.request
+    last, search, request = LastView(recording), ViewSearch(text_of), recording.request
+    tools = [(tool.name, tool.description, tool.schema) for tool in offered_tools(focus=False, has_project=True)]
+    price = NetPrice(recording, agent, search, recording.count(dumps(tools)))
     costs, compactions, now = [], 0, None
     for at, (reply, charge) in enumerate(zip(recording.replies, agent.charges, strict=True)):
         if charge and charge.time:
@@ -58,9 +64,11 @@ def estimate(
             view, receipt, _, _, _ = service.prepare(given, Owner(""), Ask(time=now))
         except CannotFit as error:
             raise InvalidInput(f"request {at + 1}: {error}") from None
-        size = cache.send(recording.open(view.request)).size
-        service.observe(view.report, receipt, Reported(agent.tokens(size.counted), is_one_reading=True))
-        costs.append(agent.price(at, size))
+        sent = last.send(recording.open(view.request))
+        billed = agent.billed(at, sent.size)
+        service.observe(view.report, receipt, Reported(billed.input, is_one_reading=True, billed=billed))
+        search.turn_to(sent.messages, sent.same)
+        costs.append(price.of(at, sent))
         compactions += view.report.compacted
         advance(1 / len(recording.replies))
 
@@ -69,7 +77,7 @@ def estimate(
         return reduce(Cost.plus, own, Cost())
 
     reported, as_recorded = total(agent.reported()), total(agent.estimated())
-    return Estimate(reported, as_recorded, total(costs), budget, len(agent.compactions), compactions)
+    return Estimate(reported, as_recorded, total(costs), budget, len(agent.compactions), compactions, price.look_ups)
 
 
 def _budget(agent: AsRecorded, config: Config, model: str | None, compacts_at: CompactsAt) -> int:

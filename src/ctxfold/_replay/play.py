@@ -10,15 +10,19 @@ from .._core.data import plain
 from .._core.errors import CannotFit
 from .._core.history import History, Kind, Message
 from .._formats.request import Request
-from .._providers.prices import USUAL, Tokens, rates
+from .._providers.prompt_cache import cache_rules
 from .._service import Prepared
 from .as_recorded import Cost
+from .look_ups import NetPrice
 from .needs import Needs, ViewSearch, text_of, turns_in
 from .prose import ProseInView
-from .recording import PromptCache, Recording
+from .recording import LastView, Recording
 from .strategies import Compacting, Strategy
 from .timeline import Timeline
 from .trace import Miss, ViewTrace
+
+# The bill ranks strategies, so it is on the same terms for every model and every size.
+_USUAL_CACHE = replace(cache_rules(None), least=0)
 
 
 @dataclass
@@ -36,7 +40,7 @@ class Playthrough:
     uncompacted_cost: float = 0.0
     dollars: float | None = 0.0
     input: Cost = Cost()
-    """The price of the strategy's input, on the terms of `baseline`."""
+    """The price of the strategy's input and of the look-ups that it causes, on the terms of `baseline`."""
     baseline: Cost | None = None
     """The input of the run as the agent made it, if that can be told."""
     reported: Cost | None = None
@@ -79,7 +83,8 @@ class _Judge:
 
     def __init__(self, recording: Recording, run: Playthrough, detailed: bool) -> None:
         self.recording, self.run = recording, run
-        self.cache, self.all, self.spoken = PromptCache(recording), ViewSearch(text_of), ViewSearch(_spoken)
+        self.last, self.all, self.spoken = LastView(recording), ViewSearch(text_of), ViewSearch(_spoken)
+        self.price = recording.as_recorded and NetPrice(recording, recording.as_recorded, self.all)
         self.prose = ProseInView(recording.prose)
         self.trace = ViewTrace(recording) if detailed else None
         self.lost_turns: set[str] = set()
@@ -90,21 +95,21 @@ class _Judge:
         self, view: Request, ours: Prepared | None, length: int, needs: Needs, *, refused: bool, mutated: bool
     ) -> None:
         recording, run = self.recording, self.run
-        history, messages, same, size, broke = self.cache.send(view)
+        history, messages, same, size, broke = sent = self.last.send(view)
         tokens, cached = recording.tokens(size.counted), recording.tokens(size.unchanged or 0)
 
-        if recording.as_recorded:
-            run.input = run.input.plus(recording.as_recorded.price(len(run.tokens), size))
         run.tokens.append(tokens)
-        billed, known = _billed(tokens, cached), rates(recording.model, None, tokens)
-        run.cost += USUAL.of(billed)
-        run.dollars = None if known is None or run.dollars is None else run.dollars + known.of(billed)
+        run.cost += _usual_cost(tokens, cached)
+        dollars = recording.cache.dollars(recording.cache.billed(tokens, cached))
+        run.dollars = None if dollars is None or run.dollars is None else run.dollars + dollars
         run.counts["invalid"] += mutated or not _valid(recording, view, history, length)
         run.counts["oversized"] += refused or tokens > recording.budget
         run.counts["cache_breaks"] += broke
         if self.trace:
             self.trace.add(view, messages, same, length, tokens, ours)
         self._search(messages, same, needs)
+        if self.price:
+            run.input = run.input.plus(self.price.of(len(run.tokens) - 1, sent))
         self.prose.turn_to(messages, same, length)
         run.counts["prose_needed"] += self.prose.said
         run.counts["prose_kept"] += self.prose.kept
@@ -151,14 +156,13 @@ def _spoken(message: Message) -> str:
     return "\n".join([*(part.text for part in parts if part.kind is Kind.TEXT), *turns_in(message)])
 
 
-def _billed(tokens: int, cached: int) -> Tokens:
-    """What is not read from the provider's cache is written to it."""
-    return Tokens(read=cached, written=tokens - cached)
+def _usual_cost(tokens: int, cached: int) -> float:
+    return _USUAL_CACHE.cost(_USUAL_CACHE.billed(tokens, cached))
 
 
 def _uncompacted_cost(recording: Recording) -> float:
     sizes = ((recording.tokens(size.counted), recording.tokens(size.unchanged or 0)) for size in recording.whole_sizes)
-    return sum(USUAL.of(_billed(tokens, cached)) for tokens, cached in sizes)
+    return sum(_usual_cost(tokens, cached) for tokens, cached in sizes)
 
 
 def _copy(request: Request) -> Request:

@@ -1,4 +1,4 @@
-"""A recorded conversation, the terms under which every strategy plays it, and the prompt cache that it meets."""
+"""A recorded conversation, the terms under which every strategy plays it, and how each view follows the last."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,6 +38,7 @@ class Recording:
         sized = config.budget or config.window
         self.config = config if sized else replace(config, model=self.model)
         self.budget = budget_for(self.config, output=given.output)
+        self.cache = replace(given, named_model=self.model).cache_rules(config)
         self._meter = Meter(self.config)
         self.count, self._factor = self._meter.count, self._meter.factor(given)
         self.fixed = self.fixed_in(self.request)
@@ -77,7 +78,7 @@ class Recording:
         """The run as the agent made it. None if the agent compacted, and no usage shows what it sent afterwards."""
         if self._lacks_compactions:
             return None
-        return AsRecorded(self.whole_sizes, self._charges, self.model, self._factor)
+        return AsRecorded(self.whole_sizes, self._charges, self.cache, self._factor)
 
     @cached_property
     def needs(self) -> list[Needs]:
@@ -105,9 +106,9 @@ class Recording:
         """A reader that remembers nothing yet."""
         return Reader(self.count, self.config.tool_output)
 
-    def fixed_in(self, request: Request) -> int:
+    def fixed_in(self, request: Request, history: History | None = None) -> int:
         """The count of the system prompt and the tool definitions."""
-        return total(self._meter.fixed(request).values()).tokens
+        return total(self._meter.fixed(request, history).values()).tokens
 
     def tokens(self, counted: int) -> int:
         """A count, in the model's tokens."""
@@ -126,7 +127,7 @@ class Recording:
         self._lacks_compactions = not seen and log.request != log.recorded
 
 
-# A provider's prompt cache, as replay imagines it: the leading messages that are unchanged since the last request.
+# What a provider's cache can hold of a view: the leading messages that are unchanged since the last request.
 
 
 class SentView(NamedTuple):
@@ -142,7 +143,7 @@ class SentView(NamedTuple):
     """Whether the view fails to extend the one before."""
 
 
-class PromptCache:
+class LastView:
     """Remembers the last view of one conversation."""
 
     def __init__(self, recording: Recording) -> None:
@@ -157,7 +158,8 @@ class PromptCache:
         same = _shared(messages, self.last)
         steady = (view.prompt, view.fixed) == self._last_fixed
         broke = self._last_fixed is not None and (same < len(self.last) or not steady)
-        sizes = list(accumulate((message.size.tokens for message in messages), initial=self._recording.fixed_in(view)))
+        fixed = self._recording.fixed_in(view, history)
+        sizes = list(accumulate((message.size.tokens for message in messages), initial=fixed))
         self.last, self._last_fixed = messages, (view.prompt, view.fixed)
         return SentView(history, messages, same, RequestSize(sizes[-1], sizes[same] if steady else None), broke)
 

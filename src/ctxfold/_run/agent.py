@@ -63,6 +63,8 @@ class Agent:
     """Files to write to the launch's folder, by name."""
     compacts_at: str = ""
     """The size at which the agent compacts by itself, for a request with a `model`, `window` and `betas`."""
+    summary_is_cached: str = "true"
+    """An expression that says whether the agent asks for its own summary in a request that the cache holds."""
     always_has_tools: bool = False
     """Whether every step offers tools, so that a request with none is on the side even if it opens the run."""
     takes_tools: bool = True

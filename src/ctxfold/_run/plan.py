@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 import socket
 import time
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ from .settings import AgentSettings, SettingsLayer, merged
 from .upstreams import UpstreamServer
 
 RUN_VARIABLE = "CTXFOLD_RUN"
+STATUS_FILE = "status"
 HOST, TOOLS_PATH = "127.0.0.1", "/tools"
 
 
@@ -98,6 +100,7 @@ def plan_for(agent: Agent, arguments: Sequence[str], address: Address, shadow: b
         "parsed": lambda variable: settings.parsed(os.environ.get(variable, ""), variable),
         "merged": merged,
         "folder": address.folder,
+        "status_command": shlex.join(["cat", str(address.folder / STATUS_FILE)]),
         "data": agent.folder,
         "run": address.run,
         "tools": f"http://{HOST}:{address.port}{TOOLS_PATH}",
@@ -148,6 +151,7 @@ def _plan(agent: Agent, found: AgentSettings, layers: list[SettingsLayer], addre
     variables = {name: value for name, template in agent.variables.items() if (value := rendered(template, names))}
     variables |= _without_web_proxy(names["env"])
     variables |= {RUN_VARIABLE: address.run, "CTXFOLD_PROXY": address.proxy, "CTXFOLD_FOLDER": str(address.folder)}
+    variables["CTXFOLD_STATUS"] = str(address.folder / STATUS_FILE)
     names["variables"] = variables
     return LaunchPlan(
         agent=agent,

@@ -5,6 +5,7 @@ import gc
 import os
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
 from multiprocessing.connection import Connection
@@ -20,16 +21,16 @@ from .._core.owner import Owner
 from .._meaning import agents
 from .._proxy import closing_lines, server
 from .._proxy.options import LOCAL_SCOPE, Local, Options, is_address
-from .._service import Answer, Service
+from .._service import Answer, Service, status_line
 from .._settings.budget import known_window
 from .._settings.config import Config
-from .agent import known_agents
-from .plan import HOST, TOOLS_PATH, ProxyJob
+from .agent import evaluated, known_agents
+from .plan import HOST, STATUS_FILE, TOOLS_PATH, Address, ProxyJob
 from .tools import McpTools
 from .upstreams import Upstreams
 
 _MAX_BODY = 512_000_000  # An agent that never compacts keeps sending all of its images.
-_EXPIRE, _DRAIN = 30 * 24 * 3600, 1  # Seconds.
+_EXPIRE, _DRAIN, _STATUS_EVERY = 30 * 24 * 3600, 1, 0.25  # Seconds.
 
 
 class Network:
@@ -82,6 +83,8 @@ class _Launch(Upstreams):
 
 def serve(job: ProxyJob, pipe: Connection) -> list[str]:
     """Serve until the pipe can be read, and return the closing lines."""
+    agent = job.plan.agent
+    summary_is_cached = bool(evaluated(agent.summary_is_cached, job.plan.names))
     options = Options(
         upstream=_Launch(job),
         host=HOST,
@@ -93,7 +96,7 @@ def serve(job: ProxyJob, pipe: Connection) -> list[str]:
         expire=_EXPIRE,
         drain=_DRAIN,
         shadow=job.shadow,
-        local=Local(job.name, os.getcwd(), job.address.run, job.plan.agent.always_has_tools),
+        local=Local(job.name, os.getcwd(), job.address.run, agent.always_has_tools, summary_is_cached),
     )
     service = server.service_for(job.config, options)
     if job.brief:
@@ -117,8 +120,22 @@ async def _serve(service: Service, options: Options, job: ProxyJob, pipe: Connec
 
     loop.add_reader(pipe.fileno(), finish)
     tools = McpTools(job.address.run, partial(_answer, service, job.address.run))
+    writing = asyncio.create_task(_keep_status_file(service, job.address))
     parts = await server.run(service, options, listen, stop, [web.route("*", TOOLS_PATH, tools.handle)])
+    writing.cancel()
     return list(parts.upstream.unreachable.values())
+
+
+async def _keep_status_file(service: Service, address: Address) -> None:
+    """Keep the run's line in a file, which a status bar can read without loading ctxfold."""
+    written, draft = "", address.folder / f"{STATUS_FILE}.new"
+    while True:
+        if (line := status_line(service.overview.so_far(address.run))) != written:
+            with suppress(OSError):
+                draft.write_text(f"{line}\n", encoding="utf-8")
+                draft.replace(address.folder / STATUS_FILE)
+                written = line
+        await asyncio.sleep(_STATUS_EVERY)
 
 
 def _finish_loading() -> None:

@@ -18,12 +18,13 @@ from .journal.journal import with_earlier as with_earlier
 from .journal.overview import Overview as Overview
 from .journal.overview import in_dollars as in_dollars
 from .journal.overview import saving_in_words as saving_in_words
+from .journal.overview import status_line as status_line
 from .journal.overview import total_of as total_of
+from .journal.saving import Outline as Outline
 from .journal.sessions import PlacedRequest as PlacedRequest
 from .journal.sessions import RequestOrigin as RequestOrigin
 from .journal.sessions import tool_names as tool_names
 from .journal.tally import Billing as Billing
-from .journal.tally import Outline as Outline
 from .lookup.recall import Lines as Lines
 from .lookup.tools import Answer as Answer
 from .lookup.tools import Reach as Reach

@@ -28,8 +28,9 @@ from .journal import briefs, projects, sessions
 from .journal.background import Background
 from .journal.overview import Overview
 from .journal.recorder import Recorder
+from .journal.saving import Outline
 from .journal.sessions import PlacedRequest, RequestOrigin, Roles
-from .journal.tally import Billing, Outline, Tally
+from .journal.tally import Billing, Tally
 from .limits import Limits
 from .live import LiveConversations
 from .lookup import recall, tools
@@ -57,7 +58,7 @@ class Service:
             budget_for(config)  # An unknown model should fail now, not on the first request.
         self.config, self.store = config, upgrading(open_store(config.store))
         self._live = LiveConversations(config.cache_bytes)
-        self._limits, self._tally = Limits(self.store if keeps_usage else None), Tally(config, self.store)
+        self._limits, self._tally = Limits(self.store if keeps_usage else None), Tally(self.store)
         meaning = None
         if config.embedder:
             from .lookup.meaning import Meaning  # Few services need its imports.

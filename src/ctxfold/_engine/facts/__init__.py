@@ -211,6 +211,10 @@ class Facts:
                     found.add(step.start)
         return found
 
+    def is_milestone(self, step: Step) -> bool:
+        """Whether the agent ticked an item off in a step. Most steps tell that without a pass over the history."""
+        return bool(self.of(step).changes_todo) and step.start in self.milestones
+
     def finishes_item(self, newest: Step) -> bool:
         """Whether an item of the plan has only just been finished."""
         if not self.follows_plan:

@@ -101,7 +101,8 @@ class Clear:
         end = self._tail.start(view, budget, facts)
         target = budget.of_room(self._settings.clear_target)
         edits, freed = [], 0
-        for action in (action for step in view.steps if step.end <= end for action in facts.of(step).actions):
+        steps = (step for step in view.steps if step.end <= end and not self._is_cleared(step, view))
+        for action in (action for step in steps for action in facts.of(step).actions):
             if view.used - freed <= target:
                 break
             call, result = action.pair
@@ -117,6 +118,13 @@ class Clear:
         if freed < tuning.WORTH_A_BREAK * trigger:
             return nothing("too little to clear for a break of the cache")
         return _cleared(edits)
+
+    def _is_cleared(self, step: Step, view: DraftView) -> bool:
+        """Whether a step has nothing left to clear. Most old steps have not, and each request passes them all."""
+        if self._settings.clear_arguments or not step.pairs:
+            return False
+        edits = (result and view.edit_of(result) for _, result in step.pairs)
+        return all(isinstance(edit, Replace) and not edit.keeps_media for edit in edits)
 
     def _takes_result(self, action: Action) -> bool:
         if action.binds:

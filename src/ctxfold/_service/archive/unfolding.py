@@ -5,12 +5,13 @@ Whenever edits are stored, each run of edited messages gets an origin record tha
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from ..._core import markers
+from ..._core.cache import Cache
 from ..._core.data import Json, digest
-from ..._core.edits import Edits, Fold, Mend, combine, decode, encode, shift
+from ..._core.edits import Edits, Fold, Mend, Replace, combine, decode, encode, shift
 from ..._core.history import History, Message
 from ..._core.owner import Owner
 from ..._formats import named, steps
@@ -53,24 +54,19 @@ class Unfolder:
     def __init__(self, store: Storage, meter: Meter, live: LiveConversations, redaction: str | None) -> None:
         self._store, self._meter, self._reader = store, meter, meter.reader
         self._live, self._redaction = live, redaction
+        self._stubs: Cache[tuple[list[str], str]] = Cache(2000)  # Only hashes.
 
     def origins(self, format: Format, history: History, runs: Sequence[ViewRun]) -> Origins:
         """The key of each origin record that a view needs, with a function that makes the record."""
         edited: list[tuple[str, ViewRun, bool]] = []
         link = steps.EMPTY.chain[0]
         for run in runs:
-            messages = history.messages[run.start : run.end]
-            if run.edits:
-                messages = [self._reader.message(format, raw) for raw in run.messages]
-            for message in messages:
-                link = digest(link, message.digest)
             if not run.edits:
+                link = reduce(digest, (message.digest for message in history.messages[run.start : run.end]), link)
                 continue
-            # A repair's marker does not say which original it stands for, so its text is no key.
-            if len(messages) == 1 and _refs(messages) and not any(isinstance(edit, Mend) for edit in run.edits):
-                edited.append((_key_by_text(messages[0]), run, False))
-            else:
-                edited.append((Record.ORIGIN.key(link), run, True))
+            digests, key_by_text = self._written(format, history, run)
+            link = reduce(digest, digests, link)
+            edited.append((key_by_text or Record.ORIGIN.key(link), run, not key_by_text))
 
         records: Origins = {}
         following = None
@@ -80,6 +76,20 @@ class Unfolder:
             if is_by_prefix:
                 following = key
         return records
+
+    def _written(self, format: Format, history: History, run: ViewRun) -> tuple[list[str], str]:
+        """The digests of an edited run's messages, and any key that its text is. A view has the same stubs for long."""
+        name = format.name, history.chain[run.end], run.start, hash(tuple(run.edits))
+        is_stub = all(isinstance(edit, Replace) for edit in run.edits)
+        if is_stub and (known := self._stubs.get(name)):
+            return known
+        messages = [self._reader.message(format, raw) for raw in run.messages]
+        # A repair's marker does not say which original it stands for, so its text is no key.
+        is_key = len(messages) == 1 and _refs(messages) and not any(isinstance(edit, Mend) for edit in run.edits)
+        written = [message.digest for message in messages], _key_by_text(messages[0]) if is_key else ""
+        if is_stub:
+            self._stubs.put(name, written)
+        return written
 
     def unfold(self, request: Request, scope: str, trusts_memory: bool = True) -> Unfolded:
         """Read a request, and undo whatever ctxfold did to its messages."""

@@ -55,6 +55,10 @@ class Overview:
                     asked += request["asked"]
         return {**total_of(figures), "passages": len(passages), "asked": asked}
 
+    def so_far(self, run: str) -> Json:
+        """The figures of a run that this process serves, without a look at the store."""
+        return self._tally.of_runs.get(run, {})
+
     def latest(self, scope: str, run: str = "") -> Owner | None:
         """The conversation in which an agent last took a step of its own, in any run or in this one."""
         members = [member for member in sessions.members(self._store, Owner(scope)) if run in ("", member["run"])]
@@ -136,13 +140,35 @@ def saving_in_words(figures: Json) -> str:
         return "nothing saved and nothing lost"
 
     if baseline and not figures["without_limit"]:
-        words += f", {abs(saved) / baseline:.0%} of what the agent would have paid for input by itself"
+        words += f", {abs(saved) / baseline:.0%} of what the agent would have paid for input by itself (an estimate)"
+    if figures["look_ups"]:
+        words += f", after paying for {pluralize(figures['look_ups'], 'look-up')}"
     if unpriced:
         words += f"; with models of unknown price, {_in_tokens(unpriced)}"
     if figures["without_limit"]:
         requests = pluralize(figures["without_limit"], "request")
         words += f"; that may be too high, as no window is known for {requests} and the whole history is priced"
     return words
+
+
+def status_line(figures: Json) -> str:
+    """The view's size, the compactions and the saving, short enough for an agent's status bar."""
+    if not figures.get("requests"):
+        return "ctxfold: no request yet"
+    facts = [f"view {_in_thousands(figures['size'])}"] if figures.get("size") else []
+    facts.append(pluralize(figures["compactions"], "compaction"))
+    saved, amount = figures["saved"], f"{_in_thousands(abs(figures['saved']))} tokens"
+    if figures["dollars_baseline"] and not figures["saved_unpriced"]:
+        saved = round(figures["dollars_saved"], 2)
+        amount = in_dollars(abs(saved))
+    if saved:
+        bound = "at most" if saved > 0 and figures["without_limit"] else "about"
+        facts.append(f"{'would have ' if figures['shadowed'] else ''}{_verb(saved)} {bound} {amount}")
+    return f"ctxfold: {' · '.join(facts)}"
+
+
+def _in_thousands(tokens: int) -> str:
+    return f"{tokens / 1000:,.0f}k" if tokens >= 1000 else str(tokens)
 
 
 def _in_tokens(saved: int) -> str:
