@@ -187,10 +187,13 @@ def test_a_history_that_the_server_holds_is_left_alone(told):
 @pytest.mark.parametrize("command", ["/compact", "/compact the job3 queue", "ctxfold: compact the job3 queue"])
 @pytest.mark.parametrize("dialect", [CHAT, ANTHROPIC], ids=label)
 def test_a_command_forces_one_compaction_once(start, dialect, command):
-    caller, script = start("--budget", "50k"), work(dialect, 8).say("All are drained.")
+    flags = ("--auto-recall", "0") if command == "/compact" else ()
+    caller, script = start("--budget", "50k", *flags), work(dialect, 8).say("All are drained.")
     assert not edited(caller.send(dialect, script.messages))
     forced = caller.send(dialect, script.user(command).messages)
     assert edited(forced) and caller.logged()["outcome"] == "compacted"
+    said = re.search(r"compacted the conversation to about ([\d,]+) tokens", json.dumps(forced.messages[-1]))
+    assert int(said[1].replace(",", "")) == pytest.approx(caller.provider.tokens(forced.body), 0.5)
     assert caller.send(dialect, script.messages).data == forced.data and caller.logged()["outcome"] == "edited"
     views = [forced, *(caller.send(dialect, script.work(1).messages) for _ in range(3))]
     assert not breaks([*views, caller.send(dialect, script.say("Done.").user("Why /compact it?").messages)])

@@ -17,6 +17,7 @@ from .facts.step import FactCache
 from .gate import Cause, Hold, Verdict, decide
 from .layers import Layer, Phase
 from .layers.clear import Clear
+from .layers.confirm import Confirm
 from .layers.focus import Focus
 from .layers.fold import FoldLayer
 from .layers.guard import Guard
@@ -65,9 +66,9 @@ def plan(
     stored = earlier.edits
     if terms.is_reviewed and any(map(_is_in_users_role, stored)):  # Such edits predate the reviews.
         earlier = replace(earlier, edits=())
-    if not config.auto_recall and any(isinstance(edit, Recall) for edit in stored):
+    if not config.auto_recall and any(map(_is_recalled, stored)):
         # `auto_recall` is no part of the policy, so these edits may have been made while recall was on.
-        earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not isinstance(edit, Recall)))
+        earlier = replace(earlier, edits=tuple(edit for edit in earlier.edits if not _is_recalled(edit)))
     if found is None and (request := _need_passages(earlier, budget, facts, terms, workings.indexes)):
         return request
     checkpoints = Checkpoints(config)
@@ -134,6 +135,10 @@ def _off_limits(earlier: DraftView, budget: Budget, facts: Facts, terms: Terms, 
     )
 
 
+def _is_recalled(edit: Edit) -> bool:
+    return isinstance(edit, Recall) and edit.layer != Confirm.name
+
+
 def _is_in_users_role(edit: Edit) -> bool:
     """Whether an edit puts text that may quote tool output where a reviewer would take it for the user's."""
     if isinstance(edit, Fold):
@@ -156,6 +161,8 @@ def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: Tur
         layers.append(Remind(config.focus_reminder, checkpoints))
     if config.auto_recall:
         layers.append(AutoRecall(config, checkpoints, indexes, found))
+    if terms.occasion.is_typed:
+        layers.append(Confirm(checkpoints))
     return [*layers, Shed(), Squeeze(config, checkpoints)]
 
 

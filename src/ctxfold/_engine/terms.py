@@ -28,6 +28,8 @@ class Occasion(NamedTuple):
 
     forced: bool = False
     """A compaction was asked for."""
+    is_typed: bool = False
+    """The user asked for it in the newest message, which the model is to answer."""
     topic: str = ""
     """What that compaction should favour."""
     plan: tuple[str, ...] | None = None

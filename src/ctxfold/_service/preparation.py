@@ -311,6 +311,7 @@ class _Preparation:
         topic = ask.topic_in(self._history)
         occasion = Occasion(
             forced=topic is not None,
+            is_typed=topic is not None and ask.commands,
             topic=topic or "",
             plan=ask.plan,
             plan_advanced=conversation.next_item is not None and conversation.next_item not in items,
