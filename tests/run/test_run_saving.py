@@ -11,7 +11,7 @@ import sys
 import time
 
 import pytest
-from support.agents import ClaudeCode, real_part
+from support.agents import ClaudeCode, Pi, real_part
 from support.paths import ROOT
 from support.upstream import Reply, Upstream
 
@@ -25,13 +25,34 @@ def test_the_reported_saving_is_the_difference_between_two_bills():
     assert done.returncode == 0 and re.search(r"\| 0 / [1-9]\d* \| \d+ / \d+ \|$", done.stdout), done
 
 
-def wait_for(terminal, pattern):
-    """What the terminal shows up to a pattern, without spaces, which a program may draw by moving the cursor."""
-    shown, end = b"", time.monotonic() + 90
-    while not re.search(pattern, text := re.sub(r"\x1b\[[\d;?<>]*[a-zA-Z]|\s", "", shown.decode(errors="replace"))):
-        assert select.select([terminal], [], [], max(0, end - time.monotonic()))[0], text[-2000:]
-        shown += os.read(terminal, 1 << 16)
+def shown_by(agent, *arguments, **variables):
+    """What a launched agent draws up to the line for its first request. It may draw spaces by moving the cursor."""
+    path = f"{real_part('node/bin')}{os.pathsep}{os.defpath}"
+    variables |= {"HOME": str(agent.home), "PATH": path, "TERM": "xterm"}
+    command = [sys.executable, "-m", "ctxfold", "run", agent.program, *arguments]
+    terminal, its_end = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)
+    shown, text, end = b"", "", time.monotonic() + 60
+    with subprocess.Popen(command, env=variables, cwd=agent.work, start_new_session=True, **streams) as process:
+        try:
+            while not re.search(r"view\d+k·0compactions", text):
+                assert select.select([terminal], [], [], max(0, end - time.monotonic()))[0], text[-2000:]
+                assert time.monotonic() < end, text[-2000:]
+                shown += os.read(terminal, 1 << 16)
+                text = re.sub(r"\x1b\[[\d;?<>]*[a-zA-Z]|\s", "", shown.decode(errors="replace"))
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            os.close(terminal)
+            os.close(its_end)
     return text
+
+
+def test_pi_shows_the_line_in_its_footer(tmp_path):
+    with Upstream(lambda request: Reply("Hello.")) as upstream:
+        agent = Pi(tmp_path, upstream.url)
+        agent.run("This writes its settings.")
+        shown = shown_by(agent, "--provider", "p", "--model", "m", "Say hello.", PI_OFFLINE="1", PI_TELEMETRY="0")
+    assert "ctxfold:view" in shown
 
 
 @pytest.mark.parametrize("own", ["", "printf 'mine, '; ctxfold status --line"], ids=["ours", "the user's"])
@@ -44,17 +65,7 @@ def test_claude_code_shows_the_line_unless_the_user_has_one(tmp_path, own):
         settings = json.dumps({"statusLine": {"type": "command", "command": own, "refreshInterval": 1}} if own else {})
         (agent.home / ".claude").mkdir()
         (agent.home / ".claude/settings.json").write_text(settings)
-        variables = {"HOME": str(agent.home), "PATH": os.defpath, "TERM": "xterm", "ANTHROPIC_API_KEY": "dummy"}
-        variables |= {"ANTHROPIC_BASE_URL": upstream.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-        terminal, its_end = pty.openpty()
-        command = [sys.executable, "-m", "ctxfold", "run", agent.program, "Say hello."]
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)
-        with subprocess.Popen(command, env=variables, cwd=agent.work, start_new_session=True, **streams) as process:
-            try:
-                shown = wait_for(terminal, r"view\d+k·0compactions")
-            finally:
-                os.killpg(process.pid, signal.SIGKILL)
-                os.close(terminal)
-                os.close(its_end)
+        variables = {"ANTHROPIC_BASE_URL": upstream.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        shown = shown_by(agent, "Say hello.", ANTHROPIC_API_KEY="dummy", **variables)
     assert ("mine,ctxfold:" in shown) == bool(own)
     assert (agent.home / ".claude/settings.json").read_text() == settings

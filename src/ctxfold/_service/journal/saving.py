@@ -84,10 +84,10 @@ class Outline(NamedTuple):
         sent = Input(receipt.counted, cached)
         return cls(view.report, receipt, cache, sent, extends, sizes, _own_tools(view.request), look_up)
 
-    def by_itself(self, limit: float, look_ups: Container[int], summary_is_cached: bool) -> list[Input]:
+    def by_itself(self, limit: float, look_ups: Container[tuple[int, int]], summary_is_cached: bool) -> list[Input]:
         """The calls that the agent would have made for this request. If it had to compact, one is for its summary.
 
-        `look_ups` has the numbers of the requests that brought the result of one, which it would not have made.
+        `look_ups` has the number and the size of each request that brought the result of one, and was not its own.
         """
         if not self.sizes:
             return [Input(self.sent.tokens - self.own_tools, self.sent.cached - self.own_tools)]
@@ -96,7 +96,7 @@ class Outline(NamedTuple):
         calls: list[Input] = []
         for number, history_size in enumerate(self.sizes):
             size = fixed + history_size - dropped
-            if number in look_ups:
+            if (number, history_size) in look_ups:
                 dropped, calls = dropped + size - before, []
                 continue
             calls = [Input(size, before)]

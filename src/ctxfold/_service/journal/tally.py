@@ -60,8 +60,8 @@ class _Course(NamedTuple):
 
     time: float | None = None
     """Of the last that was billed."""
-    look_ups: frozenset[int] = frozenset()
-    """The numbers of those that brought the result of a look-up."""
+    look_ups: frozenset[tuple[int, int]] = frozenset()
+    """The number and the size of each that brought the result of a look-up. A hidden round's number is used again."""
     last: Scale | None = None
     counted_growth: int = 0
     reported_growth: float = 0
@@ -160,7 +160,7 @@ class Tally:
         calls = Bills([], [])
         if billing.is_billed:
             if outline.look_up and not shadow:
-                course = course._replace(look_ups=course.look_ups | {len(outline.sizes) - 1})
+                course = course._replace(look_ups=course.look_ups | {(len(outline.sizes) - 1, outline.sizes[-1])})
                 record["look_ups"] = 1
             else:
                 outline = outline._replace(look_up=0)
@@ -169,7 +169,7 @@ class Tally:
             calls = bills(outline, by_itself, scale, billed, course.time and now - course.time, shadow)
             self._courses.put(receipt.owner.conversation, course._replace(time=now))
             if "look_ups" in record:
-                record["looked_up_at"] = sorted(course.look_ups)
+                record["looked_up_at"] = sorted(map(list, course.look_ups))
         if summary := report.summary:
             calls.ours.append(Tokens(plain=summary.input_tokens, output=summary.output_tokens))
         return record | {
@@ -190,7 +190,7 @@ class Tally:
         records: list[Json] = []
         with suppress(StoreError):
             records = self.records(owner)
-        look_ups = frozenset(number for record in records for number in record.get("looked_up_at", ()))
+        look_ups = frozenset((number, size) for record in records for number, size in record.get("looked_up_at", ()))
         return _Course(max((record["time"] for record in records), default=None), look_ups)
 
 
