@@ -222,11 +222,11 @@ def test_the_estimate_gives_a_saving_as_one_and_a_loss_as_one(home, listed, ok):
 @pytest.mark.parametrize(
     ("agent", "log", "settings", "budget"),
     [
-        ("claude", Claude("s").ask("a", 9000), {}, 0.8 * 167_000),
+        ("claude", Claude("s").ask("a", 9000), {}, 147_000),
         ("claude", Claude("s").ask("a", 9000), {"budget": 50_000}, 50_000),
         ("claude", Claude("s").ask("a", 90_000).ask("b", 9000), {}, 0.8 * 90_000),
-        ("claude", Claude("s").ask("a", 9000).ask("b", 500_000), {}, 0.8 * 500_000),
-        ("codex", Codex("s").ask(9000), {}, 0.8 * 244_800),
+        ("claude", Claude("s").ask("a", 9000).ask("b", 500_000), {}, 480_000),
+        ("codex", Codex("s").ask(9000), {}, 224_800),
     ],
 )
 def test_the_estimates_budget_is_under_the_agents_own_compaction(agent, log, settings, budget):

@@ -165,7 +165,8 @@ def test_timing_by_cost_waits_until_the_rent_equals_the_rewrite():
     made, reports = compactions(script, budget="1m", cost_target=4000, timing="cost", tail=0)
     assert len(made) > 1 and all(report.tokens_after <= 4000 for report in made)
     rents = [0.1 * max(0, report.tokens_after - 4003) for report in reports[: reports.index(made[0])]]
-    assert sum(rents[:-1]) < 1.15 * 4000 <= sum(rents)
+    look_up = 0.1 * 4000 + 1.25 * (reports[2].tokens_after - reports[1].tokens_after) + 5 * 150
+    assert sum(rents[:-1]) < 1.15 * 4000 + look_up <= sum(rents)
     dearer, _ = compactions(script, budget="1m", cost_target=4000, timing="cost", cache_read=0.5)
     assert len(dearer) > len(made)
 

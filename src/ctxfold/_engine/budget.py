@@ -10,6 +10,8 @@ from math import ceil
 
 from .._core.cache import cached_property
 from .._core.history import Size, total
+from .._providers.prompt_cache import CacheRules
+from .._settings.config import is_given
 from .._settings.groups import TimingSettings
 from . import tuning
 from .terms import Calibration, Terms
@@ -27,6 +29,11 @@ class Budget:
     """The system prompt and the tool definitions."""
     calibration: Calibration
     timing: TimingSettings
+    cache: CacheRules
+    adapts_aim: bool
+    """Whether `cost_target` is left to us."""
+    summary_price: float
+    """What a summary costs for each token that it covers, in plain tokens."""
     ceiling: int | None = None
     """The use when the compaction started. This bounds the aims, so that an early compaction still shrinks the view."""
     aim: int | None = None
@@ -42,6 +49,9 @@ class Budget:
             fixed_parts=terms.fixed,
             calibration=terms.calibration,
             timing=terms.config,
+            cache=terms.cache,
+            adapts_aim=not is_given(terms.config, "cost_target"),
+            summary_price=_summary_price(terms),
         )
 
     def for_compaction(self, view: DraftView, aim: int | None) -> "Budget":
@@ -144,3 +154,10 @@ class Budget:
         if self.ceiling is None:
             return size
         return min(size, self.ceiling)
+
+
+def _summary_price(terms: Terms) -> float:
+    config = terms.config
+    if not config.summarizer or config.timing != "cost":
+        return 0
+    return terms.cache.read if config.summary_on_prefix else 1

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from .._core.edits import Fold
-from . import tuning
+from . import cost, tuning
 from .budget import Budget
 from .facts import Facts
 from .view import DraftView
@@ -36,6 +36,7 @@ class Hold(Enum):
     COOLDOWN = "{cause}, but cooling down for {timing.cooldown_turns} turns"
     NO_PROGRESS = "{cause}, but the last compaction could shrink it no further"
     NOTHING_TO_REMOVE = "{cause}, but nothing could be removed"
+    UNPAID = "a compaction would free too little to pay for itself"
 
 
 class Verdict(NamedTuple):
@@ -52,6 +53,11 @@ class Verdict(NamedTuple):
         """Whether there is a compaction."""
         return self.cause is not None and self.hold is None
 
+    @property
+    def is_by_choice(self) -> bool:
+        """Whether there is a compaction that only saves money."""
+        return self.due and self.cause in (Cause.RENT, Cause.CACHE_EXPIRED)
+
     def held_by(self, hold: Hold, budget: Budget) -> "Verdict":
         """This verdict, with its compaction stopped by a hold."""
         return Verdict(hold.value.format(cause=self.reason, timing=budget.timing), self.cause, hold)
@@ -62,21 +68,25 @@ def decide(view: DraftView, budget: Budget, facts: Facts) -> Verdict:
     if budget.too_heavy(view):
         return _due(Cause.OVER_LIMITS)
     if not budget.fits(view):
-        return _due(Cause.OVER_BUDGET, _aim_without_recalled(view, budget, facts))
+        return _due(Cause.OVER_BUDGET, _aim_when_full(view, budget, facts))
     if facts.occasion.forced:
         if view.just_folded_for(facts.occasion.topic):
             return _due(Cause.ASKED).held_by(Hold.NOTHING_NEW, budget)
         return _due(Cause.ASKED)
 
-    last = max((edit.since for edit in view.edits if edit.due), default=0)
-    verdict = _threshold(view, budget, facts) or _saving(view, budget, facts, last)
+    verdict = _threshold(view, budget, facts) or _saving(view, budget, facts)
     if verdict is None and view.edits:
         return Verdict("under the trigger, with the edits made so far")
     if verdict is None:
         return Verdict("under the trigger")
-    if hold := _hold(view, budget, facts, verdict, last):
+    if hold := _hold(view, budget, facts, verdict):
         return verdict.held_by(hold, budget)
     return verdict
+
+
+def is_saving(before: DraftView, after: DraftView, budget: Budget, facts: Facts) -> bool:
+    """Whether a compaction by choice pays for itself, now that its view is known."""
+    return cost.pays(before, after.used, cost.unchanged(before, after), budget, facts)
 
 
 def steps_must_go(view: DraftView, budget: Budget, facts: Facts) -> bool:
@@ -106,6 +116,13 @@ def _due(cause: Cause, aim: int | None = None) -> Verdict:
     return Verdict(cause.value, cause, aim=aim)
 
 
+def _aim_when_full(view: DraftView, budget: Budget, facts: Facts) -> int | None:
+    """A target in place of the usual one, for a view that has reached the trigger or the budget."""
+    if budget.timing.timing == "cost" and (aim := cost.aim_of(view, budget, facts)):
+        return aim  # Whatever the cause, a smaller view is cheaper to write.
+    return _aim_without_recalled(view, budget, facts)
+
+
 def _aim_without_recalled(view: DraftView, budget: Budget, facts: Facts) -> int | None:
     """A higher target, if recalled passages alone can free enough, so that the checkpoint stays cached."""
     recalled = sum(view.count(edit.text) for edit in view.recalls if edit.text)
@@ -117,7 +134,7 @@ def _aim_without_recalled(view: DraftView, budget: Budget, facts: Facts) -> int 
 
 def _threshold(view: DraftView, budget: Budget, facts: Facts) -> Verdict | None:
     if budget.tokens(view) > budget.trigger_tokens:
-        return _due(Cause.TRIGGER, _aim_without_recalled(view, budget, facts))
+        return _due(Cause.TRIGGER, _aim_when_full(view, budget, facts))
     if _too_many_turns(view, budget, facts):
         return Verdict(Cause.TURNS.value.format(turns=len(facts.turn_starts(view.start))), Cause.TURNS)
     if view.used > (1 - tuning.LITTLE) * budget.trigger and view.steps and facts.finishes_item(view.steps[-1]):
@@ -125,32 +142,21 @@ def _threshold(view: DraftView, budget: Budget, facts: Facts) -> Verdict | None:
     return None
 
 
-def _saving(view: DraftView, budget: Budget, facts: Facts, last: int) -> Verdict | None:
-    """Timing by cost. The compaction before this one ran when the history was `last` long.
-
-    Removable tokens pay rent on every request, at the price of a cache read. A compaction ends that, and costs one
-    rewrite of what is left. Nobody knows how many requests are to come, so it starts once the rent paid equals the
-    cost of the rewrite, which is never worse than twice what foresight would have paid.
-    """
-    timing = budget.timing
-    aim = budget.counted(timing.cost_target)
-    if timing.timing != "cost" or view.used - aim < tuning.WORTH_A_BREAK * view.used or aim > budget.target:
+def _saving(view: DraftView, budget: Budget, facts: Facts) -> Verdict | None:
+    """Timing by cost, by the size that a compaction is meant to reach. `is_saving` judges the size that it does."""
+    occasion = facts.occasion
+    if budget.timing.timing != "cost":
         return None
-    if facts.occasion.cache_expired:
-        return _due(Cause.CACHE_EXPIRED, aim)
-    removable, left_over = 0, max(aim, view.used - view.used_from(view.start))  # Injected text can outgrow the aim.
-    for step in view.steps:
-        if step.start >= last and view.history.messages[step.start].role == "assistant":
-            sent_then = view.used - view.used_from(step.start)
-            removable += max(0, sent_then - left_over)
-    rewrite = (timing.cache_write - timing.cache_read) * left_over
-    if timing.cache_read * removable < rewrite:
+    # Trying takes time, so a compaction that did not pay is tried again only once there is more to free.
+    if occasion.unpaid_at <= view.used < (1 + tuning.LITTLE) * occasion.unpaid_at and not occasion.cache_expired:
         return None
-    return _due(Cause.RENT, aim)
+    if (aim := cost.due_aim(view, budget, facts)) is None:
+        return None
+    return _due(Cause.CACHE_EXPIRED if occasion.cache_expired else Cause.RENT, aim)
 
 
-def _hold(view: DraftView, budget: Budget, facts: Facts, verdict: Verdict, last: int) -> Hold | None:
-    timing = budget.timing
+def _hold(view: DraftView, budget: Budget, facts: Facts, verdict: Verdict) -> Hold | None:
+    timing, last = budget.timing, view.last_compaction
     if view.length - view.start < timing.min_messages:
         return Hold.FEW_MESSAGES
     if last and len(facts.turn_starts(last)) < timing.cooldown_turns:

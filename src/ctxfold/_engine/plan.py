@@ -1,5 +1,6 @@
 """The engine's one entrance. Only this file knows which layers there are, and in which order they run."""
 
+from copy import copy
 from dataclasses import replace
 
 from .._core.edits import Edit, Edits, Fold, Recall
@@ -14,7 +15,7 @@ from .budget import Budget
 from .checkpoint import Checkpoints, is_checkpoint
 from .facts import Facts
 from .facts.step import FactCache
-from .gate import Cause, Hold, Verdict, decide
+from .gate import Cause, Hold, Verdict, decide, is_saving
 from .layers import Layer, Phase
 from .layers.clear import Clear
 from .layers.confirm import Confirm
@@ -80,11 +81,18 @@ def plan(
     view = before_compaction = pipeline.run(Phase.OWN_CONDITION, arrived, budget)
     verdict = decide(view, budget, facts)
     if verdict.due:
-        budget = budget.for_compaction(view, verdict.aim)
-        if terms.summary and terms.summary.text:
-            view = replace(view, new_summary=terms.summary)
-        view = pipeline.run(Phase.COMPACTION, view, budget)
-    else:
+        trial, compacting = pipeline.fork(), budget.for_compaction(view, verdict.aim)
+        if config.timing == "cost" and verdict.aim:
+            facts.look_far()
+        compacted = replace(view, new_summary=terms.summary) if terms.summary and terms.summary.text else view
+        compacted = trial.run(Phase.COMPACTION, compacted, compacting)
+        # Once a summary has been paid for, or files have been read, the compaction has been judged already.
+        is_judged = terms.summary is not None or bool(terms.files)
+        if verdict.is_by_choice and not is_judged and not is_saving(view, compacted, budget, facts):
+            verdict = verdict.held_by(Hold.UNPAID, budget)
+        else:
+            view, budget, pipeline = compacted, compacting, trial
+    if not verdict.due:
         pipeline.skip(Phase.COMPACTION)
         if view.edits != arrived.edits:
             # The cache is broken all the same, so the change is reported as a compaction.
@@ -183,6 +191,12 @@ class _Pipeline:
     def latest_reason(self) -> str:
         """The reason of the last layer that acted."""
         return next(report.reason for report in reversed(self.reports) if report.edits)
+
+    def fork(self) -> "_Pipeline":
+        """A pipeline that goes on from here, and can be thrown away."""
+        fork = copy(self)
+        fork._reports = dict(self._reports)
+        return fork
 
     def run(self, phase: Phase, view: DraftView, budget: Budget) -> DraftView:
         """Apply the proposal of each layer of a phase in turn."""

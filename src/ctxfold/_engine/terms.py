@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._core.history import Size
 from .._providers.counting import Count
+from .._providers.prompt_cache import CacheRules
 from .._settings.config import Config
 from .dates import Date
 
@@ -37,6 +38,8 @@ class Occasion(NamedTuple):
     plan_advanced: bool = False
     """The step that was next on the request before is done."""
     cache_expired: bool = False
+    unpaid_at: int = 0
+    """The view's use when a compaction by cost was last tried and did not pay."""
     refused_thinking: bool = False
     """The provider has just refused the view because of its thinking blocks, or of other encrypted content."""
     refused_size: bool = False
@@ -93,6 +96,7 @@ class Terms:
     fixed: Mapping[str, Size]
     """The system prompt and the tool definitions."""
     calibration: Calibration = Calibration()
+    cache: CacheRules = field(default_factory=CacheRules)
 
     crosses_conversations: bool = False
     """Whether recall reaches the scope's other conversations."""

@@ -91,6 +91,11 @@ class DraftView:
             return spot.at not in self.fold.kept or isinstance(self.edit_of(spot), Omit)
         return spot.at in self.dropped
 
+    @property
+    def last_compaction(self) -> int:
+        """How long the history was at the last compaction that the gates started, or 0."""
+        return max((edit.since for edit in self.edits if edit.due), default=0)
+
     def just_folded_for(self, topic: str) -> bool:
         """Whether a compaction has folded this very history already, with this topic."""
         return self.fold is not None and self.fold.due and self.fold.since >= self.length and self.fold.topic == topic

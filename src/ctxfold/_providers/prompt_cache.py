@@ -81,7 +81,7 @@ class CacheRules:
 
     def corrected(self, reported: Tokens, idle: float = 0) -> "CacheRules":
         """These rules, given how the provider billed a request that came after so many idle seconds."""
-        rules = self
+        rules = replace(self, is_used=True)
         if self.look_back and not self.is_marked and reported.plain == reported.input >= self.least:
             return replace(rules, is_used=False)
         if reported.written_for_an_hour > reported.written:

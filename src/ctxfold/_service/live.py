@@ -19,6 +19,7 @@ from .._core.report import Receipt
 from .._engine.plan import Workings
 from .._formats.reader import Ending
 from .._formats.usage import Reported
+from .cache_use import CacheUse
 from .calibration import Anchor, is_believable
 from .journal.journal import StoredRequests
 from .summaries.job import SummaryJob
@@ -89,7 +90,9 @@ class LiveConversation:
 
     owner: Owner
     branches: dict[Ending, Branch] = field(default_factory=dict)
-    last_request: float | None = None
+    cache_use: CacheUse = field(default_factory=CacheUse)
+    unpaid_at: int = 0
+    """The view's use when a compaction by cost was last tried and did not pay."""
     next_item: str | None = None
     """A hash of the item that was first in the caller's plan."""
     edited_length: int = 0
@@ -119,6 +122,8 @@ class LiveConversation:
 
     def observe(self, receipt: Receipt, reported: Reported) -> bool:
         """Keep a usage report, unless it cannot be the size of this view."""
+        if reported.billed:
+            self.cache_use.observe(reported.billed)
         if not is_believable(receipt, reported):
             return False
         anchors = self.anchors(receipt.model)

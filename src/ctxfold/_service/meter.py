@@ -97,6 +97,7 @@ class Meter:
             max_images=config.max_images if is_given(config, "max_images") else provider.max_images,
             fixed=self.fixed(request, given.history),
             calibration=Calibration(self.factor(request)),
+            cache=request.cache_rules(config),
             pinned=pinned,
             drops_thinking=config.stale_thinking == "drop" and provider.binds_thinking and not server_drops_thinking,
             is_reviewed=request.format.reviews_actions(request.body or {}),

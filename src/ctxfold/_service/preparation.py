@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._core.data import digest
+from .._core.data import Json, digest
 from .._core.edits import Edits, Recall
 from .._core.errors import CannotFit, call_setting
 from .._core.history import History, Kind, total
@@ -16,12 +16,15 @@ from .._core.report import Event, Forwarded, Report, SummaryReport, View
 from .._engine.checkpoint import shows_summary
 from .._engine.dates import Date
 from .._engine.facts import Facts
+from .._engine.gate import Hold
 from .._engine.plan import plan
 from .._engine.recall import TurnFindings
 from .._engine.results import NeedFiles, NeedPassages, NeedSummary, Plan, Result, SummaryTask, Unfit
 from .._engine.terms import Calibration, ModelSummary, Occasion, Terms
+from .._formats.cache_markers import ending_in_marker, with_markers
 from .._formats.request import Request
 from .._formats.writer import ViewRun, Writer, messages_of
+from .._providers.prompt_cache import CacheRules
 from .._settings.budget import NO_WINDOW, Window, budget_for, known_window
 from .._settings.config import Config, configure
 from .._settings.policy import policy, redaction_of
@@ -31,6 +34,7 @@ from . import counts, days, telemetry
 from .archive.archive import Archive, StoredEdits
 from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
+from .cache_use import last_stored_use
 from .calibration import Anchor, receipt_for
 from .events import announce
 from .journal import projects
@@ -136,7 +140,6 @@ class _Preparation:
         self._history = unfolded.given.history
         self._reported_share = 1.0  # The provider's count over ours, where it has reported less than we counted.
         self._inherits = False  # Whether the edits so far are stored only in another scope.
-        self._cache = self._request.cache_rules(self._config)
         self._terms = self._first_terms()
         self._summary_report: SummaryReport | None = None
 
@@ -156,6 +159,8 @@ class _Preparation:
             edits = max(tuple(edit for edit in stored.edits if edit.layer == "guard"), edits, key=_recency)
 
         planned = self._plan(edits)
+        if planned.outcome.cause:
+            conversation.unpaid_at = planned.view.used if planned.outcome.hold is Hold.UNPAID else 0
         runs = self._runs(planned.view.edits)
         event = None
         if planned.outcome.due:
@@ -173,10 +178,10 @@ class _Preparation:
             announce(self._config, event)
         if preparer.summaries and (task := planned.summary_ahead):
             preparer.summaries.start(conversation, task, lambda text: self._on_prefix(task, text))
-        messages, whole = self._request.rebuilt(messages_of(runs))
+        messages, whole = self._request.rebuilt(self._marked(planned, runs))
         receipt = receipt_for(self._owner, self._request, planned)
         view = View(messages=messages, request=whole, report=self._report(planned, edits), _receipt=receipt)
-        return Prepared(view, receipt, self._history, planned.view.edits, self._cache)
+        return Prepared(view, receipt, self._history, planned.view.edits, self._terms.cache)
 
     def _edits_of_the_caller(self) -> Edits:
         """The edits that an end user's history had before it named its user, so that the view goes on as it was."""
@@ -193,7 +198,7 @@ class _Preparation:
         archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
         origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)
         heals = not self._terms.off_limits and not conversation.is_healed
-        if planned.edited or self._inherits:
+        if planned.edited or self._inherits or stored.linked_at:
             key, length = archive.place_for(self._history, stored, edits)
             audit = event if planned.outcome.due else None
             if archive.commit(conversation, self._branch, key, edits, origins(), audit) != edits:
@@ -249,7 +254,7 @@ class _Preparation:
         learnt = self._preparer.limits.of(self._owner, request.model, ask)
         budget = self._budget(learnt.window)
         terms = self._preparer.meter.terms(request, self._unfolded.given, _lowest(budget, learnt.budget, ask.budget))
-        recall = terms.recall
+        recall, cache = terms.recall, self._conversation.cache_use.rules(terms.cache)
         if config.stub_paths:
             recall = recall._replace(folder=self._preparer.store.folder(self._owner))
         if ask.last_try:
@@ -261,8 +266,9 @@ class _Preparation:
             calibration=self._calibration(terms),
             recall=recall,
             crosses_conversations=self._preparer.crosses_conversations(self._owner),
-            occasion=self._occasion(),
             days=self._days(),
+            cache=cache,
+            occasion=self._occasion(cache),
             off_limits=terms.off_limits or ask.off_limits,
             guards_only=bool(terms.off_limits) and request.is_on_server and not ask.off_limits,
         )
@@ -304,9 +310,9 @@ class _Preparation:
             return anchor.calibration(self._history, total(terms.fixed.values()).tokens)
         return terms.calibration
 
-    def _occasion(self) -> Occasion:
+    def _occasion(self, cache: CacheRules) -> Occasion:
         """Why a compaction might be due now. Also records the time and the plan, for the next request to compare."""
-        conversation, ask, now = self._conversation, self._ask, self._ask.time or time.time()
+        conversation, ask = self._conversation, self._ask
         items = [digest(item) for item in ask.plan or ()]
         topic = ask.topic_in(self._history)
         occasion = Occasion(
@@ -315,17 +321,34 @@ class _Preparation:
             topic=topic or "",
             plan=ask.plan,
             plan_advanced=conversation.next_item is not None and conversation.next_item not in items,
-            cache_expired=self._cache.is_cold(now - (conversation.last_request or now)),
+            cache_expired=cache.is_cold(self._idle(cache)),
+            unpaid_at=conversation.unpaid_at,
             refused_thinking=ask.refused_thinking,
             refused_size=ask.budget is not None,
         )
-        conversation.last_request, conversation.next_item = now, next(iter(items), None)
+        conversation.next_item = next(iter(items), None)
         return occasion
 
     def _days(self) -> tuple[Date, ...]:
         if not self._config.auto_recall or self._ask.off_limits:
             return ()
         return days.follow(self._preparer.store, self._owner, self._branch, self._ask.time or time.time())
+
+    def _idle(self, cache: CacheRules) -> float:
+        """The seconds since the conversation's last request, or 0 if that is not known."""
+        use, now = self._conversation.cache_use, self._ask.time or time.time()
+        last = use.time
+        # An earlier process, or another replica, may have served the conversation.
+        matters = self._config.timing == "cost" or self._config.clear_trigger is not None
+        if (
+            matters
+            and self._preparer.stored_anchor
+            and not self._ask.time
+            and (last is None or cache.is_cold(now - last))
+        ):
+            last = max(last or 0, last_stored_use(self._preparer.store, self._owner, self._history)) or None
+        use.time, use.idle = now, now - (last or now)
+        return use.idle
 
     def _read(self, path: str) -> str | None:
         assert self._config.read_file
@@ -372,6 +395,8 @@ class _Preparation:
             elif run.start < task.end:
                 messages += run.messages[: task.end - run.start]
         format = self._request.format
+        if self._terms.cache.look_back:
+            messages = ending_in_marker(self._request, messages)
         return self._request.rebuilt(messages[:-1] + format.join(messages[-1], format.say("user", instruction)))[1]
 
     # What the caller is given.
@@ -388,6 +413,24 @@ class _Preparation:
             else:
                 runs.append(run)
         return runs
+
+    def _marked(self, planned: Plan, runs: list[ViewRun]) -> list[Json]:
+        """The view's messages, with the markers by which the provider finds what a compaction leaves unchanged.
+
+        One keeps the checkpoint cached, and one is where this request's compaction starts. Both are on edited messages,
+        so `restore` takes them off. A caller who keeps the view would pile them up, so theirs gets none.
+        """
+        messages, view, places, at = messages_of(runs), planned.view, [], 0
+        if not (self._terms.cache.look_back and view.edits) or self._unfolded.runs:
+            return messages
+        for run in runs:
+            is_new = planned.outcome.due and any(edit.since == view.length for edit in run.edits)
+            if run.messages and (any(edit is view.fold for edit in run.edits) or (is_new and at)):
+                places.append(at)
+            if is_new and (at or not view.fold or view.fold.since == view.length):
+                break
+            at += len(run.messages)
+        return with_markers(self._request, messages, places)
 
     def _event(self, kind: Literal["started", "finished", "skipped"], result: Result) -> Event:
         reason, tokens_after = result.verdict.reason, None

@@ -11,8 +11,9 @@ from .groups import BudgetSettings
 
 _CACHE_SETTINGS = ("cache_read", "cache_write", "cache_ttl")
 _DEFAULT_RESERVE = 20_000
-# An agent goes by the last reported usage, to which it adds the reply and that step's results.
-_BELOW_THE_AGENT = 0.8
+# An agent goes by the last reported usage, to which it adds the reply and that step's results. So the margin below its
+# limit is one large step. In real coding logs, the step that crosses a limit passes this margin once in 65 times.
+_LARGE_STEP = 20_000
 NO_WINDOW = 10**9
 """Stands in for a window that the proxy does not know. Nothing is too long until the upstream says otherwise."""
 
@@ -43,7 +44,7 @@ def known_window(settings: BudgetSettings, model: str | None) -> Window | None:
 
 def below_the_agent(window: Window, compacts_at: int) -> Window:
     """A window with no more input than keeps the agent from compacting by itself."""
-    return Window(window.size, min(window.most_input, int(_BELOW_THE_AGENT * compacts_at)))
+    return Window(window.size, min(window.most_input, compacts_at - min(_LARGE_STEP, compacts_at // 5)))
 
 
 def budget_for(

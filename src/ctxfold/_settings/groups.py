@@ -96,16 +96,20 @@ class TimingSettings:
         "With full, compact at the trigger. With cost, also compact whenever that saves money.",
     )
     cost_target: int = setting(
-        40_000,
+        42_000,
         checks.size,
-        "The tokens of history that a compaction timed by cost gets down to.",
+        "The tokens of history that a compaction timed by cost gets down to. Unless set, it adapts.",
         needs=[Need('timing="cost"', lambda config: config.timing == "cost")],
     )
-    cache_read: float = setting(0.1, checks.ratio, "The price of a cached token, where an uncached one costs 1.")
-    cache_write: float = setting(
-        1.25, checks.ratio, "The price of a token that is added to the cache, on the same scale."
+    cache_read: float = setting(
+        0.1, checks.ratio, "The price of a cached token, where an uncached one costs 1. Unless set, the model's."
     )
-    cache_ttl: float = setting(300, checks.ratio, "Seconds without a request after which the cache has expired.")
+    cache_write: float = setting(
+        1.25, checks.ratio, "The price of a token that is added to the cache, on that scale. Unless set, the model's."
+    )
+    cache_ttl: float = setting(
+        300, checks.ratio, "Seconds without a request after which the cache has expired. Unless set, the provider's."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

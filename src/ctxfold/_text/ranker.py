@@ -14,6 +14,9 @@ from .._core.errors import InvalidInput
 Features = Mapping[str, float]
 _FORMAT, _VERSION = "ctxfold-ranker", 1
 _LARGEST = 1_000_000  # Bytes.
+# Added to the weights when a view must serve dozens of steps. Over so many, an agent comes back to the files of earlier
+# turns far more often than in the next few, and seldom to a command's output. Chosen on replays of public coding logs.
+_FAR = {"block.turns": 0.7, "block.stale": 1.0, "block.run": -1.0}
 
 
 class Ranker:
@@ -46,6 +49,10 @@ class Ranker:
     def dump(self) -> str:
         """The weights as the text of a file that `load` reads."""
         return json.dumps({"format": _FORMAT, "version": _VERSION, "weights": dict(self.weights)}, indent=2) + "\n"
+
+    def looking_far(self) -> "Ranker":
+        """The ranker for a view that must serve dozens of steps."""
+        return Ranker({name: self.weights.get(name, 0.0) + _FAR.get(name, 0.0) for name in {*self.weights, *_FAR}})
 
     def odds(self, features: Features) -> float:
         """The odds for one sighting. The odds of disjoint sets of features multiply."""

@@ -1,7 +1,7 @@
 """What the adapters share."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from typing import Any, Generic, TypeVar
@@ -15,6 +15,7 @@ from .._core.report import Report, View
 from .._exchange.answers import final_answer
 from .._exchange.fallback import described, forgiven, forgiving, or_as_it_came
 from .._exchange.sending import asend_until_taken, send_until_taken
+from .._formats.lifetimes import seconds
 from .._formats.request import open_request
 from .._service import Answer, Attempts, Reach
 
@@ -107,6 +108,16 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [jsonable(item) for item in value]
     return value if value is None or isinstance(value, (str, int, float, bytes)) else type(value).__name__
+
+
+def cache_options(*all_settings: Mapping[str, Any] | None) -> Json:
+    """The field of a body that asks for the longest lifetime in a framework's settings, which it applies after us."""
+    asked = []
+    for name, value in ((name, value) for settings in all_settings for name, value in (settings or {}).items()):
+        if "cache" in name and not name.endswith(("key", "prompt_cache_retention", "instructions", "definitions")):
+            asked.append((value.get("ttl") or value.get("retention")) if isinstance(value, Mapping) else value)
+    longest = max(asked, key=seconds, default=None)
+    return {"prompt_cache_options": {"ttl": longest}} if seconds(longest) else {}
 
 
 def reach(compactor: Compactor, messages: list[Json], format: str, scope: str, conversation: str | None) -> Reach:

@@ -10,7 +10,20 @@ from .._core.loop import in_thread
 from .._exchange.fallback import forgiven
 from .._formats import named
 from .._service import Reach, Tool, offered_tools
-from ._adapter import Mirror, OnReport, Scope, Sender, as_reply, checked, extra, jsonable, reach, resolve, run_tool
+from ._adapter import (
+    Mirror,
+    OnReport,
+    Scope,
+    Sender,
+    as_reply,
+    cache_options,
+    checked,
+    extra,
+    jsonable,
+    reach,
+    resolve,
+    run_tool,
+)
 
 with extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -134,6 +147,7 @@ def _body(request: ModelRequest[Any], mirror: Mirror[AnyMessage]) -> Json:
         "system": request.system_message and request.system_message.content,
         "tools": tools,
         "messages": mirror.messages,
+        **cache_options(getattr(model, "model_kwargs", None), request.model_settings),
     }
 
 

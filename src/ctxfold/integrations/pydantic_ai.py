@@ -10,7 +10,19 @@ from .._core.data import Json
 from .._core.report import View
 from .._service import Reach, offered_tools
 from .._service import Tool as OfferedTool
-from ._adapter import OnReport, Scope, Sender, as_reply, checked, extra, reach, remember, resolve, run_tool
+from ._adapter import (
+    OnReport,
+    Scope,
+    Sender,
+    as_reply,
+    cache_options,
+    checked,
+    extra,
+    reach,
+    remember,
+    resolve,
+    run_tool,
+)
 
 with extra("pydantic-ai"):
     from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, RunContext, Tool
@@ -70,6 +82,7 @@ class CtxfoldCapability(AbstractCapability[Any]):
             "system": [part.content for part in given.instruction_parts or ()],
             "tools": [*tools, given.output_object.json_schema] if given.output_object else tools,
             "messages": projection.messages,
+            **cache_options(request_context.model.settings, request_context.model_settings),
         }
         self._view = await self._sender.aprepare(body, format="langchain", **self._owner(ctx))
         if self._view is None:

@@ -47,7 +47,7 @@ def candidates(ledger: Ledger, limit: int, recent_files: int | None) -> list[Spa
     characters = _CANDIDATE_CHARACTERS * limit
     if facts.occasion.topic or recent_files is not None:
         characters = _SEARCHED_FOR_TOPIC
-    elif facts.queries and facts.occasion.plan:
+    elif facts.looks_far or (facts.queries and facts.occasion.plan):
         characters = max(characters, _SEARCHED_FOR_PLAN)
     elif facts.queries:
         characters = max(characters, _SEARCHED_FOR_TODO)

@@ -46,6 +46,11 @@ class Facts:
         self._settings: ContentSettings = terms.config
         self._days = terms.days
         self._cache, self._pinned, self._files = cache, terms.pinned, terms.files
+        self.looks_far = False
+
+    def look_far(self) -> None:
+        """Choose from now on for a view that must serve dozens of steps."""
+        self.ranker, self.looks_far = self._cache.ranker.looking_far(), True
 
     def of(self, step: Step) -> StepFacts:
         """The facts of one step."""

@@ -10,12 +10,12 @@ from ..._core import markers
 from ..._core.data import Json
 from ..._core.edits import Drop, Edit, Edits, Fold, Recall, Replace, decode, encode, reach
 from ..._core.errors import Damaged, MissingRef
-from ..._core.history import History, Kind, Message
+from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.report import Event
 from ..._stores.base import Storage, Text
 from ..live import Branch, KnownEdits, LiveConversation, LiveConversations
-from . import damage
+from . import damage, passing
 from .originals import absent, text_of_fold, text_of_messages, text_of_part, unlinked, whole_original
 from .records import IMAGES_VERSION, Record
 
@@ -33,6 +33,8 @@ class StoredEdits(NamedTuple):
     """The length of that prefix."""
     next_key: str
     """Where the next edits of this history belong."""
+    linked_at: int = 0
+    """The length of a prefix that links to another ending's edits. This history then needs a record of its own."""
 
 
 class _Stamped(NamedTuple):
@@ -53,35 +55,41 @@ class Archive:
 
     def find(self, conversation: LiveConversation, branch: Branch) -> StoredEdits:
         """The stored edits for a history. Prefixes shorter than the one that last had some are tried last."""
-        owner, history, likely = conversation.owner, branch.history, conversation.edited_length
-        whole = len(history.messages)
-        longest = self._longest(owner, history, range(likely, whole + 1))
-        if longest is None:
-            longest = self._longest(owner, history, range(min(likely, whole + 1)))
+        whole = len(branch.history.messages)
+        return self._find(conversation, branch, whole + 1, self._key(branch.history, whole))
+
+    def _find(self, conversation: LiveConversation, branch: Branch, end: int, next_key: str) -> StoredEdits:
+        """The edits for the longest prefix that is shorter than `end`."""
+        owner, history, likely = conversation.owner, branch.history, min(end, conversation.edited_length)
+        longest = self._longest(owner, history, range(likely, end)) or self._longest(owner, history, range(likely))
         edits = None
         if longest is not None:
             edits = self._edits(conversation, branch, longest[1])
         if longest is None or edits is None:  # Any edits have been collected or are damaged.
             if branch.edits or longest:
                 conversation.is_healed = False
-            return StoredEdits((), 0, self._key(history, whole))
+            return StoredEdits((), 0, next_key)
         length, found = longest
-        if length == whole:
-            return StoredEdits(edits, length, found.key + "+")
-        return StoredEdits(edits, length, self._key(history, whole))
+        if length == len(history.messages):
+            next_key = found.key + "+"
+        if edits or not (link := self._store.find(owner, [found.key]).get(found.key, {}).get("link")):
+            return StoredEdits(edits, length, next_key)
+        # A history that is no longer than the linked one is another branch, which gets a compaction of its own.
+        linked = self._newest(owner, link["key"]) if len(history.messages) > link["length"] else None
+        if linked and (edits := self._edits(conversation, branch, linked)):
+            return StoredEdits(passing.carried_over(edits, history, length, link["refs"]), length, next_key, length)
+        return self._find(conversation, branch, length, next_key)._replace(linked_at=length)
 
     def place_for(self, history: History, stored: StoredEdits, edits: Edits) -> tuple[str, int]:
         """The key for a history's new edits, and the length of the prefix that it stands for.
 
-        Some harnesses end each request with a notice that the next one lacks. Edits under the whole history would never
-        be found again, and every request would be compacted afresh. So such a notice is left out of the key.
+        Edits that were carried over show that the newest messages do not last, so those are left out of the key.
         """
-        whole = len(history.messages)
-        if whole < 2 or stored.length >= whole - 1 or not _is_notice(history.messages[-1]):
-            return stored.next_key, whole
-        if any(reach(edit) == whole for edit in edits):
-            return stored.next_key, whole
-        return self._key(history, whole - 1), whole - 1
+        lasting = passing.lasting_length(history)
+        is_needless = all(reach(edit) <= lasting and edit.since < len(history.messages) for edit in edits)
+        if 0 < stored.linked_at < lasting and is_needless:
+            return self._key(history, lasting), lasting
+        return stored.next_key, len(history.messages)
 
     def commit(
         self,
@@ -98,6 +106,9 @@ class Archive:
         """
         originals, records = self._removed(conversation, branch.history).missing(edits, origins)
         records[key] = {"edits": [encode(edit) for edit in edits]}
+        history, lasting = branch.history, passing.lasting_length(branch.history)
+        if key.startswith(self._key(history, len(history.messages))) and (link := passing.link(history, edits, key)):
+            records[self._key(history, lasting)] = {"edits": [], "link": link}
         if event:
             records[Record.AUDIT.key(key)] = asdict(event)
         self._store.put(conversation.owner, originals, records)
@@ -190,10 +201,6 @@ def _weight(edit: Edit) -> int:
     if isinstance(edit, Fold):
         texts = [edit.summary, *(text for _, text in edit.notes), *(text for _, _, text in edit.trimmed)]
     return _EDIT_BYTES + sum(map(getsizeof, texts))
-
-
-def _is_notice(message: Message) -> bool:
-    return message.role == "user" and not message.typed and all(part.kind is Kind.TEXT for part in message.parts)
 
 
 class _Removed:

@@ -22,7 +22,7 @@ class Record(StrEnum):
 
     EDITS = "e"
     """All the edits of a history, named by the policy and the history's hash. Another compaction of the same history
-    adds "+" to the name."""
+    adds "+" to the name. A record with no edits may have a `link` to those of a longer history: see `passing.py`."""
     STEPS = "s"
     """Folded messages, named by the ref at their end, with a link to those that were folded before them."""
     ORIGIN = "v"
