@@ -7,7 +7,14 @@ import pytest
 from support.dialects import ANTHROPIC
 from support.histories import Script, lines
 
-from ctxfold import Compactor
+from ctxfold import Compactor, Config
+from ctxfold._core.owner import Owner
+from ctxfold._formats.request import open_request
+from ctxfold._service.archive.records import Record
+from ctxfold._service.cache_use import last_stored_use
+from ctxfold._service.meter import Meter
+from ctxfold._stores import open_store
+from ctxfold.integrations._adapter import cache_options
 
 AN_HOUR = {"type": "ephemeral", "ttl": "1h"}
 
@@ -112,3 +119,31 @@ def test_another_ending_of_the_same_length_is_a_branch_of_its_own():
     assert compactor.prepare(long).report.compacted
     assert compactor.prepare(script.user("Thanks.").messages).messages == script.messages
     assert compactor.prepare(script.say("Welcome.").user("Bye.").messages).messages == script.messages
+
+
+def test_the_store_tells_how_long_a_conversation_lay_idle_unless_the_agent_went_on_alone(tmp_path):
+    store, owner, script = open_store(tmp_path), Owner("", "one"), Script().user("Go.").work(2)
+
+    def last_use():
+        return last_stored_use(store, owner, Meter(Config()).history(open_request(script.messages)))
+
+    assert last_use() == 0
+    store.put(owner, {}, {Record.USAGE.key("a"): {"time": 500.0, "usage": {"length": len(script.messages)}}})
+    script.say("Done.").user("Next.")
+    assert last_use() == 500
+    script.work(2)
+    assert last_use() == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "lifetime"),
+    [
+        ({"cache": "1h"}, "1h"),
+        ({"cache": {"retention": "12h"}}, "12h"),
+        ({"cache_control": AN_HOUR}, "1h"),
+        ({"anthropic_cache_instructions": "1h", "anthropic_cache_messages": "5m"}, "5m"),
+        ({"cache": True, "openai_prompt_cache_retention": "24h"}, None),
+    ],
+)
+def test_an_adapter_passes_on_the_lifetime_that_its_framework_will_ask_for(settings, lifetime):
+    assert cache_options(None, settings).get("prompt_cache_options", {}).get("ttl") == lifetime
