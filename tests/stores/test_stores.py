@@ -153,16 +153,16 @@ def test_finding_a_key_is_a_use_and_missing_one_is_not(store, use, reader):
     assert store.owners() == [BOB]
 
 
-def test_owners_are_listed_and_gc_can_keep_to_some_scopes(store):
+def test_owners_are_listed_and_gc_can_keep_to_some_of_them(store):
     assert store.owners() == [] and store.gc(time.time()) == 0
     odd = Owner("%_\0" + random.Random(0).randbytes(5000).hex(), "\0三'")
     others = {ANN, Owner("a-proxy-1", "c")}
     for owner in (Owner("proxy-1", "c"), Owner("proxy-2", "c"), odd, *others):
         store.put(owner, {"aa": "text"}, {})
-    later = time.time() + 1
-    assert store.gc(later - 60, "proxy-") == 0 and store.gc(later, "proxy-") == 2
+    later, some = time.time() + 1, [Owner(scope, "c") for scope in ("proxy-1", "proxy-2", "absent")]
+    assert store.gc(later - 60, some) == store.gc(later, []) == 0 and store.gc(later, some) == 2
     assert set(store.owners()) == {odd, *others}
-    assert store.gc(later, "%_") == 1
+    assert store.gc(later, [odd]) == 1
     assert sorted(store.owners()) == sorted(others)
 
 
@@ -350,13 +350,13 @@ def test_gc_in_memory_does_not_go_through_what_it_keeps(cost):
         store = open_store(None)
         store.put(ANN, {f"r{n}": "text" for n in range(size)}, {f"k{n}": {} for n in range(size)})
         store.put(Owner("old", "c"), {"aa": "text"}, {"k": {}})
-        costs.append(cost(partial(store.gc, time.time() + 1, "old")))
+        costs.append(cost(partial(store.gc, time.time() + 1, [Owner("old", "c")])))
         assert store.owners() == [ANN]
     assert costs[1] < costs[0] + 50
 
 
 def collect(store, scope):
-    return store.gc(time.time() + 1, scope)
+    return store.gc(time.time() + 1, [owner for owner in store.owners() if owner.scope == scope])
 
 
 def record_loads(store, monkeypatch):
@@ -470,7 +470,7 @@ def remove_and_crash(folder, remove=shutil.rmtree):
     remove(folder)
     os._exit(9)
 shutil.rmtree = remove_and_crash
-open_store(sys.argv[1]).gc(time.time() + 1, "old")
+open_store(sys.argv[1]).gc(time.time() + 1, [("old", "c")])
 """
     assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == 9
     assert files_with(tmp_path, "zebra") == []

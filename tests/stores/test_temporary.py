@@ -90,7 +90,7 @@ def test_no_byte_on_disk_has_what_is_forgotten(is_collected_first):
     fill(store, range(40))
     assert store.search(Owner("team"), "mark7zq", 1) and is_on_disk("otterzq")
     if is_collected_first:
-        assert store.gc(float("inf"), "secret") == 1
+        assert store.gc(float("inf"), [owner]) == 1
     store.forget(owner)
     assert not is_on_disk("otterzq") and not is_on_disk("secret-scope") and is_on_disk("mark7zq")
     assert has_all(store, range(40)) and store.search(Owner("team"), "mark7zq", 1)

@@ -71,6 +71,46 @@ class Chat:
         return [m["role"] for m in messages if m["role"] != "tool" and not m.get("tool_calls")]
 
 
+class Ollama(Chat):
+    """As Ollama's Python client writes it, with no ids."""
+
+    name = "ollama"
+
+    def body(self, messages, system="Be careful."):
+        return super().body(messages, system) | {"options": {"temperature": 0}}
+
+    def user(self, text, image=None):
+        return {"role": "user", "content": text} | ({"images": [image]} if image else {})
+
+    def reply(self, text="", calls=(), thinking=None):
+        message = {"role": "assistant", "content": text}
+        if calls:
+            message["tool_calls"] = [{"function": {"name": name, "arguments": given}} for _, name, given in calls]
+        return [{**message, "thinking": thinking} if thinking else message]
+
+    def results(self, results):
+        return [
+            {"role": "tool", "tool_name": name, "content": text} | ({"images": [image]} if image else {})
+            for _, name, text, image in results
+        ]
+
+    def check(self, messages):
+        assert next(message["role"] for message in messages if message["role"] != "system") == "user"
+        owed = []
+        for message in messages:
+            assert isinstance(message["content"], str), "content that is not text"
+            for image in message.get("images", ()):
+                base64.b64decode(image, validate=True)
+            if message["role"] == "tool":
+                assert message["tool_name"] in owed, "a result without its call"
+                owed.remove(message["tool_name"])
+            else:
+                assert not owed, "a call without its result"
+                owed = [call["function"]["name"] for call in message.get("tool_calls", ())]
+                assert all(isinstance(call["function"]["arguments"], dict) for call in message.get("tool_calls", ()))
+        assert not owed, "a call without its result"
+
+
 class Anthropic:
     name, key = "anthropic", "messages"
 
@@ -374,8 +414,8 @@ class Textual(Chat):
 
 
 CHAT, ANTHROPIC, RESPONSES, GEMINI, BEDROCK, PI = Chat(), Anthropic(), Responses(), Gemini(), Bedrock(), Pi()
-TEXTUAL = Textual()
-DIALECTS = [CHAT, ANTHROPIC, RESPONSES, GEMINI, Gemini(snake_case=True), BEDROCK, LangChain(), PI]
+TEXTUAL, OLLAMA = Textual(), Ollama()
+DIALECTS = [CHAT, ANTHROPIC, RESPONSES, GEMINI, Gemini(snake_case=True), BEDROCK, LangChain(), PI, OLLAMA]
 
 
 def label(dialect):

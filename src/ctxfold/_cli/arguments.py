@@ -95,6 +95,7 @@ def parser() -> argparse.ArgumentParser:
     last_view.add_argument(
         "conversation", metavar="CONVERSATION", nargs="?", help="Its id, or the start of it (default: the latest)."
     )
+    last_view.add_argument("--scope", help="Whose it is, after `serve --record` (default: your own).")
 
     # With every setting spelt out, the usage alone would fill a screen.
     compact.usage, proxy.usage = "%(prog)s FILE [options] [settings]", "%(prog)s --upstream URL [options] [settings]"

@@ -26,7 +26,7 @@ from .setup import OWN_SCOPES, checked, config_from, matching, whole_scope
 from .terminal import harmless, one_line, tell
 
 _FIGURES = ("time", "model", "format", "outcome", "budget", "tokens_before", "tokens_after")
-_ONLY_LOCAL = "requests are stored by ctxfold run and ctxfold serve --local"
+_ONLY_LOCAL = "requests are stored by ctxfold run and ctxfold serve --local or --record"
 _WIDTH = 220
 _REFS = 8  # Most refs of one kind that the summary lists. The view has them all.
 _REMOVED = {
@@ -41,7 +41,7 @@ _REMOVED = {
 def show(arguments: Namespace) -> None:
     """Print the last view as the model got it, with what was removed and recalled."""
     service = Service(Config(store=config_from(arguments).store))
-    overview, owner = service.overview, _owner(service, arguments.conversation)
+    overview, owner = service.overview, _owner(service, arguments.conversation, arguments.scope)
     requests = overview.requests(owner)
     record = last_step(requests)
     if record is None:
@@ -65,17 +65,24 @@ def show(arguments: Namespace) -> None:
     terminal.show(harmless("".join([*_frame(sent), *_messages(sent), "\n", *_summary(about)])))
 
 
-def _owner(service: Service, start: str | None) -> Owner:
+def _owner(service: Service, start: str | None, given_scope: str | None) -> Owner:
     """The conversation to show. An agent that runs the command sees only its own sessions."""
     run, store = os.environ.get("CTXFOLD_RUN", ""), without_password(service.config.store)
+    scope = LOCAL_SCOPE
+    if given_scope is not None:
+        scope, run = whole_scope(owner_of(given_scope).scope, {owner.scope for owner in service.owners()}), ""
     if start is None:
-        if latest := service.overview.latest(LOCAL_SCOPE, run):
+        if latest := service.overview.latest(scope, run):
             return latest
         raise InvalidInput(f"{store} has no request to show; {_ONLY_LOCAL}")
-    found = matching(start, service.reached_by(LOCAL_SCOPE, run) if run else service.owners())
+    owners = service.reached_by(scope, run) if run else service.owners()
+    found = matching(start, owners if given_scope is None else filter(Owner(scope).answers_for, owners))
     if not found:
         raise InvalidInput(f"{store} has no conversation {start!r:.40}; ctxfold status lists them")
-    return max(found, key=lambda owner: owner.scope == LOCAL_SCOPE)
+    scopes = sorted(owner.scope for owner in found)
+    if len(scopes) > 1 and scope not in scopes:
+        raise InvalidInput(f"{len(scopes):,} scopes have that conversation; name one, such as --scope {scopes[0]}")
+    return max(found, key=lambda owner: owner.scope == scope)
 
 
 # The view.

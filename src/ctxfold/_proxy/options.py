@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from .._core.checks import is_base_url
 from .._core.errors import InvalidInput
 from .._core.owner import SCOPES as SCOPES
+from .._core.owner import caller_of, is_of_a_credential
 
 LOCAL_SCOPE = SCOPES + "local"
 
@@ -93,6 +94,10 @@ class Options:
     def launch(self) -> Launch | None:
         """The launch that this proxy belongs to, if any."""
         return None if isinstance(self.upstream, str) else self.upstream
+
+    def stores_in(self, scope: str) -> bool:
+        """Whether a scope is of the kind in which this proxy stores conversations."""
+        return scope == LOCAL_SCOPE if self.local else is_of_a_credential(caller_of(scope))
 
     def server(self, target: str) -> str:
         """The base URL of the upstream that a path is for."""

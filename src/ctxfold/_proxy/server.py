@@ -21,7 +21,7 @@ from .._settings.config import Config, configure, is_given
 from . import bodies
 from .access import TOKEN_HEADER, Refused, admit
 from .handler import Handler, Parts
-from .options import LOCAL_SCOPE, SCOPES, Options
+from .options import Options
 from .summarizer import from_upstream
 from .upstream import LONG_HEADERS, Upstream, call_for, relay, why_forwarded, without_defaults
 from .watch import LogEntry, Watch, log
@@ -47,7 +47,7 @@ def service_for(config: Config, options: Options) -> Service:
             config = configure(config, {name: None if options.shadow else from_upstream(model)})
     if not is_given(config, "cache_bytes"):  # A library shares each text with its caller, and a proxy has its own copy.
         config = configure(config, {"cache_bytes": _CACHE_BYTES})
-    return Service(config, keeps_usage=True)
+    return Service(config, keeps_usage=True, keeps_for=options.expire)
 
 
 async def _until_a_signal(service: Service, options: Options) -> NoReturn:
@@ -152,12 +152,13 @@ def _own_route(parts: Parts, path: str) -> web.Response | None:
 async def _chores(parts: Parts, stop: asyncio.Event) -> None:
     """Save the tally and expire old conversations, until it is time to stop."""
     loop, expire, due = asyncio.get_running_loop(), parts.options.expire, 0.0
-    scopes = LOCAL_SCOPE if parts.options.launch else SCOPES  # A `serve` on the same store may keep its own longer.
     while not stop.is_set():
         if time.monotonic() >= due:
             due = time.monotonic() + min(expire, _EXPIRE_EVERY)
             try:
-                if removed := await loop.run_in_executor(_CHORES, parts.service.gc, time.time() - expire, scopes):
+                if removed := await loop.run_in_executor(
+                    _CHORES, parts.service.expire, expire, parts.options.stores_in
+                ):
                     log(expired=removed)
             except StoreError as error:
                 log(fault=str(error))

@@ -6,13 +6,11 @@ import gc
 import platform
 import sys
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .._core.loop import before_waiting, caller_loop, in_thread
 
 T = TypeVar("T")
-_THREADS = 10_000  # Threads are started only as they are needed, and there is at most one for each open request.
 # Python runs one thread at a time, so more would only hold more parsed requests. With fewer, small requests would
 # sooner wait behind large ones.
 _AT_ONCE = 8
@@ -22,13 +20,12 @@ _M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 def set_up_threads() -> None:
-    """Ready this process, and its running event loop, for workers."""
+    """Ready this process for workers."""
     sys.setswitchinterval(_TURN)
     # Reading a long history makes many objects and no garbage, so frequent collections would only take time. Rare
     # collections would cost memory, since the items of a checkpoint refer to each other.
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER)
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     # glibc gives each thread a heap of its own, and what one has freed is of no use to the others.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -15,7 +15,7 @@ from .._formats.usage import Reported
 from .._settings.budget import budget_for
 from .._settings.config import Config
 from .._stores import open_store
-from . import telemetry
+from . import expiry, telemetry
 from .archive import rounds
 from .archive.archive import Archive
 from .archive.damage import unsearchable
@@ -50,13 +50,16 @@ class Service:
     """Many conversations and threads can share one.
 
     With `keeps_usage`, the usage reports and limits that `save_tally` has stored are used again after a restart.
-    Without them the count would change, and that could start a compaction.
+    Without them the count would change, and that could start a compaction. `keeps_for` is the age in seconds at
+    which the service will `expire` what it stores.
     """
 
-    def __init__(self, config: Config, *, keeps_usage: bool = False) -> None:
+    def __init__(self, config: Config, *, keeps_usage: bool = False, keeps_for: float | None = None) -> None:
         if config.model:
             budget_for(config)  # An unknown model should fail now, not on the first request.
         self.config, self.store = config, upgrading(open_store(config.store))
+        if keeps_for:
+            self.store = expiry.keeping_for(self.store, keeps_for)
         self._live = LiveConversations(config.cache_bytes)
         self._limits, self._tally = Limits(self.store if keeps_usage else None), Tally(self.store)
         meaning = None
@@ -275,9 +278,13 @@ class Service:
         """Those of the originals that an owner has."""
         return [ref for one in self._with_end_users([owner]) for _, ref in self.store.refs(one)]
 
-    def gc(self, before: float, scopes: str = "") -> int:
-        """Remove the conversations last used before this time, in the scopes that start this way. Returns how many."""
-        return self.store.gc(before, scopes)
+    def gc(self, before: float) -> int:
+        """Remove the conversations last used before this time. Returns how many."""
+        return self.store.gc(before)
+
+    def expire(self, seconds: float, is_own: Callable[[str], bool]) -> int:
+        """Like `gc`, in some scopes alone, and sparing what another process keeps for longer."""
+        return expiry.expire(self.store, seconds, is_own)
 
     def export(self, owner: Owner) -> Json:
         """All that is stored for a scope or a conversation."""

@@ -93,8 +93,8 @@ class Storage(ABC):
         """Every conversation in every scope, in no order."""
 
     @abstractmethod
-    def gc(self, before: float, scopes: str = "") -> int:
-        """Remove the conversations last used before this time, in the scopes that start this way. Returns how many."""
+    def gc(self, before: float, among: Collection[Owner] | None = None) -> int:
+        """Remove the conversations last used before this time, or only those `among` some. Returns how many."""
 
     @abstractmethod
     def forget(self, owner: Owner) -> int:

@@ -14,8 +14,8 @@ import math
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,7 +33,7 @@ from .base import (
 )
 from .log import LOG, ConversationLog, LaterFormat, Line, folder_name
 from .log_index import FOLDER_NAME, LinePlace
-from .sqlite import IndexDamaged, IndexFile, writing
+from .sqlite import IN_MEMORY, IndexDamaged, IndexFile, lacks_room, writing
 
 T = TypeVar("T")
 
@@ -86,7 +86,9 @@ class FolderStore(Storage):
         return [self._damage(folder, key, bool(is_original), what) for folder, key, is_original, what in rows]
 
     def find(self, owner: Owner, keys: Sequence[str]) -> dict[str, Json]:
-        found = self._read(owner, lambda db: log_index.records(db, owner, keys), ConversationLog.record)
+        found = self._read(
+            owner, lambda db: log_index.records(db, owner, keys), ConversationLog.record, needs_no_room=False
+        )
         self._touch({place.folder for place in found})
         return {place.key: record for place, record in found.items()}
 
@@ -102,7 +104,7 @@ class FolderStore(Storage):
         return str(self._folders / folder_name(owner))
 
     def refs(self, owner: Owner) -> list[tuple[str, str]]:
-        return self._use(self._reads, lambda db: log_index.originals(db, owner)) or []
+        return self._use(self._reads, lambda db: log_index.originals(db, owner), needs_no_room=True) or []
 
     def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
         def search(db: sqlite3.Connection) -> list[Hit]:
@@ -121,10 +123,10 @@ class FolderStore(Storage):
         return self._use(self._reads, lambda db: log_index.newest(db, scope, kinds)) or {}
 
     def owners(self) -> list[Owner]:
-        return self._use(self._reads, log_index.owners) or []
+        return self._use(self._reads, log_index.owners, needs_no_room=True) or []
 
-    def gc(self, before: float, scopes: str = "") -> int:
-        return self._remove(lambda db: self._old_folders(db, before, scopes), before)
+    def gc(self, before: float, among: Collection[Owner] | None = None) -> int:
+        return self._remove(lambda db: self._old_folders(before, among), before)
 
     def forget(self, owner: Owner) -> int:
         def folders(db: sqlite3.Connection) -> set[str]:
@@ -135,21 +137,22 @@ class FolderStore(Storage):
 
         removed = self._remove(folders, math.inf)
         if removed:  # The index has no text, but the names of a scope and a conversation can tell as much.
-            self._use(self._writes, lambda db: db.execute("VACUUM"))
+            self._change(lambda db: db.execute("VACUUM"))
         return removed
 
     def _remove(self, choose: Callable[[sqlite3.Connection], set[str]], before: float) -> int:
         """Remove the chosen folders, apart from any that are used from this time on. Returns how many."""
         with self._search.lock:
-            old = self._use(self._writes, choose) or set()
+            old = self._use(self._writes, choose, needs_no_room=True) or set()
             # The search index goes first, so that no crash leaves it with text that the store no longer has.
             # Erasing is the slow part, and holds up only searches.
             self._erase_from_search(old)
             if not old:
                 return 0
             # Reads wait too, or they would be told that what is being removed is still held.
+            removed: set[str] = set()
             with self._writes.lock, self._reads.lock:
-                removed = self._use(self._writes, lambda db: self._remove_folders(db, old, before)) or set()
+                self._change(lambda db: self._remove_folders(db, old, before, removed))
             # Another process may have searched them in between, and so indexed them again.
             self._erase_from_search(removed)
             return len(removed)
@@ -178,6 +181,7 @@ class FolderStore(Storage):
         owner: Owner,
         locate: Callable[[sqlite3.Connection], list[LinePlace]],
         load: Callable[[ConversationLog, Owner, str, int, int], T | None],
+        needs_no_room: bool = True,
     ) -> dict[LinePlace, T]:
         """What is at the places that the index gives. Where that is not sound, the index is put right first."""
         checked: set[str] = set()
@@ -186,7 +190,7 @@ class FolderStore(Storage):
             found: dict[LinePlace, T] = {}
             suspect: set[str] = set()
             try:
-                for place in self._use(self._reads, locate) or []:
+                for place in self._use(self._reads, locate, needs_no_room) or []:
                     value = load(self._log(place.folder), owner, place.key, place.start, place.size)
                     if value is None:
                         suspect.add(place.folder)
@@ -232,20 +236,21 @@ class FolderStore(Storage):
         if size := self._log(folder).size():
             log_index.set_indexed_size(db, folder, size)
 
-    def _old_folders(self, db: sqlite3.Connection, before: float, scopes: str) -> set[str]:
-        spared = {folder_name(owner) for owner in log_index.owners(db) if not owner.scope.startswith(scopes)}
-        return {folder for folder in self._folder_names() - spared if self._unused_since(folder, before)}
+    def _old_folders(self, before: float, among: Collection[Owner] | None) -> set[str]:
+        folders = self._folder_names() if among is None else set(map(folder_name, among))
+        return {folder for folder in folders if self._unused_since(folder, before)}
 
-    def _remove_folders(self, db: sqlite3.Connection, folders: set[str], before: float) -> set[str]:
-        """Remove those of the folders that are still unused, now that the write lock is held, and return them."""
+    def _remove_folders(self, db: sqlite3.Connection, folders: set[str], before: float, removed: set[str]) -> None:
+        """Remove those of the folders that are still unused, now that the write lock is held. `removed` gains them."""
         with writing(db):
             unused = {folder for folder in folders if self._unused_since(folder, before)}
             for folder in unused:
-                log_index.remove(db, folder)
                 # The log goes first, so that no crash leaves records without their originals.
                 (self._folders / folder / LOG).unlink(missing_ok=True)
                 shutil.rmtree(self._folders / folder)
-        return unused
+                removed.add(folder)
+            for folder in unused:  # The index comes last, since changing it needs room on the disk.
+                log_index.remove(db, folder)
 
     def _erase_from_search(self, folders: set[str]) -> None:
         """Erase these folders' conversations from the search index, and any whose folder has gone in another way."""
@@ -277,14 +282,41 @@ class FolderStore(Storage):
                 return path.stat().st_mtime < moment
         return False
 
-    def _use(self, index: IndexFile, work: Callable[[sqlite3.Connection], T]) -> T | None:
-        """Work with an index. Returns None if nothing was ever stored."""
+    def _use(self, index: IndexFile, work: Callable[[sqlite3.Connection], T], needs_no_room: bool = False) -> T | None:
+        """Work with an index. Returns None if nothing was ever stored.
+
+        On a full disk an index that is behind its logs cannot be opened. With `needs_no_room` one is then built in
+        memory, which reads the whole store, and so is not for the reads that every request makes.
+        """
         try:
             if not os.path.isdir(self._folders):
                 return None
-            return index.use(work)
+            try:
+                return index.use(work)
+            except (OSError, sqlite3.Error) as error:
+                if not (needs_no_room and lacks_room(error)):
+                    raise
+            with closing(sqlite3.connect(IN_MEMORY)) as db:
+                db.executescript(log_index.SCHEMA)
+                self._reconcile(db)
+                return work(db)
         except (OSError, sqlite3.Error, LaterFormat) as error:
             raise self._failure(error) from error
+
+    def _change(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        """Do the work of a removal. An index that has no room to follow is emptied, and rebuilt on its next use."""
+        try:
+            self._use(self._writes, work)
+        except StoreError as error:
+            if not (error.__cause__ and lacks_room(error.__cause__)):
+                raise
+            try:
+                with closing(sqlite3.connect(IN_MEMORY)) as db:
+                    db.executescript(log_index.SCHEMA)
+                    work(db)
+                self._writes.empty()
+            except OSError as cause:
+                raise self._failure(cause) from cause
 
     def _reconcile(self, db: sqlite3.Connection) -> None:
         """Bring the index into line with the logs. An empty index is thereby rebuilt."""

@@ -253,10 +253,10 @@ class KeyValueStore(Storage):
 
     # Removing.
 
-    def gc(self, before: float, scopes: str = "") -> int:
+    def gc(self, before: float, among: Collection[Owner] | None = None) -> int:
         places = {KeyOwner(*rest.split("/")[:2]) for rest in self._values.under(start_of("used"))}
-        if scopes:
-            places = {place for place, owner in self._owners_at(places).items() if owner.scope.startswith(scopes)}
+        if among is not None:
+            places &= set(map(place_of, among))
         removed: list[KeyOwner] = []
         entries: dict[KeyOwner, set[str]] = {}
         for place in places:

@@ -10,7 +10,7 @@ An entry that does not match its hash is marked as `damaged`, and keeps its byte
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -75,7 +75,7 @@ _ONE_DUE = "(SELECT conversation FROM found WHERE due LIMIT 1)"
 # A row that is locked is in use.
 _COLLECT = """
 DELETE FROM ctxfold_conversations WHERE id IN (
-    SELECT id FROM ctxfold_conversations WHERE used < %s AND position(%s IN scope_name) = 1 FOR UPDATE SKIP LOCKED
+    SELECT id FROM ctxfold_conversations WHERE used < %s AND (%s OR id = ANY(%s::uuid[])) FOR UPDATE SKIP LOCKED
 )
 """
 _ENTRIES = "SELECT conversation, key, data, hash FROM ctxfold_entries"
@@ -192,8 +192,9 @@ class PostgresStore(Storage):
     def owners(self) -> list[Owner]:
         return [Owner(*map(_name, row)) for row in self._run("SELECT scope_name, name FROM ctxfold_conversations")]
 
-    def gc(self, before: float, scopes: str = "") -> int:
-        return self._database.use(lambda db: db.execute(_COLLECT, (before, to_bytes(scopes))).rowcount)
+    def gc(self, before: float, among: Collection[Owner] | None = None) -> int:
+        values = (before, among is None, [_id_of(owner) for owner in among or ()])
+        return self._database.use(lambda db: db.execute(_COLLECT, values).rowcount)
 
     def forget(self, owner: Owner) -> int:
         which = "scope_name = %(scope_name)s" if owner.conversation is None else "id = %(conversation)s"
@@ -209,8 +210,7 @@ class PostgresStore(Storage):
 
     def _run(self, query: str, owner: Owner | None = None, **values: object) -> list[Any]:
         if owner:
-            conversation = digest(dumps([owner.scope, owner.conversation or ""]))
-            values |= {"scope": digest(owner.scope), "conversation": conversation, "now": time.time()}
+            values |= {"scope": digest(owner.scope), "conversation": _id_of(owner), "now": time.time()}
 
         def run(db: Connection) -> list[Any]:
             cursor = db.execute(query, values, binary=True)
@@ -329,3 +329,7 @@ def _owned(owner: Owner) -> str:
 def _name(data: bytes) -> str:
     """A key, a scope or an id, which is printable unless it is damaged."""
     return data.decode(errors="replace")
+
+
+def _id_of(owner: Owner) -> str:
+    return digest(dumps([owner.scope, owner.conversation or ""]))

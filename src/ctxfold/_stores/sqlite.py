@@ -1,5 +1,6 @@
 """Connections to SQLite: to a file that is derived from other data, and to a database that only this process has."""
 
+import errno
 import os
 import sqlite3
 import sys
@@ -172,6 +173,14 @@ def _raising_store_errors() -> Iterator[None]:
         yield
     except sqlite3.Error as error:
         raise failure("the store's temporary database", error) from error
+
+
+def lacks_room(error: BaseException) -> bool:
+    """Whether an error may be due to a full disk or a quota. SQLite reports some of those as errors of I/O."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 
 def _is_damage(error: Exception) -> bool:

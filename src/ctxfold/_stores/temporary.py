@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from sys import getsizeof
 from typing import Any
@@ -91,10 +91,11 @@ class TemporaryStore(Storage):
     def owners(self) -> list[Owner]:
         return list(self._last_uses())
 
-    def gc(self, before: float, scopes: str = "") -> int:
+    def gc(self, before: float, among: Collection[Owner] | None = None) -> int:
         with self._lock:
             uses = self._last_uses().items()
-            return self._remove([owner for owner, used in uses if used < before and owner.scope.startswith(scopes)])
+            old = (owner for owner, used in uses if used < before)
+            return self._remove([owner for owner in old if among is None or owner in among])
 
     def forget(self, owner: Owner) -> int:
         with self._lock:

@@ -77,6 +77,9 @@ class Record(StrEnum):
     BRIEF = "y"
     """The brief that a conversation was started with. Named by its session."""
 
+    KEPT_FOR = "p"
+    """How long a proxy that stored some of a conversation keeps it unused. Named by that time."""
+
     def key(self, name: str = "") -> str:
         """The key of a record of this kind. With the start of a name, it is the start of such keys."""
         return self + name
