@@ -213,7 +213,8 @@ def test_the_estimate_gives_a_saving_as_one_and_a_loss_as_one(home, listed, ok):
     assert found["long"]["saved"] > 0.1 and found["paused"]["saved"] < 0
     assert -0.02 < found["short"]["saved"] < 0  # Nothing is compacted, and the definitions of the tools cost a little.
     total = json.loads(ok("sessions", "--estimate", "--json")[0])["total"]["estimate"]
-    assert (total["least_saved"], total["most_saved"]) == (found["paused"]["saved"], found["long"]["saved"])
+    shares = [estimate["saved"] for estimate in found.values()]
+    assert (total["least_saved"], total["most_saved"]) == (min(shares), max(shares))
     out = ok("sessions", "--estimate")[0]
     assert all(words in out for words in ("saves $", "loses $", f"lost to {found['long']['saved']:.0%} saved"))
     assert not os.path.exists(os.environ["CTXFOLD_STORE"])
@@ -232,6 +233,18 @@ def test_the_estimate_gives_a_saving_as_one_and_a_loss_as_one(home, listed, ok):
 def test_the_estimates_budget_is_under_the_agents_own_compaction(agent, log, settings, budget):
     with log.save().open("rb") as stream:
         assert under_run(agent, open_log(stream), Config(**settings)).budget == budget
+
+
+def test_the_estimate_has_the_price_of_the_lifetime_that_the_log_shows():
+    log = Claude("s")
+    usage = {"input_tokens": 0, "cache_creation_input_tokens": 9000}
+    usage["cache_creation"] = {"ephemeral_1h_input_tokens": 9000}
+    log.user("Go.")
+    reply = {"id": "a", "role": "assistant", "model": "claude-sonnet-4-5", "content": [{"type": "text", "text": "Ok."}]}
+    log.add("assistant", message={**reply, "usage": usage}, timestamp=at(0))
+    with log.save().open("rb") as stream:
+        found = under_run("claude", open_log(stream), Config())
+    assert found.reported.dollars == found.as_recorded.dollars == pytest.approx(9000 * 6e-6)
 
 
 def test_the_estimate_of_a_copy_is_for_its_own_requests(home, listed):

@@ -1,5 +1,7 @@
 """Where a history can be cut, and which recent steps a compaction leaves alone."""
 
+from itertools import takewhile
+
 from .._settings.groups import TailSettings
 from . import tuning
 from .budget import Budget
@@ -57,9 +59,9 @@ class Tail:
         # The step that ticks an item off begins the next one, so a tail that starts there splits no piece of work.
         longest = min(tuning.TAIL_STRETCH * self.size(budget), tuning.MAIN_SHARE * budget.room)
         last_stub = _last_new_stub(view)
-        steps = (view.history.step_at(at) for at in cuts(view)[:-1] if last_stub < at <= start)
-        candidates = (step.start for step in steps if facts.is_milestone(step))
-        return max((at for at in candidates if view.used_from(at) <= longest), default=start)
+        candidates = (at for at in reversed(cuts(view)[:-1]) if last_stub < at <= start)
+        near = takewhile(lambda at: view.used_from(at) <= longest, candidates)
+        return next((at for at in near if facts.is_milestone(view.history.step_at(at))), start)
 
     def start_for(self, size: int, view: DraftView, budget: Budget, facts: Facts) -> int:
         """The start of a tail of about this size, grown backwards a step at a time."""

@@ -16,7 +16,7 @@ from .._core.cache import cached_property
 from .._core.data import readable
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace, combine
 from .._core.history import History, Kind, Part, Role, Size, Spot, Step, total
-from .._providers.counting import MESSAGE_TOKENS, Count, measure
+from .._providers.counting import MESSAGE_TOKENS, Count, measure, measure_text
 from .terms import ModelSummary
 
 _NOTE_BYTES = 160  # For the message around a text that ctxfold adds.
@@ -168,11 +168,14 @@ class DraftView:
         edit = self.edit_of(spot)
         if edit is None:
             return self.history.messages[spot.at].sizes[spot.slot]
+        return self._size_after(edit, spot.part)
+
+    def _size_after(self, edit: Replace | Omit, part: Part) -> Size:
         if isinstance(edit, Omit):
             return self.note_size(markers.NO_THINKING)
-        if edit.keeps_media or spot.part.kind is Kind.CALL:
-            return measure(structs.replace(spot.part, text=edit.text), self.count)
-        return measure(Part(Kind.TEXT, (), edit.text), self.count)
+        if edit.keeps_media or part.kind is Kind.CALL:
+            return measure(structs.replace(part, text=edit.text), self.count)
+        return measure_text(edit.text, self.count)
 
     @cached_property
     def size(self) -> Size:
@@ -220,9 +223,9 @@ class DraftView:
         """By how much edits short of a fold have changed each message."""
         messages = self.history.messages
         changes: dict[int, Size] = {}
-        for at, slot in self._part_edits:
-            new = self.size_of(Spot(at, slot, messages[at].parts[slot]))
-            changes[at] = changes.get(at, Size()).plus(new).less(messages[at].sizes[slot])
+        for (at, slot), edit in self._part_edits.items():
+            change = self._size_after(edit, messages[at].parts[slot]).less(messages[at].sizes[slot])
+            changes[at] = changes[at].plus(change) if at in changes else change
         if mended := {edit.at for edit in self.edits if isinstance(edit, Mend)}:
             for step in self.steps:
                 if step.start in mended:

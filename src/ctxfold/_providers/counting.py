@@ -36,6 +36,11 @@ def measure(part: Part, count: Count) -> Size:
     return Size(tokens, _bytes(part.text) + part.extra_bytes, part.images)
 
 
+def measure_text(text: str, count: Count) -> Size:
+    """The size of a part that is only this text."""
+    return Size(count(text) if text else 0, _bytes(text))
+
+
 def remembering(count: Count, most: int = 50_000) -> Count:
     """A counter for texts that come up on every request. Only their hashes are kept."""
     known: dict[int, int] = {}

@@ -1,7 +1,6 @@
 """What a past session's input would have cost behind the proxy, with the look-ups that it would cause."""
 
 from collections.abc import Callable, Container
-from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from .._core.owner import Owner
 from .._formats.usage import Reported
 from .._service import Ask, Service, offered_tools
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, budget_for, known_window
-from .._settings.config import Config
+from .._settings.config import Config, configure
 from .as_recorded import AsRecorded, Cost
 from .look_ups import NetPrice
 from .needs import ViewSearch, text_of
@@ -46,12 +45,13 @@ def estimate(
 
     Requests whose keys are in `paid_elsewhere` are played and not counted. `advance` is told each share that is done.
     """
-    recording = Recording.of("", log, replace(config, budget=NO_WINDOW, window=None))
+    recording = Recording.of("", log, configure(config, {"budget": NO_WINDOW, "window": None}))
     agent = recording.as_recorded
     if agent is None or not agent.has_usage:
         raise InvalidInput("it records no usage for its replies")
     budget = _budget(agent, config, recording.model, compacts_at)
-    service = Service(replace(config, budget=budget, window=None, model=recording.model, store=None, summarizer=None))
+    terms = {"budget": budget, "window": None, "model": recording.model, "store": None, "summarizer": None}
+    service = Service(configure(config, terms))
     last, search, request = LastView(recording), ViewSearch(text_of), recording.request
     tools = [(tool.name, tool.description, tool.schema) for tool in offered_tools(focus=False, has_project=True)]
     price = NetPrice(recording, agent, search, recording.count(dumps(tools)))

@@ -16,7 +16,7 @@ from .._formats.request import Request, open_request
 from .._pure import repair
 from .._service import Meter
 from .._settings.budget import budget_for
-from .._settings.config import Config
+from .._settings.config import Config, configure
 from .as_recorded import AsRecorded, RequestSize
 from .needs import Needs, needs
 from .prose import Prose
@@ -36,7 +36,7 @@ class Recording:
         self.request = self.open(repair(recorded, format=given.format.name))
         self.model = config.model or given.model or model
         sized = config.budget or config.window
-        self.config = config if sized else replace(config, model=self.model)
+        self.config = config if sized else configure(config, {"model": self.model})
         self.budget = budget_for(self.config, output=given.output)
         self.cache = replace(given, named_model=self.model).cache_rules(config)
         self._meter = Meter(self.config)

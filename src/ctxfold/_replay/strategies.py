@@ -1,7 +1,6 @@
 """The strategies that can be compared."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,8 +65,8 @@ def compacting(name: str, config: Config) -> Strategy:
 
     def start(recording: Recording) -> Prepare:
         shared = recording.config
-        sized = replace(config, budget=recording.budget, window=None, model=shared.model, counter=shared.counter)
-        return Compacting(Service(replace(sized, store=None)), recording)
+        terms = {"budget": recording.budget, "window": None, "model": shared.model, "counter": shared.counter}
+        return Compacting(Service(configure(config, {**terms, "store": None})), recording)
 
     return Strategy(name, start)
 
