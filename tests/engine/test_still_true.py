@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import time
 from pathlib import Path
@@ -46,7 +47,12 @@ def test_a_files_text_comes_with_each_edit_of_its_lines_in_order():
 
 @pytest.mark.parametrize(
     "command",
-    ["sed -i 's/1180/1220/' conf/kiln.py", "git rm conf/kiln.py", "git checkout main", "mv new.py conf/kiln.py"],
+    [
+        *("sed -i 's/1180/1220/' conf/kiln.py", "git rm conf/kiln.py", "git checkout main", "mv new.py conf/kiln.py"),
+        *("sed -E -i s/80/20/ conf/kiln.py", "grep -rl KILN . | xargs sed -i s/80/20/", "patch -p1 < fix.diff"),
+        *("mv conf old", "cp ../kiln.py conf/", "git -C . cherry-pick 1a2b", "echo > $PWD/conf/kiln.py"),
+        "python -c \"open('conf/kiln.py', 'w').write('')\"",
+    ],
 )
 def test_a_files_text_names_the_command_that_may_have_changed_it(command):
     text = after_reading(("Bash", {"command": command}, ""))
@@ -56,6 +62,57 @@ def test_a_files_text_names_the_command_that_may_have_changed_it(command):
 def test_a_file_that_nothing_has_changed_has_no_such_note():
     text = after_reading(("Bash", {"command": "cat conf/kiln.py | wc -l"}, "5"), edit("= 1", "= 2", "conf/other.py"))
     assert "= 1180" in text and "later" not in text.partition("= 1180")[2]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python conf/kiln.py",
+        "python -c 'print(2 * 3)'",
+        "git commit -m 'Fix kiln.py'",
+        "sed -i '$d' a.py",
+        "rm -r dist",
+    ],
+)
+def test_a_command_that_leaves_a_file_alone_gets_no_note(command):
+    text = after_reading(("Bash", {"command": command}, ""))
+    assert "= 1180" in text and "later" not in text.partition("= 1180")[2]
+
+
+CHANGES = [
+    ("Bash", {"command": "python - <<'E'\nPath('conf/kiln.py').write_text('')\nE"}, ""),
+    ("Bash", {"command": "rm -r conf"}, ""),
+    ("update_source", {"target": "conf/kiln.py", "body": "pass"}, "ok"),
+    (
+        "apply_patch",
+        {"input": "*** Begin Patch\n*** Update File: conf/kiln.py\n*** Move to: b.py\n*** End Patch"},
+        "ok",
+    ),
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_of_unknown_extent_is_told_in_recall_and_in_the_checkpoint(change):
+    assert f"by a later call: {change[0]}" in after_reading(change)
+    script = Script().user("Look at the settings.").call("Read", {"file_path": "conf/kiln.py"}, SETTINGS)
+    text = text_of(Compactor(budget=8000).compact(script.call(*change).work(12).messages).messages)
+    assert re.search(r"stale.*kiln.py|kiln.py.*stale|deleted: conf/kiln.py", text.partition("## Files")[2])
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [("cat conf/kiln.py conf/b.py", SETTINGS), ("grep -rn KILN .", "conf/kiln.py:3:KILN_TEMPERATURE = 1180")],
+)
+def test_lines_that_a_command_printed_come_with_their_edits(command, output):
+    script = Script().user("Look.").call("Bash", {"command": command}, output).call(*edit("1180", "1220"))
+    text = recalled_in(view_after(bury(script.say("Done.")), ASKING, snipping()).messages)
+    assert "= 1180" in text and 'changed: "1180"\nto: "1220"' in text
+
+
+def test_an_edit_in_the_same_step_as_the_read_is_told():
+    calls = [("a", "Read", {"file_path": "conf/kiln.py"}, SETTINGS, None), ("b", *edit("= 1180", "= 1220"), None)]
+    view = view_after(bury(Script().user("Look.").calls(calls).say("Done.")), ASKING, snipping())
+    assert 'changed: "= 1180"\nto: "= 1220"' in recalled_in(view.messages)
 
 
 def test_text_that_was_changed_again_and_again_does_not_come_back():

@@ -275,8 +275,22 @@ class Action(Call):
 
     @cached_property
     def rewritten_files(self) -> list[str] | None:
-        """See `shell.rewritten_files`."""
-        return shell.rewritten_files(self.command)
+        """Words among which are the names of the files that the call may have changed in a way that is not known.
+
+        None means that it could be any.
+        """
+        if self.kind == "run":
+            known = shell.rewritten_files(self.command)
+            if known is None:
+                return None
+            paths = [*known, *shell.handed_over(self.command)]
+        elif self.kind == "write" and not self.written:
+            paths = [word for word in self.argument_text.split() if "*" not in word]
+        elif self.kind in ("other", "effect") and not self.only_looks:
+            paths = [line for line in self.argument_text.split("\n") if " " not in line and "*" not in line]
+        else:
+            return []
+        return [path.rpartition("/")[2] for path in paths]
 
     @cached_property
     def changed_files(self) -> list[str]:
@@ -288,7 +302,7 @@ class Action(Call):
     @cached_property
     def removed_files(self) -> list[str]:
         """See `shell.removed_files`."""
-        if not self.worked or re.search(r"(?m)^(?:rm|mv|fatal): ", self.raw_output):
+        if not (self.command and self.worked) or re.search(r"(?m)^(?:rm|mv|fatal): ", self.raw_output):
             return []
         return shell.removed_files(self.command)
 

@@ -57,6 +57,12 @@ def may_name(pattern: str, path: str) -> bool:
     )
 
 
+def folders_of(path: str) -> list[str]:
+    """The folders that a file is in, as far as its path shows."""
+    parts = path.split("/")
+    return ["/".join(parts[:length]) for length in range(1, len(parts))]
+
+
 def excerpt(output: str, range: str) -> Excerpt:
     """The file's own text in the output of a read, without line numbers or notices. `range` is what was asked for."""
     text = output
@@ -83,6 +89,9 @@ def patched(patch: str) -> Iterator[FileWrite]:
         if verb == "Delete":
             yield FileWrite(path.strip(), None)
             continue
+        if moved := re.match(r"\*\*\* Move to: (.*)\n?", body):
+            yield FileWrite(path.strip(), None)
+            path, body = moved[1], body[moved.end() :]
         for hunk in re.split(r"^@@.*\n", body, flags=re.MULTILINE):
             lines = hunk.partition("\n***")[0].rstrip("\n").split("\n")
             old = "\n".join(line[1:] for line in lines if line[:1] in " -")

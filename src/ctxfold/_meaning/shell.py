@@ -13,10 +13,10 @@ _CHANGE_DIRECTORY = re.compile(r"\s*cd\s+\S+\s*(?:&&|;)\s*")
 _PRINTERS = ("cat", "nl", "sed", "head", "tail", "bat")
 _WHOLE_PRINTERS = ("cat", "nl", "bat")
 _PATH = re.compile(r"[\w./~*-]+")
-_IN_PLACE = re.compile(r"\b(?:sed|perl) +-\w*i")
+_IN_PLACE = re.compile(r"\b(?:sed|perl)\b.{0,200}? (?:-[a-zE\d]*i|--in-place)")
 _FORMATS = re.compile(r"fmt +-w\b|\s--(?:write|fix)\b|(?:^|\s)(?:black|format)\s")
 _REWRITES = re.compile(rf"{_IN_PLACE.pattern}|(?:^|\s)(?:mv|rm|tee|patch|git restore|git checkout\b.{{0,300}} --)\s")
-_REDIRECT = re.compile(r"(?<![-=>2&])>>? *([\w./~-]+)|^cp .* ([\w./~-]+)")
+_REDIRECT = re.compile(r"(?<![-=>2&])>>? *(?:\$\w+|\$\{\w+\})?([\w./~-]+)|^cp .* ([\w./~-]+)")
 _COMPARES = re.compile(r"(?:git )?(?:[ef]?grep|rg|ag|diff|cmp|test|which|pgrep|command -v|\[)\s")
 _EFFECT, _QUIET = (re.compile(agents.any_of("shell", key)) for key in ("effects", "quiet"))
 _LOOKUP, _SETTING, _HARMLESS = (
@@ -34,7 +34,8 @@ _INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|ruby|perl")
 _SHOWN_WHOLE, _LONGEST_ROUTINE = 120, 200  # Characters of a command.
 _REPEATS_SHOWN, _MOST_SHOWN = 6, 24  # Pipelines of one command.
 _REWRITES_ALL = re.compile(
-    r"\bgit +(?:checkout(?! -b)|switch(?! -c)|stash|reset --hard|restore|pull|merge |rebase|apply|revert)"
+    r"\bgit +(?:-C \S+ )?"
+    r"(?:checkout(?! -b)|switch(?! -c)|stash|reset --hard|restore|pull|merge |rebase|apply|revert|am |cherry-pick)"
 )
 
 
@@ -77,10 +78,32 @@ def printed_file(command: str) -> PrintedFile | None:
 
 def rewritten_files(command: str) -> list[str] | None:
     """Words among which are the names of the files that a command may change. None means that it could be any."""
-    if _REWRITES_ALL.search(command):
+    if _REWRITES_ALL.search(command) or any(map(_edits_unnamed_files, stages(command))):
         return None
     formatted = " ".join(filter(_FORMATS.search, stages(command)))
     return [path.rpartition("/")[2] for path in changed_files(command) + _PATH.findall(formatted)]
+
+
+def _edits_unnamed_files(stage: str) -> bool:
+    """Whether an editor gets its files from a patch, a pipe or a variable."""
+    if stage.startswith("patch "):
+        return True
+    editor = _IN_PLACE.search(outside := unquoted(stage))
+    if not editor:
+        return False
+    files = [word for word in outside[editor.end() :].split() if not word.startswith("-")][1:]  # After the script.
+    return not files or any(re.fullmatch(r"\{\}|\$\S+", word) and "/" not in word for word in files)
+
+
+def handed_over(command: str) -> list[str]:
+    """Words among which are the paths that a command gives to a copy, or to a program of unknown workings.
+
+    A path in an inline script counts. The program, or the script that is run, does not.
+    """
+    unknown = (stage for stage in effects(command) if not (is_lasting(stage) or _QUIET.match(stage)))
+    copies = (stage for stage in stages(command) if stage.startswith("cp ") and stage.endswith(("/", " .")))
+    words = (word for stage in (*unknown, *copies) for word in _PATH.findall(stage.removeprefix(program(stage))))
+    return [word for word in words if "*" not in word or re.search(r"\.\w+$", word)]  # In a script, it may multiply.
 
 
 def changed_files(command: str) -> list[str]:

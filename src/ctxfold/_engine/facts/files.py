@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..._core.cache import cached_property
 from ..._meaning.actions import Action
-from ..._meaning.file_text import GAP, Replacement, may_name
+from ..._meaning.file_text import GAP, Replacement, folders_of, may_name
 from .. import tuning
 
 _DRIFT = 3  # Lines by which the place of a piece may be off, since blank lines at its start are lost.
@@ -91,6 +91,8 @@ class File:
         """What was known of a file goes once a command has edited it. A formatter or git may have left it as it was."""
         if action.rewritten_files is None or self.name in action.rewritten_files:
             self.stale = True
+        if any(may_name(path, folder) for path in action.removed_files for folder in folders_of(self.path)):
+            self.stale = True
         if any(may_name(path, self.path) for path in action.changed_files):
             self.stale, self.events = True, []
         if any(f"/{self.path}".endswith("/" + path.removeprefix("./").lstrip("/")) for path in action.removed_files):
@@ -102,9 +104,9 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
     by_name: dict[str, list[File]] = {}
     last_command = -1
     for time, action in timeline:
-        if action.kind == "run":
-            names = action.rewritten_files
-            for name in by_name if names is None or any("*" in name for name in names) else names:
+        names = action.rewritten_files
+        if action.kind == "run" or (names and not action.failed):
+            for name in by_name if names is None or _may_be_many(action, names) else names:
                 for file in by_name.get(name, ()):
                     file.note_command(action)
             if not action.only_looks:
@@ -124,6 +126,11 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
             for path, event in action.written:
                 _touch(by_name, path, time).note_write(event)
     return sorted((file for namesakes in by_name.values() for file in namesakes), key=lambda file: -file.time)
+
+
+def _may_be_many(action: Action, names: list[str]) -> bool:
+    """Whether a call names a pattern, or removes what may be a folder."""
+    return any("*" in name for name in names) or any("." not in _name_of(path) for path in action.removed_files)
 
 
 def _contradicts(new: Piece, old: Piece) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..._core.cache import cached_property
 from ..._meaning.actions import Action
-from ..._meaning.file_text import Replacement, may_name
+from ..._meaning.file_text import Replacement, folders_of, may_name
 from .. import tuning
 from ..facts import Facts
 from .passages import Passage
@@ -36,46 +36,42 @@ class Changes:
 
     def since(self, passage: Passage) -> list[Change]:
         """The edits of a file's passage, in order, and then the last call that may have changed all the file."""
-        if not passage.path:
+        if not passage.key:
             return []
         if passage not in self._since:
-            self._since[passage] = self._follow(passage)
+            changes = (change for path in passage.files for change in self._follow(passage, path))
+            self._since[passage] = list(dict.fromkeys(changes))
         return self._since[passage]
 
-    def _follow(self, passage: Passage) -> list[Change]:
+    def _follow(self, passage: Passage, path: str) -> list[Change]:
         edits: list[Change] = []
         last: list[Change] = []
-        text, name = passage.text, passage.path.rpartition("/")[2]
-        calls = sorted({*self._changers.get(name, ()), *self._changers.get("", ())}, key=lambda action: action.key)
-        for action in calls:
-            if passage.source is None or action.pair.call.place <= passage.source.place:
+        text = passage.text
+        calls = {action for name in ("", *path.split("/")) for action in self._changers.get(name, ())}
+        for action in sorted(calls, key=lambda action: action.key):
+            if action.key <= passage.key:
                 continue
-            events = (
-                [event for path, event in action.written if may_name(path, passage.path)]
-                if action.kind == "write"
-                else []
-            )
-            for event in events:
+            for written, event in action.written if action.kind == "write" else []:
+                if not may_name(written, path):
+                    continue
                 if not isinstance(event, Replacement) or not event.old or not action.worked:
                     last = [Change(action.brief, None)]
                 elif event.old.strip() in text or any(line.strip() in text for line in event.removed_lines):
                     edits.append(Change(action.brief, event))
                     text += "\n" + event.new  # A later edit may change this in its turn.
-            if action.kind == "run" and _may_change(action, passage.path):
+            if _may_change(action, path):
                 last = [Change(action.brief, None)]
         return edits + last
 
     @cached_property
     def _changers(self) -> dict[str, list[Action]]:
-        """The calls that may have changed files, by the files' names. Those that may have changed any are under ""."""
+        """The calls that may have changed files or folders, by name. Those that may have changed any are under ""."""
         found: defaultdict[str, list[Action]] = defaultdict(list)
         for action, _ in self._facts.deeds:
-            paths = action.changed_files
-            if action.kind == "run" and not action.only_looks:
-                rewritten = action.rewritten_files
-                paths = [*paths, *action.removed_files, *([""] if rewritten is None else rewritten)]
-            for path in paths:
-                found["" if "*" in path else path.rpartition("/")[2]].append(action)
+            rewritten = action.rewritten_files
+            paths = [*action.changed_files, *action.removed_files, *(["*"] if rewritten is None else rewritten)]
+            for name in {path.rstrip("/").rpartition("/")[2] for path in paths} - {""}:
+                found["" if "*" in name else name].append(action)
         return found
 
     @cached_property
@@ -83,8 +79,9 @@ class Changes:
         return {call.pair.result.place for call in self._facts.outdated if call.pair.result}
 
 
-def _may_change(command: Action, path: str) -> bool:
-    rewritten = command.rewritten_files
-    return rewritten is None or any(
-        may_name(one, path) for one in (*rewritten, *command.changed_files, *command.removed_files)
-    )
+def _may_change(action: Action, path: str) -> bool:
+    """Whether a call may have changed a file, other than by a write that says how."""
+    rewritten = action.rewritten_files
+    if rewritten is None or any(may_name(one, path) for one in rewritten):
+        return action.refusal is None
+    return any(may_name(one, place) for one in action.removed_files for place in (path, *folders_of(path)))

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ..._core.history import Spot
 from ..._meaning.actions import Action
+from ..._meaning.results import files_shown
 from ..._meaning.rules import length_in_words
 from ..._text.escapes import unescaped
 from ..._text.passages import LONGEST_CHUNK, chunks
@@ -21,6 +22,8 @@ from ..facts.step import StepFacts
 Speaker = Literal["user", "agent", "report", "call", "output", "note"]
 
 _QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")  # In a URL, a word follows it.
+_FILE = re.compile(r"(?<![\w./:-])[\w./-]*\w\.[A-Za-z]\w*")
+_OPENING = re.compile(r"(?m)^[^\s:]{1,400}(?=:)")
 REPLIES = 2
 """How many short turns in a row may still be about what came before them."""
 _LONGEST_INDEXED = 2_000_000  # Characters of one text.
@@ -48,6 +51,8 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     """The part that it is from, where that is known at once."""
     path: str = ""
     """The file whose text it is, as that was read or written."""
+    key: tuple[int, ...] = ()
+    """That of its call, if it may have the text of some files."""
     origin: OtherConversation | None = None
     """For one of another conversation. Its `at` then only says which passages are earlier."""
 
@@ -79,6 +84,13 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
             and len(lines) > 1
             and all(" " not in line.strip() for line in lines)
         )
+
+    @property
+    def files(self) -> list[str]:
+        """The paths whose text it may be: those that its call names, and those that open its lines, as in a search."""
+        if self.path or not self.key or self.is_listing:
+            return [self.path] if self.path else []
+        return list(dict.fromkeys(_FILE.findall(" ".join([self.call, *_OPENING.findall(self.text)]))))
 
     @property
     def conversation(self) -> str | None:
@@ -129,11 +141,14 @@ def _of_action(action: Action) -> Iterator[Passage]:
         return
     path = action.path if action.kind in ("read", "write") else ""
     is_native = call.slot >= 0  # Otherwise the reply has it.
+    prints = action.kind == "run" and (action.only_looks or files_shown(action))
+    prints = prints or (action.kind == "search" and "pattern" in action.arguments)  # Not a search of the web.
+    of_call, of_output = (action.key if path or has_text else () for has_text in (action.changed_files, prints))
     if is_native and not terms(action.argument_text[:LONGEST_CHUNK]) <= terms(action.brief):
-        yield from _cut(call.at, "call", action.argument_text, action.brief, call, path)
+        yield from _cut(call.at, "call", action.argument_text, action.brief, call, path, of_call)
     # A write's confirmation only repeats the path, and would match whenever the file does.
     if result and not (is_native and action.kind == "write" and action.path and action.worked):
-        yield from _cut(result.at, "output", _readable(action.readable.text), action.brief, result, path)
+        yield from _cut(result.at, "output", _readable(action.readable.text), action.brief, result, path, of_output)
 
 
 def _readable(output: str) -> str:
@@ -143,8 +158,14 @@ def _readable(output: str) -> str:
 
 
 def _cut(
-    at: int, speaker: Speaker, text: str, call: str = "", source: Spot | None = None, path: str = ""
+    at: int,
+    speaker: Speaker,
+    text: str,
+    call: str = "",
+    source: Spot | None = None,
+    path: str = "",
+    key: tuple[int, ...] = (),
 ) -> Iterator[Passage]:
     text = text[:_LONGEST_INDEXED]
     ranges = ((start, end) for start, end in chunks(text) if text[start:end].strip())
-    return (Passage(at, speaker, text, start, end, call, source, path) for start, end in ranges)
+    return (Passage(at, speaker, text, start, end, call, source, path, key) for start, end in ranges)

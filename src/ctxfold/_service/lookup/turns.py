@@ -41,7 +41,7 @@ def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
         ref = turn_ref(history, step.end)
         originals[ref] = text_of_messages(history, together[0].start, step.end)
         # Another conversation could not tell what has become of a file since, so its text is only there for search.
-        passages = (one for part in together for one in passages_of(facts.of(part)) if not (one.start or one.path))
+        passages = (one for part in together for one in passages_of(facts.of(part)) if not (one.start or one.files))
         texts = [[passage.speaker, passage.call, passage.whole[:_LONGEST]] for passage in passages]
         records[Record.TURN.key(ref)] = {"time": time.time(), "end": step.end, "texts": texts}
         records |= {key: {"version": _LINK_VERSION, "ref": ref} for key in _links_to(step, facts)}
