@@ -91,8 +91,6 @@ class File:
         """What was known of a file goes once a command has edited it. A formatter or git may have left it as it was."""
         if action.rewritten_files is None or self.name in action.rewritten_files:
             self.stale = True
-        if any(may_name(path, folder) for path in action.removed_files for folder in folders_of(self.path)):
-            self.stale = True
         if any(may_name(path, self.path) for path in action.changed_files):
             self.stale, self.events = True, []
         if any(f"/{self.path}".endswith("/" + path.removeprefix("./").lstrip("/")) for path in action.removed_files):
@@ -102,13 +100,16 @@ class File:
 def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
     """The files that some actions read or changed, the most recent first."""
     by_name: dict[str, list[File]] = {}
+    removed: dict[str, dict[str, int]] = {}  # When each path, which may be a folder's, was last removed, by its name.
     last_command = -1
     for time, action in timeline:
         names = action.rewritten_files
         if action.kind == "run" or (names and not action.failed):
-            for name in by_name if names is None or _may_be_many(action, names) else names:
+            for name in by_name if names is None or any("*" in name for name in names) else names:
                 for file in by_name.get(name, ()):
                     file.note_command(action)
+            for path in action.removed_files:
+                removed.setdefault(_name_of(path.rstrip("/")), {})[path] = time
             if not action.only_looks:
                 last_command = time
         elif action.is_uncertain and action.kind == "write":
@@ -125,12 +126,12 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
         elif action.kind == "write":
             for path, event in action.written:
                 _touch(by_name, path, time).note_write(event)
-    return sorted((file for namesakes in by_name.values() for file in namesakes), key=lambda file: -file.time)
-
-
-def _may_be_many(action: Action, names: list[str]) -> bool:
-    """Whether a call names a pattern, or removes what may be a folder."""
-    return any("*" in name for name in names) or any("." not in _name_of(path) for path in action.removed_files)
+    found = [file for namesakes in by_name.values() for file in namesakes]
+    for file in found if removed else ():
+        for folder in folders_of(file.path):
+            times = removed.get(_name_of(folder), {})
+            file.stale |= any(time > file.time and may_name(path, folder) for path, time in times.items())
+    return sorted(found, key=lambda file: -file.time)
 
 
 def _contradicts(new: Piece, old: Piece) -> bool:
