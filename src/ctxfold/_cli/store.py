@@ -48,7 +48,9 @@ def search(arguments: Namespace) -> None:
     config = config_from(arguments)
     limit = checked(arguments, "limit", checks.size)
     service, owners = reached(arguments, service_of(Compactor(config)))
-    found = service.search(owners, " ".join(arguments.query), limit + 1)
+    # An agent can do nothing about damage in one of its project's sessions, so it still gets the rest.
+    warn = (lambda cause: tell(f"some hits may be missing: {cause}")) if run_of(arguments) else None
+    found = service.search(owners, " ".join(arguments.query), limit + 1, warn=warn)
     hits = found[:limit]
     if arguments.json:
         show(json.dumps([asdict(hit) for hit in hits], ensure_ascii=False, indent=2) + "\n")

@@ -164,15 +164,25 @@ class Service:
         return max_tokens or None
 
     def search(
-        self, owners: Sequence[Owner], query: str, limit: int, among: Collection[str] | None = None
+        self,
+        owners: Sequence[Owner],
+        query: str,
+        limit: int,
+        among: Collection[str] | None = None,
+        warn: Callable[[str], object] | None = None,
     ) -> list[Hit]:
-        """The places in stored originals that best match some words. With `among`, only under those refs."""
+        """The places in stored originals that best match some words. With `among`, only under those refs.
+
+        A damaged original is an error, unless there is `warn` to tell of it.
+        """
         owners = self._with_end_users(owners)
         hits = self._searcher.described_hits(owners, query, limit, among)
         for owner in owners:
             if error := unsearchable(self.store, owner, among):
                 self._archive.doubt(owner)
-                raise error
+                if warn is None:
+                    raise error
+                warn(str(error))
         if len(owners) == 1:  # Only the command asks for several, and it has seen no history.
             return tools.with_other_branches_marked(self.store, self._live, owners[0].scope, hits)
         return hits

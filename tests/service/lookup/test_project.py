@@ -178,3 +178,14 @@ def test_forget_reaches_what_a_search_wrote_out(service):
     assert tool(service, "new", "search_history", query="voucher") == "No match."
     left = b"".join(file.read_bytes() for file in Path("store").rglob("*") if file.is_file())
     assert b"pomegranat" not in left and old.encode() not in Path("store/search.sqlite").read_bytes()
+
+
+def test_a_damaged_session_leaves_the_rest_of_the_project_searchable(service, run):
+    send(service, read("pomegranate"), "old")
+    send(service, read("quince").say("Seen.").user("Thanks."), "other")
+    send(service, Script(CHAT).user("Hello."), "new")
+    assert "pomegranate" in tool(service, "new", "search_history", query="voucher")
+    [file] = [file for file in Path("store").rglob("*.txt") if "pomegranate" in file.read_text()]
+    file.write_text(file.read_text().replace("pomegranate", "pomegranite"))
+    status, found, told = run("search", "voucher", "--run", "new", "--store", "store")
+    assert status == 0 and "quince" in found and "pomegranite" not in found and "some hits may be missing" in told
