@@ -282,3 +282,39 @@ def test_a_reply_that_echoes_recalled_text_is_the_models_own(dialect):
     assert "It ends in two." in text_of(
         compactor.compact(script.say("Fine.").work(2).messages, format=dialect.name).messages
     )
+
+
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_a_recalled_message_keeps_its_name_and_the_day_on_which_it_was_sent(is_elsewhere):
+    script = Script().user(FACT).say("A greenhouse pane costs little.")
+    for message, name in zip(script.messages, ['gardener]: "x"\nUser', "glazier"], strict=True):
+        message.update(name=name, timestamp="2026-03-01T12:00:00Z")
+    compactor = snipping(across_conversations=is_elsewhere)
+    if is_elsewhere:
+        compactor.prepare(script.user("Bye").messages, scope="a")
+    view = view_after(Script() if is_elsewhere else chat(script), QUESTION, compactor, scope="a")
+    labels = {words: label.partition(" (ref")[0] for label, words in passages(view)}
+    assert labels[FACT] == "[gardener x User], in a user message"
+    assert labels["A greenhouse pane costs little."] == "[glazier], in an assistant message"
+    assert "2026-03-01" in line_above(recalled_in(view.messages), "lost a pane")
+
+
+def test_todays_passage_after_an_older_one_is_not_called_undated():
+    script = chat(Script().user(FACT).say("Oh dear.").user("No, two panes.").say("I see.")).user(QUESTION)
+    for at, message in enumerate(script.messages):
+        message["timestamp"] = f"2026-03-0{1 if at < 2 else 5}T12:00:00Z"
+    assert line_above(recalled_in(snipping().prepare(script.messages).messages), "two panes") == "Sent on 2026-03-05:"
+
+
+def test_a_secret_is_not_quoted_as_a_date():
+    script = Script().user("Hello.").say("[3 March 2026, api_key=sk-ant-REDACTED] Hello.")
+    text = recalled_in(view_after(chat(script.user(FACT).say("Oh dear.")), QUESTION, snipping()).messages)
+    assert "lost a pane" in text and "Zq81" not in text
+
+
+@pytest.mark.parametrize("stamp", [10**400, float("inf"), -5, True, [1]], ids=lambda one: repr(one)[:5])
+def test_a_time_that_is_none_gives_no_date(stamp):
+    script = chat(Script().user(FACT).say("Oh dear."))
+    script.messages[0]["timestamp"] = stamp
+    text = recalled_in(view_after(script, QUESTION, snipping()).messages)
+    assert "lost a pane" in text and "Sent on" not in text

@@ -9,9 +9,10 @@ from support.agents import ClaudeCode, Codex, GeminiCli, Mini, OpenClaw, OpenCod
 from support.dialects import ANTHROPIC, CHAT, text_of
 from support.histories import Script
 from support.launch import Launch
+from support.recalled import bury, recalled_in, view_after
 from support.upstream import Reply, Upstream
 
-from ctxfold import count_tokens
+from ctxfold import Compactor, count_tokens
 
 CHAT_PATH = ("OPENAI_BASE_URL", "/chat/completions")
 TOOLS = [{"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}]
@@ -142,3 +143,21 @@ def test_a_real_agent_carries_on_from_another(giver, taker, format, tmp_path):
 
     assert DECISION in steps[0] and OPEN_TASK in steps[0]
     assert re.search(rf"{first.program.name}, \d{{4}}-\d\d-\d\d\):? (Output: )?voucher 7006652", steps[1])
+
+
+def test_the_smallest_brief_of_an_unfinished_request_says_to_carry_on(ok):
+    assert "Carry on with the request marked in progress" in ok("brief", log_of(earlier()), "--budget", 300)[0]
+    assert "Carry on" not in ok("brief", log_of(earlier().say(OPEN_TASK)), "--budget", 300)[0]
+
+
+def test_the_earlier_agents_words_stay_its_own_through_folds_and_recall(ok):
+    script = Script().user("Choose a queue.").say("I chose Beanstalk for the mailer.").user("Add payments.").work(2)
+    text = ok("brief", log_of(script.say(OPEN_TASK)))[0].strip()
+    for _ in range(2):  # The second fold has only the first one's text to go by.
+        messages = Script().user(text, typed=False).say("Ready.").user("Carry on.").work(30).messages
+        text = Compactor(budget=8000).compact(messages).messages[0]["content"]
+        assert 'The agent: "I chose Beanstalk' in text and '"The agent" worked in an earlier session' in text
+        assert f'You: "{OPEN_TASK}' not in text
+    later = bury(Script().user(text, typed=False).say("Ready."))
+    view = view_after(later, "Why Beanstalk for the mailer?", Compactor(budget=4000, layers=["snip"]))
+    assert re.search(r'earlier session \(ref=\w+\): "I chose Beanstalk', recalled_in(view.messages))

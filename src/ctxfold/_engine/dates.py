@@ -41,10 +41,10 @@ class Dates:
         self.notices = [date for date in self._known if date.source == "notice"]
         """Those that a system message or a harness stated."""
 
-    def of(self, at: int) -> Date | None:
-        """A message's date. One that was sent on the day of the newest message needs none."""
-        if day := _day_sent(self._messages[at]):
-            return None if day == _day_sent(self._messages[-1]) else Date(0, "sent", day)
+    def of(self, at: int, follows_a_date: bool = False) -> Date | None:
+        """A message's date. One that was sent on the day of the newest message needs none, unless it follows one."""
+        if day := day_sent(self._messages[at]):
+            return Date(0, "sent", day) if follows_a_date or day != day_sent(self._messages[-1]) else None
         return last_before(self._known, at)
 
 
@@ -87,10 +87,11 @@ def day_of(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).date().isoformat()
 
 
-def _day_sent(message: Message) -> str:
+def day_sent(message: Message) -> str:
+    """The day in a message's own time field, or nothing."""
     time = message.raw.get("timestamp") or message.raw.get("created_at")
     if isinstance(time, str):
         return day[0] if (day := _ISO_DAY.match(time)) else ""
     if isinstance(time, (int, float)):
-        return next((day_of(one) for one in (time, time / 1000) if _FIRST_SECOND <= one < _LAST_SECOND), "")
+        return next((day_of(one) for one in (time, time // 1000) if _FIRST_SECOND <= one < _LAST_SECOND), "")
     return ""

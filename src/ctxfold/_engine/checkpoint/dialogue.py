@@ -1,6 +1,5 @@
 """The section that holds the dialogue: the user's turns and the agent's words, in the order in which they were said."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from math import inf
@@ -16,7 +15,7 @@ from ..facts import Facts
 from ..facts.dialogue import Turn
 from ..facts.said import Speech
 from ..kept import Place
-from ..wording import Wording
+from ..wording import Wording, for_a_brief, named
 from .offers import Chosen, Tier, heading
 from .speech import SpeechOffer
 from .turns import TurnOffer, likeliest_changes
@@ -79,7 +78,8 @@ class DialogueSection:
                 self.turns[entry] = TurnOffer(entry, weight, facts.is_essential(entry), label, count)
                 is_answered &= entry.words.way != "message"
                 continue
-            frame = _FRAME if entry.kind == "remark" else _FRAME + count("\n".join(self._speech_lines(entry, "")))
+            shares_label = entry.kind == "remark" and not entry.is_inherited
+            frame = _FRAME if shares_label else _FRAME + count("\n".join(self._speech_lines(entry, "")))
             # The agent's answer passes on what mattered of its remarks, and its own words what matters of a report.
             if entry.kind == "report" or (entry.kind == "remark" and is_answered):
                 weight *= tuning.LESSER
@@ -181,7 +181,7 @@ class DialogueSection:
             if day != (line := self._date_line(entry)):
                 flush()
                 requests.append(day := line)
-            if isinstance(entry, Speech) and entry.kind == "remark" and not entry.author:
+            if isinstance(entry, Speech) and entry.kind == "remark" and not (entry.author or entry.is_inherited):
                 remarks.append(text)
                 continue
             flush()
@@ -210,7 +210,7 @@ class DialogueSection:
             notes.append(wording["shortened"])
         if turn in self._copies:
             notes.append(wording["repeated"].format(count=self._copies[turn]))
-        speaker = wording["named_user"].format(name=_name(words.author)) if words.author else wording["user"]
+        speaker = named(wording, "user", words.author) if words.author else wording["user"]
         label = wording["label_with_notes" if notes else "label"].format(speaker=speaker, notes="; ".join(notes))
         entry = label + quote(text)
         if shown := [spot.part.name for spot in words.media if spot.place in self._media]:
@@ -222,10 +222,10 @@ class DialogueSection:
         return entry
 
     def _speech_lines(self, speech: Speech, text: str) -> list[str]:
-        wording = self._wording
+        wording = for_a_brief(self._wording["language"]) if speech.is_inherited else self._wording
         label = wording[speech.kind]
         if speech.author:
-            label = wording["label"].format(speaker=wording["named_assistant"].format(name=_name(speech.author)))
+            label = wording["label"].format(speaker=named(wording, "assistant", speech.author))
         elif speech in self._plans and speech.kind == "answer":
             label = wording["plan_answer"]
         lines = [label + quote(text)]
@@ -244,11 +244,6 @@ def _what_words_tell(turns: Sequence[Turn], speeches: Sequence[Speech]) -> dict[
     found = rarities([*typed, *(speech.all_stems for speech in speeches)])
     users = set().union(*typed)
     return {word: tuning.LESSER if tells == 1 and word not in users else tells for word, tells in found.items()}
-
-
-def _name(author: str) -> str:
-    """A speaker's name in brackets, with nothing in it that could end a label."""
-    return "[" + re.sub(r"[^\w.@-]+", " ", author[:64]).strip() + "]"
 
 
 def _copies(facts: Facts, entries: Sequence[Turn | Speech]) -> dict[Turn, int]:

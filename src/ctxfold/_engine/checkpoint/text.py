@@ -172,11 +172,14 @@ class CheckpointText:
 
     def _frame(self, room: Room, has_gaps: bool) -> tuple[str, str]:
         wording, recall = self.sections.wording, self.facts.recall
+        is_mid_turn = any(isinstance(entry, Turn) and entry.status == "in_progress" for entry in self._said)
         if self.bare or room.most < 2 * tuning.FRAME:  # Explanations would crowd out the user's words.
-            return wording["bare"], self.settings.continuation or ""
+            return wording["bare"], self.settings.continuation or wording["bare_mid_turn"] * is_mid_turn
         opening = [wording["intro"], wording["rules_in_doubt" if has_gaps else "rules_hold"]]
         if any(isinstance(entry, Turn) and entry.words.author for entry in self._said):
             opening.append(wording["named"])
+        if any(isinstance(entry, Speech) and entry.is_inherited for entry in self._said):
+            opening.append(wording["inherited"])
         if self.facts.is_reviewed:
             opening.append(wording["rest_follows"])
         if self.standing.system_messages:
@@ -189,9 +192,7 @@ class CheckpointText:
             stored = wording["stored_in"].format(folder=recall.folder)
         else:
             stored = wording["stored"]
-        go_on = wording["new_turn"]
-        if any(isinstance(entry, Turn) and entry.status == "in_progress" for entry in self._said):
-            go_on = wording["mid_turn"]
+        go_on = wording["mid_turn" if is_mid_turn else "new_turn"]
         return " ".join(opening), f"{stored}\n{self.settings.continuation or go_on}"
 
     def _has_gaps(self, chosen: Chosen) -> bool:

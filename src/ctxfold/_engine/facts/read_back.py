@@ -56,11 +56,11 @@ class ReadBack:
 
 def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
     """Take apart the checkpoint in the message at this place. Any `media` beside it are the open request's."""
-    found, section, folder = ReadBack(), "", "…/"
+    found, section, folder, is_ending = ReadBack(), "", "…/", False
     for label, quoted, whole in _entries(text):
         key = _keys().get(label, "")
         if label.startswith("## "):
-            section = _keys().get(label[3:], "")
+            section, is_ending = _keys().get(label[3:], ""), _is_of_brief(label[3:])
         elif section == "files" and (under := _FOLDER.fullmatch(label)):
             folder = under[1]
         elif section in _LISTS and label.startswith("- "):
@@ -77,7 +77,8 @@ def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
         elif quoted is None:
             continue
         elif section in _TEXTS:
-            found.earlier.append(quoted)
+            # How a session ended is told in the agent's words and in tool output, so those keep their labels.
+            found.earlier.append(whole if is_ending else quoted)
         elif section == "pinned" and key:
             found.pinned.append((key, quoted))
         elif section == "dialogue" and (user := _USER.fullmatch(label)):
@@ -86,7 +87,9 @@ def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
         elif section == "dialogue" and (named := _NAMED_ASSISTANT.fullmatch(label)):
             found.said.append(Speech(at, quoted, "answer", author=named[1]))
         elif section == "dialogue":
-            found.said += [Speech(at, quoted, kind) for kind in get_args(SpeechKind) if kind == key]
+            found.said += [
+                Speech(at, quoted, kind, _is_of_brief(label)) for kind in get_args(SpeechKind) if kind == key
+            ]
     return found
 
 
@@ -129,6 +132,15 @@ def _entries(text: str) -> Iterator[_Entry]:
         else:
             yield _Entry(line, None, line)
         at += 1
+
+
+def _is_of_brief(phrase: str) -> bool:
+    """Whether a phrase is one that a brief has in place of a checkpoint's."""
+    key = _keys().get(phrase, "")
+    return bool(key) and any(
+        wording.for_a_brief(language)[key] == phrase != wording.load(language).get(key)
+        for language in wording.LANGUAGES
+    )
 
 
 @cache

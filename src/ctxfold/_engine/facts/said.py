@@ -108,6 +108,8 @@ class Speech(_Said):
     """Something that the agent or one of its sub-agents said. An answer ends a turn, and a remark goes with calls."""
 
     kind: SpeechKind
+    is_inherited: bool = False
+    """The agent of an earlier session said it, as a brief tells."""
 
     @property
     def is_short(self) -> bool:

@@ -117,7 +117,8 @@ class StepFacts:
     def dates(self) -> Sequence[Date]:
         """The dates that the step states."""
         spoken = (pair for pair in enumerate(self.messages, self.start) if not self._drops(pair[1].role))
-        return tuple(date for at, message in spoken for date in stated_in(message, at))
+        found = (date for at, message in spoken for date in stated_in(message, at))
+        return tuple(date for date in found if redacted(date.text, self._settings) == date.text)
 
     @cached_property
     def subjects(self) -> set[str]:

@@ -89,7 +89,7 @@ class Chooser:
 
     def _item_of(self, passage: Passage) -> Item:
         """A passage may come with several matches, so it is an item of its own, which theirs need."""
-        key: tuple[object, ...] = passage.speaker + passage.call, passage.text
+        key: tuple[object, ...] = passage.speaker + passage.call, passage.author, passage.text
         if len(passage.text) <= tuning.SMALLEST_EXCERPT:  # The same "yes" says something else in each place.
             key += (passage,)
         if key not in self._shown:

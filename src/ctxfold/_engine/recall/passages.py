@@ -6,6 +6,7 @@ from math import sqrt
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..._core.history import Spot
 from ..._meaning.actions import Action
@@ -53,6 +54,10 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     """The file whose text it is, as that was read or written."""
     key: tuple[int, ...] = ()
     """That of its call, if it may have the text of some files."""
+    author: str = ""
+    """The name that its message had."""
+    is_inherited: bool = False
+    """Whether the agent of an earlier session said it, as a brief tells."""
     origin: OtherConversation | None = None
     """For one of another conversation. Its `at` then only says which passages are earlier."""
 
@@ -129,7 +134,11 @@ def passages_of(step: StepFacts) -> list[Passage]:
             speaker = "user"
         elif said.kind == "report":
             speaker = "report"
-        found += _cut(said.at, speaker, said.text)
+        is_inherited = not isinstance(said, UserWords) and said.is_inherited
+        passages = _cut(said.at, speaker, said.text)
+        if said.author or is_inherited:
+            passages = (replace(passage, author=said.author, is_inherited=is_inherited) for passage in passages)
+        found += passages
     for action in step.recorded_actions:
         found += _of_action(action)
     return sorted(found, key=lambda passage: passage.at)

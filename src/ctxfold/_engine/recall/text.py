@@ -11,7 +11,7 @@ from ..._text.prose import CUT
 from ..._text.quoting import quote
 from ..dates import date_line
 from ..facts import Facts
-from ..wording import Wording
+from ..wording import Wording, named
 from .changes import Changes
 from .passages import Passage
 
@@ -26,9 +26,10 @@ class RecalledText:
     def write(self, passages: Sequence[Passage]) -> str:
         """Passages of one text share a label, and those of one turn or one day the line that says when it was."""
         lines, has_dated = [self._wording["recalled"]], False
-        for date, of_day in groupby(passages, key=self._date):
+        for date, group in groupby(passages, key=self._date):
+            of_day = list(group)
             if date or has_dated:
-                lines.append(date or self._wording["date_unknown"])
+                lines.append(date or self._date(of_day[0], follows_a_date=True) or self._wording["date_unknown"])
             has_dated = bool(date)
             for (when, _), of_turn in groupby(of_day, key=lambda passage: (self._when(passage), passage.conversation)):
                 lines.append(when)
@@ -55,7 +56,12 @@ class RecalledText:
         else:
             at, slot, _ = self.source(passage)
             ref = self._history.messages[at].ref(slot)
-        return self._wording[f"recalled_{passage.speaker}"].format(ref=ref, call=passage.call)
+        wording = self._wording
+        if passage.author:
+            speaker = named(wording, "user" if passage.speaker == "user" else "assistant", passage.author)
+            return wording["recalled_named"].format(speaker=speaker, ref=ref)
+        key = "inherited" if passage.is_inherited else passage.speaker
+        return wording[f"recalled_{key}"].format(ref=ref, call=passage.call)
 
     def _changes_since(self, passages: Sequence[Passage]) -> Iterator[str]:
         wording = self._wording
@@ -66,8 +72,8 @@ class RecalledText:
             else:
                 yield wording["changed_since"].format(call=call)
 
-    def _date(self, passage: Passage) -> str:
-        date = None if passage.origin else self._facts.dates.of(passage.at)
+    def _date(self, passage: Passage, follows_a_date: bool = False) -> str:
+        date = None if passage.origin else self._facts.dates.of(passage.at, follows_a_date)
         return date_line(date, self._wording) if date else ""
 
     def source(self, passage: Passage) -> Spot:
@@ -88,8 +94,8 @@ class RecalledText:
         return self._wording["turns_ago"].format(count=count)
 
 
-def _text_of(passage: Passage) -> tuple[int, str, str]:
-    return passage.at, passage.call, passage.whole
+def _text_of(passage: Passage) -> tuple[int, str, str, str]:
+    return passage.at, passage.call, passage.author, passage.whole
 
 
 def _header_of(passage: Passage) -> str:

@@ -22,6 +22,12 @@ def for_a_brief(language: str) -> Wording:
     return {**load(language), **load(f"brief-{language}")}
 
 
+def named(wording: Wording, role: str, author: str) -> str:
+    """A speaker whose message had a name. Nothing stays of the name that could end a label."""
+    name = re.sub(r"[^\w.@-]+", " ", author[:64]).strip()
+    return wording[f"named_{role}"].format(name=f"[{name}]")
+
+
 def language_of(typed: Iterable[str]) -> str:
     """Chinese if that is what a user's latest turns are mostly in, and else English. The newest comes first."""
     sample = ""

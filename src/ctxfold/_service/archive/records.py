@@ -45,7 +45,10 @@ class Record(StrEnum):
     """The hidden rounds behind a reply, named by a hash of the client's history up to the end of that reply."""
 
     TURN = "t"
-    """A step's passages and when they were stored, for other conversations to recall. Named by the step's ref."""
+    """A step's passages and when they were stored, for other conversations to recall. Named by the step's ref.
+
+    `authors` and `sent` are there only if its messages had names, or a time.
+    """
     SEQUEL = "o"
     """The ref of a short turn, or of its answer. Named by the ref of a step just before it, and how far it is."""
     DAY = "q"

@@ -7,8 +7,17 @@ from collections.abc import Iterator, Sequence
 from ..._core.data import Json
 from ..._core.history import History, Step
 from ..._core.owner import Owner
+from ..._engine.dates import day_of, day_sent
 from ..._engine.facts import Facts
-from ..._engine.recall.passages import REPLIES, OtherConversation, Passage, is_short_reply, passages_of, questions_in
+from ..._engine.recall.passages import (
+    REPLIES,
+    OtherConversation,
+    Passage,
+    Speaker,
+    is_short_reply,
+    passages_of,
+    questions_in,
+)
 from ..._settings.groups import ContentSettings
 from ..._stores.base import Storage, Text
 from ..._text.passages import chunks
@@ -22,6 +31,7 @@ _LINK_VERSION = 1
 _HITS, _FOLLOWED = 60, 3
 _LONGEST = 50_000  # Characters of one text that can be recalled. Search still finds the rest.
 _ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
+_Stored = tuple[Speaker, str, str, str]
 
 
 def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
@@ -41,9 +51,14 @@ def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
         ref = turn_ref(history, step.end)
         originals[ref] = text_of_messages(history, together[0].start, step.end)
         # Another conversation could not tell what has become of a file since, so its text is only there for search.
-        passages = (one for part in together for one in passages_of(facts.of(part)) if not (one.start or one.files))
+        passages = [one for part in together for one in passages_of(facts.of(part)) if not (one.start or one.files)]
+        passages = [one for one in passages if not one.is_inherited]  # The session that said them has them too.
         texts = [[passage.speaker, passage.call, passage.whole[:_LONGEST]] for passage in passages]
-        records[Record.TURN.key(ref)] = {"time": time.time(), "end": step.end, "texts": texts}
+        record = records[Record.TURN.key(ref)] = {"time": time.time(), "end": step.end, "texts": texts}
+        if any(passage.author for passage in passages):
+            record["authors"] = [passage.author for passage in passages]
+        if day := day_sent(history.messages[step.start]) or day_sent(history.messages[together[0].start]):
+            record["sent"] = day
         records |= {key: {"version": _LINK_VERSION, "ref": ref} for key in _links_to(step, facts)}
     if new:
         store.put(owner, originals, records)
@@ -62,25 +77,38 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
     conversations |= {link["ref"]: conversations[links[key]] for key, link in store.find(scope, list(links)).items()}
     records = store.find(scope, [Record.TURN.key(ref) for ref in conversations])
     found: list[Passage] = []
-    latest: dict[str, list[str]] = {}  # Each conversation's last text, which its next step may have too.
+    latest: dict[str, _Stored] = {}  # Each conversation's last text, which its next step may have too.
     for key, record in sorted(records.items(), key=lambda item: (item[1]["time"], item[1]["end"])):
         ref = key.removeprefix(Record.TURN.key())
         if record["end"] <= len(history.messages) and ref in turn_refs(history, record["end"]):
             continue
-        origin = OtherConversation(conversations[ref], ref, time.strftime("%Y-%m-%d", time.gmtime(record["time"])))
-        texts = record["texts"]
+        origin = origin_of(record, conversations[ref], ref)
+        texts = texts_of(record)
         if texts and texts[0] == latest.get(origin.conversation):
             texts = texts[1:]
-        for speaker, call, text in texts:
-            latest[origin.conversation] = [speaker, call, text]
+        for speaker, call, text, author in texts:
+            latest[origin.conversation] = speaker, call, text, author
             # The settings that count are the reader's, which may be stricter than the writer's were.
             if config.roles.get(_ROLES[speaker]) == "drop":
                 continue
             if speaker != "user":
                 call, text = call and redacted(call, config), redacted(text, config)
             at = len(found)
-            found += [Passage(at, speaker, text, start, end, call, origin=origin) for start, end in chunks(text)]
+            found += [Passage(at, speaker, text, *span, call, author=author, origin=origin) for span in chunks(text)]
     return [passage for passage in found if passage.text]
+
+
+def origin_of(record: Json, conversation: str, ref: str) -> OtherConversation:
+    """A stored step's day is the one on which its message was sent or, failing that, on which it was stored."""
+    return OtherConversation(conversation, ref, record.get("sent") or day_of(record["time"]))
+
+
+def texts_of(record: Json) -> list[_Stored]:
+    """The speaker, the call, the words and the author's name of each text of a stored step."""
+    authors = record.get("authors") or [""] * len(record["texts"])
+    return [
+        (speaker, call, text, author) for (speaker, call, text), author in zip(record["texts"], authors, strict=True)
+    ]
 
 
 def _links_to(step: Step, facts: Facts) -> Iterator[str]:

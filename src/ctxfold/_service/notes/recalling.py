@@ -14,6 +14,7 @@ from ..._text.passages import chunks
 from ..._text.redact import redacted
 from ..._text.words import terms
 from ..archive.records import Record, turn_refs
+from ..lookup import turns
 from . import kept
 from .kept import Note
 
@@ -67,10 +68,12 @@ def _statements(store: Storage, scope: str, history: History, notes: Sequence[No
     ]
     found: dict[str, _Statement] = {}  # A question is stored again with its answer.
     for record, conversation, ref in sorted(steps, key=lambda step: step[0]["time"]):
-        origin = OtherConversation(conversation, ref, kept.date_of(record["time"]))
-        for text in (text for speaker, _, text in record["texts"] if speaker == "user"):
+        origin = turns.origin_of(record, conversation, ref)
+        for text, author in (
+            (text, author) for speaker, _, text, author in turns.texts_of(record) if speaker == "user"
+        ):
             for start, end in chunks(text):
-                passage = Passage(first + len(found), "user", text, start, end, origin=origin)
+                passage = Passage(first + len(found), "user", text, start, end, author=author, origin=origin)
                 found.setdefault(conversation + passage.text, _Statement(passage, passage.terms(), record["time"]))
     return list(found.values())
 
