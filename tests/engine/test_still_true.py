@@ -67,7 +67,7 @@ def test_a_file_that_nothing_has_changed_has_no_such_note():
 @pytest.mark.parametrize(
     "command",
     [
-        "python conf/kiln.py",
+        "python3 -B conf/kiln.py",
         "python -c 'print(2 * 3)'",
         "git commit -m 'Fix kiln.py'",
         "sed -i '$d' a.py",

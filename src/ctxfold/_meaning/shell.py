@@ -31,6 +31,7 @@ _INCIDENTAL = re.compile(
     re.DOTALL,
 )
 _INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|ruby|perl")
+_WHAT_IS_RUN = re.compile(rf"^(?:(?:\S*/)?(?:{_INTERPRETER.pattern}|\w+ run)(?: -\S+)* [\w./-]+(?!\S)|\S+)")
 _SHOWN_WHOLE, _LONGEST_ROUTINE = 120, 200  # Characters of a command.
 _REPEATS_SHOWN, _MOST_SHOWN = 6, 24  # Pipelines of one command.
 _REWRITES_ALL = re.compile(
@@ -102,7 +103,7 @@ def handed_over(command: str) -> list[str]:
     """
     unknown = (stage for stage in effects(command) if not (is_lasting(stage) or _QUIET.match(stage)))
     copies = (stage for stage in stages(command) if stage.startswith("cp ") and stage.endswith(("/", " .")))
-    words = (word for stage in (*unknown, *copies) for word in _PATH.findall(stage.removeprefix(program(stage))))
+    words = (word for stage in (*unknown, *copies) for word in _PATH.findall(_WHAT_IS_RUN.sub("", stage)))
     return [word for word in words if "*" not in word or re.search(r"\.\w+$", word)]  # In a script, it may multiply.
 
 
