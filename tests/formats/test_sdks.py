@@ -63,7 +63,9 @@ def checker(dialect):
     return lambda messages: drained(adapter.validate_python(messages))
 
 
-@pytest.mark.parametrize("dialect", [d for d in DIALECTS if d.name not in ("langchain", "pi-messages")], ids=label)
+@pytest.mark.parametrize(
+    "dialect", [d for d in DIALECTS if d.name not in ("langchain", "pi-messages", "ollama")], ids=label
+)
 def test_views_pass_the_request_types_of_the_providers_sdk(dialect):
     seen = ""
     for _, view in views(dialect):

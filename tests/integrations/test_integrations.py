@@ -132,11 +132,11 @@ def test_the_public_names_are_pinned():
                     yield f"{name}.{member}{inspect.Signature(parameters[1:])}"
 
     assert [line for loop in LOOPS for line in surface(import_module(f"ctxfold.integrations.{loop.__name__}"))] == [
-        "CtxfoldMiddleware.__init__(compactor, *, scope='', tools=False, focus=False)",
-        "CtxfoldCapability.__init__(compactor, *, scope='', tools=False, focus=False)",
-        "CtxfoldFilter.__init__(compactor, *, scope='', conversation=None)",
+        "CtxfoldMiddleware.__init__(compactor, *, scope='', tools=False, focus=False, on_report=None)",
+        "CtxfoldCapability.__init__(compactor, *, scope='', tools=False, focus=False, on_report=None)",
+        "CtxfoldFilter.__init__(compactor, *, scope='', conversation=None, on_report=None)",
         "CtxfoldFilter.tools(*, focus=False)",
-        "CtxfoldCallback.__init__(compactor, *, scope='')",
+        "CtxfoldCallback.__init__(compactor, *, scope='', on_report=None)",
         "CtxfoldCallback.completion(**request)",
         "CtxfoldCallback.run_tool(request, name, arguments)",
     ]

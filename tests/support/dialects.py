@@ -74,7 +74,7 @@ class Chat:
 class Ollama(Chat):
     """As Ollama's Python client writes it, with no ids."""
 
-    name = "ollama"
+    name, has_ids = "ollama", False
 
     def body(self, messages, system="Be careful."):
         return super().body(messages, system) | {"options": {"temperature": 0}}

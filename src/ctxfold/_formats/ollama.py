@@ -1,12 +1,13 @@
 """Ollama's own chat API. Its route under `/v1` speaks Chat Completions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.errors import InvalidInput
-from .._core.history import Kind, Part, Role
+from .._core.history import Image, Kind, Part, Role
 from .._providers import media
 from .base import Format, MessageParts, nested, objects, opaque, role_of, string
 from .steps import Grammar
@@ -18,14 +19,14 @@ class Ollama(Format):
     """Content is always one string, with images in a field beside it. Ids are optional, and so is a result's name."""
 
     name = "ollama"
-    grammar = Grammar(long_replies=False, gathered_results=False, mixed_parts=True, results_in_order=True)
+    grammar = Grammar(long_replies=False, gathered_results=False, results_in_order=True)
     fixed_keys = ("tools",)
     output_paths = (("options", "num_predict"),)
 
     def claims(self, raw: Json) -> bool:
         images = raw.get("images")
         has_images = isinstance(images, list) and any(isinstance(image, str) for image in images)
-        return "role" in raw and (has_images or has_calls_without_ids(raw))
+        return "role" in raw and (has_images or lacks_ids(raw))
 
     def claims_body(self, body: Json) -> bool:
         return isinstance(body.get("options"), dict) or "keep_alive" in body
@@ -37,16 +38,18 @@ class Ollama(Format):
     def read(self, raw: Json) -> MessageParts:
         role = role_of({"role": string(raw, "role").lower()}, _ROLES)
         content = "" if raw.get("content") is None else string(raw, "content")
-        parts = [Part(Kind.THINKING, ("thinking",), string(raw, "thinking"))] if raw.get("thinking") else []
-        if role == "tool":
-            name = str(raw.get("tool_name") or raw.get("name") or "")
-            parts.append(Part(Kind.RESULT, ("content",), content, id=str(raw.get("tool_call_id") or name), name=name))
-        elif content:
-            parts.append(Part(Kind.TEXT, ("content",), content))
         if not isinstance(images := raw.get("images") or [], list):
             raise InvalidInput("'images' must be a list")
-        # No text can stand in that list, so an image leaves the view only with its message.
-        parts += [replace(media.part(("images", at), "image", data), rigid=True) for at, data in enumerate(images)]
+        pictures = [media.part(("images", at), "image", data) for at, data in enumerate(images)]
+        if role == "tool":  # The result is the whole message, so that its images leave the view with its text.
+            name = str(raw.get("tool_name") or raw.get("name") or "")
+            result = Part(Kind.RESULT, (), content, id=str(raw.get("tool_call_id") or name), name=name)
+            return MessageParts(role, [media.holding(result, [one for part in pictures for one in part.attachments])])
+        parts = [Part(Kind.THINKING, ("thinking",), string(raw, "thinking"))] if raw.get("thinking") else []
+        if content:
+            parts.append(Part(Kind.TEXT, ("content",), content))
+        # No stub can stand in a list of images, so these leave the view only with their message.
+        parts += [replace(picture, rigid=True) for picture in pictures]
         for at, call in enumerate(objects(raw, "tool_calls")):
             function = nested(call, "function")
             name, arguments = string(function, "name"), readable(function.get("arguments") or {})
@@ -60,8 +63,16 @@ class Ollama(Format):
         id = {"tool_call_id": call.id} if original.get("id") else {}
         return {"role": "tool", "tool_name": call.name, **id, "content": error}
 
+    def with_images(self, text: str, images: Sequence[Image]) -> Any:
+        return {"content": text, "images": [image.data for image in images]}
+
     def text_block(self, text: str, role: Role = "user") -> Any:
         return text
+
+    def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
+        if part.kind is not Kind.RESULT:
+            return text
+        return {key: item for key, item in value.items() if keeps_media or key != "images"} | {"content": text}
 
     def join(self, first: Json, second: Json) -> list[Json]:
         first, second = _with_one_text(first), _with_one_text(second)
@@ -73,8 +84,10 @@ class Ollama(Format):
         return [joined]
 
 
-def has_calls_without_ids(raw: Json) -> bool:
-    """Whether a reply has calls as only Ollama writes them: with no id, and with an object for their arguments."""
+def lacks_ids(raw: Json) -> bool:
+    """Whether a result or a call is as only Ollama has it: with no id, but a `tool_name` or an object as arguments."""
+    if raw.get("role") == "tool":
+        return "tool_name" in raw and not raw.keys() & {"tool_call_id", "tool_call_ids"}
     calls = raw.get("tool_calls")
     return isinstance(calls, list) and any(
         isinstance(call, dict) and not call.get("id") and isinstance(nested(call, "function").get("arguments"), dict)

@@ -6,7 +6,7 @@ from .._core.data import Json, Path, readable
 from .._core.history import Kind, Part, Role
 from .._providers import media
 from .base import Format, MessageParts, block_types, nested, objects, opaque, role_of, string
-from .ollama import has_calls_without_ids
+from .ollama import lacks_ids
 from .steps import Grammar
 
 _ROLES: dict[str, Role] = {
@@ -32,7 +32,7 @@ class OpenAIChat(Format):
     def claims(self, raw: Json) -> bool:
         calls = raw.get("tool_calls") or raw.get("function_call")
         own = raw.get("role") in ("tool", "function") or calls or block_types(raw) & _MEDIA.keys()
-        return bool(own) and "role" in raw and "parts" not in raw and not has_calls_without_ids(raw)
+        return bool(own) and "role" in raw and "parts" not in raw and not lacks_ids(raw)
 
     def read(self, raw: Json) -> MessageParts:
         role = role_of(raw, _ROLES)

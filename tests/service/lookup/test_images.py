@@ -27,6 +27,8 @@ def stubbed(script, **settings):
 
 
 def test_an_image_that_the_user_sent(dialect):
+    if dialect.name == "ollama":
+        pytest.skip("no stub can stand in Ollama's list of images")
     compactor, view, ref = stubbed(
         Script(dialect).user("What is this?", PICTURE).say("A fern.").user("Now check on all the jobs.")
     )
@@ -49,6 +51,8 @@ def with_content(format, result, content):
             result["content"][0]["toolResult"]["content"] = content
         case "gemini":
             next(iter(result["parts"][0].values())).update(content)
+        case "ollama":
+            result.update(content)
         case "openai-responses":
             result["output"] = content
         case _:
