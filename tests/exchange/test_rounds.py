@@ -5,6 +5,7 @@ import re
 import shutil
 import threading
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import anthropic
@@ -12,7 +13,7 @@ import openai
 import pydantic
 import pytest
 from support.dialects import text_of
-from support.histories import Script
+from support.histories import Script, lines
 from support.paths import FIXTURES
 from support.proxy import Proxy
 from support.rounds import (
@@ -25,11 +26,12 @@ from support.rounds import (
     names_in,
     request_for,
     results_in,
+    shown_in,
     tool,
 )
 from support.upstream import Call, Failure, Raw, Upstream, events
 
-from ctxfold import Compactor, InvalidInput
+from ctxfold import Compactor, InvalidInput, count_tokens
 from ctxfold.integrations.sdk import wrap
 
 pytestmark = [pytest.mark.xdist_group("rounds"), pytest.mark.usefixtures("fresh_home")]
@@ -317,3 +319,113 @@ def test_the_tools_are_off_unless_asked_for_and_where_one_reply_cannot_be_made(r
     with pytest.raises(InvalidInput, match="tools: expected True or False"):
         wrap(rig.client("chat"), compactor(), tools=["recall"])
     assert "cannot go with --shadow" in run("serve", "--upstream", rig.upstream.url, "--tools", "--shadow")[2]
+
+
+# Tool definitions on demand.
+
+NATIVE = {"responses": "gpt-5.4", "messages": "claude-sonnet-4-5"}
+THINGS = ["order", "parcel", "invoice", "voucher", "address", "warranty", "account", "review", "basket", "ticket"]
+FIND = Call("find_tools", {"query": "cancel a warranty"})
+each_model = pytest.mark.parametrize(("api", "name"), [*((api, "m") for api in APIS), *NATIVE.items()])
+
+
+def many_tools(api):
+    schema = {"type": "object", "properties": {"id": {"type": "string", "description": "As the customer gave it."}}}
+    verbs = ("get", "list", "create", "update", "archive", "cancel")
+    return [tool(api, f"{verb}_{thing}", f"{verb.title()} one {thing}.", schema) for thing in THINGS for verb in verbs]
+
+
+def roomy(rig, api):
+    return wrap(client_for(api, rig.upstream.url), Compactor(budget=6000, store="store"), tools=True)
+
+
+def cancels(request):
+    direct, described = shown_in(request)
+    if "cancel_warranty" in direct:
+        return [Call("cancel_warranty", {"id": "W-1"})]
+    return [Call("call_tool", {"name": "cancel_warranty", "arguments": {"id": "W-1"}})] if described else [FIND]
+
+
+@each_model
+@streamed_or_not
+def test_a_tool_that_was_not_declared_is_found_and_the_client_sees_its_own_call(rig, api, name, streams):
+    model, messages, tools = rig.model(cancels), [APIS[api].user("Where is my parcel?")], many_tools(api)
+    seen = Seen(api, roomy(rig, api), messages, streams, tools=tools, model=name)
+    assert [call[1:] for call in seen.calls] == [("cancel_warranty", {"id": "W-1"})]
+    assert not re.search("find_tools|call_tool", seen.reply.model_dump_json(warnings=False) + str(seen.events))
+
+    first, second = model.requests
+    assert "get_parcel" in shown_in(first)[0] and "cancel_warranty" not in shown_in(first)[0]
+    assert "cancel_warranty" in json.dumps(first.body["tools"][2]) and count_tokens(first.body) < 1550
+    assert ("call_tool" in json.dumps(model.made[1])) == (name == "m")
+
+    Seen(api, roomy(rig, api), [*messages, *seen.answered()], streams, tools=tools, model=name)
+    assert model.requests[2].messages == [*second.messages, *model.made[1], seen.answered()[-1]]
+    assert first.body["tools"] == second.body["tools"] == model.requests[2].body["tools"]
+
+
+@each_api
+def test_the_proxy_gives_tools_on_demand(rig, api):
+    model = rig.model(cancels)
+    seen = Seen(api, rig.client(api, "proxy"), [APIS[api].user("Where is my parcel?")], True, tools=many_tools(api))
+    assert [call[1] for call in seen.calls] == ["cancel_warranty"] and len(model.requests) == 2
+
+
+@each_model
+def test_the_declared_tools_change_only_at_a_compaction_and_those_in_use_stay(rig, api, name):
+    reports, tools = [], many_tools(api)
+    client = wrap(roomy(rig, api), Compactor(budget=6000), tools=True, on_report=reports.append)
+    model, messages = rig.model(cancels), [APIS[api].user("Where is my parcel?")]
+    messages += Seen(api, client, messages, tools=tools, model=name).answered("Cancelled.")
+    model.answer = lambda request: [lines(60, f"note{len(model.requests)}")]
+    while not reports[-2].messages_folded:
+        messages += Seen(api, client, messages, tools=tools, model=name).messages
+        messages.append(APIS[api].user("And my basket?"))
+
+    declared = [request.body["tools"] for request in model.requests]
+    assert [now != before for before, now in pairwise(declared)] == [False] * (len(declared) - 3) + [True, False]
+    assert reports[-2].compacted and all(report.tokens_after <= 6000 for report in reports)
+    assert {"cancel_warranty", "get_basket"} <= shown_in(model.requests[-1])[0]
+    assert name != "m" or all(len(request.data) // 4 <= 6000 for request in model.requests)  # The model's own count.
+
+
+def test_a_wrong_name_is_told_to_the_model_and_a_name_from_the_index_gives_that_tool(rig):
+    wrong = Call("call_tool", {"name": "void_warranty", "arguments": {}})
+    model = rig.model(in_turn([wrong], [Call("find_tools", {"query": "archive_ticket"})], ["Sorry."]))
+    assert Seen("chat", roomy(rig, "chat"), [APIS["chat"].user("Hi.")], True, tools=many_tools("chat")).calls == []
+    assert "no tool named 'void_warranty'" in last_result(model.requests[1])
+    assert shown_in(model.requests[2])[1] == {"archive_ticket"}
+
+
+def test_a_forced_tool_is_declared_and_a_cache_marker_stays_on_the_last_tool(rig):
+    model, tools = rig.model(lambda request: ["Done."]), many_tools("messages")
+    tools[-1]["cache_control"] = {"type": "ephemeral"}
+    choice = {"type": "tool", "name": "list_review"}
+    hello = [APIS["messages"].user("Hi.")]
+    Seen("messages", roomy(rig, "messages"), hello, tools=tools, tool_choice=choice, model=NATIVE["messages"])
+    sent = model.requests[0].body["tools"]
+    assert [one["name"] for one in sent if "cache_control" in one] == ["list_review"] == names_in(sent[-1:])
+
+
+def test_a_loaded_tool_that_the_client_has_dropped_is_still_defined(rig):
+    model, messages, tools = rig.model(cancels), [APIS["messages"].user("Hi.")], many_tools("messages")
+    seen = Seen("messages", roomy(rig, "messages"), messages, tools=tools, model=NATIVE["messages"])
+    Seen("messages", roomy(rig, "messages"), messages + seen.answered(), tools=tools[:3], model=NATIVE["messages"])
+    assert shown_in(model.requests[-1])[0] <= set(names_in(model.requests[-1].body["tools"]))
+
+
+def test_few_tools_and_tools_that_are_deferred_already_are_left_alone(rig):
+    model, tools = rig.model(lambda request: ["Done."]), many_tools("messages")
+    deferring = [tools[0], *({**one, "defer_loading": True} for one in tools[1:])]
+    for given in (tools[:10], deferring):
+        Seen("messages", roomy(rig, "messages"), [APIS["messages"].user("Hi.")], tools=given)
+        assert model.requests[-1].body["tools"][2:] == given
+
+
+def test_a_call_through_call_tool_is_remembered_as_that_tools():
+    script = Script().user("Refund my order.")
+    script.call("call_tool", {"name": "send_refund", "arguments": {"order": "A-17"}}, "Refunded.").work(12)
+    assert (
+        "- send_refund order=A-17 → Refunded."
+        in Compactor(budget=BUDGET).compact(script.messages).messages[0]["content"]
+    )

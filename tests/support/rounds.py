@@ -44,6 +44,21 @@ def last_result(request):
     return next(reversed(results_in(last).values()), None)
 
 
+def shown_in(request):
+    """The names of the tools that a model can call directly, and of those that a result has described as text."""
+    body = request.body
+    direct = set(names_in(tool for tool in body["tools"] if not tool.get("defer_loading")))
+    described = set()
+    for item in body[APIS[_BY_FORMAT[request.format]].key]:
+        direct.update(names_in(item.get("tools", ())))
+        for result in results_in([item]).values():
+            if isinstance(result, str):
+                described.update(json.loads(line)["name"] for line in result.splitlines() if line.startswith('{"name"'))
+            else:
+                direct.update(block["tool_name"] for block in result if block["type"] == "tool_reference")
+    return direct, described
+
+
 class Model:
     """A script for the upstream. `answer` gives a request's texts and calls as a list, or else any other response."""
 

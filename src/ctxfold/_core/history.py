@@ -19,6 +19,7 @@ that matters only at the time. A report is a sub-agent's, and unknown text may b
 text stands for steps that are gone."""
 Role = Literal["system", "user", "assistant", "tool"]
 START_FOCUS, COMPLETE_FOCUS = "start_focus", "complete_focus"
+FIND_TOOLS, CALL_TOOL = "find_tools", "call_tool"
 COMPACTION, TOOL_CHANGES = "compaction", "tool_changes"
 """The names of two parts that a provider's own compaction leaves: an encrypted summary, and the tools' changes."""
 

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 
 from .._core.data import Json, dumps, parse
 from .._core.errors import InvalidInput
+from .._service import Footing
 
 _LONGEST_PATH = 4096  # No route is this long, and matching a longer one could be slow.
 _OLLAMA_LOADING = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
@@ -276,6 +277,8 @@ class Envelope(NamedTuple):
     body: Json
     trigger: Json | None
     """The last item of a client that asks the server to compact. It is no part of the history, and must stay last."""
+    declare: Callable[[Footing], list[Json] | None] | None = None
+    """Gives the tools to send in place of the request's own, if there is no room for those."""
 
     @property
     def model(self) -> str | None:

@@ -42,6 +42,7 @@ class Exchange:
     ) -> None:
         self._service, self._server, self._owner, self._origin = service, server, owner, origin
         self.route, self.is_for_a_reply = envelope.route, envelope.is_for_a_reply
+        self._tools: list[Json] | None = None  # What is declared in place of the request's own.
         self._open(envelope)
         self.window = known_window(service.config, self.request.model)
         if (own := self.request.window) and (self.window is None or own < self.window.size):
@@ -72,6 +73,21 @@ class Exchange:
             if briefed := self._service.opened_with_brief(self._place):
                 self.request, self._unfolded = briefed, self._service.read(briefed, self._owner.scope)
                 self._place = self._place._replace(request=briefed, given=self._unfolded.given)
+        self._use(self._tools)
+
+    def _use(self, tools: list[Json] | None) -> None:
+        """Put other tools in the request. None leaves it as it is."""
+        if tools is not None:
+            body, fixed = {**(self.request.body or {}), "tools": tools}, {**self.request.fixed, "tools": tools}
+            self._tools, self.request = tools, replace(self.request, body=body, fixed=fixed)
+            self._unfolded = self._unfolded._replace(request=self.request)
+
+    def _declare(self) -> bool:
+        """Choose the tools by the history's edits as they now are. Returns whether that has changed them."""
+        declare, before = self.envelope.declare, self._tools
+        if declare:
+            self._use(declare(self._service.footing(self._unfolded, self._owner, self._ask)))
+        return self._tools != before
 
     def release(self) -> None:
         """Let go of all text."""
@@ -144,6 +160,8 @@ class Exchange:
     def _within(self, window: Window, off_limits: str | None = None) -> None:
         ask = Ask(commands=True, window=window, caps_output=True, server=self._server, off_limits=off_limits)
         ask = ask._replace(folder=self._origin.folder if self._origin else "")
+        self._ask = ask
+        self._declare()
         self._attempts = self._service.attempts(self._unfolded, self._owner, ask)
         self._write()
 
@@ -231,6 +249,8 @@ class Exchange:
         return left if left < (self.request.output or 0) else None
 
     def _write(self) -> None:
+        if self._tools and any(layer.edits for layer in self.report.layers) and self._declare():
+            self._attempts.with_other_tools(self._unfolded)
         body, self._output_cap = self._attempts.outgoing, self._cap()
         if self._output_cap:
             body = _capped(body, self.request, self._output_cap)

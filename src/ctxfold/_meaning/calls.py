@@ -8,7 +8,7 @@ from typing import Any
 from .._core import markers
 from .._core.cache import cached_property
 from .._core.data import Json, parse, readable
-from .._core.history import Kind, Pair, Part, is_tool
+from .._core.history import CALL_TOOL, Kind, Pair, Part, is_tool
 from .._settings.groups import ContentSettings
 from .._text.redact import redacted
 from .._text.shortening import one_line, with_filters
@@ -37,15 +37,12 @@ class Call:
     def __init__(self, pair: Pair, settings: ContentSettings) -> None:
         self.pair = pair
         self._settings = settings
-        call = pair.call.part
-        self.name = one_line(call.name, 60)
-        arguments = parse(call.text)
-        if not isinstance(arguments, dict):
-            arguments = {"input": call.text}
+        name, arguments = _as_meant(pair.call.part)
+        self.name = one_line(name, 60)
         self.arguments: Json = arguments
         self.range = " ".join(f"{key}={arguments[key]!a:.24}".replace("'", "") for key in _RANGE if arguments.get(key))
         self.path = ""
-        self.kind = self._tool_kind = tools.kind_of(call.name, settings.tool_kinds)
+        self.kind = self._tool_kind = tools.kind_of(name, settings.tool_kinds)
         # In all but what its results replace, a snapshot tool is like an unknown one: a click may have an effect.
         self.is_snapshot = self.kind == "snapshot"
         if self.is_snapshot:
@@ -226,6 +223,16 @@ class Call:
         if self.kind == "run" and shell.effects(self.command) and "://" not in self.command:
             return ""
         return None
+
+
+def _as_meant(call: Part) -> tuple[str, Json]:
+    """A call's name and arguments. A call through `call_tool` counts as one of the tool that it names."""
+    match parse(call.text):
+        case {"name": str(name), "arguments": dict(inner)} if is_tool(call.name, CALL_TOOL):
+            return name, inner
+        case dict(arguments):
+            return call.name, arguments
+    return call.name, {"input": call.text}
 
 
 def is_recall(part: Part) -> bool:

@@ -34,6 +34,7 @@ from .meter import Meter as Meter
 from .notes.flush import Noted as Noted
 from .pairs import mended as mended
 from .pairs import problems as problems
+from .prepared import Footing as Footing
 from .prepared import Prepared as Prepared
 from .recovery import Attempts as Attempts
 from .recovery import may_cure as may_cure

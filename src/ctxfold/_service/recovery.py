@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from .._core.errors import CannotFit
@@ -52,6 +53,13 @@ class Attempts:
     def reopen(self, unfolded: Unfolded) -> None:
         """Take the same request back, read again."""
         self._unfolded = unfolded
+
+    def with_other_tools(self, unfolded: Unfolded) -> None:
+        """Make the view again, for the same history with other tools. The report still says what was done."""
+        self._unfolded = unfolded
+        prepared = self._preparer.prepare(unfolded, self._owner, self._ask._replace(commands=False))
+        report = replace(self.report, tokens_after=prepared.view.report.tokens_after)
+        self._adopt(prepared._replace(view=replace(prepared.view, report=report)))
 
     @property
     def prepared(self) -> Prepared:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._core.cache import clear_text_caches
 from .._core.data import REF_LENGTH, Json, digest, dumps
+from .._core.edits import Fold
 from .._core.errors import MissingRef
 from .._core.owner import Owner, is_of_a_credential
 from .._core.report import Event, Hit, Receipt, Report
@@ -42,7 +43,7 @@ from .lookup.tools import Reach
 from .notes import kept
 from .notes.flush import Bookmark
 from .preparation import Preparer, conversation_id
-from .prepared import Prepared
+from .prepared import Footing, Prepared
 from .recovery import Attempts
 
 
@@ -108,6 +109,19 @@ class Service:
     def has_edits(self, unfolded: Unfolded, owner: Owner) -> bool:
         """Whether the view of a history differs from it already."""
         return bool(self._preparer.edits_of(unfolded, owner)[1])
+
+    def footing(self, unfolded: Unfolded, owner: Owner, ask: Ask) -> Footing:
+        """What a choice of tool definitions may go by. This compacts nothing."""
+
+        def folded_at() -> int:
+            _, edits = self._preparer.edits_of(unfolded, owner)
+            return max((edit.since for edit in edits if isinstance(edit, Fold)), default=0)
+
+        request, history = unfolded.request, unfolded.given.history
+        owner = Owner(owner.scope, owner.conversation or conversation_id(history))
+        stated = self._limits.of(owner, request.model, ask).window
+        budget = budget_for(self.config, request.model, window=ask.window, stated=stated, caps_output=ask.caps_output)
+        return Footing(history, folded_at, int(budget / self._preparer.meter.factor(request)), self._count)
 
     def reach(self, request: Request, owner: Owner) -> Reach:
         """What the tools may get at from a history, or from a view of it. This compacts nothing."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from ..._core.data import Json, dumps
+from ..._core.data import Json, dumps, readable
 from ..._formats import named
 from ..._formats.base import nested
 from .dialect import Call, Dialect, Stream
@@ -144,6 +144,9 @@ class Chat(Dialect):
             return None
         function = nested(item, "function")
         return Call(item.get("id", ""), function.get("name", ""), function.get("arguments"))
+
+    def with_call(self, item: Json, call: Call) -> Json:
+        return {**item, "function": {"name": call.name, "arguments": readable(call.arguments)}}
 
     def is_cut_off(self, reply: Json) -> bool:
         return _choice(reply).get("finish_reason") in ("length", "content_filter", "error")

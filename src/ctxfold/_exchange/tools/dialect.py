@@ -96,6 +96,8 @@ class Dialect(ABC):
     """The figures of usage that count the output, the first of them alone."""
     continues_by: ClassVar[str | None] = None
     """The field in which a request may name an earlier reply, in place of bringing the history."""
+    sends_deferred_tools: ClassVar[bool] = False
+    """Whether a tool that the provider is to load later must be in every request, marked `defer_loading`."""
 
     # Requests.
 
@@ -116,6 +118,10 @@ class Dialect(ABC):
     @abstractmethod
     def call_in(self, item: Json) -> Call | None:
         """The call that an item makes of a tool that the provider does not run."""
+
+    @abstractmethod
+    def with_call(self, item: Json, call: Call) -> Json:
+        """An item that makes another call, whose arguments are an object."""
 
     @abstractmethod
     def is_cut_off(self, reply: Json) -> bool:
@@ -153,6 +159,20 @@ class Dialect(ABC):
         order: dict[str | None, int] = {id: at for at, id in enumerate(ids)}
         merged = sorted([*following[:theirs], *results], key=lambda one: order.get(self.answered(one), len(order)))
         return [*merged, *following[theirs:]]
+
+    # The provider's own way to add a tool later, with the cache intact.
+
+    def loads_tools(self, model: str) -> bool:
+        """Whether a model has one."""
+        return False
+
+    def loading(self, call: Call, tools: Sequence[Json]) -> list[Json]:
+        """The result of a call that loads these definitions, with anything that must follow it."""
+        raise NotImplementedError
+
+    def loaded_by(self, hidden: Sequence[Json]) -> set[str]:
+        """The names of the tools that some messages and results load."""
+        return set()
 
     # Streams.
 

@@ -1,5 +1,6 @@
 """Hidden rounds in Anthropic Messages."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +9,8 @@ from ..._core.data import Json, dumps, parse
 from ..._formats import named
 from ..._formats.base import nested
 from .dialect import Call, Dialect, Stream
+
+_FROM_CLAUDE_4_5 = re.compile(r"claude-[a-z]+-(?:4[-.][5-9](?!\d)|[5-9])")
 
 
 def _call_in(block: Json) -> Call | None:
@@ -52,6 +55,7 @@ class Messages(Dialect):
     """Results are blocks, which all open the next user message."""
 
     format, stream, no_calls = named("anthropic"), _MessageStream, {"type": "none"}
+    sends_deferred_tools = True
 
     def wants_json(self, body: Json) -> bool:
         return bool(nested(body, "output_config").get("format") or body.get("output_format"))
@@ -61,6 +65,9 @@ class Messages(Dialect):
 
     def call_in(self, item: Json) -> Call | None:
         return _call_in(item)
+
+    def with_call(self, item: Json, call: Call) -> Json:
+        return {**item, "name": call.name, "input": call.arguments}
 
     def is_cut_off(self, reply: Json) -> bool:
         return reply.get("stop_reason") not in ("tool_use", "end_turn")
@@ -88,6 +95,17 @@ class Messages(Dialect):
         has_results = following and following[0].get("role") == "user" and isinstance(following[0]["content"], list)
         first, *rest = following if has_results else [{"role": "user", "content": []}, *following]
         return [{**first, "content": super().with_results(ids, results, first["content"])}, *rest]
+
+    def loads_tools(self, model: str) -> bool:
+        return bool(_FROM_CLAUDE_4_5.search(model.lower()))
+
+    def loading(self, call: Call, tools: Sequence[Json]) -> list[Json]:
+        return [self.result(call, [{"type": "tool_reference", "tool_name": tool["name"]} for tool in tools])]
+
+    def loaded_by(self, hidden: Sequence[Json]) -> set[str]:
+        inner = [block for one in hidden if isinstance(one.get("content"), list) for block in one["content"]]
+        names = {block["tool_name"] for block in inner if block.get("type") == "tool_reference"}
+        return names | self.loaded_by(inner) if inner else names
 
     def gathered(self, events: Sequence[Json]) -> Json | None:
         reply: Json = {}

@@ -32,6 +32,8 @@ class Past:
     def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Sequence[Any]) -> None:
         self._dialect, self._given = dialect, given
         self.messages = given
+        self.hidden: list[Json] = []
+        """The messages and the results that have been put back."""
         self._unfinished: Json | None = (
             None  # The record of a reply that ends the history, which the model goes on with.
         )
@@ -61,6 +63,7 @@ class Past:
                     record["calls"], record["results"], [as_message(message) for message in following[:theirs]]
                 )
             messages[done:] = [*record["messages"], *following]
+            self.hidden += [*record["messages"], *record["results"]]
         self.messages = messages
 
     def _ending_with_next_reply(self, messages: Sequence[Any]) -> int:
@@ -117,9 +120,9 @@ def _gist(parts: Sequence[Part]) -> list[str]:
 # A client may name an earlier reply in place of bringing the history. A stream has the first round's id.
 
 
-def continuation(seen: str, last: str, results: list[Json]) -> dict[str, Json]:
+def continuation(seen: str, last: str, calls: list[str], results: list[Json]) -> dict[str, Json]:
     """What to store so that the server can go on from a reply's last round, by name."""
-    return {digest("reply", seen): {"reply": last, "results": results}}
+    return {digest("reply", seen): {"reply": last, "calls": calls, "results": results}}
 
 
 def continued(service: Service, owner: Owner, dialect: Dialect, body: Json) -> Json:
@@ -127,6 +130,7 @@ def continued(service: Service, owner: Owner, dialect: Dialect, body: Json) -> J
     key, format = dialect.continues_by, dialect.format
     if key and isinstance(body.get(key), str):
         for record in service.hidden_rounds(owner, [digest("reply", body[key])]).values():
-            messages = [*record["results"], *format.listed(body.get(format.list_key) or [])]
+            given = format.listed(body.get(format.list_key) or [])
+            messages = dialect.with_results(record.get("calls", ()), record["results"], [*map(as_message, given)])
             return {**body, key: record["reply"], format.list_key: messages}
     return body

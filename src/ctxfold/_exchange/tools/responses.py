@@ -1,13 +1,15 @@
 """Hidden rounds in OpenAI Responses."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from ..._core.data import Json
+from ..._core.data import Json, readable
 from ..._formats import named
 from ..._formats.base import nested
 from .dialect import Call, Dialect, Stream
 
+_FROM_GPT_5_4 = re.compile(r"gpt-(?:5\.[4-9]|[6-9])(?!.*nano)")
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
 _ENDINGS = ("response.completed", "response.incomplete")
 _CLIENTS_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call", "computer_call")
@@ -109,6 +111,9 @@ class Responses(Dialect):
     def call_in(self, item: Json) -> Call | None:
         return _call_in(item)
 
+    def with_call(self, item: Json, call: Call) -> Json:
+        return {**item, "name": call.name, "arguments": readable(call.arguments)}
+
     def is_cut_off(self, reply: Json) -> bool:
         return reply.get("status") not in ("completed", None)
 
@@ -132,6 +137,16 @@ class Responses(Dialect):
 
     def answered(self, result: Json) -> str | None:
         return result.get("call_id") if str(result.get("type")).endswith("_output") else None
+
+    def loads_tools(self, model: str) -> bool:
+        return bool(_FROM_GPT_5_4.search(model.lower()))
+
+    def loading(self, call: Call, tools: Sequence[Json]) -> list[Json]:
+        result = self.result(call, f"Now defined, so call them directly: {', '.join(tool['name'] for tool in tools)}")
+        return [result, {"type": "additional_tools", "role": "developer", "tools": list(tools)}]
+
+    def loaded_by(self, hidden: Sequence[Json]) -> set[str]:
+        return {tool["name"] for item in hidden if item.get("type") == "additional_tools" for tool in item["tools"]}
 
     def gathered(self, events: Sequence[Json]) -> Json | None:
         reply = next((event["response"] for event in events if event.get("type") in _ENDINGS), None)

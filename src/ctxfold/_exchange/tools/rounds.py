@@ -15,6 +15,7 @@ Nothing here waits for the network. The sync client, the async client and the pr
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from ..._core.data import Json
 from ..._core.errors import InvalidInput, StoreError
@@ -55,12 +56,30 @@ def with_tools(service: Service, owner: Owner, envelope: Envelope) -> tuple[Enve
     return rounds.envelope, rounds if envelope.is_for_a_reply else None
 
 
+class _Said(NamedTuple):
+    """The items of a round's reply, and whom they are for."""
+
+    items: list[Json]
+    shown: list[Json]
+    """Those that the client gets as they are."""
+    relayed: list[Json]
+    """The calls of `call_tool`, as ordinary calls of the client's tools."""
+    ours: list[Call]
+    """The calls that ctxfold answers."""
+    ids: list[str]
+    """Of all calls."""
+
+    @property
+    def calls_the_client(self) -> bool:
+        return len(self.ids) > len(self.ours)
+
+
 class Rounds:
     """`go_on` uses the store, so an event loop should leave it to a thread. All else is quick."""
 
     def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Envelope, past: Past) -> None:
         self._service, self._owner, self._dialect, self._given, self._past = service, owner, dialect, given, past
-        self._toolbox = Toolbox(service, dialect, given.body)
+        self._toolbox = Toolbox(service, dialect, given, past.hidden)
         self._splice = Splice(dialect, given.body, self._toolbox.names, past.ends_in_hidden_rounds)
         self._made: list[Json] = []  # The messages of the rounds that have ended.
         self._keep: Callable[[dict[str, Json]], None] | None = None
@@ -99,38 +118,46 @@ class Rounds:
         rest = splice.flushed()
         try:
             reply = splice.reply()
-            items = [(item, dialect.call_in(item)) for item in dialect.items(reply)] if reply else []
+            said = self._sorted(dialect.items(reply) if reply else [])
         except (
             LookupError,
             TypeError,
             AttributeError,
         ):  # No model's reply has this shape, so the client must judge it.
-            reply, items = None, []
-        calls = [call for _, call in items if call]
-        ours = [call for call in calls if call.name in self._toolbox.names]
-        if not reply or not (ours or splice.holds_events):
+            reply, said = None, self._sorted([])
+        if not reply or not (said.ours or said.relayed or self.number > 1 or splice.holds_events):
             self.closing = rest + splice.unchanged(reply)
             return False
 
-        shown = [item for item, call in items if call not in ours]
-        has_theirs = len(ours) < len(calls)
         is_last = self.number == MOST_ROUNDS or splice.has_given_json
-        if dialect.is_cut_off(reply) or (is_last and not has_theirs):
-            self._made += dialect.messages(shown)  # The calls get no answer, so they are left out for good.
-            ours = []
-        else:
-            self._made += dialect.messages([item for item, _ in items])
-        ids, results = [call.id for call in calls], self._results(ours)
-        if results and not has_theirs:
-            self._made += dialect.with_results(ids, results, [])
-            splice.next_round(reply, shown)
+        if dialect.is_cut_off(reply) or (is_last and not said.calls_the_client):
+            said = self._sorted(said.shown)  # The hidden calls get no answer, so they are left out for good.
+        self._made += dialect.messages(said.items)
+        results = self._results(said.ours)
+        if results and not said.calls_the_client:
+            self._made += dialect.with_results(said.ids, results, [])
+            splice.next_round(reply, said.shown)
             self.number += 1
             self.envelope = self._next_request()
             return True
 
-        self.closing = rest + splice.closing(reply, shown)
-        self._store(reply, ids, results)
+        self.closing = rest + splice.closing(reply, [*said.shown, *said.relayed])
+        self._store(reply, said.ids, results)
         return False
+
+    def _sorted(self, items: list[Json]) -> _Said:
+        said = _Said(items, [], [], [], [])
+        for item in items:
+            call = self._dialect.call_in(item)
+            if call:
+                said.ids.append(call.id)
+            if not call or call.name not in self._toolbox.names:
+                said.shown.append(item)
+            elif meant := self._toolbox.meant_by(call):
+                said.relayed.append(self._dialect.with_call(item, meant))
+            else:
+                said.ours.append(call)
+        return said
 
     def _results(self, calls: Sequence[Call]) -> list[Json]:
         @cache
@@ -139,17 +166,20 @@ class Rounds:
 
         if self.number >= MOST_ROUNDS - 1:
             return [self._dialect.result(call, _ENOUGH) for call in calls]
-        return [self._dialect.result(call, self._toolbox.answer(call, reach)) for call in calls]
+        return [result for call in calls for result in self._toolbox.answer(call, reach)]
 
     def _next_request(self) -> Envelope:
         body = {**self._given.body, self._dialect.format.list_key: [*self._past.messages, *self._made]}
-        if not self._given.route.compacts:
-            body["tools"] = self._toolbox.declared
+        if self._given.route.compacts:
+            return self._given.around(body)
         if self.number == MOST_ROUNDS:
-            choice = nested(body, "tool_choice").get("type") or body.get("tool_choice")
             # To take tools away costs the cache, so it is done only where the client must get a call.
-            body |= {"tools": self._toolbox.theirs} if choice in _MUST_CALL else {"tool_choice": self._dialect.no_calls}
-        return self._given.around(body)
+            self._toolbox.is_withdrawn = (
+                nested(body, "tool_choice").get("type") or body.get("tool_choice")
+            ) in _MUST_CALL
+            if not self._toolbox.is_withdrawn:
+                body["tool_choice"] = self._dialect.no_calls
+        return self._given.around({**body, "tools": self._toolbox.all_tools})._replace(declare=self._toolbox.declare)
 
     def _store(self, last: Json, ids: list[str], results: list[Json]) -> None:
         """The reply has been paid for by now, so a store that fails is no reason to withhold it."""
@@ -158,7 +188,7 @@ class Rounds:
             return
         records = self._past.records(seen, self._made, ids, results)
         if self._dialect.continues_by and self._given.body.get("store") is not False and last.get("id"):
-            records |= continuation(self._splice.id or last["id"], last["id"], results)
+            records |= continuation(self._splice.id or last["id"], last["id"], ids, results)
         try:
             assert self._keep
             self._keep(records)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..._core.data import dumps
 from ..._core.edits import Drop, Edits, Fold, Omit, Replace
-from ..._core.history import History, Kind, Pair
+from ..._core.history import FIND_TOOLS, History, Kind, Pair, is_tool
 from ..._core.report import Receipt, Report
 from ..._meaning.calls import is_recall
 from ..._providers.prices import Tokens
@@ -157,8 +157,10 @@ def _earlier_requests(history: History) -> list[int]:
 def _own_tools(request: object) -> int:
     """The agents put the name of a tool's server into the tool's."""
     tools = request.get("tools") if isinstance(request, dict) else None
-    named = (tool.get("function", tool) for tool in tools or () if isinstance(tool, dict))
-    ours = [tool for tool in named if isinstance(tool, dict) and "ctxfold" in str(tool.get("name"))]
+    functions = (tool.get("function", tool) for tool in tools or () if isinstance(tool, dict))
+    named = {str(tool.get("name")): tool for tool in functions if isinstance(tool, dict)}
+    unprefixed = ("recall", "search_history") if "search_history" in named else ()
+    ours = [tool for name, tool in named.items() if "ctxfold" in name or name in unprefixed]
     return len(dumps(ours)) // _BYTES_A_TOKEN
 
 
@@ -166,7 +168,8 @@ def _look_up(history: History, edits: Edits) -> int:
     step = history.steps[-1] if history.steps else None
     if not step or not step.pairs:
         return 0
-    if not all(is_recall(pair.call.part) or _is_read_again(pair, history, edits) for pair in step.pairs):
+    asks = (pair for pair in step.pairs if not is_tool(pair.call.part.name, FIND_TOOLS))
+    if not all(is_recall(pair.call.part) or _is_read_again(pair, history, edits) for pair in asks):
         return 0
     return sum(message.size.tokens for message in history.messages[step.start :] if message.role == "assistant")
 
