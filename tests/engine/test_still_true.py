@@ -255,6 +255,14 @@ def test_an_order_to_do_something_again_recalls_nothing(turn):
     assert recalled_in(view_after(bury(script.say("Committed.")), turn, snipping()).messages) == ""
 
 
+@pytest.mark.parametrize("turn", ["Lovely! What was the parcel like?", "What was it like?"])
+def test_a_question_about_the_last_reply_gets_no_room_for_a_question(turn):
+    script = Script()
+    for number in range(150):
+        script.user(f"Was parcel {number} heavy, and what was it like?").say(f"It was like a brick of {number} pounds.")
+    assert len(recalled_in(view_after(script, turn, snipping()).messages)) < 1000
+
+
 def test_a_listing_does_not_stand_in_for_the_file():
     names = "\n".join(["notes/glaze_recipes.md", *(f"notes/firing_{number}.md" for number in range(15))])
     script = Script().user("Look around.").call("Bash", {"command": "ls notes"}, names)

@@ -108,10 +108,10 @@ PROSE_MATCH = 0.25
 
 # Recall. A word's rarity is 1 if only one passage has it. Sureness is the share of a turn that a passage explains.
 
-UNSURE, SURE = 0.37, 0.52
+UNSURE, SURE = 0.35, 0.52
 """A turn that is no question recalls nothing up to the first sureness. A rare name alone has the second."""
-RECALLED, ASKED = 1000, 8000
-"""What a sure match may bring back, and how much of the dialogue it may if the turn is only a short question."""
+RECALLED, ASKED = 1000, 24_000
+"""What a sure match may bring back, and how much of the dialogue for a short question that names its subject."""
 FAINT_MATCH = 0.35
 """Of the best match's score, whether that is in view or not. Weaker ones are left out."""
 SHARPNESS = 2.5

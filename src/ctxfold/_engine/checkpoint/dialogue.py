@@ -146,6 +146,12 @@ class DialogueSection:
         else:  # It has to be cut anyway, so it leaves room for what has been done about it.
             packing.add(in_progress, int(tuning.MAIN_SHARE * (end - packing.spent)))
 
+    @property
+    def drowning(self) -> float:
+        """How far the agent's words would drown out the user's: 0 if they are no more, and 1 from thrice as many."""
+        typed, spoken = sum(len(turn.words.text) for turn in self.turns), sum(len(one.text) for one in self._speeches)
+        return min(1, max(0, (spoken / max(1, typed) - 1) / 2))
+
     def has_losses(self, chosen: Chosen) -> bool:
         """Whether some of the user's words are missing."""
         return not all(offer.is_whole(chosen) for offer in self.turns.values())

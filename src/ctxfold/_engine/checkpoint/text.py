@@ -97,7 +97,7 @@ class CheckpointText:
         packing.add(pinned.items, max(room.most // 2, room.most - user_share) - packing.spent)
         # The less tool output there is to compete, the more the user gets.
         spoken = min(1, self.facts.dialogue_tokens / max(1, self.facts.history.totals[-1].tokens))
-        in_chat = int(tuning.NEARLY_FULL * spoken * room.allowance)
+        in_chat = int(tuning.NEARLY_FULL * spoken * self._dialogue.drowning * room.allowance)
         self._dialogue.keep_users_words(packing, user_share, room.most - packing.spent, in_chat)
         return {"pinned": pinned}
 

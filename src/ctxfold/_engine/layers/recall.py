@@ -44,7 +44,7 @@ class AutoRecall:
         text = RecalledText(facts, turn.at, self._checkpoints.wording(facts), changes)
         most = self._most(view, budget, facts.count(text.frame()))
         notes, spent = notes_for(view, turn, self._found, lambda chosen: facts.count(text.write(chosen)), most // 2)
-        chooser = Chooser(InView(view), changes, text.around, facts.count)
+        chooser = Chooser(InView(view), changes, text, facts.count)
         passages = after_notes(notes, self._choose(view, turn, most - spent, chooser))
         if passages:
             edit = replace(_edit(view, turn.at, passages, text), role="tool" if facts.is_reviewed else "user")

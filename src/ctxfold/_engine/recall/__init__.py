@@ -46,7 +46,8 @@ class NewTurn(NamedTuple):
         """
         words, questions = self.words.strip(), questions_in(self.words)
         length = max(1, rules.length_in_words(words))
-        if length <= tuning.ASIDE and sum(map(len, questions)) > tuning.FAIR_SHARE * len(words):
+        # A turn that opens with a reaction asks about what it reacts to.
+        if length <= tuning.ASIDE and questions and words.startswith(questions[0]):
             return [Reading(words, tuning.LITTLE, min(1, (2 * tuning.SHORT_REPLY / length) ** 3))]
         return [
             Reading(words, tuning.UNSURE),

@@ -1,7 +1,7 @@
 """Choosing the passages that come back, each with those that it would mislead without."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from heapq import nlargest
 from itertools import islice, takewhile
 
@@ -14,16 +14,17 @@ from .changes import Changes
 from .in_view import InView
 from .matching import PassageMatch, TurnQuery, is_name
 from .passages import REPLIES, Passage, is_short_reply, questions_in
+from .text import RecalledText
 
 _OFFERED = 3  # Times the limit. Working out what further matches need would only take time.
 _ANSWER_WITHIN = 400  # Passages after a question or a call that are searched for its answer.
 
 
 class Chooser:
-    """Chooses for one view. `around` gives the lines that a passage comes with, which others may share."""
+    """Chooses for one view."""
 
-    def __init__(self, in_view: InView, changes: Changes, around: Callable[[Passage], list[str]], count: Count) -> None:
-        self._in_view, self._changes, self._around, self._count = in_view, changes, around, count
+    def __init__(self, in_view: InView, changes: Changes, text: RecalledText, count: Count) -> None:
+        self._in_view, self._changes, self._text, self._count = in_view, changes, text, count
         self._lines: dict[str, Item] = {}
         self._shown: dict[tuple[object, ...], Item] = {}
         self._packing = Packing()
@@ -44,7 +45,7 @@ class Chooser:
             return []
         beyond_doubt = (sureness - max(reading.least, tuning.UNSURE)) / (tuning.SURE - tuning.UNSURE)
         limit = min(most, int(tuning.RECALLED * beyond_doubt))
-        for_dialogue = min(most, max(limit, int(tuning.ASKED * reading.asks * sureness / tuning.SURE)))
+        for_dialogue = min(most, max(limit, int(tuning.ASKED * query.asks * sureness / tuning.SURE)))
 
         offers, numbers = self._offers(query, strong, limit, for_dialogue)
         packing, start, earlier = self._packing, self.spent, set(self._packing.chosen)
@@ -93,10 +94,8 @@ class Chooser:
         if len(passage.text) <= tuning.SMALLEST_EXCERPT:  # The same "yes" says something else in each place.
             key += (passage,)
         if key not in self._shown:
-            lines = [
-                self._lines.setdefault(line, Item(self._count(line) + 1)) for line in self._around(passage) if line
-            ]
-            self._shown[key] = Item(self._count(passage.text) + 2, needs=lines)
+            lines = [self._lines.setdefault(line, Item(self._count(line) + 1)) for line in self._text.around(passage)]
+            self._shown[key] = Item(self._count(self._text.own(passage)) + 2, needs=lines)
         return self._shown[key]
 
 
@@ -228,7 +227,7 @@ class _Bundles:
         """The later results that have a term and are one passage long, the newest first."""
         for number in reversed(self._index.holders(term)):
             other = self._passages[number]
-            if other.at > after.at and other.speaker == "output" and other.end - other.start == len(other.whole):
+            if other.at > after.at and other.speaker == "output" and other.is_whole:
                 yield number
 
     def _later_words(self, number: int) -> list[int]:

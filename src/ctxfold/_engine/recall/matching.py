@@ -48,6 +48,12 @@ class TurnQuery:
         new = sum(rarity[term] for term in rarity if term not in self._taken_up)
         self._novelty = new / (sum(rarity.values()) or 1)
 
+    @property
+    def asks(self) -> float:
+        """From 0 to 1: how far the turn asks about something earlier. "What was it like?" names nothing."""
+        names_something = min(1, sum(self.weights.values()) / (2 * tuning.LEAST_EVIDENCE))
+        return self.reading.asks * (self._novelty * names_something) ** 3
+
     def matches(self) -> list[PassageMatch]:
         """The best first."""
         rough: defaultdict[int, float] = defaultdict(float)

@@ -66,6 +66,10 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         return self.whole[self.start : self.end].strip()
 
     @property
+    def is_whole(self) -> bool:
+        return self.end - self.start == len(self.whole)
+
+    @property
     def is_dialogue(self) -> bool:
         return not self.call
 

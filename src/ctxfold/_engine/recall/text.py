@@ -40,10 +40,16 @@ class RecalledText:
         """What stands around the passages, for its size."""
         return markers.enclose("recalled", self._history.messages[self._at].ref(0), self.write([]))
 
+    def own(self, passage: Passage) -> str:
+        """What a passage adds that it shares with no other."""
+        return self._entry([passage]) if passage.is_whole else passage.text
+
     def around(self, passage: Passage) -> list[str]:
         """The lines that a passage comes with, and that it may share with others."""
-        label = self._label(passage) + quote(CUT if len(passage.text) < len(passage.whole.strip()) else "")
-        return [self._date(passage), self._when(passage), label + _header_of(passage), *self._changes_since([passage])]
+        lines = [self._date(passage), self._when(passage)]
+        if not passage.is_whole:
+            lines += [self._label(passage) + quote(CUT) + _header_of(passage), *self._changes_since([passage])]
+        return list(filter(None, lines))
 
     def _entry(self, passages: Sequence[Passage]) -> str:
         """Some passages of one text, under their label."""
@@ -51,6 +57,12 @@ class RecalledText:
         return "\n".join([entry, *self._changes_since(passages)])
 
     def _label(self, passage: Passage) -> str:
+        if passage.speaker in ("user", "agent") and passage.is_whole and not passage.origin:  # A ref would add nothing.
+            return (
+                self._wording["label"].format(speaker=self._wording["user"])
+                if passage.speaker == "user"
+                else self._wording["answer"]
+            )
         if passage.origin:
             ref = passage.origin.ref
         else:
