@@ -17,7 +17,7 @@ from . import tuning
 from .wording import Wording
 
 _YEAR, _DAY = r"(?<!\d)(?:19|20)\d\d(?!\d)", r"(?<!\d)[0-3]?\d(?!\d)"
-_DATE = re.compile(rf"{_YEAR}\D{{1,12}}{_DAY}|{_DAY}\D{{1,16}}{_YEAR}")
+_DATE = re.compile(rf"{_YEAR}\D{{1,2}}{_DAY}|{_DAY}\D{{1,16}}{_YEAR}")
 _STAMP = re.compile(r"[\[(（]([^\n\])）]{6,60})[\])）]")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LONGEST_LINE = 120

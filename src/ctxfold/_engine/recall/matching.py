@@ -52,6 +52,8 @@ class TurnQuery:
     def asks(self) -> float:
         """From 0 to 1: how far the turn asks about something earlier. "What was it like?" names nothing."""
         names_something = min(1, sum(self.weights.values()) / (2 * tuning.LEAST_EVIDENCE))
+        if self.index.words.passages[0].origin:  # A search chose these for the turn's words, so those seem common.
+            names_something = 1
         return self.reading.asks * (self._novelty * names_something) ** 3
 
     def matches(self) -> list[PassageMatch]:

@@ -57,18 +57,18 @@ class RecalledText:
         return "\n".join([entry, *self._changes_since(passages)])
 
     def _label(self, passage: Passage) -> str:
-        if passage.speaker in ("user", "agent") and passage.is_whole and not passage.origin:  # A ref would add nothing.
-            return (
-                self._wording["label"].format(speaker=self._wording["user"])
-                if passage.speaker == "user"
-                else self._wording["answer"]
-            )
+        wording = self._wording
+        # A ref would add nothing to the whole of a plain statement.
+        is_plain = passage.is_whole and not (passage.origin or passage.author or passage.is_inherited)
+        if is_plain and passage.speaker == "user":
+            return wording["label"].format(speaker=wording["user"])
+        if is_plain and passage.speaker == "agent":
+            return wording["answer"]
         if passage.origin:
             ref = passage.origin.ref
         else:
             at, slot, _ = self.source(passage)
             ref = self._history.messages[at].ref(slot)
-        wording = self._wording
         if passage.author:
             speaker = named(wording, "user" if passage.speaker == "user" else "assistant", passage.author)
             return wording["recalled_named"].format(speaker=speaker, ref=ref)
