@@ -13,7 +13,7 @@ from .._formats.base import nested
 from .replies import Decoder, error_in, split
 
 _STOP_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-_OLLAMA_LINE = re.compile(rb'\{"model":[^\n]{0,1000}"created_at":')  # Its stream is an object on each line.
+_OLLAMA_LINE = re.compile(rb'\{"model":[^\n]{0,1000}"created_at":"')  # A Responses reply has a number there.
 _GOES_ON = ("tool_use", "tool_calls", "function_call", "pause_turn")
 _LONGEST_REPLY = 32_000_000  # Bytes. In a stream, each token takes a few hundred.
 # What a reply of an unexpected shape raises. `InvalidInput` is a `ValueError`.
