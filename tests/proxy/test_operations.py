@@ -86,3 +86,19 @@ def test_a_process_spares_other_scopes_and_what_another_keeps_for_longer(tmp_pat
     assert left_after(0.5) == set(kept_for)
     assert left_after(40) == {"long", "both"}
     assert left_after(400) == set()
+
+
+class ProxyWithABadPin(Proxy):
+    program = (
+        "-c",
+        "import sys, ctxfold; from ctxfold._cli import main, serve\n"
+        "serve.config_from = lambda _: ctxfold.Config(budget=2000, pin=lambda message: message['a secret'])\n"
+        "main(sys.argv[1:])",
+    )
+
+
+def test_a_setting_that_fails_is_named_and_nothing_is_sent(upstream):
+    with ProxyWithABadPin(upstream.url) as proxy:
+        answer = proxy.post(PATH, {"model": "m", "messages": Script().user("Go.").work(12).messages})
+    assert answer.status == 500 and answer.body["error"]["message"].endswith("setting pin failed: KeyError")
+    assert not upstream.requests

@@ -11,7 +11,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
 
-from ctxfold import CannotFit, Compactor
+from ctxfold import CannotFit, Compactor, StoreError
+from ctxfold._exchange.fallback import or_as_it_came
 from ctxfold._service import telemetry
 
 SECRET = "zebra"
@@ -114,3 +115,17 @@ def test_nothing_is_imported_until_the_program_does_and_a_later_provider_is_foll
         assert not {"aiohttp", "prometheus_client", "openai", "anthropic"} & set(sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", program], env={}, text=True).count("ctxfold.prepare") == 1
+
+
+def test_spans_say_why_a_request_was_only_forwarded(tracing):
+    def fail():
+        raise StoreError(SECRET)
+
+    Compactor(budget=2000).prepare({"previous_response_id": "r", "input": SECRET})
+    or_as_it_came(fail, "anthropic")
+    spans = tracing[1].get_finished_spans()
+    assert [(span.name, span.attributes["ctxfold.forwarded"]) for span in spans] == [
+        ("ctxfold.prepare", "server_history"),
+        ("ctxfold.forward", "store"),
+    ]
+    assert not any(SECRET in span.to_json() for span in spans)

@@ -79,6 +79,7 @@ def _owner(service: Service, start: str | None, given_scope: str | None) -> Owne
     found = matching(start, owners if given_scope is None else filter(Owner(scope).answers_for, owners))
     if not found:
         raise InvalidInput(f"{store} has no conversation {start!r:.40}; ctxfold status lists them")
+    found = [owner for owner in found if service.overview.requests(owner)] or found[:1]
     scopes = sorted(owner.scope for owner in found)
     if len(scopes) > 1 and scope not in scopes:
         raise InvalidInput(f"{len(scopes):,} scopes have that conversation; name one, such as --scope {scopes[0]}")

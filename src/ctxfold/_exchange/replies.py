@@ -184,8 +184,9 @@ class Watcher:
         if b'"message_start"' in self._head and (first := _first_report(list(_objects(_USAGE, self._head))[:1], False)):
             return first
         shows_items = self._ran_tools or _ITEMS.search(self._head) or _ITEMS.search(self._tail)
-        figures = {name.decode(): int(value) for name, value in _OWN_FIGURES.findall(self._tail)}
-        usages = [*_objects(_USAGE, self._tail)][::-1] or [figures]
+        usages = list(_objects(_USAGE, self._tail))[::-1]
+        if not usages:
+            usages = [{name.decode(): int(value) for name, value in _OWN_FIGURES.findall(self._tail)}]
         return _first_report(usages, self._ran_tools if shows_items else None)
 
 

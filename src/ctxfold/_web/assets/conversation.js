@@ -69,7 +69,7 @@ async function conversationView(given) {
     const lost = conversation.unreadable > 0 && `${pluralize(conversation.unreadable, "request")} cannot be shown, as the store has lost an earlier one`;
     refill(about, facts(conversation.facts, !IS_FILE && hasViews() && pluralize(timeline.requests.length, "request"), lost));
     if (conversation.compactions && !hasViews()) {
-      const note = "Its requests were not stored, so only what was removed can be shown. ctxfold run and ctxfold serve --local store every request.";
+      const note = "Its requests were not stored, so only what was removed can be shown. ctxfold run and ctxfold serve with --local or --record store every request.";
       refill(stored, card("Compactions", html("p.note", note), conversation.compactions.length > 0 && compactionTable(conversation.compactions)));
     }
     // Most new requests change nothing, and the list should then stay as the reader has opened it.
