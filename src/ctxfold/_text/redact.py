@@ -58,8 +58,11 @@ _LIKELY_SHAPES = _with_clues(
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
     ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
 )
-# A password that is known by its place: in a URL, after a user's name in an option, or in a client's own option.
+# A password that is known by its place: in SQL, in a URL, after a user's name in an option, or in a client's option.
 _PLACED_PASSWORDS = _with_clues(
+    ("PASSWORD '", r"PASSWORD '([^'\s]++)'"),
+    ("IDENTIFIED ", r"IDENTIFIED (?:WITH \w++ )?BY '([^'\s]++)'"),
+    ("-[ RECORD ", r"(?m)^\w{0,30}?password ++\| (\S++)$"),
     ("@", r"""://[^\s:/@"'`\[]{0,64}:([^\s/@"'`{<]{1,128})@"""),
     ("curl", r"""curl\b(?:.|\\\n){0,500}?\s(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["']?[^\s:"']{0,64}:([^\s"']+)"""),
 )
@@ -76,12 +79,14 @@ _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
 # Names are matched in lower case. The first group is what follows the word in its name.
 # The second matches if no value is assigned, but the name may be an option's or a column's.
-_ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?: {0,30}+[:=]| string =))|((?<![a-z]s))(?=["']?(?:%s)))"""
-_OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n]"
-_OF_GENERATED = _ENDING % r"""[,;\t|]["\w]|[\r\n]| [ |]|(?:,? ["']?)[\w+/=.-]{16}"""
+_ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?: {0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
+_OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n\])]|\\[rnt]"
+_OF_GENERATED = (
+    _ENDING % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |]|(?:,? ["']?)[\w+/=.-]{16}"""
+)
 _NAMES = _with_clues(
     ("pass", "pass(?:word|wd|phrase|(?<=_pass))" + _OF_PASSWORD),
-    ("pwd", r"pwd(?<=[_;,|\t]pwd)" + _OF_PASSWORD),
+    ("pwd", r"pwd(?:(?<=[_;,|\t]pwd)|(?<=, pwd)|(?<=[`(\[]pwd)(?=[,`\]]))" + _OF_PASSWORD),
     ("secret", "secret" + _OF_GENERATED),
     ("token", "token" + _OF_GENERATED),
     ("credential", "credentials?" + _OF_GENERATED),
@@ -93,7 +98,7 @@ _COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
 _COLUMN = re.compile(
     r"(?:(pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd))|secret|token|(?:api|access|secret|private)[ _-]?key)(?:_?\d)?$"
 )
-_NO_VALUE = re.compile(r"(?i).{0,3}|null|none|true|false|varchar")
+_NO_VALUE = re.compile(r"""(?i).{0,3}|null|none|true|false|varchar|[$#]?\{[\w.]+\}|\$[a-z_]+|" ?[+.].*[+.] ?\"""")
 _VARIANT = re.compile(r"_?(?:v?\d+|base|value)?")  # Endings that leave a name's meaning as it is, as in `API_KEY_2`.
 _SECRET_KEY = re.compile(r"(?:api|access|secret|private|auth|signing|encryption|master)[_-]?$")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -193,20 +198,25 @@ def _is_key(value: str) -> bool:
 def _named_secrets(text: str) -> Iterator[Range]:
     """The values that are given to names such as `password`."""
     lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this moves nothing.
+    columns = []
     for clue, pattern in _NAMES:
-        at = read_to = 0
+        at = 0
         while word := pattern.search(lowered, at):
             at = word.end()
             if word[2] is None:
                 span = _secret_after(text, word, clue)
+                if text.startswith(('": [', '":[', "': ["), word.end()):
+                    columns.append(word.start())
             elif len(word[1]) > 2:
                 continue
-            elif not (span := _argument_after(text, word, clue)) and at > read_to:
-                cells, read_to = cells_under(text, word.start(), _is_secret_column)
-                yield from (cell[:2] for cell in cells if _is_secret_cell(text[cell.start : cell.end], *cell[2:]))
+            elif not (span := _argument_after(text, word, clue)):
+                columns.append(word.start())
             if span:
                 yield span
                 at = span[1]
+    if columns:
+        cells = cells_under(text, sorted(columns), _is_secret_column)
+        yield from (cell[:2] for cell in cells if _is_secret_cell(text[cell.start : cell.end], *cell[2:]))
 
 
 def _argument_after(text: str, word: re.Match[str], clue: str) -> Range | None:

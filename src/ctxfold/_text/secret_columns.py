@@ -1,7 +1,8 @@
 """Finding the cells of a table that stand under a name, in any text and without parsing the table."""
 
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _LONGEST_HEADER = 4000  # Characters.
@@ -19,6 +20,24 @@ _CELLS = {
 }
 _ALIGNED = re.compile(r"\S++(?: \S++)*+")
 _WORD = re.compile(r"\S+")
+# What a table's text is wrapped in when it is a string in JSON, or in a value that Python printed.
+_WRAPPING = re.compile(r"""\\["\\nrt]|"|'(?<=: ')(?=\w)""")
+_UNWRAPPED = {r"\"": '"', r"\\": "\\", r"\n": "\n", r"\r": "\r", r"\t": "\t"}
+# Names in brackets, and what leads from them to rows in brackets: SQL's keyword, a comma, or the next field.
+_LISTED_NAMES = re.compile(
+    r"""[\[(]((?:[\w\s,"'`.-]|\[\w++\])++)[\])]\s*+"""
+    r"""(?:((?i:values))|(?:,\s*+(?:["']\w++["']:\s*+)?(?:\[(?=\s*+[\[(]))?))\s*+(?=[\[(])"""
+)
+# A dump names its columns once, when it makes the table or before rows that have tabs.
+_IN_DUMP = re.compile(
+    r"CREATE TABLE (?:IF NOT EXISTS )?(?P<made>[\w.`\"]++) ?\((?P<columns>(?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+)"
+    r"|INSERT INTO (?P<filled>[\w.`\"]++) VALUES\s*+(?=\()"
+    r"|COPY \S{1,200}+ \((?P<copied>[^()]++)\) FROM stdin;\r?\n(?P<rows>(?:[^\t\n]*+\t.*+\n?)*+)"
+)
+_DEFINITION = re.compile(r"(?:^|,)\s*+[`\"]?(\w++)(?:[^,(]|\([^()]*+\))*+")
+_IN_ROW = re.compile(r"""'((?:[^'\\]|\\.|'')*+)'?|"((?:[^"\\]|\\.)*+)"?|(?<![\w$:.])(\d++)(?=\s*+[,\])])|[\[\](){},]""")
+_OWN_LIST = re.compile(r"""(\w++)["']: ?\[((?:\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\w++),?)*+)""")
+_NEXT_ROW = re.compile(r"\s*+,\s*+(?=[\[(])")
 
 
 class Cell(NamedTuple):
@@ -31,7 +50,96 @@ class Cell(NamedTuple):
     """Whether only a table is written like this. Lines of code and prose can have commas or gaps at the same places."""
 
 
-def cells_under(text: str, at: int, is_wanted: Callable[[str], bool]) -> tuple[list[Cell], int]:
+def cells_under(text: str, places: Sequence[int], is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
+    """The cells under the wanted names, which may stand at these places. The places are in order."""
+    yield from _as_written(text, places, is_wanted)
+    if "\\n" not in text and '\\"' not in text:
+        return
+    # Each escape is one character shorter when it is undone, so a place moves by the count of those before it.
+    escapes = [found.end() for found in _WRAPPING.finditer(text) if found[0] in _UNWRAPPED]
+    undone = [end - count for count, end in enumerate(escapes, 1)]
+    unwrapped = _WRAPPING.sub(lambda found: _UNWRAPPED.get(found[0], "\n"), text)
+    for start, end, name, is_sure in _as_written(
+        unwrapped, (at - bisect_right(escapes, at) for at in places), is_wanted
+    ):
+        yield Cell(start + bisect_right(undone, start), end + bisect_right(undone, end), name, is_sure)
+
+
+def _as_written(text: str, places: Iterable[int], is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
+    read_to = -1
+    for at in places:
+        if (own := _OWN_LIST.match(text, at)) and is_wanted(own[1]):  # Each column may be a list under its name.
+            literals = _IN_ROW.finditer(text, *own.span(2))
+            yield from (Cell(*one.span(one.lastindex), own[1], is_sure=False) for one in literals if one.lastindex)
+        elif at > read_to:
+            cells, read_to = _in_lines(text, at, is_wanted)
+            yield from cells
+    at = 0
+    while header := _LISTED_NAMES.search(text, at):
+        # Outside SQL, a name without quotes is a variable.
+        names = [name if header[2] or name.lstrip().startswith(("'", '"')) else "" for name in header[1].split(",")]
+        # After another list, this may be a row too, as in a list of a table's columns.
+        is_first = not text[max(0, header.start() - 40) : header.start()].rstrip().endswith(("],", "),"))
+        cells, at = _in_brackets(text, header.end(), _Columns.of(names, is_wanted), is_first or bool(header[2]))
+        yield from cells
+    if "CREATE TABLE" in text or "FROM stdin" in text:
+        yield from _in_dump(text, is_wanted)
+
+
+class _Columns(NamedTuple):
+    width: int
+    wanted: dict[int, str]
+    """The wanted names by their places."""
+
+    @classmethod
+    def of(cls, written: Sequence[str], is_wanted: Callable[[str], bool]) -> "_Columns":
+        names = (name.strip().strip("\"'`[]") for name in written)
+        return cls(len(written), {place: name for place, name in enumerate(names) if is_wanted(name)})
+
+
+def _in_dump(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
+    tables: dict[str, _Columns] = {}
+    at = 0
+    while found := _IN_DUMP.search(text, at):
+        at = found.end()
+        if found["made"]:
+            tables[found["made"].strip('`"')] = _Columns.of(_DEFINITION.findall(found["columns"]), is_wanted)
+        elif found["copied"]:
+            wanted, start = _Columns.of(found["copied"].split(","), is_wanted).wanted, found.start("rows")
+            for line in found["rows"].split("\n") if wanted else ():
+                for place, value in enumerate(line.split("\t")):
+                    if place in wanted:
+                        yield Cell(start, start + len(value.rstrip("\r")), wanted[place], is_sure=True)
+                    start += len(value) + 1
+        elif columns := tables.get(found["filled"].strip('`"')):
+            # A table's keys are defined among its columns, so a row may be shorter than their list.
+            cells, at = _in_brackets(text, at, columns, is_sure=True)
+            yield from (cell._replace(is_sure=True) for cell in cells)
+
+
+def _in_brackets(text: str, at: int, columns: _Columns, is_sure: bool) -> tuple[list[Cell], int]:
+    """The wanted literals in the rows that start at a place, each in brackets, and where those rows end."""
+    width, wanted = columns
+    cells: list[Cell] = []
+    while wanted:
+        row: dict[int, Cell] = {}
+        depth = place = 0
+        for token in _IN_ROW.finditer(text, at):
+            at = token.end()
+            if token.lastindex and place in wanted:
+                row.setdefault(place, Cell(*token.span(token.lastindex), wanted[place], is_sure))
+            place += token[0] == "," and depth == 1
+            depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+            if not depth:
+                break
+        cells += (cell._replace(is_sure=is_sure and place + 1 == width) for cell in row.values())
+        if not (gap := _NEXT_ROW.match(text, at)):
+            break
+        at = gap.end()
+    return cells, at
+
+
+def _in_lines(text: str, at: int, is_wanted: Callable[[str], bool]) -> tuple[list[Cell], int]:
     """The cells under the wanted names, if the line at a place is a header, and where the lines that were read end."""
     start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
     if end < 0:
