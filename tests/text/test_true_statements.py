@@ -225,3 +225,14 @@ def test_a_file_is_shown_as_it_is_written_with_the_named_entry(name):
 def test_a_large_object_keeps_the_key_that_was_asked_about():
     text = json.dumps({f"key_{n}": n for n in range(3000)})
     assert '"key_1500": 1500' in reduced(text, "other", 300, request="And key_1500?")[0]
+
+
+@pytest.mark.parametrize("limit", [300, 900])
+def test_an_element_of_a_snapshot_comes_with_all_its_parents(limit):
+    original = ["- main"]
+    for ward in range(60):
+        original += [f'  - region "Ward {ward}"', *(f"{'  ' * depth}- generic" for depth in range(2, 12))]
+        original.append("  " * 12 + ('- button "Discharge"' if ward % 25 == 24 else "- text: occupied"))
+    shown = places(reduced("\n".join(original), "snapshot", limit)[1], original)
+    assert original.index("  " * 12 + '- button "Discharge"') in shown
+    assert all(at - 1 in shown for at in shown if original[at].startswith("    "))

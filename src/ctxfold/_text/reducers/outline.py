@@ -12,7 +12,7 @@ _RULE = re.compile(r"([^\w\s])\1{9,}+$")
 _IN_PATCH = re.compile(r"[*|\\/ ]*?(?:((?:commit |From )?[0-9a-f]{7,64}+(?!\S))|(diff -)|(@@+ -\d))")
 _HUNK = "patch 3"
 _LONGEST_HEADER = 300  # Characters.
-_FIELDS, _DEEPEST, _LONGEST_ENTRY = 6, 8, 40  # Lines.
+_FIELDS, _DEEPEST, _LONGEST_ENTRY = 6, 32, 40  # Lines.
 
 
 class Outline:

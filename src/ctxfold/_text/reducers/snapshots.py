@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 
 from .choosing import ChosenLines, mentioned
+from .outline import Outline
 from .source import LongText, Shorten
 
 # The first word of a line, after any id, is the element's role or its tag.
@@ -13,7 +13,6 @@ _OUTLINE = {"heading", "h1", "h2", "h3", "main", "navigation", "form", "dialog",
 _CONTROL = re.compile("button|box|input|select|radio|switch|slider|^tab$|textarea")
 _ID_OR_NUMBER = re.compile(r"(?:ref|uid)=\S+|\d+")
 _FEWEST_LINES = 10
-_MOST_ANCESTORS = 3
 
 
 def reducer(source: LongText) -> Shorten | None:
@@ -22,26 +21,18 @@ def reducer(source: LongText) -> Shorten | None:
     if source.origin != "snapshot" or len(lines) < _FEWEST_LINES:
         return None
     roles = [match[1].lower() if (match := _ROLE.match(line)) else "" for line in lines]
-    parents = _parents(lines)
+    above = Outline(lines).above
     outline = sorted((at for at, role in enumerate(roles) if role in _OUTLINE), key=lambda at: _depth(lines[at]))
     rare = _rare(lines, roles)
-    asked_for = mentioned(lines, source.asked)
-
-    def in_context(at: int) -> Iterator[int]:
-        yield from range(at, at + 4)
-        for _ in range(_MOST_ANCESTORS):
-            at = parents[at]
-            if at < 0:
-                return
-            yield at
+    asked_for = [range(at, at + 4) for at in mentioned(lines, source.asked)]
 
     def within(size: int) -> str:
-        chosen = ChosenLines(lines, size)
+        chosen = ChosenLines(lines, size, headers=above)
         chosen.take(range(5), 0.1)
-        chosen.take_groups(map(in_context, asked_for[:3]), 0.25)
+        chosen.take_groups(asked_for[:3], 0.25)
         chosen.take(outline, 0.35)
         chosen.take(rare, 0.3)
-        chosen.take_groups(map(in_context, asked_for), 0.2)
+        chosen.take_groups(asked_for, 0.2)
         chosen.take(outline)
         chosen.take_unbroken(range(len(lines)))
         about = (
@@ -63,17 +54,6 @@ def _rare(lines: list[str], roles: list[str]) -> list[int]:
         if alike <= len(lines) // 10:
             ranked.append((at not in labels, alike, of_kind[kind], at))
     return [at for *_, at in sorted(ranked)]
-
-
-def _parents(lines: list[str]) -> list[int]:
-    """The line that each is indented under, or -1."""
-    parents: list[int] = []
-    for at, line in enumerate(lines):
-        parent = at - 1
-        while parent >= 0 and _depth(lines[parent]) >= _depth(line):
-            parent = parents[parent]
-        parents.append(parent)
-    return parents
 
 
 def _depth(line: str) -> int:
