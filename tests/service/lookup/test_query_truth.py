@@ -210,3 +210,42 @@ def test_a_use_that_does_not_suit_the_column_has_a_remark(sql, said):
 def test_an_unknown_column_is_an_error_that_lists_the_real_ones(value):
     with pytest.raises(InvalidInput, match="the columns code, version, price"):
         ask(MIXED, f"select {value} from result")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*(f"{'ab'[n % 2]},{n % 9}:{n + 10}" for n in range(40)), "Yhteensä,175:40"],
+        ["Alle,2900 kr", *(f"{'ab'[n % 2]},{n + 50} {['kr', 'zł'][n % 2]}" for n in range(40))],
+        [*(f"P{n},{'ab'[n % 2]}" for n in range(40)), "Antal,40"],
+        [*(f"{'ab'[n % 2]},R{n}" for n in range(2500)), f"Totaal,R{sum(range(2500))}"],
+    ],
+)
+def test_a_total_of_what_is_no_number_is_not_counted_in_silence(rows):
+    assert "perhaps a total" in ask(csv(*rows), "select count(*) from result")[1]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select sum(substr(paid, 1, 8)) from result",
+        "select sum(x) from (select replace(trim(paid), ' €', '') as x from result)",
+        "select count(*) from result where replace(paid, ' €', '') + 0 > 500",
+        "select count(*) from result where 500 < rtrim(paid, ' €')",
+        "select sum(upper(replace(paid, ' €', ''))) from result",
+        "select max(replace(paid, ' €', '')) from result",
+    ],
+)
+def test_a_text_that_the_statement_changes_is_not_calculated_with_in_silence(sql):
+    assert 'In "paid"' in ask(MIXED, sql)[1]
+
+
+def test_a_part_of_a_date_needs_no_remark():
+    text = csv(*(f"2025-0{n % 3 + 1}-15,{amount}" for n, amount in enumerate(AMOUNTS)))
+    sql = "select substr(id, 1, 7) m, sum(v) from result where cast(substr(id, 1, 4) as int) > 0 group by m order by m"
+    assert ask(text, sql) == (f"2025-01,{sum(AMOUNTS[::3])}", "")
+
+
+@pytest.mark.parametrize("test", ["lower(id) = 'århus'", "upper(id) = 'ÅRHUS'", "id like 'år%'"])
+def test_case_is_ignored_in_every_alphabet(test):
+    assert ask(csv("Århus,5", "Odense,70", "ÅRHUS,11"), f"select sum(v) from result where {test}")[0] == "16"

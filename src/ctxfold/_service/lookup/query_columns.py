@@ -95,7 +95,7 @@ def _as_numbers(cells: Sequence[Any], reading: Reading, use: Use, texts: Collect
 
 
 def _remarks_on_text(values: Sequence[str], use: Use) -> list[str]:
-    if not use & (Use.NUMBER | Use.SIZE | Use.CLEANED | Use.DATE | Use.NULL):
+    if not use & (Use.NUMBER | Use.SIZE | Use.CLEANED | Use.CUT | Use.DATE | Use.NULL):
         return []
     filled = [value for value in values if not is_empty(value)]
     remarks = []
@@ -105,12 +105,12 @@ def _remarks_on_text(values: Sequence[str], use: Use) -> list[str]:
         are_text = f"values such as {example} are text ({pluralize(len(filled), 'cell')})"
         if use & Use.NUMBER:
             remarks.append(f"{are_text}, so a sum or a comparison with a number is not to be trusted. {_HOW_TO_CAST}")
-        elif use & Use.SIZE and 2 * len(with_digits) >= len(set(filled)) and not _sort_as_text(with_digits):
+        elif use & (Use.SIZE | Use.CUT) and 2 * len(with_digits) >= len(set(filled)) and not _sort_as_text(with_digits):
             remarks.append(f"{are_text}, and were compared letter by letter, not by size or date")
         elif use & Use.DATE and (unread := [value for value in filled if not _SQLITE_DATE.fullmatch(value)]):
             count = pluralize(len(unread), "cell")
             remarks.append(f"values such as {quoted(unread[0])} are no ISO dates, and give NULL as dates ({count})")
-        elif use & Use.CLEANED:
+        elif use & Use.CLEANED and not all(map(_SORTS_AS_TEXT.fullmatch, filled)):
             remarks.append(f"{are_text}. A cast stops at the first mark that is left, and makes a word 0")
     if len(filled) < len(values) and use & (Use.NULL | Use.SIZE):
         example = quoted(next(filter(is_empty, values)))

@@ -12,7 +12,9 @@ import re
 import sqlite3
 import sys
 import threading
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 OUT_OF_TIME = 3  # An exit status.
@@ -48,11 +50,26 @@ def _loaded(job: dict[str, Any]) -> sqlite3.Connection:
     has_decimals = any(definition.endswith("REAL") for definition in job["definitions"])
     if has_decimals and not re.search(r"(?i)\bover\b", job["sql"]):  # An aggregate cannot serve in a window.
         db.create_aggregate("sum", 1, _ExactSum)
+    if not job["sql"].isascii():
+        _know_all_letters(db)
     columns = job.pop("columns")
     db.execute("BEGIN")
     db.executemany(f"INSERT INTO result VALUES ({', '.join('?' * len(columns))})", zip(*columns, strict=True))
     db.execute("COMMIT")
     return db
+
+
+def _know_all_letters(db: sqlite3.Connection) -> None:
+    """Make LOWER, UPPER and LIKE work beyond A to Z. SQLite's own find no Łódź for łódź."""
+    plain = sqlite3.connect(":memory:")
+
+    def in_case(change: Callable[[str], str], name: str, *values: Any) -> Any:
+        given = [change(value) if isinstance(value, str) else value for value in values]
+        return plain.execute(f"SELECT {name}({', '.join('?' * len(given))})", given).fetchone()[0]
+
+    for name, arguments in (("lower", 1), ("upper", 1), ("like", 2), ("like", 3)):
+        change = str.upper if name == "upper" else str.lower
+        db.create_function(name, arguments, partial(in_case, change, name), deterministic=True)
 
 
 def _confine(db: sqlite3.Connection, memory: int) -> None:

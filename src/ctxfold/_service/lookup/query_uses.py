@@ -7,7 +7,7 @@ recognised counts as a comparison of size, which at worst costs a remark.
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Flag, auto
 
 _TOKEN = re.compile(
@@ -15,8 +15,8 @@ _TOKEN = re.compile(
     r"|\.?\d[\w.]*|[\w$\x80-\U0010ffff]+|<>|[<>!=]=|\|\||->>?|\S"
 )
 _ADDING = {"sum", "avg", "total", "round", "abs", "cast"}
-_CLEANING = {"replace", "trim", "ltrim", "rtrim"}
-_ON_TEXT = re.compile(r"substr\w*|length|instr|lower|upper|typeof|group_concat|json.*")
+_CLEANING = {"replace", "trim", "ltrim", "rtrim", "substr", "substring", "lower", "upper"}
+_ON_TEXT = re.compile(r"length|instr|typeof|group_concat|json.*")
 _ON_DATES = {"date", "time", "datetime", "strftime", "julianday", "unixepoch"}
 _ON_NULL = {"count", "coalesce", "ifnull"}
 _EQUALITY, _SIZE = {"=", "==", "!=", "<>", "in", "is"}, {"<", ">", "<=", ">=", "between"}
@@ -42,6 +42,8 @@ class Use(Flag):
     TEXT = auto()
     CLEANED = auto()
     """Made into a number by the statement itself."""
+    CUT = auto()
+    """Changed as a text, and then compared by size."""
     DATE = auto()
     NULL = auto()
 
@@ -54,6 +56,9 @@ class _Level:
     clause: str = ""
     item: int = 1
     is_distinct: bool = False
+    start: int = 0
+    changed: set[int] = field(default_factory=set)
+    """The columns whose text is changed here, by REPLACE or its like."""
 
 
 class Statement:
@@ -69,6 +74,7 @@ class Statement:
         """A column's name that is calculated with in single quotes, where it is only a text."""
         self._tokens = _unqualified([token.lower() for token in written])
         self._names = defaultdict(set, {name.lower(): {place} for place, name in enumerate(columns)})
+        self._changed: defaultdict[str, set[int]] = defaultdict(set)  # The columns behind a name for a changed text.
         self._all = set(range(len(columns)))
         self._read()
         self._read()  # An alias can be used before it is defined.
@@ -102,13 +108,17 @@ class Statement:
         for at, token in enumerate(self._tokens):
             level, before, after = levels[-1], self._at(at - 1), self._at(at + 1)
             if token == "(":
-                levels.append(_Level(before))
+                levels.append(_Level(before, start=at - 1))
             elif token == ")":
                 levels = levels[:-1] or levels
+                if level.opener in _CLEANING and levels[-1].opener not in _CLEANING:
+                    self._use_changed(level.changed, self._use(level.start, at, levels[-_NEAR * 3 :]))
+                levels[-1].changed |= level.changed
             elif token in _CLAUSES:
                 level.clause, level.item, level.is_distinct, in_item = token, 1, after == "distinct", set()
+                level.changed = set()
             elif token == "," and level.clause:
-                level.item, in_item = level.item + 1, set()
+                level.item, in_item, level.changed = level.item + 1, set(), set()
             elif token == "*" and before in _BEFORE_ITEM:
                 for place in self._all:
                     self.uses[place] |= Use.SHOWN | (Use.SIZE if is_renamed else Use.NONE)
@@ -121,8 +131,12 @@ class Statement:
                     self.quoted_as_text = token
             elif level.clause == "select" and (before == "as" or self._ends_value(at - 1)) and _is_name(token):
                 self._names[_name(token)] |= in_item
-            elif after != "(" and (places := self._names.get(_name(token))):
-                use = self._use(at, levels[-_NEAR * 3 :])
+                self._changed[_name(token)] |= level.changed
+            elif after != "(" and (places := self._names.get(_name(token))) is not None:
+                use = self._use(at, at, levels[-_NEAR * 3 :])
+                self._use_changed(self._changed[_name(token)], use)
+                if level.opener in _CLEANING and before == "(":
+                    level.changed |= places | self._changed[_name(token)]
                 if is_renamed and use == Use.SHOWN:
                     use |= Use.SIZE
                 for place in places:
@@ -131,6 +145,10 @@ class Statement:
                     in_item |= places
                     items[level.item] |= places if level.clause == "select" else set()
 
+    def _use_changed(self, places: set[int], use: Use) -> None:
+        for place in places:
+            self.uses[place] |= Use.CLEANED if use & Use.NUMBER else Use.CUT if use & Use.SIZE else Use.NONE
+
     def _ends_value(self, at: int) -> bool:
         return self._at(at) in (")", "end") or _name(self._at(at)) in self._names
 
@@ -138,18 +156,18 @@ class Statement:
         is_argument = self._at(at - 1) == "(" and self._at(at - 2) in {*_ADDING, "min", "max"}
         return is_argument or (self._at(at + 1) in _SIZE | _ARITHMETIC and _is_number(self._at(at + 2)))
 
-    def _use(self, at: int, levels: list[_Level]) -> Use:
-        before, after, level = self._at(at - 1), self._at(at + 1), levels[-1]
+    def _use(self, start: int, at: int, levels: list[_Level]) -> Use:
+        """What is done with the value that has its first and its last token at these places."""
+        before, after, level = self._at(start - 1), self._at(at + 1), levels[-1]
         ahead = [token for token in self._tokens[at + 1 : at + 3 + _NEAR] if token not in ("not", "(")] + ["", ""]
         operator, other = ahead[0], ahead[1]
         if operator not in _EQUALITY | _SIZE | {"like", "glob", "when"} or (operator == "when" and before != "case"):
-            operator, other = before, self._at(at - 2)
+            operator, other = before, self._at(start - 2)
         functions = [one.opener for one in levels if not one.clause]
-        if level.opener in _CLEANING:
-            return Use.TEXT | (Use.NONE if _ADDING.isdisjoint(functions) else Use.CLEANED)
         if level.opener in _ON_DATES:
             return Use.DATE
-        if _ON_TEXT.fullmatch(level.opener) or operator in ("like", "glob") or {before, after} & {"||", "->", "->>"}:
+        is_on_text = level.opener in _CLEANING or _ON_TEXT.fullmatch(level.opener)
+        if is_on_text or operator in ("like", "glob") or {before, after} & {"||", "->", "->>"}:
             return Use.TEXT
         if after == "as" and self._at(at + 2) == "text" and level.opener == "cast":
             return Use.TEXT
@@ -166,7 +184,7 @@ class Statement:
             return Use.KEY | null
         if not level.clause and not _ADDING.isdisjoint(functions):
             return Use.NUMBER
-        if before in _BEFORE_CONDITION and after in _AFTER_CONDITION and self._at(at - 3) != "between":
+        if before in _BEFORE_CONDITION and after in _AFTER_CONDITION and self._at(start - 3) != "between":
             return Use.NUMBER
         if before in _BEFORE_ITEM and level.clause in ("group", "partition"):
             return Use.KEY

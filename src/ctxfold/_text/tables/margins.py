@@ -12,7 +12,7 @@ from itertools import accumulate, islice, pairwise
 from math import prod, sqrt
 from typing import Any, NamedTuple
 
-from .numbers import NULLS, Number, is_empty, numbers_in, read_numbers
+from .numbers import NULLS, Number, are_labels, is_empty, numbers_in, read_numbers
 from .table import Table, column_names, quoted_row
 
 _FEWEST_ROWS, _SAMPLE = 3, 20
@@ -23,6 +23,7 @@ _UNLIKELY = 0.02  # A match that is less likely than this is not put down to cha
 _ELSEWHERE = 20  # How many more chances there are of a match in a row that is only odd, or only at an end.
 _NO_VALUE = re.compile(r"[-–—]*|\(.*\)|\[.*\]")
 _UNIT = re.compile(r"[^\d\s]{1,10}\d?")
+_FIGURE = re.compile(r"\D{0,4}(\d{1,15})(?!\d)")
 _LETTERS, _DIGITS = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
 
 
@@ -45,6 +46,9 @@ def without_margins(table: Table) -> Table:
         for at, what in sorted(found.sure.items()):
             margins[what].append(rows[at])
         rows = [row for at, row in enumerate(rows) if at not in found.sure]
+    if len(rows) > _EDGE:
+        others = rows[1:-1][:: len(rows) // (5 * _SAMPLE) + 1]
+        suspects += [row for row in (rows[0], rows[-1]) if _stands_apart(row, others)]
     if suspects:
         shown = " and ".join(list(dict.fromkeys(map(quoted_row, suspects)))[:_EDGE])
         doubts.append(f"Counted as data, but perhaps a total or another summary of other rows: {shown}.")
@@ -69,6 +73,29 @@ def _is_units(row: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
             return False
         has_unit |= is_above_numbers and cell not in NULLS
     return has_unit
+
+
+def _stands_apart(row: Sequence[Any], others: Sequence[Sequence[Any]]) -> bool:
+    """Whether a row looks like a total even if nothing can be added up, as with hours such as 135:22.
+
+    Either it breaks the form of two columns, or one of its texts has a figure like the sum of those in the others.
+    """
+    breaks = 0
+    for cell, *column in zip(row, *others, strict=True):
+        forms = set(map(_form, column))
+        breaks += len(forms) == 1 and _form(cell) not in forms
+        if not isinstance(cell, str) or not (own := _FIGURE.match(cell)):
+            continue
+        figures = [int(found[1]) for other in column if isinstance(other, str) and (found := _FIGURE.match(other))]
+        is_far_above = 2 * len(figures) > len(column) and 0 < max(sum(figures) / 2, 2 * max(figures)) < int(own[1])
+        if is_far_above and ((reading := read_numbers(column)) is None or reading.kind == "label"):
+            return True
+    return breaks > 1
+
+
+def _form(cell: Any) -> str:
+    """Whether a cell is empty and, if not, whether it has digits."""
+    return "" if is_empty(cell) else "9" if _DIGITS.search(str(cell)[:40]) else "a"
 
 
 class _Found(NamedTuple):
@@ -145,7 +172,7 @@ class _Search:
         self._named: set[int] = set()  # Rows with an id or a date in the usual form.
         labels = []
         for cells in zip(*rows, strict=True):
-            reading = read_numbers(cells)
+            reading = None if are_labels(cells) else read_numbers(cells)
             if reading:
                 numbers = dict(reading.numbers)
                 self._add_groups([cell in numbers for cell in cells])
@@ -234,7 +261,7 @@ class _Search:
         bounds = [-1, *group, self._size]
         matches: dict[int, _Match] = {}
         for number, at in enumerate(group):
-            if number == 2 * _EDGE and len(matches) < _EDGE // 2:
+            if number >= 2 * _EDGE and 3 * len(matches) < number - _EDGE:  # Most of a group would have to match.
                 return {}
             wholes = wholes or [measure.without(group) for measure in self._measures]
             ways = [wholes]

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import isfinite
 from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
@@ -31,7 +32,7 @@ _WITH_DECIMAL_MARK = {
 _SEPARATORS = str.maketrans("", "", "., '")
 _DIGIT = re.compile(r"\d")
 _MOST_MISFITS = 0.1  # Of the values with digits. With more, the column has no one way to write a number.
-_SAMPLE = 50
+_SAMPLE, _LONG = 50, 2000  # Cells.
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,18 @@ def is_empty(cell: Any) -> bool:
 
 def numbers_in(cells: Collection[Any]) -> Numbers | None:
     """A column's cells as numbers, with None for the empty ones, if it holds quantities and nothing else."""
-    reading = read_numbers(cells)
+    reading = None if are_labels(cells) else read_numbers(cells)
     if reading is None or reading.others or reading.kind == "label":
         return None
     return [reading.numbers.get(cell) for cell in cells]
+
+
+def are_labels(cells: Collection[Any]) -> bool:
+    """Whether a sample shows that a long column holds ids, such as C4711, and is not worth reading whole."""
+    if len(cells) < _LONG:
+        return False
+    reading = read_numbers(list(islice(cells, 0, None, len(cells) // _SAMPLE)))
+    return reading is not None and reading.kind == "label"
 
 
 def read_numbers(cells: Collection[Any]) -> Reading | None:
@@ -74,7 +83,7 @@ def read_numbers(cells: Collection[Any]) -> Reading | None:
         return None
     with_digits, words = [], []
     for cell in dict.fromkeys(cells):
-        if isinstance(cell, str) and not _DIGIT.search(cell):
+        if isinstance(cell, str) and not cell[-1:].isdecimal() and not _DIGIT.search(cell):
             if cell not in NULLS:
                 words.append(cell)
         elif cell is not None:
@@ -147,7 +156,7 @@ def _amount_reading(cells: list[Any]) -> Reading | None:
         readings = [one for one in readings if all(isinstance(number, int) for number in one.values())]
     if not readings:
         return None
-    marks = [re.sub(r"\d", "", amount.digits) for amount in amounts.values()]
+    marks = _DIGIT.sub("", "\n".join(amount.digits for amount in amounts.values())).split("\n")
     if unit == ("", ""):  # Groups of digits that always have the same form are as likely a phone number or an address.
         is_label = len(set(marks)) == 1 and "," not in marks[0] and marks[0] not in ("", ".")
     else:
