@@ -13,8 +13,10 @@ _DOMINANT = 0.25  # Of the lines. No id is as common as this.
 _TALLIED, _VALUE = 8, 40  # The values of one word in a tally, and the characters of one.
 # What joins several values in one word. A colon between digits is part of a time.
 _JOINT = re.compile(r"[,;|&?/]|:(?:(?<!\d:)|(?!\d\d(?!\d)))")
-_NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
+# A hash or a run of digits. A pattern that opens with a set of characters is searched for much faster.
+NUMBER = re.compile(r"[\da-f](?:(?<!\w.)[0-9a-f]{6,}+\b|(?<=\d)\d*+)")
 _WHEN = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d")
+_TIME = re.compile(r"\[?(?:[\d-]{10}T)?\d\d:\d\d:\d\d(?:\.\d++)?Z?\]?")
 _QUANTITY = re.compile(r"(?<![^\W_])(?<!\.)\d++(?:\.\d++(?!\.)|[a-zA-Zµ%]{1,3}(?!\w))")
 _VERSION = re.compile(r"\d\.\d+[.-]\d")
 _PADDING = re.compile(r"(?<=[\[(]) +(?=\d)")
@@ -26,11 +28,11 @@ def words_of(line: str) -> list[str]:
 
 
 class Alike:
-    """Lines with the same number of words, in groups. A place is an index of those lines."""
+    """Lines, each as the same number of words, in groups. A place is an index of those lines."""
 
-    def __init__(self, lines: Sequence[str]) -> None:
+    def __init__(self, lines: Sequence[Sequence[str]]) -> None:
         self._size = len(lines)
-        words = zip(*map(words_of, lines), strict=True)
+        words = zip(*lines, strict=True)
         self._fields = sorted((field for column in words for field in _telling(column)), key=lambda one: len(set(one)))
 
     def counts(self) -> dict[int, int]:
@@ -69,22 +71,24 @@ def _telling(words: Sequence[str], is_part: bool = False) -> Iterator[Sequence[s
         return
     if _has_few_values(counts):
         yield words
+    elif all(map(_TIME.fullmatch, counts)):
+        return  # A time tells no lines apart, and is the slowest word to take apart.
     elif not is_part and _JOINT.search("\n".join(counts)):
         parts = {word: _JOINT.split(word, _FEW) for word in counts}
         for column in zip_longest(*map(parts.__getitem__, words), fillvalue=""):
             yield from _telling(column, is_part=True)
     elif not _VERSION.search(words[0]):
-        unnumbered = _NUMBER.sub("#", "\n".join(words)).split("\n")
+        unnumbered = NUMBER.sub("#", "\n".join(words)).split("\n")
         if len(counts := Counter(unnumbered)) > 1 and _has_few_values(counts):
             yield unnumbered
 
 
 def _has_few_values(counts: Counter[str]) -> bool:
     [(commonest, most)], total = counts.most_common(1), counts.total()
-    if _WHEN.search(commonest) and len({_NUMBER.sub("", value) for value in counts}) == 1:
+    if _WHEN.search(commonest) and len({NUMBER.sub("", value) for value in counts}) == 1:
         return False
     if _QUANTITY.search(commonest) and all(map(_QUANTITY.search, counts)):
         return len(counts) <= _FEW_QUANTITIES
     if len(counts) <= _FEW or most >= _DOMINANT * total:
         return True
-    return len(counts) * _USES <= total and not any(map(_NUMBER.search, counts))
+    return len(counts) * _USES <= total and not any(map(NUMBER.search, counts))

@@ -6,10 +6,9 @@ A row is odd by how rare its values are, and never by what they say.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
 from heapq import nlargest, nsmallest
 
-from ..tables.numbers import NULLS, Numbers, numbers_in, read_numbers
+from ..tables.numbers import NULLS, Numbers, are_labels, numbers_in, read_numbers
 from .choosing import cut
 
 _FEW = 6  # A column with no more numbers than these holds codes, and they are counted.
@@ -31,7 +30,8 @@ class ColumnProfile:
         counts = Counter(cells)
         self._name, self._facts = name, []
         empty = counts.pop("", 0)
-        reading = read_numbers([cell.strip('"') for cell in counts]) if len(counts) > _FEW else None
+        values = [cell.strip('"') for cell in counts]
+        reading = read_numbers(values) if len(counts) > _FEW and not are_labels(values) else None
         self._common = counts.most_common(_MOST_LISTED)
         self._distinct = len(counts)
         if reading and reading.kind in ("plain", "amount"):
@@ -68,7 +68,6 @@ class ColumnProfile:
 
 _RARE, _ALL_RARE = 0.02, 0.1  # Of the rows: the most that have one rare value, and that have any.
 _EXAMPLES = 10
-_REMEMBERED = 4096  # Shapes. A table of all of them would be slower than working them out again.
 _FAR = 3  # Times the width of the middle four fifths of a column.
 _EXTREME = 4  # The lowest and the highest number are as odd as a value that this many rows have.
 _SHAPES = bytes.maketrans(bytes(range(48, 58)) + bytes(range(65, 91)) + bytes(range(97, 123)), b"9" * 10 + b"a" * 52)
@@ -98,14 +97,16 @@ def _in_column(cells: Sequence[str], is_log: bool) -> Iterator[Oddity]:
         return
     if len(counts) > len(cells) * _RARE:
         # Among ids, dates or amounts, the odd one is empty or is written in another way.
-        shapes = list(map(lru_cache(_REMEMBERED)(_shape), cells))
+        shapes = _shapes(cells)
         yield from ((rank + 1, at) for rank, at in _rare(shapes, Counter(shapes)))
     if not numbers and 0 < len(cells) - len(counts) <= len(cells) * _RARE / 4:  # An id that is there twice.
         yield from ((_EXTREME + 1, at) for at, cell in enumerate(cells) if counts[cell] > 1)
 
 
-def _shape(cell: str) -> str:
-    return _RUN.sub(b"a", cell[:40].encode(errors="replace").translate(_SHAPES)).decode()
+def _shapes(cells: Sequence[str]) -> list[str]:
+    signs = [cell[:40].encode(errors="replace").translate(_SHAPES) for cell in cells]
+    shapes = {one: _RUN.sub(b"a", one).decode() for one in set(signs)}
+    return list(map(shapes.__getitem__, signs))
 
 
 def _rare(cells: Sequence[str], counts: Counter[str]) -> Iterator[Oddity]:

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
+from sys import intern
 
 from ..shortening import ERROR_WORD
-from .alike import Alike, words_of
+from .alike import NUMBER, Alike, words_of
 from .choosing import ChosenLines, mentioned
 from .columns import odd_rows
 from .outline import Outline
@@ -16,11 +17,9 @@ from .source import LongText, Shorten
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A word that differs from one line of a form to the next: it has a digit, or is a path or a symbol.
 _VARIABLE = re.compile(r"\d|\w[/_.,;|]\w|::")
-_NUMBER = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
-_FAILURE = re.compile(
-    rf"{ERROR_WORD.pattern}|CRIT|panicked|[✕✖✗●]|^\s*+× |^E  "
-    r"|^\s*+not ok\b|^_{3,}+ .* _{3,}+$|Caused by|Segmentation fault"
-)
+# Every branch opens with a fixed character, which makes the search several times as fast.
+_FAILURE = re.compile(f"{ERROR_WORD.pattern}|CRIT|panicked|✕|✖|✗|●|Caused by|Segmentation fault")
+_OPENS_FAILURE = re.compile(r"\s*+(?:× |not ok\b)|E  |_{3,}+ .* _{3,}+$")
 _PASSED = re.compile(r"\bPASS(?:ED)?\b(?!.{0,400}(?:FAIL|ailed))|^\s*+(?:ok\b|[✓✔]|=== |# Subtest)|\.\.\. ok$")
 _WARNING = re.compile(r"WARN|arning\b")
 _GAP = r"\s*+(?:\d++[→\t]\s*+)?"  # A tool that reads files may number their lines.
@@ -52,8 +51,9 @@ class _Log:
         self._outline = Outline(self._lines)
         masked: dict[str, str] = {}
         self._forms: defaultdict[str, list[int]] = defaultdict(list)
-        for at, line in enumerate(self._lines):
-            words = words_of(line)
+        # Lines share most of their words, so each word is held once.
+        self._words = [tuple(map(intern, words_of(line))) for line in self._lines]
+        for at, words in enumerate(self._words):
             for word in words[:_FORM]:
                 if word not in masked:
                     masked[word] = "#" if _VARIABLE.search(word) else word
@@ -112,7 +112,7 @@ class _Log:
 
     def _counts_in(self, places: list[int]) -> list[tuple[int, str]]:
         """A line for each status, event or other such value in one form, with how many lines agree with it."""
-        alike = Alike([self._lines[at] for at in places])
+        alike = Alike([self._words[at] for at in places])
         counts = alike.counts()
         if len(places) < _MANY:
             counts = {at: count for at, count in counts.items() if count > 1}
@@ -130,11 +130,11 @@ class _Log:
         """The places of the distinct failures. Every form has its first before any has a second."""
         ranked: list[tuple[int, int]] = []
         for places in self._forms.values():
-            failed = (at for at in places if _FAILURE.search(self._lines[at]) and not _PASSED.search(self._lines[at]))
+            failed = (at for at in places if _is_failure(self._lines[at]))
             distinct: dict[str, int] = {}
             for at in islice(failed, _MOST):
                 # A few failures are each worth seeing, even if only a number tells them apart.
-                key = self._lines[at] if len(places) < _MANY else _NUMBER.sub("", self._lines[at])
+                key = self._lines[at] if len(places) < _MANY else NUMBER.sub("", self._lines[at])
                 distinct.setdefault(key, at)
             ranked += enumerate(distinct.values())
         return [at for _, at in sorted(ranked)]
@@ -174,8 +174,8 @@ class _Log:
         ranked = []
         for places in self._repeated.values():
             if len(places) >= _MANY:
-                fields = zip(*(words_of(self._lines[at]) for at in places), strict=True)
-                values = ([_value(word) for word in field] for field in fields if len(set(field)) > 1)
+                fields = zip(*map(self._words.__getitem__, places), strict=True)
+                values = (_values(field) for field in fields if len(set(field)) > 1)
                 ranked += [(rank, places[row]) for rank, row in enumerate(odd_rows(values, is_log=True))]
         return [at for _, at in sorted(ranked)]
 
@@ -184,7 +184,7 @@ class _Log:
         """For what room is left: from both ends inward, the lines that are new in more than their numbers."""
         first: dict[str, int] = {}
         for at in self._inward():
-            first.setdefault(_NUMBER.sub("", self._lines[at]), at)
+            first.setdefault(NUMBER.sub("", self._lines[at]), at)
         return list(first.values())
 
     def _inward(self) -> Iterator[int]:
@@ -195,10 +195,14 @@ class _Log:
 _MEASURE = re.compile(r"(?:[A-Za-z_]+[=:]|\()?(-?\d+(?:\.\d+)?)[a-zA-Z%]{0,3}[),]?")
 
 
-def _value(word: str) -> str:
-    """The number in a word such as `took=12ms`, so that a slow request stands out."""
-    measure = _MEASURE.fullmatch(word)
-    return measure[1] if measure else word
+def _values(words: Sequence[str]) -> list[str]:
+    """The number in each word such as `took=12ms`, so that a slow request stands out."""
+    numbers = {word: measure[1] for word in set(words) if (measure := _MEASURE.fullmatch(word))}
+    return list(map(numbers.get, words, words))
+
+
+def _is_failure(line: str) -> bool:
+    return bool(_FAILURE.search(line) or _OPENS_FAILURE.match(line)) and not _PASSED.search(line)
 
 
 def _as_displayed(line: str) -> str:
