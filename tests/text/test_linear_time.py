@@ -12,6 +12,7 @@ from ctxfold import Compactor
 from ctxfold._core.checks import without_password
 from ctxfold._engine.layers import squeeze
 from ctxfold._providers.models import makers_name
+from ctxfold._text.tables import records
 
 LENGTH = 300_000
 
@@ -72,3 +73,7 @@ def test_squeeze_clips_each_of_many_parallel_results_once(monkeypatch):
     history = [{"role": "user", "content": "Go."}, {"role": "assistant", "tool_calls": calls}, *results]
     Compactor(budget=5000).prepare(history)
     assert len(clipped) == 200
+
+
+def test_an_unclosed_string_is_read_once():
+    assert len(records._TOKEN.findall(repeated('"\\') + "\n")) == 1

@@ -215,7 +215,7 @@ _STRING = rf"""'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+\""""
 _TOKEN = re.compile(
     rf"(?P<string>{_STRING})|(?:Decimal|UUID|Timestamp)\('(?P<wrapped>[-+\w.: ]+)'\)"
     r"|datetime\.date(?:time)?\((?P<date>\d{1,6}(?:, \d{1,6}){2,6})\)"
-    r"""|None|True|False|nan|,\)|[()]|(?P<unclosed>['"])"""
+    r"""|None|True|False|nan|,\)|[()]|(?P<unclosed>['"](?s:.*))"""
 )
 _AS_JSON = {"None": "null", "nan": "null", "True": "true", "False": "false", "(": "[", ")": "]", ",)": "]"}
 
