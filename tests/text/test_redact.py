@@ -238,6 +238,7 @@ def test_a_password_goes_from_a_column_or_an_argument(text):
         "INSERT INTO staff (name, password) VALUES (?, ?), ($1, $2), ('{name}', '{password}'), (:name, :password)",
         '[["id", "integer"], ["password", "text"], ["created", "date"]]',
         '{"password": ["This field is required."]}',
+        '    "SasToken",\n    "MountApiS3BucketMountSpecS3",\n',
         'pairs = [(user, password), ("someone", "something")]',
         "Password\n--------\nChoose one that is long.",
         "id,password_changed,token\n1,2026-01-05,identifier\n",

@@ -153,7 +153,7 @@ def _in_lines(text: str, at: int, is_wanted: Callable[[str], bool]) -> tuple[lis
     names = [header[left:right] for left, right in spans]
     wanted = [place for place, name in enumerate(names) if is_wanted(name)][:_MOST_COLUMNS]
     is_ruled = bool(_RULE.fullmatch(text, end + 1, max(end, text.find("\n", end + 1))))
-    if not wanted or not (sign or is_ruled or len(names) > 1):
+    if not wanted or not (is_ruled or any(names[1:])):
         return [], end
     is_tight = sign != "" and sign not in _BARS and f"{sign} " not in header and not header[0].isspace()
     # Under another row, this may be a row too, as in a list of a table's columns.
