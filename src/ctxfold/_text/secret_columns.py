@@ -22,6 +22,7 @@ _ALIGNED = re.compile(r"\S++(?: \S++)*+")
 _WORD = re.compile(r"\S+")
 # What a table's text is wrapped in when it is a string in JSON, or in a value that Python printed.
 _WRAPPING = re.compile(r"""\\["\\nrt]|"|'(?<=: ')(?=\w)""")
+_BEFORE_ESCAPE = re.compile(rf"[^\n\\]{{0,{_LONGEST_HEADER}}}+\\")
 _UNWRAPPED = {r"\"": '"', r"\\": "\\", r"\n": "\n", r"\r": "\r", r"\t": "\t"}
 # Names in brackets, and what leads from them to rows in brackets: SQL's keyword, a comma, or the next field.
 _LISTED_NAMES = re.compile(
@@ -53,7 +54,7 @@ class Cell(NamedTuple):
 def cells_under(text: str, places: Sequence[int], is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
     """The cells under the wanted names, which may stand at these places. The places are in order."""
     yield from _as_written(text, places, is_wanted)
-    if "\\n" not in text and '\\"' not in text:
+    if not any(_BEFORE_ESCAPE.match(text, at) for at in places):
         return
     # Each escape is one character shorter when it is undone, so a place moves by the count of those before it.
     escapes = [found.end() for found in _WRAPPING.finditer(text) if found[0] in _UNWRAPPED]
