@@ -4,11 +4,12 @@ from contextlib import suppress
 from itertools import pairwise
 
 import pytest
-from support.agents import AgentFailed, Codex, Mini, Pi, real_part
+from support.agents import AgentFailed, ClaudeCode, Codex, Mini, OpenCode, Pi, real_part
 from support.dialects import ANTHROPIC, CHAT, RESPONSES, text_of
 from support.llama import llama_server
 from support.proxy import Proxy
-from support.upstream import Failure, Reply, Upstream
+from support.rounds import Model as InRounds
+from support.upstream import Call, Failure, Reply, Upstream
 
 pytestmark = pytest.mark.real_parts
 TASK, CALLS, WINDOW = "Count the rows of each shard. Never edit orders.csv.", 60, 24_000
@@ -116,6 +117,31 @@ def test_an_agent_finishes_the_task_through_the_proxy(kind, format, flags, o200k
     # A refusal without figures does not show that pi's own cap on output takes two thirds of the window.
     cramped = (kind, format, flags) == (Pi, RESPONSES.name, ())
     assert 2 <= len(breaks) <= CALLS / (2 if cramped else 4)
+
+
+@pytest.mark.parametrize(("kind", "format"), [*AGENTS[:4], (ClaudeCode, ANTHROPIC.name), (OpenCode, CHAT.name)])
+def test_hidden_rounds_are_found_again_in_what_an_agent_sends_back(kind, format, tmp_path):
+    real_part(kind.path)
+    look, steps = Call("search_history", {"query": "shard"}), []
+
+    def answer(request):
+        if len(request.body["tools"]) == 2 and kind is not Codex:  # A title is asked for with no tools of the agent's.
+            return ["Shards"]
+        steps.append(request)
+        replies = [
+            ["Let me look.", look],
+            ["Now the rows.", agent.shell("seq 3")],
+            [look, agent.shell("seq 4")],
+            [look],
+        ]
+        return [*replies, ["Done."], ["Bye."]][len(steps) - 1]
+
+    with Upstream(InRounds(answer)) as upstream, Proxy(upstream.url, "--tools", "--budget", "100k") as proxy:
+        agent = kind(tmp_path, proxy.url, format)
+        assert "Done." in agent.run(TASK)
+        assert "Bye." in agent.run("Thanks.", resume=True)
+    assert [text_of(request.messages).count("No match.") for request in steps] == [0, 1, 1, 2, 3, 3]
+    assert all(extends(*pair) for pair in pairwise(steps[:5]))
 
 
 @pytest.mark.xdist_group("llama")
