@@ -107,7 +107,10 @@ def reach(folder: Path, budget: int) -> None:
 
 
 def delay(requests: int) -> None:
-    """The two sides take turns, with the same 100 steps of history and 20 tools, on a folder store."""
+    """The two sides take turns, with the same 100 steps of history and 20 tools, on a folder store.
+
+    The figure is the first decile of the times to the first event, which other work on the machine disturbs least.
+    """
     print("| Way in | API | Without the tools | With them |\n" + "|---" * 4 + "|")
     with Upstream(Model(lambda request: ["Done."])) as upstream, TemporaryDirectory() as folder, ExitStack() as stack:
         flags = (("--store", f"{folder}/plain"), ("--store", f"{folder}/tools", "--tools"))
@@ -130,7 +133,9 @@ def delay(requests: int) -> None:
                         times[side].append(time.perf_counter() - started)
                         list(stream)
                 upstream.requests.clear()
-                print(f"| {way} | {api} | {' | '.join(f'{1000 * statistics.median(one):.1f} ms' for one in times)} |")
+                print(
+                    f"| {way} | {api} | {' | '.join(f'{1000 * statistics.quantiles(one, n=10)[0]:.2f} ms' for one in times)} |"
+                )
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import pydantic
 import pytest
 from support.dialects import text_of
 from support.histories import Script, lines
+from support.own_store import SqliteStore
 from support.paths import FIXTURES
 from support.proxy import Proxy
 from support.rounds import (
@@ -58,8 +59,8 @@ def servers(tmp_path_factory):
 class Rig:
     """The clients of one test. Each wrapped one has a compactor of its own on the same store, as a replica would."""
 
-    def __init__(self, upstream, proxy, test, closing):
-        self.upstream, self.proxy, self.test, self.closing = upstream, proxy, test, closing
+    def __init__(self, upstream, proxy, test, stack):
+        self.upstream, self.proxy, self.test, self.stack = upstream, proxy, test, stack
 
     def model(self, answer):
         self.upstream.script = Model(answer)
@@ -68,14 +69,14 @@ class Rig:
     def client(self, api, way="wrap", is_async=False):
         if way == "proxy":
             client = client_for(api, self.proxy.url, is_async).with_options(api_key=f"dummy-{hash(self.test)}")
-            return client if is_async else self.closing.enter_context(client)
+            return client if is_async else self.stack.enter_context(client)
         return wrap(client_for(api, self.upstream.url, is_async), compactor(), scope="ann", tools=True)
 
 
 @pytest.fixture
 def rig(servers, request):
-    with ExitStack() as closing:
-        yield Rig(*servers, request.node.name, closing)
+    with ExitStack() as stack:
+        yield Rig(*servers, request.node.name, stack)
 
 
 def compactor():
@@ -255,6 +256,57 @@ def test_calls_that_a_server_streams_whole_and_all_under_one_index_are_told_apar
     assert Seen("chat", rig.client("chat"), history("chat"), True).calls == [("b", "bash", {"query": "gate"})]
 
 
+def test_a_server_that_numbers_no_item_has_its_hidden_call_hidden_too(rig):
+    def reply(item, *between):
+        ends = [{"type": f"response.output_item.{kind}", "item": item} for kind in ("added", "done")]
+        last = {"type": "response.completed", "response": {"id": item["type"], "output": [item]}}
+        return Raw(
+            events({"type": "response.created", "response": {"id": "r"}}, ends[0], *between, ends[1], last), headers=SSE
+        )
+
+    call = {"type": "function_call", "call_id": "c", "name": LOOK.name, "arguments": json.dumps(LOOK.arguments)}
+    piece = {"type": "response.function_call_arguments.delta", "item_id": "c", "delta": call["arguments"]}
+    message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Found."}]}
+    model = rig.model(in_turn(reply(call, piece), reply(message)))
+    seen = list(rig.client("responses").responses.create(**request_for("responses", history("responses"), stream=True)))
+    assert [event.type.rpartition(".")[2] for event in seen] == ["created", "added", "done", "completed"]
+    assert seen[-1].response.output_text == "Found." and CODE in last_result(model.requests[1])
+
+
+def test_the_newest_cache_marker_follows_the_rounds_and_is_not_stored(rig):
+    marker = {"cache_control": {"type": "ephemeral"}}
+    hello = {"role": "user", "content": [{"type": "text", "text": "Hi.", **marker}]}
+    model = rig.model(in_turn([LOOK], ["Done."], ["Bye."]))
+    seen = Seen("messages", rig.client("messages"), [hello])
+    Seen("messages", rig.client("messages"), [APIS["messages"].user("Hi."), *seen.messages, hello])
+    for request in model.requests:
+        assert request.data.count(b"cache_control") == 1 and "cache_control" in request.messages[-1]["content"][-1]
+    assert [len(request.messages) for request in model.requests] == [1, 3, 5]
+
+
+@pytest.mark.parametrize("raw", ["with_raw_response", "with_streaming_response"])
+@each_api
+def test_a_raw_reply_has_the_spliced_body(rig, api, raw):
+    rig.model(in_turn([LOOK], ["Done."]))
+    reply = getattr(methods_of(api, rig.client(api)), raw).create(**request_for(api, [APIS[api].user("Hi.")]))
+    with nullcontext(reply) if raw == "with_raw_response" else reply as response:
+        text = response.parse().model_dump_json(warnings=False)
+    assert "Done." in text and LOOK.name not in text
+
+
+def test_a_store_that_fails_during_a_reply_is_told_to_the_model_and_the_reply_arrives(rig, caplog):
+    def answer(request):
+        if len(model.requests) > 1:
+            return ["Sorry."]
+        store.path = "no such folder/kept.db"
+        return [LOOK]
+
+    model, store = rig.model(answer), SqliteStore("kept.db")
+    client = wrap(rig.client("chat"), Compactor(budget=BUDGET, store=store), tools=True)
+    assert Seen("chat", client, history("chat"), True).text == "Sorry."
+    assert "cannot be read just now" in last_result(model.requests[1]) and "were not stored" in caplog.text
+
+
 def test_another_history_with_the_same_reply_does_not_get_the_rounds(rig):
     model = rig.model(in_turn([LOOK], ["Done."], ["Fine."]))
     messages = history("chat")
@@ -302,10 +354,25 @@ def test_stored_rounds_of_format_1_are_put_back(rig, api):
     assert model.requests[0].messages == case["model"] != case["client"]
 
 
-def test_the_proxy_counts_every_round(rig, ok):
-    rig.model(looks_it_up)
-    with Proxy(rig.upstream.url, "--tools", "--budget", BUDGET) as proxy, client_for("chat", proxy.url) as client:
-        Seen("chat", client, history("chat"), True)
+class PingingProxy(Proxy):
+    program = (
+        "-c",
+        "import sys, ctxfold._cli, ctxfold._proxy.spliced as s; s._PING_EVERY = 0.01; ctxfold._cli.main(sys.argv[1:])",
+    )
+
+
+def test_the_proxy_pings_between_rounds_and_counts_every_round(rig, ok):
+    def answer(request):
+        assert len(model.requests) == 1 or was_pinged.wait(20)
+        return looks_it_up(request)
+
+    model, was_pinged = rig.model(answer), threading.Event()
+    with PingingProxy(rig.upstream.url, "--tools", "--budget", BUDGET) as proxy:
+        request = request_for("chat", history("chat"), stream=True)
+        with closing(proxy.open("POST", "/v1/chat/completions", request)) as connection:
+            for line in connection.getresponse():
+                if line == b": ping\n":
+                    was_pinged.set()
         assert [(one["outcome"], one["hidden_rounds"]) for one in proxy.entries(1)] == [("compacted", 2)]
         assert b"ctxfold_hidden_rounds_total 2.0" in proxy.request("GET", "/metrics").data
     assert json.loads(ok("status", "--json", "--store", "store")[0])["total"]["requests"] == 3

@@ -6,7 +6,7 @@ Clients mark their newest message. A marker before theirs costs nothing, since t
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._core.data import Json
+from .._core.data import Json, unmarked
 from .._providers.prompt_cache import MOST_MARKERS
 from .request import Request
 
@@ -34,6 +34,14 @@ def ending_in_marker(request: Request, opening: list[Json]) -> list[Json]:
     if not newest or request.format.name not in _FORMATS or any(_markers(opening[-1:])) or _spare(request, opening) < 1:
         return opening
     return [*opening[:-1], _marked(opening[-1], newest, last=True)]
+
+
+def with_added(messages: Sequence[Any], added: list[Json]) -> list[Any]:
+    """A history with more messages. A marker on its newest message moves to their end, to cache them too."""
+    marker = next(_markers(messages[-1:]), None) if added else None
+    if marker is None:
+        return [*messages, *added]
+    return [*messages[:-1], unmarked(messages[-1]), *added[:-1], _marked(added[-1], marker, last=True)]
 
 
 def _spare(request: Request, messages: list[Json]) -> int:

@@ -106,6 +106,7 @@ class Handler:
                     async with self._taken(call) as (reply, head, refusal):
                         if refusal or reply.status != 200:
                             if not client.has_begun:
+                                client.stop_pinging()
                                 return await self._relay(request, reply, head, was_refused=bool(refusal))
                             error = parse(refusal) if isinstance(refusal, bytes) else {"error": refusal}
                             return await client.end_with(rounds.failure(error))

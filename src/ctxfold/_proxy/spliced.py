@@ -19,6 +19,7 @@ class SplicedReply:
     def __init__(self, request: web.Request, rounds: Rounds) -> None:
         self._request, self._rounds = request, rounds
         self._response = web.StreamResponse()
+        self._pinging: asyncio.Task[None] | None = None
 
     @property
     def has_begun(self) -> bool:
@@ -55,8 +56,13 @@ class SplicedReply:
                     await asyncio.sleep(_PING_EVERY)
                     await self.write(self._rounds.ping)
 
-        pinging = asyncio.create_task(ping())
+        self._pinging = asyncio.create_task(ping())
         try:
             yield
         finally:
-            pinging.cancel()
+            self.stop_pinging()
+
+    def stop_pinging(self) -> None:
+        """A ping would begin this reply, so none may come once the client is to get another."""
+        if self._pinging:
+            self._pinging.cancel()

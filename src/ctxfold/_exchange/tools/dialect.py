@@ -63,17 +63,18 @@ class Stream(ABC):
         self._shown += 1
         return self._shown - 1
 
-    def _opened(self, event: Json, key: str, call: Call | None) -> Json | None:
-        """The first event of an item, which is numbered under `key`."""
-        if call and call.name in self.hidden:
+    def _admits(self, call: Call) -> bool:
+        """Whether the client is to see a call that has just begun."""
+        if call.name in self.hidden:
             self.is_spliced = True
-            return None
-        if call:
-            self.calls_passed.add(call.id)
-        self._places[event[key]] = self._next_place()
-        return self._renumbered(event, key)
+            return False
+        self.calls_passed.add(call.id)
+        return True
 
-    def _renumbered(self, event: Json, key: str) -> Json | None:
+    def _renumbered(self, event: Json, key: str, opens: bool = False) -> Json | None:
+        """An event with the client's number for its item under `key`. None if no event has opened the item."""
+        if opens and event[key] not in self._places:
+            self._places[event[key]] = self._next_place()
         if not self.is_spliced:
             return event
         return {**event, key: self._places[event[key]]} if event[key] in self._places else None

@@ -27,7 +27,8 @@ class _MessageStream(Stream):
             case "message_start":
                 self.id = str(nested(event, "message").get("id"))
             case "content_block_start":
-                return self._opened(event, "index", _call_in(event["content_block"]))
+                call = _call_in(event["content_block"])
+                return None if call and not self._admits(call) else self._renumbered(event, "index", opens=True)
             case "content_block_delta" | "content_block_stop":
                 return self._renumbered(event, "index")
             case "message_delta" | "message_stop":

@@ -39,19 +39,24 @@ class _ResponseStream(Stream):
     def __init__(self, request: Json, hidden: Collection[str]) -> None:
         super().__init__(request, hidden)
         self._first: Json = {}
+        self._hidden_items: set[str] = set()
         self._sequence = 0
         self._is_later_round = False
 
     def next_round(self) -> None:
         super().next_round()
-        self._is_later_round = self.id is not None
+        self._hidden_items, self._is_later_round = set(), self.id is not None
 
     def passed(self, event: Json) -> Json | None:
-        kind, shown = event.get("type"), None
-        if kind == "response.output_item.added" and event.get("item") and "output_index" in event:
-            shown = self._opened(event, "output_index", _call_in(event["item"]))
-        elif "output_index" in event:
-            shown = self._renumbered(event, "output_index")
+        kind, item, shown = event.get("type"), nested(event, "item"), None
+        # Some servers number no item, and some send only an item's last event.
+        if (call := _call_in(item)) and not self._admits(call):
+            self._hidden_items.add(item.get("id") or call.id)
+            return None
+        if event.get("item_id") in self._hidden_items:
+            return None
+        if "output_index" in event:
+            shown = self._renumbered(event, "output_index", opens=bool(item))
         elif kind in _ENDINGS:
             shown = self._held(event)
         elif not (kind in _OPENINGS and self._is_later_round):

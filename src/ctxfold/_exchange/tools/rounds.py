@@ -21,6 +21,7 @@ from ..._core.data import Json
 from ..._core.errors import InvalidInput, StoreError
 from ..._core.owner import Owner
 from ..._formats.base import nested
+from ..._formats.cache_markers import with_added
 from ..._formats.request import open_request
 from ..._service import Reach, Service
 from ..apis import Envelope
@@ -33,7 +34,7 @@ from .splice import Splice
 from .toolbox import Toolbox
 
 MOST_ROUNDS = 10
-"""In the last, the model cannot call ctxfold's tools. Before the one before, it is told to stop."""
+"""The last but one has its calls refused, and in the last the model cannot call ctxfold's tools."""
 
 _DIALECTS: dict[str, Dialect] = {dialect.format.name: dialect for dialect in (Chat(), Responses(), Messages())}
 _ENOUGH = "Error: no more look-ups are allowed before your next reply. Go on with what you have."
@@ -169,7 +170,7 @@ class Rounds:
         return [result for call in calls for result in self._toolbox.answer(call, reach)]
 
     def _next_request(self) -> Envelope:
-        body = {**self._given.body, self._dialect.format.list_key: [*self._past.messages, *self._made]}
+        body = {**self._given.body, self._dialect.format.list_key: with_added(self._past.messages, self._made)}
         if self._given.route.compacts:
             return self._given.around(body)
         if self.number == MOST_ROUNDS:

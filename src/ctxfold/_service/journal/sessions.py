@@ -221,6 +221,8 @@ def _short(*texts: str) -> str:
 
 
 # Telling an agent's own steps from its requests on the side, where its headers do not say.
+
+_ADDED_BY_THE_PROXY = {"recall", "search_history"}  # To every request, with `--tools`.
 #
 # A new conversation in a session is either the agent's own history after it has compacted, or on the side: a title, a
 # question about the history, a sub-agent. Only the first has the tools that the agent had.
@@ -268,7 +270,7 @@ class Roles:
         A step offers tools, unless the agent is a chat: one that has replies, and has never offered any. A chat's first
         message cannot be told from a transcript that is to be summed up, and counts as one.
         """
-        if tools_of(place.request):
+        if set(tool_names(tools_of(place.request))) - _ADDED_BY_THE_PROXY:
             return False
         own = self._own.get((place.origin.run, place.session))
         return not place.last_reply or place.origin.always_has_tools or bool(own and own.tools)
