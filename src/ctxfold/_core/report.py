@@ -94,26 +94,6 @@ class Report:
     forwarded: Forwarded | None = None
     """Why the request goes as it came, if the budget had no say in that."""
 
-    @classmethod
-    def of_failure(cls, format: str, forwarded: Forwarded, reason: str) -> "Report":
-        """The report of a request of which no view could be made. Nothing was measured, so its sizes are 0."""
-        return cls(
-            format=format,
-            conversation="",
-            budget=0,
-            trigger=0,
-            tokens_before=0,
-            tokens_after=0,
-            compacted=False,
-            reason=reason,
-            layers=(),
-            repairs=(),
-            messages_folded=0,
-            ref=None,
-            policy="",
-            forwarded=forwarded,
-        )
-
     def __str__(self) -> str:
         if not self.budget:
             return f"sent as it came: {self.reason}"

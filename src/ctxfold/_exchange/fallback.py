@@ -52,7 +52,27 @@ def or_as_it_came(make: Callable[[], T], format: str, needs_a_view: bool = True)
         words = f"{_CAUSES[reason]} ({described(error)})"
     logging.getLogger("ctxfold").warning("a request was sent as it came, since %s", words)
     trace_forwarded(format, reason)
-    return Report.of_failure(format, reason, words)
+    return _report_of_failure(format, reason, words)
+
+
+def _report_of_failure(format: str, forwarded: Forwarded, reason: str) -> Report:
+    """The report of a request of which no view could be made. Nothing was measured, so its sizes are 0."""
+    return Report(
+        format=format,
+        conversation="",
+        budget=0,
+        trigger=0,
+        tokens_before=0,
+        tokens_after=0,
+        compacted=False,
+        reason=reason,
+        layers=(),
+        repairs=(),
+        messages_folded=0,
+        ref=None,
+        policy="",
+        forwarded=forwarded,
+    )
 
 
 def forgiven(work: Callable[..., T], *arguments: Any) -> T | None:
