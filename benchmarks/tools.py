@@ -133,9 +133,8 @@ def delay(requests: int) -> None:
                         times[side].append(time.perf_counter() - started)
                         list(stream)
                 upstream.requests.clear()
-                print(
-                    f"| {way} | {api} | {' | '.join(f'{1000 * statistics.quantiles(one, n=10)[0]:.2f} ms' for one in times)} |"
-                )
+                plain, with_tools = (1000 * statistics.quantiles(one, n=10)[0] for one in times)
+                print(f"| {way} | {api} | {plain:.2f} ms | {with_tools:.2f} ms |")
 
 
 if __name__ == "__main__":
