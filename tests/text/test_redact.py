@@ -223,6 +223,11 @@ def test_a_command_that_holds_no_password_stays(command):
         '["deploy", "--password", "§"]',
         "docker login -u ines -p ¶ registry.example.org",
         "sshpass -p § ssh ward",
+        "keytool -list -storepass ¶ -keystore ward.jks",
+        "openssl rsa -in ward.pem -passin pass:¶",
+        "unzip -P § ward.zip",
+        "ldapsearch -x -D cn=admin -w § -b dc=ward",
+        "Name;Passwort\nines;§\njon;§\n",
     ],
 )
 def test_a_password_goes_from_a_column_or_an_argument(text):

@@ -71,10 +71,14 @@ _SHORT_OPTION = re.compile(r"-(?<= -)[apPw]")
 _CLIENTS_PASSWORDS = _with_clues(
     ("sshpass", r"""sshpass -p ?["']?([^\s"']+)"""),
     ("redis-cli", r"""redis-cli\b[^\n|;&]{0,500}? -a ["']?([^\s"']+)"""),
+    ("zip ", r"""zip [^\n|;&]{0,500}?(?<= )-P ["']?([^\s"']+)"""),
+    ("ldap", r"""ldap[a-z]{1,8}+ [^\n|;&]{0,500}?(?<= )-w ["']?([^\s"']+)"""),
     ("mysql", r"""mysql\w{0,20}+[^\n|;&]{0,500}? -p["']?([^\s"']+)"""),
 )
 # A short option says little by its letter, unless it follows the one that names a user, as in `-u ann -p …`.
 _AFTER_USER = re.compile(r""" -[uU] ?[^\s-]\S{0,64}+(?: [^\s|;&]{1,99}+){0,4}? -[pPw] ["']?([^\s"'-][^\s"']*+)""")
+# Any option with the word in its name, as in `-storepass …` or `-passin pass:…`.
+_PASS_OPTION = re.compile(r"""pass[a-z]{0,3}+ (?:pass:)?["']?([^\s"'-][^\s"']{0,200}+)""")
 _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
 # Names are matched in lower case. The first group is what follows the word in its name.
@@ -85,7 +89,7 @@ _OF_GENERATED = (
     _ENDING % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |]|(?:,? ["']?)[\w+/=.-]{16}"""
 )
 _NAMES = _with_clues(
-    ("pass", "pass(?:word|wd|phrase|(?<=_pass))" + _OF_PASSWORD),
+    ("pass", "pass(?:wor[dt]|wd|phrase|(?<=_pass))" + _OF_PASSWORD),
     ("pwd", r"pwd(?:(?<=[_;,|\t]pwd)|(?<=, pwd)|(?<=[`(\[]pwd)(?=[,`\]]))" + _OF_PASSWORD),
     ("secret", "secret" + _OF_GENERATED),
     ("token", "token" + _OF_GENERATED),
@@ -96,7 +100,8 @@ _OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
 _ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
 _COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
 _COLUMN = re.compile(
-    r"(?:(pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd))|secret|token|(?:api|access|secret|private)[ _-]?key)(?:_?\d)?$"
+    r"(?:(pass(?:wor[dt]|wd|phrase)|(?<![a-z])(?:pass|pwd))"
+    r"|secret|token|(?:api|access|secret|private)[ _-]?key)(?:_?\d)?$"
 )
 _NO_VALUE = re.compile(r"""(?i).{0,3}|null|none|true|false|varchar|[$#]?\{[\w.]+\}|\$[a-z_]+|" ?[+.].*[+.] ?\"""")
 _VARIANT = re.compile(r"_?(?:v?\d+|base|value)?")  # Endings that leave a name's meaning as it is, as in `API_KEY_2`.
@@ -185,6 +190,9 @@ def _shaped_secrets(text: str) -> Iterator[Range]:
             for match in place.finditer(text):
                 if not _PLACEHOLDER.search(match[1][:_LONGEST_VALUE]) and not _is_label(match[1]):
                     yield match.span(1)
+    for match in _PASS_OPTION.finditer(text):
+        if _OPTION.search(text[max(0, match.start() - 30) : match.start()]) and _is_unlike_a_name(match[1]):
+            yield match.span(1)
     if has_options:
         for match in _AFTER_USER.finditer(text):
             if not _PORTS.fullmatch(match[1]) and _is_unlike_a_name(match[1]):
