@@ -92,7 +92,7 @@ def test_pydantic_ai_is_sent_what_a_turn_refers_to():
         return ModelResponse([TextPart(recalled_in(pydantic_chat(messages)[-1]) or "Nothing.")])
 
     history = pydantic_history(40)
-    history[4].parts[0].content = "The door code of CABIN-4471 is nine nine four."
+    history[4].parts[0].content["log"] += "\nThe door code of CABIN-4471 is nine nine four."
     agent = Agent(FunctionModel(answer), capabilities=[CtxfoldCapability(Compactor(budget=BUDGET))])
     result = agent.run_sync("What is the door code of CABIN-4471", message_history=history)
     assert "nine nine four" in result.output
