@@ -53,7 +53,7 @@ def reporter(on_report: OnReport | None) -> OnReport:
     return on_report or (lambda _: None)
 
 
-class Sender:
+class ReportingCaller:
     """A compactor's `call`, `acall` and `aprepare`, but they tell each report, and outlast a failure of ctxfold's."""
 
     def __init__(self, compactor: Compactor, on_report: OnReport | None) -> None:

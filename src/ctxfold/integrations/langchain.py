@@ -13,8 +13,8 @@ from .._service import Reach, Tool, offered_tools
 from ._adapter import (
     Mirror,
     OnReport,
+    ReportingCaller,
     Scope,
-    Sender,
     as_reply,
     cache_options,
     checked,
@@ -62,7 +62,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         on_report: OnReport | None = None,
     ) -> None:
         self._compactor, self._scope = checked(compactor, scope), scope
-        self._sender = Sender(compactor, on_report)
+        self._sender = ReportingCaller(compactor, on_report)
         self.tools = [self._tool(tool) for tool in offered_tools(focus)] if tools or focus else []
         # Where other middleware changed what was sent, the state does not say what the tools may reach.
         self._reaches: Cache[Reach] = Cache(1000)
@@ -72,8 +72,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         mirror = Mirror((_dump(message), message) for message in request.messages)
 
-        def send(body: Json) -> _Reply:
-            return _Reply(handler(_viewed(request, mirror, body)))
+        def send(body: Json) -> _ModelResponse:
+            return _ModelResponse(handler(_viewed(request, mirror, body)))
 
         response = self._sender.call(send, _body(request, mirror), **self._options(request)).response
         forgiven(self._note_reach, request, mirror, response)
@@ -84,8 +84,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         mirror = Mirror((_dump(message), message) for message in request.messages)
 
-        async def send(body: Json) -> _Reply:
-            return _Reply(await handler(_viewed(request, mirror, body)))
+        async def send(body: Json) -> _ModelResponse:
+            return _ModelResponse(await handler(_viewed(request, mirror, body)))
 
         response = (await self._sender.acall(send, _body(request, mirror), **self._options(request))).response
         await in_thread(forgiven, self._note_reach, request, mirror, response)
@@ -126,7 +126,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
 
 
-class _Reply(dict[str, Any]):
+class _ModelResponse(dict[str, Any]):
     """A response, with its text and usage where `Compactor.call` looks for them."""
 
     def __init__(self, response: ModelResponse[Any]) -> None:

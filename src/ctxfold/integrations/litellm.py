@@ -11,7 +11,7 @@ from .._core.data import Json, plain
 from .._core.report import View
 from .._formats.usage import usage_in
 from .._service import Reach
-from ._adapter import OnReport, Scope, Sender, checked, extra, reach, remember, resolve, run_tool
+from ._adapter import OnReport, ReportingCaller, Scope, checked, extra, reach, remember, resolve, run_tool
 
 with extra("litellm"):
     import litellm
@@ -32,7 +32,7 @@ class CtxfoldCallback(CustomLogger):
     def __init__(self, compactor: Compactor, *, scope: Scope = "", on_report: OnReport | None = None) -> None:
         super().__init__()
         self._compactor, self._scope = checked(compactor, scope), scope
-        self._sender = Sender(compactor, on_report)
+        self._sender = ReportingCaller(compactor, on_report)
         self._sent: Cache[View | None] = Cache(10_000)
 
     def completion(self, **request: Any) -> Any:

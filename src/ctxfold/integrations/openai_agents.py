@@ -10,7 +10,7 @@ from .._core.loop import in_thread
 from .._core.report import View
 from .._formats.usage import usage_in
 from .._service import Reach, offered_tools
-from ._adapter import OnReport, Scope, Sender, checked, extra, remember, resolve, run_tool
+from ._adapter import OnReport, ReportingCaller, Scope, checked, extra, remember, resolve, run_tool
 
 with extra("openai-agents"):
     from agents import (
@@ -53,7 +53,7 @@ class CtxfoldFilter(RunHooks[Any]):
     ) -> None:
         self._compactor = checked(compactor, scope, conversation)
         self._scope, self._conversation = scope, conversation
-        self._sender = Sender(compactor, on_report)
+        self._sender = ReportingCaller(compactor, on_report)
 
     def tools(self, *, focus: bool = False) -> list[Tool]:
         """Recall and search, to add to an agent's tools, and with `focus` the focus tools too."""

@@ -12,8 +12,8 @@ from .._service import Reach, offered_tools
 from .._service import Tool as OfferedTool
 from ._adapter import (
     OnReport,
+    ReportingCaller,
     Scope,
-    Sender,
     as_reply,
     cache_options,
     checked,
@@ -50,7 +50,7 @@ class CtxfoldCapability(AbstractCapability[Any]):
         on_report: OnReport | None = None,
     ) -> None:
         self._compactor, self._scope = checked(compactor, scope), scope
-        self._sender = Sender(compactor, on_report)
+        self._sender = ReportingCaller(compactor, on_report)
         self._offered = offered_tools(focus) if tools or focus else ()
         self._view: View | None = None
 

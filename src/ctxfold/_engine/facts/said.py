@@ -17,7 +17,7 @@ _LOOKED_AT = 4000  # Characters. A paste is known well enough by its start.
 
 
 @dataclass(frozen=True, eq=False)
-class _Said:
+class _Spoken:
     at: int
     text: str
     author: str = field(default="", kw_only=True)
@@ -38,7 +38,7 @@ class _Said:
 
 
 @dataclass(frozen=True, eq=False)
-class UserWords(_Said):
+class UserWords(_Spoken):
     """Something that the user typed."""
 
     way: Literal["message", "answering", "refusing"] = "message"
@@ -104,7 +104,7 @@ SpeechKind = Literal["answer", "remark", "question", "attempt", "approved_plan",
 
 
 @dataclass(frozen=True, eq=False)
-class Speech(_Said):
+class Speech(_Spoken):
     """Something that the agent or one of its sub-agents said. An answer ends a turn, and a remark goes with calls."""
 
     kind: SpeechKind

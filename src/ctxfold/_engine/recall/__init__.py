@@ -21,7 +21,7 @@ _ENDS = 1000  # Characters at each end of a long turn that are searched for.
 _VALUE = re.compile(r'(?<=": )"[^"]*"|(?<!\S)[^\s\d]*+\d\S*')  # A text in JSON, or a word with a digit.
 
 
-class Reading(NamedTuple):
+class SoughtWords(NamedTuple):
     """Words to search for, and the sureness that a match must exceed."""
 
     words: str
@@ -39,7 +39,7 @@ class NewTurn(NamedTuple):
     is_settled: bool
     """A view has shown it, so what stands beside it must stay as it is."""
 
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[SoughtWords]:
         """The ways to search for it.
 
         After the whole turn comes its last question, since the rest may be an apology or other news.
@@ -48,10 +48,10 @@ class NewTurn(NamedTuple):
         length = max(1, rules.length_in_words(words))
         # A turn that opens with a reaction asks about what it reacts to.
         if length <= tuning.ASIDE and questions and words.startswith(questions[0]):
-            return [Reading(words, tuning.LITTLE, min(1, (2 * tuning.SHORT_REPLY / length) ** 3))]
+            return [SoughtWords(words, tuning.LITTLE, min(1, (2 * tuning.SHORT_REPLY / length) ** 3))]
         return [
-            Reading(words, tuning.UNSURE),
-            *(Reading(last, tuning.SURE) for last in questions[-1:] if last != words),
+            SoughtWords(words, tuning.UNSURE),
+            *(SoughtWords(last, tuning.SURE) for last in questions[-1:] if last != words),
         ]
 
 

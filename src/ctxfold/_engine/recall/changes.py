@@ -11,7 +11,7 @@ from ..facts import Facts
 from .passages import Passage
 
 
-class Change(NamedTuple):
+class LaterChange(NamedTuple):
     """A later call that changed a passage's file, or may have."""
 
     call: str
@@ -24,7 +24,7 @@ class Changes:
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._since: dict[Passage, list[Change]] = {}
+        self._since: dict[Passage, list[LaterChange]] = {}
 
     def is_replaced(self, passage: Passage) -> bool:
         """Whether a passage is too far out of date to come back at all."""
@@ -34,7 +34,7 @@ class Changes:
         is_outdated = passage.source and passage.source.place in self._outdated and not passage.is_record
         return bool(is_outdated) or len(self.since(passage)) > tuning.RECENT_STEPS
 
-    def since(self, passage: Passage) -> list[Change]:
+    def since(self, passage: Passage) -> list[LaterChange]:
         """The edits of a file's passage, in order, and then the last call that may have changed all the file."""
         if not passage.key:
             return []
@@ -43,9 +43,9 @@ class Changes:
             self._since[passage] = list(dict.fromkeys(changes))
         return self._since[passage]
 
-    def _follow(self, passage: Passage, path: str) -> list[Change]:
-        edits: list[Change] = []
-        last: list[Change] = []
+    def _follow(self, passage: Passage, path: str) -> list[LaterChange]:
+        edits: list[LaterChange] = []
+        last: list[LaterChange] = []
         text = passage.text
         calls = {action for name in ("", *path.split("/")) for action in self._changers.get(name, ())}
         for action in sorted(calls, key=lambda action: action.key):
@@ -55,12 +55,12 @@ class Changes:
                 if not may_name(written, path):
                     continue
                 if not isinstance(event, Replacement) or not event.old or not action.worked:
-                    last = [Change(action.brief, None)]
+                    last = [LaterChange(action.brief, None)]
                 elif event.old.strip() in text or any(line.strip() in text for line in event.removed_lines):
-                    edits.append(Change(action.brief, event))
+                    edits.append(LaterChange(action.brief, event))
                     text += "\n" + event.new  # A later edit may change this in its turn.
             if _may_change(action, path):
-                last = [Change(action.brief, None)]
+                last = [LaterChange(action.brief, None)]
         return edits + last
 
     @cached_property

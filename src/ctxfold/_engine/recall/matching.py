@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._text.words import terms
 from .. import tuning
-from . import Reading
+from . import SoughtWords
 from .index import PassageIndex
 
 # These limits keep a search as fast in a long history, and for a long turn, as in a short one.
@@ -29,7 +29,9 @@ class PassageMatch(NamedTuple):
 class TurnQuery:
     """The words of a turn, each with how much it tells, and how close in meaning each passage is, if that is known."""
 
-    def __init__(self, reading: Reading, last_reply: str, index: PassageIndex, similarity: Mapping[str, float]) -> None:
+    def __init__(
+        self, reading: SoughtWords, last_reply: str, index: PassageIndex, similarity: Mapping[str, float]
+    ) -> None:
         self.reading, self.index, self._similarity = reading, index, similarity
         self._held: defaultdict[int, list[str]] = defaultdict(list)
         """The turn's terms in each of the passages that are being rated."""

@@ -21,7 +21,7 @@ from . import journal, sessions
 VERSION = 1
 
 
-class Transcript(NamedTuple):
+class SessionText(NamedTuple):
     """Some messages as text."""
 
     text: str
@@ -34,7 +34,7 @@ class Transcript(NamedTuple):
         return digest("transcript", self.text)[:REF_LENGTH]
 
 
-def transcript_of(messages: Iterable[tuple[int, str, Sequence[Part]]]) -> Transcript:
+def transcript_of(messages: Iterable[tuple[int, str, Sequence[Part]]]) -> SessionText:
     """What was said and done in some messages, each given with its place and its role.
 
     A harness repeats its own text in every session, and a look-up only repeats what is stored, so both are left out.
@@ -51,7 +51,7 @@ def transcript_of(messages: Iterable[tuple[int, str, Sequence[Part]]]) -> Transc
                 pieces.append(heading(at, role, part) + text)
                 speakers.append((line, role if part.kind is Kind.TEXT else part.kind.value))
                 line += pieces[-1].count("\n") + 1
-    return Transcript("\n".join(pieces), speakers)
+    return SessionText("\n".join(pieces), speakers)
 
 
 def write(store: Storage, owner: Owner, name: str, beside: dict[str, Json]) -> None:

@@ -15,7 +15,7 @@ from ..._text.shortening import fit, one_line
 from ..._text.tables import Table, table_in
 from ..._text.tables.partial import beside_rows
 from ..._text.tables.table import column_list, quoted_row, sql_identifier
-from .query_columns import Column, loaded
+from .query_columns import SqlColumn, loaded
 from .query_uses import Statement, Use
 from .recall import Labelled
 
@@ -64,7 +64,7 @@ def _mistake(cause: str, table: Table) -> InvalidInput:
     return InvalidInput(f"sql: {one_line(cause, 200)}. The table is named result, and has {columns}")
 
 
-def _remarks(table: Table, columns: Sequence[Column], statement: Statement) -> Iterator[str]:
+def _remarks(table: Table, columns: Sequence[SqlColumn], statement: Statement) -> Iterator[str]:
     """What would make the answer mislead if it went unsaid."""
     yield from table.doubts
     if beside := beside_rows(table):
@@ -88,7 +88,7 @@ def _remarks(table: Table, columns: Sequence[Column], statement: Statement) -> I
                 yield f"The rows hold {records:,} records in {sql_identifier(name[:60])}, which json_each can count."
 
 
-def _run(table: Table, columns: Sequence[Column], sql: str, strict_sql: str, characters: int) -> Json:
+def _run(table: Table, columns: Sequence[SqlColumn], sql: str, strict_sql: str, characters: int) -> Json:
     import subprocess  # Both imports are slow.
 
     from . import query_process

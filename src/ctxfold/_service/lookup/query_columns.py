@@ -21,7 +21,7 @@ _WRITTEN_AMOUNT = re.compile(r"[^\w\s.%-]\d[\d.,]*|\d[\d.]*+[,'][\d.,']+|\d[\d.,
 _HOW_TO_CAST = "To calculate, remove the marks with REPLACE and then CAST(… AS REAL)"
 
 
-class Column(NamedTuple):
+class SqlColumn(NamedTuple):
     """A column as SQLite gets it."""
 
     type: str
@@ -31,11 +31,11 @@ class Column(NamedTuple):
     """Numbers that are to be printed as the original has them, such as 3.10."""
 
 
-def loaded(cells: Sequence[Any], use: Use, texts: Collection[str]) -> Column:
+def loaded(cells: Sequence[Any], use: Use, texts: Collection[str]) -> SqlColumn:
     """A column for a statement that uses it so, and that names these texts."""
     if {type(cell) for cell in cells} - {type(None)} == {bool}:
         is_misnamed = use & Use.KEY and {"true", "false"} & {text.lower() for text in texts}
-        return Column("INTEGER", cells, ["true is 1 and false is 0, without quotes"] if is_misnamed else [])
+        return SqlColumn("INTEGER", cells, ["true is 1 and false is 0, without quotes"] if is_misnamed else [])
     reading = read_numbers(cells)
     if reading and _is_wanted_as_numbers(reading, use):
         return _as_numbers(cells, reading, use, texts)
@@ -49,7 +49,7 @@ def loaded(cells: Sequence[Any], use: Use, texts: Collection[str]) -> Column:
         ]
         if reading and (named := [cell for cell, number in reading.numbers.items() if str(number) in missing]):
             remarks.append(f"values are text as written, such as {quoted(named[0])}")
-    return Column("TEXT", stored, remarks)
+    return SqlColumn("TEXT", stored, remarks)
 
 
 def _is_wanted_as_numbers(reading: Reading, use: Use) -> bool:
@@ -61,7 +61,7 @@ def _is_wanted_as_numbers(reading: Reading, use: Use) -> bool:
     return bool(use & Use.NUMBER or (use & Use.SIZE and has_size))
 
 
-def _as_numbers(cells: Sequence[Any], reading: Reading, use: Use, texts: Collection[str]) -> Column:
+def _as_numbers(cells: Sequence[Any], reading: Reading, use: Use, texts: Collection[str]) -> SqlColumn:
     numbers, others, remarks = reading.numbers, set(reading.others), []
     has_decimals = float in map(type, numbers.values())
     if reading.kind != "plain":
@@ -91,7 +91,7 @@ def _as_numbers(cells: Sequence[Any], reading: Reading, use: Use, texts: Collect
         if spellings and use & Use.TEXT:
             remarks.append(f"{quoted(spellings[0])} was read as {float(spellings[0])}")
     values = [numbers.get(cell, kept.get(cell)) for cell in cells]
-    return Column("REAL" if has_decimals else "INTEGER", values, remarks, spellings)
+    return SqlColumn("REAL" if has_decimals else "INTEGER", values, remarks, spellings)
 
 
 def _remarks_on_text(values: Sequence[str], use: Use) -> list[str]:

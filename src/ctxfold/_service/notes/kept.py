@@ -46,7 +46,7 @@ class Note(NamedTuple):
         return self.through < len(history.chain) and history.chain[self.through] == self.link
 
 
-class Entry(NamedTuple):
+class NoteEntry(NamedTuple):
     """What one flush has to say."""
 
     text: str
@@ -61,7 +61,7 @@ def date_of(seconds: float) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(seconds))
 
 
-def add(store: Storage, owner: Owner, entry: Entry, history: History) -> str:
+def add(store: Storage, owner: Owner, entry: NoteEntry, history: History) -> str:
     """Store an entry about a conversation. Returns its text, under a heading with the time and the conversation."""
     now = time.time()
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(now))

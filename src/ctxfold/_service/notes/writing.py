@@ -20,7 +20,7 @@ from ..._text.quoting import quote
 from ..._text.redact import redacted
 from ..._text.shortening import fair_share, shorten
 from ..._text.words import terms
-from .kept import Entry, Note
+from .kept import Note, NoteEntry
 
 _TOKENS = 2000  # For one entry of notes.
 _REASONING = 2000
@@ -50,7 +50,7 @@ class NoteWriter:
 
             resolve(config.memory_summarizer, config)  # An unknown name should fail now.
 
-    def by_model(self, history: History, earlier: Sequence[Note], budget: int) -> Entry | None:
+    def by_model(self, history: History, earlier: Sequence[Note], budget: int) -> NoteEntry | None:
         """A model's notes on some steps, or None if there is no model or it fails. `budget` is that of a view."""
         config = self._config
         if not self.model:
@@ -110,7 +110,7 @@ class NoteWriter:
                 chosen.add(note)
         return [note for note in notes if note in chosen]
 
-    def from_ledger(self, whole: Facts, recent: Facts) -> Entry:
+    def from_ledger(self, whole: Facts, recent: Facts) -> NoteEntry:
         """The ledger of the recent steps. A request that they answer may be older."""
         config, wording = self._config, Checkpoints(self._config).wording(whole)
         since = len(whole.history.messages) - len(recent.history.messages)
@@ -124,10 +124,10 @@ class NoteWriter:
         dialogue = DialogueSection(whole, entries, wording, _TOKENS)
         short = Sections(Ledger(recent, len(recent.history.messages)), wording)
         records = short.effects, short.plan(), short.failures(), short.files(), short.latest_steps()
-        return Entry("\n\n".join(within(_TOKENS, dialogue, *records)))
+        return NoteEntry("\n\n".join(within(_TOKENS, dialogue, *records)))
 
 
-def _entry(answer: str, shown: Sequence[Note], earlier: Sequence[Note]) -> Entry:
+def _entry(answer: str, shown: Sequence[Note], earlier: Sequence[Note]) -> NoteEntry:
     """The notes in a model's list. A note that repeats an earlier one replaces that, and so has the newer date."""
     items: list[str] = []
     for line in answer.splitlines():
@@ -141,4 +141,4 @@ def _entry(answer: str, shown: Sequence[Note], earlier: Sequence[Note]) -> Entry
     notes = [text for text in texts if text and not _NOTHING.fullmatch(text)]
     replaced = [note for number, note in enumerate(shown, 1) if number in numbers]
     replaced += [note for note in earlier if note.text in texts]
-    return Entry("\n".join(f"- {text}" for text in notes), True, sorted({note.id for note in replaced}))
+    return NoteEntry("\n".join(f"- {text}" for text in notes), True, sorted({note.id for note in replaced}))

@@ -9,7 +9,7 @@ from itertools import accumulate, islice
 from ..._core.report import pluralize
 from ..shortening import ERROR_WORD, Excerpts, Range, head
 from .choosing import mentioned
-from .outline import Outline
+from .outline import TextOutline
 from .source import LongText, Shorten
 
 _MOST_MENTIONED, _LONGEST_MENTIONED = 30, 600  # Lines, and the characters of one.
@@ -48,7 +48,7 @@ class _Layout:
 
     def __init__(self, text: str) -> None:
         self._text, self._lines = text, text.split("\n")
-        self._outline = Outline(self._lines)
+        self._outline = TextOutline(self._lines)
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
         self._starts[-1] = len(text)
         self.pieces: list[Range] = []

@@ -11,7 +11,7 @@ from ..shortening import ERROR_WORD
 from .alike import NUMBER, Alike, words_of
 from .choosing import ChosenLines, mentioned
 from .columns import odd_rows
-from .outline import Outline
+from .outline import TextOutline
 from .source import LongText, Shorten
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -48,7 +48,7 @@ class _Log:
     def __init__(self, source: LongText) -> None:
         self._source = source
         self._lines = [_as_displayed(line) for line in source.lines]
-        self._outline = Outline(self._lines)
+        self._outline = TextOutline(self._lines)
         masked: dict[str, str] = {}
         self._forms: defaultdict[str, list[int]] = defaultdict(list)
         # Lines share most of their words, so each word is held once.

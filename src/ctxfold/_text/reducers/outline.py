@@ -15,7 +15,7 @@ _LONGEST_HEADER = 300  # Characters.
 _FIELDS, _DEEPEST, _LONGEST_ENTRY = 6, 32, 40  # Lines.
 
 
-class Outline:
+class TextOutline:
     """The headers in a text, known by indentation, by a frame or a rule, and by the syntax of a patch."""
 
     def __init__(self, lines: Sequence[str]) -> None:

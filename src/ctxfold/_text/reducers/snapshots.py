@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from .choosing import ChosenLines, mentioned
-from .outline import Outline
+from .outline import TextOutline
 from .source import LongText, Shorten
 
 # The first word of a line, after any id, is the element's role or its tag.
@@ -21,7 +21,7 @@ def reducer(source: LongText) -> Shorten | None:
     if source.origin != "snapshot" or len(lines) < _FEWEST_LINES:
         return None
     roles = [match[1].lower() if (match := _ROLE.match(line)) else "" for line in lines]
-    above = Outline(lines).above
+    above = TextOutline(lines).above
     outline = sorted((at for at, role in enumerate(roles) if role in _OUTLINE), key=lambda at: _depth(lines[at]))
     rare = _rare(lines, roles)
     asked_for = [range(at, at + 4) for at in mentioned(lines, source.asked)]

@@ -104,7 +104,7 @@ class _Found(NamedTuple):
     suspects: list[int]
 
 
-class _Match(NamedTuple):
+class _Fit(NamedTuple):
     chance: float
     what: str
     value: Number
@@ -144,7 +144,7 @@ class _Measure:
         values = [value for at in places if (value := self.values[at]) is not None]
         return self.sums[-1] - sum(values), self.counts[-1] - len(values)
 
-    def match(self, at: int, total: Number, count: int) -> _Match | None:
+    def match(self, at: int, total: Number, count: int) -> _Fit | None:
         """Whether a row has the sum or the mean of some values."""
         value = self.values[at]
         if not value or not count or self.nonzero < _FEWEST_ROWS:
@@ -155,10 +155,10 @@ class _Measure:
             width = self.step + 2 * miss
             if value > self.ranked[-_EDGE:][0] and self.ranked[0] >= 0 and (parts := min(count, self.nonzero)) > _EDGE:
                 width /= parts**2  # Values seldom lie so far above the rest.
-            return _Match(width / max(self.spread, abs(value)) if count > 1 else 0.5, "totals", value)
+            return _Fit(width / max(self.spread, abs(value)) if count > 1 else 0.5, "totals", value)
         miss = abs(total / count - value)
         if count > 1 and self.spread and miss <= 0.51 and miss <= 0.51 * (step := _step(value)):
-            return _Match(min(1, 2 * step / self.spread), "means", value)
+            return _Fit(min(1, 2 * step / self.spread), "means", value)
         return None
 
 
@@ -255,11 +255,11 @@ class _Search:
             return _Found({}, list(matches))
         return _Found({}, [])
 
-    def _matches(self, group: list[int]) -> dict[int, _Match]:
+    def _matches(self, group: list[int]) -> dict[int, _Fit]:
         """The rows of a group that sum up all rows outside it, or those up to its next row on either side."""
         wholes: list[tuple[Number, int]] = []
         bounds = [-1, *group, self._size]
-        matches: dict[int, _Match] = {}
+        matches: dict[int, _Fit] = {}
         for number, at in enumerate(group):
             if number >= 2 * _EDGE and 3 * len(matches) < number - _EDGE:  # Most of a group would have to match.
                 return {}
@@ -272,7 +272,7 @@ class _Search:
                 matches[at] = min(found)
         return matches
 
-    def _match(self, at: int, sums: list[tuple[Number, int]]) -> _Match | None:
+    def _match(self, at: int, sums: list[tuple[Number, int]]) -> _Fit | None:
         tried = [one.match(at, *both) for one, both in zip(self._measures, sums, strict=True) if one.values[at]]
         found = sorted(filter(None, tried))
         if not found:
@@ -282,7 +282,7 @@ class _Search:
         chance = (prod(totals) if totals else found[0].chance) * (1 + len(tried) - len(found))
         if not totals and 2 * len(found) < len(tried):
             return None
-        return _Match(min(1, chance), "totals" if totals else "means", found[0].value)
+        return _Fit(min(1, chance), "totals" if totals else "means", found[0].value)
 
     def _far_above(self) -> Iterator[int]:
         """Rows at an end that are about as large as all others together, like the total of a table that was cut."""
