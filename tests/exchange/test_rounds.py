@@ -307,6 +307,24 @@ def test_a_store_that_fails_during_a_reply_is_told_to_the_model_and_the_reply_ar
     assert "cannot be read just now" in last_result(model.requests[1]) and "were not stored" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("scope", "prompt", "gets_them"),
+    [("", "This is Ann.", True), ("", "This is Bob.", False), ("ann", "This is Ann. It is noon.", True)],
+)
+@each_api
+def test_in_a_shared_scope_the_same_words_under_another_prompt_get_no_rounds(rig, api, scope, prompt, gets_them):
+    def ask(prompt, messages):
+        if api == "chat":
+            return Seen(api, client, [{"role": "system", "content": prompt}, *messages])
+        return Seen(api, client, messages, **{"system" if api == "messages" else "instructions": prompt})
+
+    model = rig.model(in_turn([Call(LOOK.name, {"query": "Ann's card"})], ["Hello."], ["Bye."]))
+    client, hello = wrap(rig.client(api), compactor(), scope=scope, tools=True), APIS[api].user("Hi.")
+    ask("This is Ann.", [hello])
+    ask(prompt, [hello, *APIS[api].reply("Hello."), APIS[api].user("Thanks.")])
+    assert ("Ann's card" in text_of(model.requests[-1].messages)) == gets_them
+
+
 def test_another_history_with_the_same_reply_does_not_get_the_rounds(rig):
     model = rig.model(in_turn([LOOK], ["Done."], ["Fine."]))
     messages = history("chat")

@@ -3,6 +3,10 @@
 A record is found by the client's history up to the end of the reply that it saw. Clients send a reply back with fields
 added or dropped, so a reply counts only by its text and its calls. A rewound or edited history finds the rounds of the
 part that it shares.
+
+Harnesses write the time into the system prompt, so that has no part in a record's name, with one exception. Two people
+in a shared scope may say the same and be told the same, while one's rounds quote their own prompt. So there the prompt
+counts, until a call's random id has set the history apart.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,11 +15,13 @@ from typing import Any, NamedTuple
 
 from ..._core.data import Json, digest, fingerprint, parse
 from ..._core.history import COMPACTION, Kind, Part
-from ..._core.owner import Owner
+from ..._core.owner import Owner, is_personal
 from ..._formats.base import Format
 from ..._formats.request import as_message
 from ..._service import Service
 from .dialect import Dialect
+
+_RANDOM_ID = 16  # Characters. A shorter id may be a mere count, as in call_0.
 
 
 class _Reply(NamedTuple):
@@ -29,9 +35,12 @@ class _Reply(NamedTuple):
 class Past:
     """The history of one request: as the client has it, and in `messages` as the model had it."""
 
-    def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Sequence[Any]) -> None:
+    def __init__(self, service: Service, owner: Owner, dialect: Dialect, body: Json) -> None:
+        given = dialect.format.listed(body[dialect.format.list_key])
         self._dialect, self._given = dialect, given
-        self.messages = given
+        is_shared = not (owner.conversation or is_personal(owner.scope))
+        self._prompt = {"content": body.get("system") or body.get("instructions")} if is_shared else None
+        self.messages: Sequence[Any] = given
         self.hidden: list[Json] = []
         """The messages and the results that have been put back."""
         self._unfinished: Json | None = (
@@ -40,7 +49,7 @@ class Past:
         # Most conversations have no hidden round, and one look-up shows that without reading their messages.
         self._opening = _opening(dialect.format, given)
         if service.hidden_rounds(owner, [self._opening]):
-            replies = list(_replies(dialect.format, given))
+            replies = list(self._replies(given))
             self._put_back(replies, service.hidden_rounds(owner, [reply.name for reply in replies]))
 
     @property
@@ -76,7 +85,7 @@ class Past:
         `results` are ctxfold's for the last round, which wait for the client's own. `calls` gives their order.
         """
         length = len(self._given)
-        spanned = [reply for reply in _replies(self._dialect.format, [*self._given, *seen]) if reply.end > length]
+        spanned = [reply for reply in self._replies([*self._given, *seen]) if reply.end > length]
         if not spanned:
             return {}
         # A reply may go on from the history's last message, as after a prefill or a pause.
@@ -85,24 +94,29 @@ class Past:
         record = {"spans": spans, "messages": [*map(as_message, begun), *made], "calls": calls, "results": results}
         return {self._opening: {}, spanned[-1].name: record}
 
+    def _replies(self, messages: Sequence[Any]) -> Iterator[_Reply]:
+        format = self._dialect.format
+        read = ((at, raw, format.read(raw)) for at, raw in enumerate(map(as_message, messages)))
+        link, prompt = format.name, self._prompt and fingerprint(as_message(self._prompt))[0]
+        for is_reply, run in groupby(read, lambda one: _is_the_models(one[2].role, one[2].parts)):
+            places, raws, readings = zip(*run, strict=True)
+            if is_reply:
+                parts = [part for reading in readings for part in reading.parts]
+                link = digest(link, *_gist(parts))
+                if any(part.kind is Kind.CALL and len(part.id) >= _RANDOM_ID for part in parts):
+                    prompt = None
+                yield _Reply(places[0], places[-1] + 1, digest(link, prompt) if prompt else link)
+                continue
+            hashes = [
+                (reading.role == "system", fingerprint(raw)[0]) for raw, reading in zip(raws, readings, strict=True)
+            ]
+            link = digest(link, *(hash for is_system, hash in hashes if not is_system))
+            prompt = prompt and digest(prompt, *(hash for is_system, hash in hashes if is_system))
+
 
 def _opening(format: Format, messages: Sequence[Any]) -> str:
     first = next((one for one in map(as_message, messages) if format.read(one).role != "system"), {})
     return digest("opening", fingerprint(first)[0])
-
-
-def _replies(format: Format, messages: Sequence[Any]) -> Iterator[_Reply]:
-    """System messages have no part in a name, since harnesses write the time into them."""
-    read = ((at, raw, format.read(raw)) for at, raw in enumerate(map(as_message, messages)))
-    link = format.name
-    for is_reply, run in groupby(read, lambda one: _is_the_models(one[2].role, one[2].parts)):
-        places, raws, readings = zip(*run, strict=True)
-        if is_reply:
-            link = digest(link, *_gist([part for reading in readings for part in reading.parts]))
-            yield _Reply(places[0], places[-1] + 1, link)
-        else:
-            others = (raw for raw, reading in zip(raws, readings, strict=True) if reading.role != "system")
-            link = digest(link, *(fingerprint(raw)[0] for raw in others))
 
 
 def _is_the_models(role: str, parts: Sequence[Part]) -> bool:

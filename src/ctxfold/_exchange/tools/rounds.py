@@ -53,7 +53,7 @@ def with_tools(service: Service, owner: Owner, envelope: Envelope) -> tuple[Enve
         return envelope.around(continued(service, owner, dialect, body)), None
     if not dialect.has_one_reply(body):
         return envelope, None
-    rounds = Rounds(service, owner, dialect, envelope, Past(service, owner, dialect, messages))
+    rounds = Rounds(service, owner, dialect, envelope, Past(service, owner, dialect, body))
     return rounds.envelope, rounds if envelope.is_for_a_reply else None
 
 
@@ -100,11 +100,6 @@ class Rounds:
         return self._splice.read(chunk)
 
     @property
-    def is_stream(self) -> bool:
-        """Whether the reply is a stream. Of a whole reply, the client gets nothing before `closing`."""
-        return bool(self._splice.is_stream)
-
-    @property
     def ping(self) -> bytes:
         """What tells a client that its stream is alive, if it needs telling."""
         return self._splice.ping
@@ -120,11 +115,8 @@ class Rounds:
         try:
             reply = splice.reply()
             said = self._sorted(dialect.items(reply) if reply else [])
-        except (
-            LookupError,
-            TypeError,
-            AttributeError,
-        ):  # No model's reply has this shape, so the client must judge it.
+        except (LookupError, TypeError, AttributeError):
+            # No model's reply has this shape, so the client must judge it.
             reply, said = None, self._sorted([])
         if not reply or not (said.ours or said.relayed or self.number > 1 or splice.holds_events):
             self.closing = rest + splice.unchanged(reply)
