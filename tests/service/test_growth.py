@@ -1,10 +1,15 @@
 """Work grows no faster than the job. It is counted here, and timed in `benchmarks/scale.py`."""
 
+import copy
 import sys
 
+import pytest
+from support.dialects import ANTHROPIC, CHAT
 from support.histories import Script
 
 from ctxfold import Compactor
+from ctxfold._engine.view import DraftView
+from ctxfold._formats.writer import Writer
 
 
 def lines_run(work):
@@ -53,3 +58,30 @@ def test_a_first_message_that_changes_leaves_no_copies_of_the_history_behind():
     for minute in range(5):
         compactor.prepare([{"role": "user", "content": f"Go. It is 10:0{minute}."}, *rest])
     assert len(compactor._service._live._branches) == 1
+
+
+def test_a_stub_is_neither_written_nor_measured_again_by_a_later_request(monkeypatch):
+    compactor = Compactor(preset="offload", budget=100_000, clear_trigger=1000, clear_target=500)
+    script = Script().user("Go.").work(40)
+    stubs = str(compactor.prepare(script.messages).messages).count(" cleared ref=")
+    monkeypatch.delattr(Writer, "_changes")
+    monkeypatch.delattr(DraftView, "_size_after")
+    view = compactor.prepare(script.call("ls", {}, "a.txt").messages)
+    assert str(view.messages).count(" cleared ref=") == stubs > 20
+
+
+@pytest.mark.parametrize("dialect", [CHAT, ANTHROPIC])
+def test_a_change_to_a_view_reaches_no_other_view_and_a_change_to_the_history_is_seen(dialect):
+    settings = {"budget": 100_000, "clear_trigger": 1000, "clear_target": 500, "auto_recall": 0}
+    compactor, messages = Compactor(**settings), Script(dialect).user("Go.").work(20).messages
+    first, second = (compactor.prepare(messages).messages for _ in range(2))
+    expected = copy.deepcopy(first)
+    stubs = [message for message in second if " cleared ref=" in str(message)]
+    for stub in stubs:
+        (stub["content"][0] if dialect is ANTHROPIC else stub)["content"] = "Spoilt."
+    assert stubs and first == compactor.prepare(messages).messages == expected
+
+    if dialect is ANTHROPIC:  # A marker is no part of a message's hash, so the edits stand.
+        result = messages[2]["content"][0]
+        result["content"] = [{"type": "text", "text": result["content"], "cache_control": {"type": "ephemeral"}}]
+        assert "cache_control" in str(compactor.prepare(messages).messages[2])

@@ -95,7 +95,7 @@ def with_value_at(value: Any, path: Path, new: Any) -> Any:
     if not path:
         return new
     copy = value.copy()
-    copy[path[0]] = with_value_at(value[path[0]], path[1:], new)
+    copy[path[0]] = with_value_at(value[path[0]], path[1:], new) if len(path) > 1 else new
     return copy
 
 

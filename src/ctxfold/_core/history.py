@@ -7,6 +7,7 @@ the garbage collector can pass over: being frozen, they are in no circle of refe
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -182,7 +183,12 @@ class Message(Struct, frozen=True, eq=False, gc=False):
 
     def ref(self, index: int) -> str:
         """The ref under which a part's text is stored."""
-        return digest(self.digest, str(index))[:REF_LENGTH]
+        return _ref_of_part(self.digest, index)
+
+
+@lru_cache(maxsize=2048)  # Only hashes. Each compaction asks again for the ref of every stub in view.
+def _ref_of_part(message_digest: str, index: int) -> str:
+    return digest(message_digest, str(index))[:REF_LENGTH]
 
 
 class Spot(NamedTuple):

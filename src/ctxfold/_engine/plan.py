@@ -33,9 +33,9 @@ from .recall import TurnFindings, new_turn
 from .recall.index import Indexes
 from .results import NeedFiles, NeedPassages, NeedSummary, Plan, SummaryTask, Unfit
 from .stand_ins import with_checkpoint_problems
-from .tail import Tail, cuts
+from .tail import Tail, newest_cuts
 from .terms import Terms
-from .view import DraftView
+from .view import DraftView, Measured
 
 
 class Workings:
@@ -44,6 +44,8 @@ class Workings:
     def __init__(self, settings: ContentSettings, ranker: Ranker) -> None:
         self.facts = FactCache(settings, ranker)
         self.indexes = Indexes(self.facts.of)
+        self.measured: Measured | None = None
+        """The edits of the last view."""
 
     @property
     def weight(self) -> int:
@@ -59,7 +61,7 @@ def plan(
     `found` is the answer to `NeedPassages`.
     """
     config, budget, facts = terms.config, Budget.of(terms), Facts(history, terms, workings.facts)
-    earlier = DraftView(history, edits, terms.count, terms.drops_thinking)
+    earlier = DraftView(history, edits, terms.count, terms.drops_thinking, like=workings.measured)
     if terms.off_limits:
         return _off_limits(earlier, budget, facts, terms, workings)
     if earlier.outgrown:
@@ -112,7 +114,7 @@ def plan(
             task = _summary_task(before_compaction, budget, terms, view.fold.end, arrived.edits)
             return NeedSummary(verdict=verdict, tokens_before=tokens_before, task=task)
 
-    outcome = verdict
+    workings.measured, outcome = view.measured, verdict
     if verdict.due and view.edits == arrived.edits:
         outcome = verdict.held_by(Hold.NOTHING_TO_REMOVE, budget)
     return Plan(
@@ -259,7 +261,7 @@ def _summary_ahead(view: DraftView, budget: Budget, terms: Terms) -> SummaryTask
         return None
     if budget.compacting or view.used < tuning.NEARLY_FULL * budget.trigger:
         return None
-    end = max(cuts(view), default=0)
+    end = next(newest_cuts(view), 0)
     if end <= view.start:
         return None
     return _summary_task(view, budget, terms, end, view.edits)

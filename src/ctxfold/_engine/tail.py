@@ -1,6 +1,8 @@
 """Where a history can be cut, and which recent steps a compaction leaves alone."""
 
-from itertools import takewhile
+from collections.abc import Iterator
+from heapq import merge
+from itertools import islice, takewhile
 
 from .._settings.groups import TailSettings
 from . import tuning
@@ -11,14 +13,17 @@ from .view import DraftView
 
 def cuts(view: DraftView) -> list[int]:
     """The places where a tail can begin, oldest first."""
+    return list(newest_cuts(view))[::-1]
+
+
+def newest_cuts(view: DraftView) -> Iterator[int]:
+    """The same places, newest first. Most requests need only a few."""
     inside_focus = {at for drop in view.drops for at in range(drop.at, drop.end)}
-    starts = {step.start for step in view.steps if step.start not in inside_focus} | {drop.at for drop in view.drops}
-    found = []
-    for at in sorted(starts):
+    starts = (step.start for step in reversed(view.steps) if step.start not in inside_focus)
+    for at in merge(starts, sorted({drop.at for drop in view.drops}, reverse=True), reverse=True):
         message = view.history.messages[at]
         if at == view.start or not (message.attached or message.role == "system" or _precedes_system(view, at)):
-            found.append(at)
-    return found
+            yield at
 
 
 def _precedes_system(view: DraftView, at: int) -> bool:
@@ -59,7 +64,7 @@ class Tail:
         # The step that ticks an item off begins the next one, so a tail that starts there splits no piece of work.
         longest = min(tuning.TAIL_STRETCH * self.size(budget), tuning.MAIN_SHARE * budget.room)
         last_stub = _last_new_stub(view)
-        candidates = (at for at in reversed(cuts(view)[:-1]) if last_stub < at <= start)
+        candidates = (at for at in islice(newest_cuts(view), 1, None) if last_stub < at <= start)
         near = takewhile(lambda at: view.used_from(at) <= longest, candidates)
         return next((at for at in near if facts.is_milestone(view.history.step_at(at))), start)
 
@@ -69,9 +74,10 @@ class Tail:
         required = self._required_start(view, facts)
         last_stub = _last_new_stub(view)
 
-        *earlier, start = cuts(view) or [view.length]
+        earlier = newest_cuts(view)
+        start = next(earlier, view.length)
         replies = sum(message.role == "assistant" for message in messages[start:])
-        for at in reversed(earlier):
+        for at in earlier:
             used = view.used_from(at)
             may_stretch = replies < tuning.RECENT_STEPS and used <= self._stretched(budget, facts)
             has_room = at > last_stub and (used <= size or may_stretch)

@@ -6,8 +6,9 @@ that the provider is expected to report.
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -15,11 +16,26 @@ from .._core import markers
 from .._core.cache import cached_property
 from .._core.data import readable
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace, combine
-from .._core.history import History, Kind, Part, Role, Size, Spot, Step, total
+from .._core.history import History, Kind, Message, Part, Role, Size, Spot, Step, total
 from .._providers.counting import MESSAGE_TOKENS, Count, measure, measure_text
 from .terms import ModelSummary
 
 _NOTE_BYTES = 160  # For the message around a text that ctxfold adds.
+
+
+class Measured(NamedTuple):
+    """Some edits, sorted and measured. This holds for every history that opens with the same messages."""
+
+    edits: Edits
+    edits_hash: int
+    opening: Sequence[Message]
+    """The messages as far as the last one with an edited part."""
+    wide: Edits
+    """The edits that are not of single parts."""
+    of_parts: Mapping[tuple[int, int], Replace | Omit]
+    changes: Mapping[tuple[int, int], Size]
+    """By how much each of those parts has changed."""
+    by_message: Mapping[int, Size]
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,8 @@ class DraftView:
     drops_thinking: bool = True
     new_summary: ModelSummary | None = None
     """A summary that has just been written for the next checkpoint."""
+    like: Measured | None = field(default=None, compare=False, repr=False)
+    """The measures of an earlier view by the same counter. They only save time."""
 
     def apply(self, edits: Sequence[Edit], layer: str = "", due: bool = False) -> "DraftView":
         """The view with more edits, and without the signed thinking that they make stale."""
@@ -40,7 +58,7 @@ class DraftView:
         if self.drops_thinking:
             edits = [*edits, *self.without_thinking(min(map(_first_affected, edits)))]
         stamped = (replace(edit, since=self.length, layer=layer, due=due) for edit in edits)
-        return replace(self, edits=combine(self.edits, stamped))
+        return replace(self, edits=combine(self.edits, stamped), like=self.measured)
 
     def shrinks_with(self, edits: Sequence[Edit]) -> bool:
         """Whether these edits would make the view smaller."""
@@ -61,7 +79,7 @@ class DraftView:
     @cached_property
     def fold(self) -> Fold | None:
         """The edit that stands in for the oldest steps."""
-        return next((edit for edit in self.edits if isinstance(edit, Fold)), None)
+        return next((edit for edit in self.measured.wide if isinstance(edit, Fold)), None)
 
     @cached_property
     def start(self) -> int:
@@ -116,12 +134,12 @@ class DraftView:
     @cached_property
     def drops(self) -> Sequence[Drop]:
         """The edits that stand for completed focuses."""
-        return [edit for edit in self.edits if isinstance(edit, Drop)]
+        return [edit for edit in self.measured.wide if isinstance(edit, Drop)]
 
     @cached_property
     def recalls(self) -> Sequence[Recall]:
         """The edits that put passages beside a turn, or have taken them away."""
-        return [edit for edit in self.edits if isinstance(edit, Recall)]
+        return [edit for edit in self.measured.wide if isinstance(edit, Recall)]
 
     @cached_property
     def dropped(self) -> frozenset[int]:
@@ -146,7 +164,7 @@ class DraftView:
 
     def edit_of(self, spot: Spot) -> Replace | Omit | None:
         """What has been done to a part."""
-        return self._part_edits.get(spot.place)
+        return self.measured.of_parts.get(spot.place)
 
     def text_of(self, spot: Spot) -> str:
         """A part's text, or what has replaced it."""
@@ -214,19 +232,34 @@ class DraftView:
         return self.history.totals[-1].tokens - self.history.totals[start].tokens + changed
 
     @cached_property
-    def _part_edits(self) -> Mapping[tuple[int, int], Replace | Omit]:
-        edits = (*self.edits, *(self.fold.part_edits() if self.fold else ()))
-        return {(edit.at, edit.slot): edit for edit in edits if isinstance(edit, (Replace, Omit))}
+    def measured(self) -> Measured:
+        """The edits, of which only those are measured that an earlier view did not have."""
+        messages, like = self.history.messages, self.like
+        if like and like.opening != messages[: len(like.opening)]:
+            like = None
+        if like and like.edits == self.edits:
+            return like
+        wide = tuple(edit for edit in self.edits if not isinstance(edit, (Replace, Omit)))
+        trims = [trim for edit in wide if isinstance(edit, Fold) for trim in edit.part_edits()]
+        of_parts = {(edit.at, edit.slot): edit for edit in (*self.edits, *trims) if isinstance(edit, (Replace, Omit))}
+        changes: dict[tuple[int, int], Size] = {}
+        by_message: dict[int, Size] = {}
+        for place, edit in of_parts.items():
+            at, slot = place
+            if like and like.of_parts.get(place) is edit:
+                change = like.changes[place]
+            else:
+                change = self._size_after(edit, messages[at].parts[slot]).less(messages[at].sizes[slot])
+            changes[place] = change
+            by_message[at] = by_message[at].plus(change) if at in by_message else change
+        opening = messages[: max(by_message, default=-1) + 1]
+        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, by_message)
 
     @cached_property
     def _changes(self) -> Mapping[int, Size]:
         """By how much edits short of a fold have changed each message."""
-        messages = self.history.messages
-        changes: dict[int, Size] = {}
-        for (at, slot), edit in self._part_edits.items():
-            change = self._size_after(edit, messages[at].parts[slot]).less(messages[at].sizes[slot])
-            changes[at] = changes[at].plus(change) if at in changes else change
-        if mended := {edit.at for edit in self.edits if isinstance(edit, Mend)}:
+        messages, changes = self.history.messages, dict(self.measured.by_message)
+        if mended := {edit.at for edit in self.measured.wide if isinstance(edit, Mend)}:
             for step in self.steps:
                 if step.start in mended:
                     changes[step.start] = changes.get(step.start, Size()).plus(self._added_by_repair(step))
@@ -241,7 +274,7 @@ class DraftView:
     def _running_changes(self) -> tuple[list[int], list[int]]:
         """The changed messages in order, and the change in tokens before each. Layers ask about every possible cut."""
         places = sorted(self._changes)
-        return places, [0, *accumulate(self._changes[at].tokens for at in places)]
+        return places, [0, *accumulate([self._changes[at].tokens for at in places])]
 
     def _kept_sizes(self, fold: Fold) -> list[Size]:
         """The sizes of the messages that outlive a fold, and of what the writer may add to their steps."""

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from .._core import markers
-from .._core.data import Json, Path, value_at
+from .._core.data import Json, Path, value_at, with_value_at
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace
 from .._core.history import TOOL_CHANGES, History, Kind, Part, Role, Spot, Step
 from .base import Format
@@ -25,26 +25,55 @@ class ViewRun(NamedTuple):
     edits: Sequence[Edit] = ()
 
 
-class Writer:
-    """Applies edits to a history. `original` gives the object to use for a message that is kept."""
+class Layout:
+    """Where some edits lie. This holds for every history that opens with the same messages."""
 
-    def __init__(self, format: Format, history: History, edits: Edits, original: Callable[[int], Json]) -> None:
-        self.format, self.history, self.original = format, history, original
-        self.edits: defaultdict[int, list[Edit]] = defaultdict(list)
+    def __init__(self, history: History, edits: Edits, like: "Layout | None") -> None:
+        self.edits = edits
+        self.by_place: dict[int, list[Edit]] = {}
         for edit in edits:
-            self.edits[edit.at].append(edit)
+            self.by_place.setdefault(edit.at, []).append(edit)
+        self.opening = history.messages[: max(self.by_place, default=-1) + 1]
+        self.wide = sorted({edit.at for edit in edits if not isinstance(edit, (Replace, Omit))})
+        """The places of the edits that are not of single parts."""
+        self.changes: dict[int, Mapping[Path, Any]] = {}
+        """What was changed in the messages written so far, if that is only text. Views thus share nothing mutable."""
+        if like:
+            known = like.changes.copy().items()  # Another thread may be adding to them.
+            self.changes = {at: changes for at, changes in known if like.by_place[at] == self.by_place.get(at)}
+
+
+class Writer:
+    """Applies edits to a history. `original` gives the object to use for a message that is kept.
+
+    `like` is the layout of an earlier view in this format, which only saves time.
+    """
+
+    def __init__(
+        self,
+        format: Format,
+        history: History,
+        edits: Edits,
+        original: Callable[[int], Json],
+        like: Layout | None = None,
+    ) -> None:
+        self.format, self.history, self.original = format, history, original
+        if like and like.opening != history.messages[: len(like.opening)]:
+            like = None
+        self.layout = like if like and like.edits == edits else Layout(history, edits, like)
+        self.edits = self.layout.by_place
         # What a fold does to the messages that it keeps.
         self._trims: defaultdict[int, list[Edit]] = defaultdict(list)
 
-    def runs(self) -> Iterator[ViewRun]:
-        """The view, in order."""
+    def runs(self, every_edit: bool = True) -> Iterator[ViewRun]:
+        """The view, in order. Without `every_edit`, an edit of a single part gets no run, and may be listed in none."""
         at, length = 0, len(self.history.messages)
-        places = sorted(self.edits)
+        places = sorted(self.edits) if every_edit else self.layout.wide
         for edited in [*places, length]:
             if at < edited:
-                yield ViewRun(at, edited, list(map(self.original, range(at, edited))))
+                yield ViewRun(at, edited, list(map(self._message, range(at, edited))))
                 at = edited
-            if at == edited < length and all(isinstance(edit, Replace | Omit) for edit in self.edits[at]):
+            if at == edited < length and all(isinstance(edit, (Replace, Omit)) for edit in self.edits[at]):
                 yield ViewRun(at, at + 1, [self._message(at)], self.edits[at])
                 at += 1
             elif at == edited < length:
@@ -80,7 +109,22 @@ class Writer:
         return format.join(note, message)
 
     def _message(self, at: int, without: Sequence[int] = ()) -> Json:
-        raw, parts = self.original(at), self.history.messages[at].parts
+        raw = self.original(at)
+        if without or at in self._trims:
+            changes = self._changes(raw, at, without)
+        elif at not in self.edits:
+            return raw
+        elif (known := self.layout.changes.get(at)) is not None:
+            changes = known
+        else:
+            changes = self._changes(raw, at, ())
+            if all(new is _GONE or isinstance(new, str) for new in changes.values()):
+                self.layout.changes[at] = changes
+        changed: Json = _changed(raw, changes) if changes else raw
+        return changed
+
+    def _changes(self, raw: Json, at: int, without: Sequence[int]) -> Mapping[Path, Any]:
+        parts = self.history.messages[at].parts
         changes: dict[Path, Any] = {}
         for edit in (*self.edits.get(at, ()), *self._trims.get(at, ())):
             if isinstance(edit, Replace):
@@ -95,8 +139,7 @@ class Writer:
         changes |= {parts[slot].path: _GONE for slot in without}
         if _GONE in changes.values():
             changes |= self._filling(parts, changes)
-        changed: Json = _changed(raw, changes) if changes else raw
-        return changed
+        return changes
 
     def _filling(self, parts: Sequence[Part], changes: Mapping[Path, Any]) -> dict[Path, Any]:
         """The change that keeps a message from being empty, which is refused. Reasoning in a field is no content."""
@@ -216,10 +259,10 @@ def _changed(value: Any, changes: Mapping[Path, Any]) -> Any:
     """A value with some paths replaced or removed. Only what lies on those paths is copied."""
     if () in changes:
         return changes[()]
-    if len(changes) == 1 and isinstance(value, dict):  # The usual stub, of which a view can have hundreds.
+    if len(changes) == 1:  # The usual stub, of which a view can have hundreds.
         [(path, new)] = changes.items()
-        if len(path) == 1 and new is not _GONE:
-            return {**value, path[0]: new}
+        if new is not _GONE:
+            return with_value_at(value, path, new)
     below: defaultdict[str | int, dict[Path, Any]] = defaultdict(dict)
     for path, new in changes.items():
         below[path[0]][path[1:]] = new

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -154,21 +153,19 @@ class LastView:
     def send(self, view: Request) -> SentView:
         """Measure a view, and remember it."""
         history = self._reader.read(view).history
-        messages = _in_force(history.messages)
+        start = max(history.reset, 0)  # The provider ignores what comes before its own newest compaction.
+        messages = history.messages[start:]
         same = _shared(messages, self.last)
         steady = (view.prompt, view.fixed) == self._last_fixed
         broke = self._last_fixed is not None and (same < len(self.last) or not steady)
         fixed = self._recording.fixed_in(view, history)
-        sizes = list(accumulate((message.size.tokens for message in messages), initial=fixed))
+        whole, kept = (fixed + history.totals[at].less(history.totals[start]).tokens for at in (-1, start + same))
         self.last, self._last_fixed = messages, (view.prompt, view.fixed)
-        return SentView(history, messages, same, RequestSize(sizes[-1], sizes[same] if steady else None), broke)
-
-
-def _in_force(messages: Sequence[Message]) -> Sequence[Message]:
-    """The messages from the provider's own newest compaction on. It ignores what comes before."""
-    return messages[max((at for at, message in enumerate(messages) if message.resets), default=0) :]
+        return SentView(history, messages, same, RequestSize(whole, kept if steady else None), broke)
 
 
 def _shared(new: Sequence[Message], old: Sequence[Message]) -> int:
+    if new[: len(old)] == old:
+        return len(old)
     differing = (at for at, (a, b) in enumerate(zip(new, old, strict=False)) if a.digest != b.digest)
     return next(differing, min(len(new), len(old)))

@@ -25,7 +25,7 @@ def receipt_for(owner: Owner, request: Request, plan: Plan) -> Receipt:
         model=request.model,
         link=view.history.chain[-1],
         length=view.length,
-        edits=hash(view.edits),
+        edits=view.measured.edits_hash,
         fixed=fixed.tokens,
         counted=fixed.tokens + view.used,
         bytes=fixed.bytes + view.size.bytes,

@@ -19,6 +19,7 @@ from .._core.report import Receipt
 from .._engine.plan import Workings
 from .._formats.reader import Ending
 from .._formats.usage import Reported
+from .._formats.writer import Layout
 from .cache_use import CacheUse
 from .calibration import Anchor, is_believable
 from .journal.journal import StoredRequests
@@ -75,6 +76,8 @@ class Branch:
     unedited: int = 0
     """How many of the first messages are known to be nobody's view. The store is not asked about those again."""
     edits: KnownEdits | None = None
+    layout: Layout | None = None
+    """That of the last view."""
     days: tuple[Day, ...] = ()
 
     @property

@@ -31,7 +31,7 @@ from .._settings.policy import policy, redaction_of
 from .._stores.base import Storage
 from .._text.ranker import DEFAULT, Ranker
 from . import counts, days, telemetry
-from .archive.archive import Archive, StoredEdits
+from .archive.archive import Archive, Origins, StoredEdits
 from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
 from .cache_use import last_stored_use
@@ -161,7 +161,9 @@ class _Preparation:
         planned = self._plan(edits)
         if planned.outcome.cause:
             conversation.unpaid_at = planned.view.used if planned.outcome.hold is Hold.UNPAID else 0
-        runs = self._runs(planned.view.edits)
+        # Most requests bring no edit and make none, and then it does not matter which stub is in which message.
+        is_plain = not (planned.edited or planned.outcome.due or self._unfolded.runs)
+        runs = self._runs(planned.view.edits, every_edit=not is_plain)
         event = None
         if planned.outcome.due:
             event = self._event("finished", planned)
@@ -172,7 +174,7 @@ class _Preparation:
         if conversation.was_view and not self._unfolded.runs:
             conversation.is_healed = False
         conversation.was_view = bool(self._unfolded.runs)
-        if not self._store(planned, stored, runs, event):
+        if not self._store(planned, stored, None if is_plain else runs, event):
             return None
         if event:
             announce(self._config, event)
@@ -193,10 +195,13 @@ class _Preparation:
         self._inherits = bool(edits)
         return edits
 
-    def _store(self, planned: Plan, stored: StoredEdits, runs: list[ViewRun], event: Event | None) -> bool:
+    def _store(self, planned: Plan, stored: StoredEdits, runs: list[ViewRun] | None, event: Event | None) -> bool:
         """Store any new edits with all that they remove. False means that another process has stored its own first."""
         archive, conversation, edits = self._preparer.archive, self._conversation, planned.view.edits
-        origins = partial(self._preparer.unfolder.origins, self._request.format, self._history, runs)
+
+        def origins() -> Origins:
+            return self._preparer.unfolder.origins(self._request.format, self._history, runs or self._runs(edits))
+
         heals = not self._terms.off_limits and not conversation.is_healed
         if planned.edited or self._inherits or stored.linked_at:
             key, length = archive.place_for(self._history, stored, edits)
@@ -401,12 +406,13 @@ class _Preparation:
 
     # What the caller is given.
 
-    def _runs(self, edits: Edits) -> list[ViewRun]:
+    def _runs(self, edits: Edits, every_edit: bool = True) -> list[ViewRun]:
         """The view. Where the caller has sent a run back and its edits stand, theirs is used."""
         # Theirs has the cache markers where they want them.
         sent_back = {(run.start, run.end): run for run in self._unfolded.runs}
-        runs = []
-        for run in Writer(self._request.format, self._history, edits, self._unfolded.given.reusable).runs():
+        writer = Writer(self._request.format, self._history, edits, self._unfolded.given.reusable, self._branch.layout)
+        self._branch.layout, runs = writer.layout, []
+        for run in writer.runs(every_edit):
             theirs = sent_back.get((run.start, run.end))
             if theirs and theirs.edits == run.edits:
                 runs.append(theirs)

@@ -123,8 +123,11 @@ class Clear:
         """Whether a step has nothing left to clear. Most old steps have not, and each request passes them all."""
         if self._settings.clear_arguments or not step.pairs:
             return False
-        edits = (result and view.edit_of(result) for _, result in step.pairs)
-        return all(isinstance(edit, Replace) and not edit.keeps_media for edit in edits)
+        for _, result in step.pairs:
+            edit = result and view.measured.of_parts.get((result.at, result.slot))
+            if not isinstance(edit, Replace) or edit.keeps_media:
+                return False
+        return True
 
     def _takes_result(self, action: Action) -> bool:
         if action.binds:

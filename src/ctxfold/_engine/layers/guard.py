@@ -11,7 +11,7 @@ from ..budget import Budget
 from ..checkpoint import Checkpoints
 from ..facts import Facts
 from ..stand_ins import clip, with_problems
-from ..tail import cuts
+from ..tail import newest_cuts
 from ..view import DraftView
 from . import Phase, Proposal, nothing
 
@@ -57,7 +57,7 @@ class Guard:
         wanted = [spot.place for spot in results if not view.edit_of(spot) and self._was_asked_for(spot, facts)]
         if not wanted:
             return set()
-        newest = max(cuts(view), default=view.start)
+        newest = next(newest_cuts(view), view.start)
         least = self._checkpoints.least(budget, self._checkpoints.sections(facts, newest))
         before = min(view.used - view.used_from(newest), least)
         left = budget.room - before - view.used_from(newest) + sum(excess.values())

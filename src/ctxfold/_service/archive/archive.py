@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
+from itertools import chain, repeat
 from sys import getsizeof
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from .records import IMAGES_VERSION, Record
 Origins = dict[str, Callable[[], Json]]
 
 _USUAL_FOLD = 64  # Messages.
-_EDIT_BYTES = 300  # In memory, beside its texts.
+_EDIT_BYTES = 900  # In memory with its measures and its place in a layout, beside its texts.
 
 
 class StoredEdits(NamedTuple):
@@ -105,7 +106,8 @@ class Archive:
         A conversation that is not healed is checked whole on the way.
         """
         originals, records = self._removed(conversation, branch.history).missing(edits, origins)
-        records[key] = {"edits": [encode(edit) for edit in edits]}
+        written = [(encode(edit), edit) for edit in edits]
+        records[key] = {"edits": [data for data, _ in written]}
         history, lasting = branch.history, passing.lasting_length(branch.history)
         if key.startswith(self._key(history, len(history.messages))) and (link := passing.link(history, edits, key)):
             records[self._key(history, lasting)] = {"edits": [], "link": link}
@@ -114,7 +116,7 @@ class Archive:
         self._store.put(conversation.owner, originals, records)
         winner = None
         if found := self._newest(conversation.owner, key):
-            winner = self._edits(conversation, branch, found)
+            winner = self._edits(conversation, branch, found, written)
         conversation.is_healed = winner == edits
         if winner is None:  # The edits were collected at once.
             return edits
@@ -181,7 +183,10 @@ class Archive:
             return None
         return _Stamped(key, stamps[key])
 
-    def _edits(self, conversation: LiveConversation, branch: Branch, found: _Stamped) -> Edits | None:
+    def _edits(
+        self, conversation: LiveConversation, branch: Branch, found: _Stamped, written: Sequence[tuple[Json, Edit]] = ()
+    ) -> Edits | None:
+        """The edits in a record. Those that are as we have just `written` them stay the same objects."""
         owner, known = conversation.owner, branch.edits
         if known and (known.owner, known.key) == (owner, found.key):
             if known.stamp == found.stamp:
@@ -190,7 +195,8 @@ class Archive:
         record = self._store.find(owner, [found.key]).get(found.key)
         if record is None:
             return None
-        decoded = tuple(map(decode, record["edits"]))
+        pairs = zip(record["edits"], chain(written, repeat((None, None))), strict=False)
+        decoded = tuple(edit if edit and data == ours else decode(data) for data, (ours, edit) in pairs)
         branch.edits = KnownEdits(owner, *found, decoded, weight=sum(map(_weight, decoded)))
         return decoded
 
@@ -236,7 +242,10 @@ class _Removed:
         )
 
     def _folds(self, end: int) -> Iterator[tuple[int, int]]:
-        """The messages of the fold that ends here, and if need be those of each fold before it."""
+        """The messages of the fold that ends here, unless it is stored, and if need be those of each fold before."""
+        keys = [self._history.ref(end), Record.STEPS.key(self._history.ref(end))]
+        if not self._is_thorough and len(self._store.held(self._owner, keys)) == len(keys):
+            return
         while end:
             start = self._stored_start(end) if self._is_thorough else None
             if start is None:

@@ -59,13 +59,15 @@ class Unfolder:
     def origins(self, format: Format, history: History, runs: Sequence[ViewRun]) -> Origins:
         """The key of each origin record that a view needs, with a function that makes the record."""
         edited: list[tuple[str, ViewRun, bool]] = []
-        link = steps.EMPTY.chain[0]
+        link, unlinked = steps.EMPTY.chain[0], []
         for run in runs:
             if not run.edits:
-                link = reduce(digest, (message.digest for message in history.messages[run.start : run.end]), link)
+                unlinked += [message.digest for message in history.messages[run.start : run.end]]
                 continue
             digests, key_by_text = self._written(format, history, run)
-            link = reduce(digest, digests, link)
+            unlinked += digests
+            if not key_by_text:
+                link, unlinked = reduce(digest, unlinked, link), []
             edited.append((key_by_text or Record.ORIGIN.key(link), run, not key_by_text))
 
         records: Origins = {}
@@ -97,7 +99,7 @@ class Unfolder:
         view, like = sent.history, self._live.branch_at(sent.like)
         branch = Branch(sent.ending, view, view, like.workings if like else self._meter.workings())
         if like:
-            branch.edits, branch.days = like.edits, like.days
+            branch.edits, branch.layout, branch.days = like.edits, like.layout, like.days
             agreed = min(like.unedited, len(view.messages))
             branch.unedited = agreed if trusts_memory and like.sent.chain[agreed] == view.chain[agreed] else 0
         origins = self._find_origins(branch, scope)
