@@ -17,7 +17,7 @@ _LOOKED_AT = 4000  # Characters. A paste is known well enough by its start.
 
 
 @dataclass(frozen=True, eq=False)
-class _Spoken:
+class _SaidText:
     at: int
     text: str
     author: str = field(default="", kw_only=True)
@@ -38,7 +38,7 @@ class _Spoken:
 
 
 @dataclass(frozen=True, eq=False)
-class UserWords(_Spoken):
+class UserWords(_SaidText):
     """Something that the user typed."""
 
     way: Literal["message", "answering", "refusing"] = "message"
@@ -104,7 +104,7 @@ SpeechKind = Literal["answer", "remark", "question", "attempt", "approved_plan",
 
 
 @dataclass(frozen=True, eq=False)
-class Speech(_Spoken):
+class Speech(_SaidText):
     """Something that the agent or one of its sub-agents said. An answer ends a turn, and a remark goes with calls."""
 
     kind: SpeechKind

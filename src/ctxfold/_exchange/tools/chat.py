@@ -6,7 +6,7 @@ from typing import Any
 from ..._core.data import Json, dumps, readable
 from ..._formats import named
 from ..._formats.base import nested
-from .dialect import Call, Dialect, Stream
+from .dialect import Dialect, FunctionCall, Stream
 
 _SAID_ONCE = ("role", "id", "type", "index", "format")  # Some servers repeat these in every delta.
 _BETWEEN_ROUNDS = "\n\n"
@@ -139,13 +139,13 @@ class Chat(Dialect):
         calls = message.pop("tool_calls", None) or ()
         return [message, *({key: value for key, value in call.items() if key != "index"} for call in calls)]
 
-    def call_in(self, item: Json) -> Call | None:
+    def call_in(self, item: Json) -> FunctionCall | None:
         if "role" in item:
             return None
         function = nested(item, "function")
-        return Call(item.get("id", ""), function.get("name", ""), function.get("arguments"))
+        return FunctionCall(item.get("id", ""), function.get("name", ""), function.get("arguments"))
 
-    def with_call(self, item: Json, call: Call) -> Json:
+    def with_call(self, item: Json, call: FunctionCall) -> Json:
         return {**item, "function": {"name": call.name, "arguments": readable(call.arguments)}}
 
     def is_cut_off(self, reply: Json) -> bool:
@@ -163,7 +163,7 @@ class Chat(Dialect):
             return []
         return [{key: value for key, value in message.items() if value not in (None, []) or key == "content"}]
 
-    def result(self, call: Call, content: Any) -> Json:
+    def result(self, call: FunctionCall, content: Any) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": content}
 
     def answered(self, result: Json) -> str | None:

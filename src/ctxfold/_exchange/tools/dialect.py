@@ -11,7 +11,7 @@ from ..._core.data import Json, dumps
 from ..._formats.base import Format
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     """A call of a function. The arguments are an object, or its JSON."""
 
     id: str
@@ -63,7 +63,7 @@ class Stream(ABC):
         self._shown += 1
         return self._shown - 1
 
-    def _admits(self, call: Call) -> bool:
+    def _admits(self, call: FunctionCall) -> bool:
         """Whether the client is to see a call that has just begun."""
         if call.name in self.hidden:
             self.is_spliced = True
@@ -117,11 +117,11 @@ class Dialect(ABC):
         """A reply's items, in order."""
 
     @abstractmethod
-    def call_in(self, item: Json) -> Call | None:
+    def call_in(self, item: Json) -> FunctionCall | None:
         """The call that an item makes of a tool that the provider does not run."""
 
     @abstractmethod
-    def with_call(self, item: Json, call: Call) -> Json:
+    def with_call(self, item: Json, call: FunctionCall) -> Json:
         """An item that makes another call, whose arguments are an object."""
 
     @abstractmethod
@@ -147,7 +147,7 @@ class Dialect(ABC):
         """Some items as the messages of a history."""
 
     @abstractmethod
-    def result(self, call: Call, content: Any) -> Json:
+    def result(self, call: FunctionCall, content: Any) -> Json:
         """The result of a call."""
 
     @abstractmethod
@@ -167,7 +167,7 @@ class Dialect(ABC):
         """Whether a model has one."""
         return False
 
-    def loading(self, call: Call, tools: Sequence[Json]) -> list[Json]:
+    def loading(self, call: FunctionCall, tools: Sequence[Json]) -> list[Json]:
         """The result of a call that loads these definitions, with anything that must follow it."""
         raise NotImplementedError
 

@@ -8,13 +8,13 @@ from typing import Any
 from ..._core.data import Json, dumps, parse
 from ..._formats import named
 from ..._formats.base import nested
-from .dialect import Call, Dialect, Stream
+from .dialect import Dialect, FunctionCall, Stream
 
 _FROM_CLAUDE_4_5 = re.compile(r"claude-[a-z]+-(?:4[-.][5-9](?!\d)|[5-9])")
 
 
-def _call_in(block: Json) -> Call | None:
-    return Call(block["id"], block["name"], block.get("input")) if block.get("type") == "tool_use" else None
+def _call_in(block: Json) -> FunctionCall | None:
+    return FunctionCall(block["id"], block["name"], block.get("input")) if block.get("type") == "tool_use" else None
 
 
 class _MessageStream(Stream):
@@ -64,10 +64,10 @@ class Messages(Dialect):
     def items(self, reply: Json) -> list[Json]:
         return list(reply["content"])
 
-    def call_in(self, item: Json) -> Call | None:
+    def call_in(self, item: Json) -> FunctionCall | None:
         return _call_in(item)
 
-    def with_call(self, item: Json, call: Call) -> Json:
+    def with_call(self, item: Json, call: FunctionCall) -> Json:
         return {**item, "name": call.name, "input": call.arguments}
 
     def is_cut_off(self, reply: Json) -> bool:
@@ -86,7 +86,7 @@ class Messages(Dialect):
         blocks = [block for block in items if block.get("type") != "text" or block["text"].strip()]
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
-    def result(self, call: Call, content: Any) -> Json:
+    def result(self, call: FunctionCall, content: Any) -> Json:
         return {"type": "tool_result", "tool_use_id": call.id, "content": content}
 
     def answered(self, result: Json) -> str | None:
@@ -100,7 +100,7 @@ class Messages(Dialect):
     def loads_tools(self, model: str) -> bool:
         return bool(_FROM_CLAUDE_4_5.search(model.lower()))
 
-    def loading(self, call: Call, tools: Sequence[Json]) -> list[Json]:
+    def loading(self, call: FunctionCall, tools: Sequence[Json]) -> list[Json]:
         return [self.result(call, [{"type": "tool_reference", "tool_name": tool["name"]} for tool in tools])]
 
     def loaded_by(self, hidden: Sequence[Json]) -> set[str]:

@@ -14,7 +14,7 @@ from ..._formats.base import nested
 from ..._meaning.speakers import typed
 from ..._providers.counting import Count
 from .catalogue import Catalogue, function_of, name_of, schema_of
-from .dialect import Call, Dialect
+from .dialect import Dialect, FunctionCall
 
 SHARE = 0.25
 """Of the budget: the most that definitions take. Those that a provider loads later may take as much again."""
@@ -26,7 +26,7 @@ _FIND = (
     "conclude that something cannot be done. Make one call for each thing that you need, all at once."
 )
 _QUERY = "What the tool should do, in a few words, or the names of tools. The tools to be found: {index}"
-_CALL = "Call a tool whose definition {find} has given you as text."
+_CALL = "FunctionCall a tool whose definition {find} has given you as text."
 _CALL_ARGUMENTS = {
     "name": {"type": "string", "description": "The tool's name."},
     "arguments": {"type": "object", "description": "Its arguments, by its schema.", "additionalProperties": True},
@@ -87,7 +87,7 @@ class OnDemand:
         """The listed tools that the model has called, the latest first."""
         for message in reversed(history.messages[:length]):
             for part in (part for part in message.parts if part.kind is Kind.CALL):
-                call = Call(part.id, part.name, part.text)
+                call = FunctionCall(part.id, part.name, part.text)
                 if (name := (self.meant_by(call) or call).name) in self._catalogue.sizes:
                     yield name
 
@@ -107,16 +107,16 @@ class OnDemand:
 
     # The model's calls.
 
-    def meant_by(self, call: Call) -> Call | None:
+    def meant_by(self, call: FunctionCall) -> FunctionCall | None:
         """The call of the client's tool that a sound call of `call_tool` stands for."""
         if call.name != self.call:
             return None
         given = _object(call.arguments) or {}
         name, arguments = given.get("name"), _object(given.get("arguments") or {})
         is_sound = isinstance(name, str) and name in self._catalogue.sizes and arguments is not None
-        return Call(call.id, given["name"], arguments) if is_sound else None
+        return FunctionCall(call.id, given["name"], arguments) if is_sound else None
 
-    def answer(self, call: Call, loaded: set[str]) -> list[Json]:
+    def answer(self, call: FunctionCall, loaded: set[str]) -> list[Json]:
         """The result of a search, or of a call that is not sound. Adds to `loaded` what the provider is to load."""
         given, result = _object(call.arguments) or {}, self._dialect.result
         if call.name == self.call:
@@ -139,7 +139,10 @@ class OnDemand:
             return self._dialect.loading(call, [catalogue.definitions[name] for name in new])
         lines = [f"Defined already, so call them directly: {', '.join(known)}"] if known else []
         if new:
-            lines += [f"Call these with {self.call}:", *(_described(catalogue.definitions[name]) for name in new)]
+            lines += [
+                f"FunctionCall these with {self.call}:",
+                *(_described(catalogue.definitions[name]) for name in new),
+            ]
         return [result(call, "\n".join(lines) or "No match. Try other words, or a name from the list.")]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..._core.data import Json, readable
 from ..._formats import named
 from ..._formats.base import nested
-from .dialect import Call, Dialect, Stream
+from .dialect import Dialect, FunctionCall, Stream
 
 _FROM_GPT_5_4 = re.compile(r"gpt-(?:5\.[4-9]|[6-9])(?!.*nano)")
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
@@ -15,13 +15,13 @@ _ENDINGS = ("response.completed", "response.incomplete")
 _CLIENTS_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call", "computer_call")
 
 
-def _call_in(item: Json) -> Call | None:
+def _call_in(item: Json) -> FunctionCall | None:
     kind = item.get("type")
     if kind == "function_call" and not item.get("namespace"):
-        return Call(item["call_id"], item["name"], item.get("arguments"))
+        return FunctionCall(item["call_id"], item["name"], item.get("arguments"))
     runs_here = item.get("execution") == "client" or (kind == "shell_call" and not _is_hosted(item))
     if kind in _CLIENTS_CALLS or kind == "mcp_approval_request" or runs_here:
-        return Call(item.get("call_id") or item["id"], "", None)  # No tool of ctxfold's is of these kinds.
+        return FunctionCall(item.get("call_id") or item["id"], "", None)  # No tool of ctxfold's is of these kinds.
     return None
 
 
@@ -113,10 +113,10 @@ class Responses(Dialect):
     def items(self, reply: Json) -> list[Json]:
         return list(reply["output"])
 
-    def call_in(self, item: Json) -> Call | None:
+    def call_in(self, item: Json) -> FunctionCall | None:
         return _call_in(item)
 
-    def with_call(self, item: Json, call: Call) -> Json:
+    def with_call(self, item: Json, call: FunctionCall) -> Json:
         return {**item, "name": call.name, "arguments": readable(call.arguments)}
 
     def is_cut_off(self, reply: Json) -> bool:
@@ -137,7 +137,7 @@ class Responses(Dialect):
     def messages(self, items: Sequence[Json]) -> list[Json]:
         return [{key: value for key, value in item.items() if value is not None} for item in self.able_to_stand(items)]
 
-    def result(self, call: Call, content: Any) -> Json:
+    def result(self, call: FunctionCall, content: Any) -> Json:
         return {"type": "function_call_output", "call_id": call.id, "output": content}
 
     def answered(self, result: Json) -> str | None:
@@ -146,7 +146,7 @@ class Responses(Dialect):
     def loads_tools(self, model: str) -> bool:
         return bool(_FROM_GPT_5_4.search(model.lower()))
 
-    def loading(self, call: Call, tools: Sequence[Json]) -> list[Json]:
+    def loading(self, call: FunctionCall, tools: Sequence[Json]) -> list[Json]:
         result = self.result(call, f"Now defined, so call them directly: {', '.join(tool['name'] for tool in tools)}")
         return [result, {"type": "additional_tools", "role": "developer", "tools": list(tools)}]
 

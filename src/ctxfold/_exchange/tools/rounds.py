@@ -26,7 +26,7 @@ from ..._formats.request import open_request
 from ..._service import Reach, Service
 from ..apis import Envelope
 from .chat import Chat
-from .dialect import Call, Dialect
+from .dialect import Dialect, FunctionCall
 from .messages import Messages
 from .past import Past, continuation, continued
 from .responses import Responses
@@ -65,7 +65,7 @@ class _Said(NamedTuple):
     """Those that the client gets as they are."""
     relayed: list[Json]
     """The calls of `call_tool`, as ordinary calls of the client's tools."""
-    ours: list[Call]
+    ours: list[FunctionCall]
     """The calls that ctxfold answers."""
     ids: list[str]
     """Of all calls."""
@@ -152,7 +152,7 @@ class Rounds:
                 said.ours.append(call)
         return said
 
-    def _results(self, calls: Sequence[Call]) -> list[Json]:
+    def _results(self, calls: Sequence[FunctionCall]) -> list[Json]:
         @cache
         def reach() -> Reach:
             return self._service.reach(open_request(self.envelope.body, self._dialect.format.name), self._owner)

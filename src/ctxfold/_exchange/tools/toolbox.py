@@ -9,7 +9,7 @@ from ..._core.history import CALL_TOOL, FIND_TOOLS
 from ..._service import Footing, Reach, Service, offered_tools
 from ..apis import Envelope
 from .catalogue import catalogue_of, name_of
-from .dialect import Call, Dialect
+from .dialect import Dialect, FunctionCall
 from .on_demand import SHARE, OnDemand, defers_already, named_in
 
 _PREFIX = "ctxfold_"
@@ -72,11 +72,11 @@ class Toolbox:
 
     # The model's calls.
 
-    def meant_by(self, call: Call) -> Call | None:
+    def meant_by(self, call: FunctionCall) -> FunctionCall | None:
         """The call of a client's tool that a call of one of ctxfold's stands for, if it does."""
         return self._on_demand.meant_by(call) if self._on_demand else None
 
-    def answer(self, call: Call, reach: Callable[[], Reach]) -> list[Json]:
+    def answer(self, call: FunctionCall, reach: Callable[[], Reach]) -> list[Json]:
         """A call's result, with anything that must follow it."""
         if self._on_demand and call.name in (self._on_demand.find, self._on_demand.call):
             return self._on_demand.answer(call, self._loaded)
