@@ -26,7 +26,7 @@ _FIND = (
     "conclude that something cannot be done. Make one call for each thing that you need, all at once."
 )
 _QUERY = "What the tool should do, in a few words, or the names of tools. The tools to be found: {index}"
-_CALL = "FunctionCall a tool whose definition {find} has given you as text."
+_CALL = "Call a tool whose definition {find} has given you as text."
 _CALL_ARGUMENTS = {
     "name": {"type": "string", "description": "The tool's name."},
     "arguments": {"type": "object", "description": "Its arguments, by its schema.", "additionalProperties": True},
@@ -140,7 +140,7 @@ class OnDemand:
         lines = [f"Defined already, so call them directly: {', '.join(known)}"] if known else []
         if new:
             lines += [
-                f"FunctionCall these with {self.call}:",
+                f"Call these with {self.call}:",
                 *(_described(catalogue.definitions[name]) for name in new),
             ]
         return [result(call, "\n".join(lines) or "No match. Try other words, or a name from the list.")]
