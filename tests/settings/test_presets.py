@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from support.histories import Script, conversation, lines
 from support.paths import FIXTURES
 
 from ctxfold import Compactor, Config, InvalidInput, count_tokens, validate
+from ctxfold._settings.config import is_given
 from ctxfold._settings.presets import PRESETS
 
 GOLDEN = FIXTURES / "presets"
@@ -197,3 +199,17 @@ def test_notify_announces_a_compaction(caplog):
         assert not caplog.records
         Compactor(budget=5000, notify=True).prepare(session().messages)
     assert "compacted the conversation from" in caplog.text
+
+
+def test_a_copy_with_other_settings_still_leaves_the_rest_unset():
+    config = Config(preset="offload", cache_write=1.25, budget="8k")
+    copy = replace(replace(config, budget="9k"), timing="cost")
+    assert copy == Config(preset="offload", cache_write=1.25, budget="9k", timing="cost")
+    assert {one.name for one in fields(copy) if is_given(copy, one.name)} == {
+        "preset",
+        "cache_write",
+        "budget",
+        "timing",
+    }
+    for preset in (None, *PRESETS):
+        assert replace(config, preset=preset) == Config(preset=preset, cache_write=1.25, budget="8k")

@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import Field, dataclass, fields
+from dataclasses import MISSING, Field, InitVar, dataclass, fields
 from typing import TYPE_CHECKING, Any, Unpack
 
 from .._core.errors import InvalidInput, unknown
@@ -34,24 +34,31 @@ class Config(
     less the system prompt and the tool definitions.
     """
 
+    # The values that nobody gave. `dataclasses.replace` passes every setting to the copy, and these too.
+    _unset: InitVar[Mapping[str, Any] | None] = None
+
     if TYPE_CHECKING:  # The keywords take more than the fields hold, such as "32k" for 32000.
 
         def __init__(self, **settings: Unpack[Settings]) -> None: ...
 
-    def __new__(cls, **settings: Any) -> "Config":
+    def __new__(cls, _unset: Mapping[str, Any] | None = None, **settings: Any) -> "Config":
         # A setting that is given wins over the preset's, even if it equals the usual default.
         config = super().__new__(cls)
-        vars(config)["_given"] = tuple(settings)
+        unset = _unset or {}
+        vars(config)["_given"] = tuple(name for name in settings if name not in unset or settings[name] != unset[name])
         return config
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _unset: Mapping[str, Any] | None) -> None:
         self._check("preset", self.preset)
         from_preset = PRESETS[self.preset] if self.preset else {}
+        unset = vars(self)["_unset"] = {}
         for setting in fields(self):
-            if setting.name in from_preset and setting.name not in vars(self)["_given"]:
-                self._check(setting.name, from_preset[setting.name])
-            else:
-                self._check(setting.name, getattr(self, setting.name))
+            name, value = setting.name, getattr(self, setting.name)
+            if name in vars(self)["_given"]:
+                self._check(name, value)
+            else:  # A copy may have another preset than its original had.
+                self._check(name, from_preset.get(name, _default_of(setting) if _unset else value))
+                unset[name] = getattr(self, name)
 
         if self.window and self.budget and self.budget > self.window:
             raise InvalidInput(f"budget: {self.budget:,} is too much for a window of {self.window:,}")
@@ -63,10 +70,9 @@ class Config(
     def _check(self, name: str, value: object) -> None:
         """Check a setting, and keep it in its usual form: `"32k"` becomes 32000."""
         setting = self.__dataclass_fields__[name]
-        if value is None and setting.default is None:
-            return
+        is_off = value is None and setting.default is None
         try:
-            object.__setattr__(self, name, setting.metadata["check"](value))
+            object.__setattr__(self, name, None if is_off else setting.metadata["check"](value))
         except InvalidInput as error:
             raise InvalidInput(f"{name}: {error}") from None
 
@@ -83,6 +89,10 @@ class Config(
                 raise InvalidInput(f"{place}: {error}") from None
             found |= values
         return configure(None, {**found, **settings})
+
+
+def _default_of(setting: Field[Any]) -> Any:
+    return setting.default if setting.default_factory is MISSING else setting.default_factory()
 
 
 def is_given(config: Config, name: str) -> bool:
