@@ -63,9 +63,12 @@ def test_plain_messages_were_sent_whole(ok):
     assert found["reported_dollars"] is None and none["saved_dollars"] == pytest.approx(0)
     assert default["saved"] == pytest.approx(1 - default["dollars"] / none["dollars"], abs=0.001)
 
-    # Of this model, too, a prefix under 1,024 tokens is taken to be uncached, which the bill leaves out.
-    unpriced = replayed(ok, file, "--budget", "4k", "--model", "house-model")["strategies"]["default"]
-    assert unpriced["saved_dollars"] is None and unpriced["saved"] == pytest.approx(1 - unpriced["bill"], abs=0.03)
+    # A model without prices has the usual ones, as the bill does.
+    # With this system prompt every prefix is long enough to be cached, which the bill takes for granted.
+    file = saved([{"role": "system", "content": lines(80)}, *Script().user("Go.").work(30).say("Done.").messages])
+    unpriced = replayed(ok, file, "--budget", "6k", "--model", "house-model")["strategies"]["default"]
+    assert unpriced["saved_dollars"] is None and unpriced["cache_breaks"]
+    assert unpriced["saved"] == pytest.approx(1 - unpriced["bill"], abs=0.001)
 
 
 def test_no_saving_is_claimed_if_the_agent_compacted_and_recorded_no_usage(ok):
