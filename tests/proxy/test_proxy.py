@@ -199,6 +199,15 @@ def test_a_command_forces_one_compaction_once(start, dialect, command):
     assert not breaks([*views, caller.send(dialect, script.say("Done.").user("Why /compact it?").messages)])
 
 
+def test_a_command_that_can_remove_nothing_is_answered_too(start):
+    caller, script = start("--budget", "50k"), Script().user("Hello.").say("Hello.").user("ctxfold: compact")
+    told = caller.send(CHAT, script.messages)
+    assert "could not make the conversation any smaller" in json.dumps(told.messages[-1])
+    assert told.messages[1:-1] == script.messages[:-1] and caller.logged()["outcome"] == "edited"
+    assert caller.send(CHAT, script.messages).data == told.data and caller.logged()["outcome"] == "edited"
+    assert not breaks([told, caller.send(CHAT, script.say("It is small.").user("Good.").messages)])
+
+
 def test_stubs_can_give_the_path_of_the_original(start):
     view = start("--budget", 4000, "--layers", "clear", "--stub-paths", "true").send(CHAT, work(steps=9).messages)
     stub = view.messages[3]["content"]

@@ -18,7 +18,7 @@ from .facts.step import FactCache
 from .gate import Cause, Hold, Verdict, decide, is_saving
 from .layers import Layer, Phase
 from .layers.clear import Clear
-from .layers.confirm import Confirm
+from .layers.confirm import Confirm, without_confirmation
 from .layers.focus import Focus
 from .layers.fold import FoldLayer
 from .layers.guard import Guard
@@ -115,7 +115,8 @@ def plan(
             return NeedSummary(verdict=verdict, tokens_before=tokens_before, task=task)
 
     workings.measured, outcome = view.measured, verdict
-    if verdict.due and view.edits == arrived.edits:
+    before, after = (without_confirmation(one) if terms.occasion.is_typed else one.edits for one in (arrived, view))
+    if verdict.due and after == before:
         outcome = verdict.held_by(Hold.NOTHING_TO_REMOVE, budget)
     return Plan(
         verdict=verdict,

@@ -1,9 +1,9 @@
-"""The confirm layer: has the model tell a user who typed a command that it was carried out."""
+"""The confirm layer: has the model tell a user who typed a command what came of it."""
 
 from dataclasses import replace
 
 from ..._core import markers
-from ..._core.edits import Recall
+from ..._core.edits import Edits, Recall
 from ..budget import Budget
 from ..checkpoint import Checkpoints
 from ..facts import Facts
@@ -22,15 +22,22 @@ class Confirm:
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         at = view.history.typed[-1]
-        has_compacted = any(edit.due and edit.since == view.length for edit in view.edits)
-        if not has_compacted or at < view.start or view.history.step_at(at).broken:
-            return nothing("no compaction to confirm")
+        if at < view.start or view.history.step_at(at).broken:
+            return nothing("the command is not in view")
+        has_compacted = any(edit.due and edit.since == view.length for edit in without_confirmation(view))
         # The note takes the place of any passages that were recalled for the command's words.
         edit = Recall(at=at, as_block=isinstance(view.history.messages[at].raw.get("content"), list))
-        tokens = round(budget.tokens(view.apply([edit])), -2)
-        note = self._checkpoints.wording(facts)["confirmation"].format(tokens=f"{tokens:,}")
+        tokens = max(100, round(budget.tokens(view.apply([edit])), -2))
+        wording = self._checkpoints.wording(facts)["confirmation" if has_compacted else "nothing_to_compact"]
+        note = wording.format(tokens=f"{tokens:,}")
         edit = replace(edit, text=markers.enclose("recalled", edit.ref(view.history), note))
         edit = replace(edit, role="tool" if facts.is_reviewed else "user")
         if not budget.fits(view.apply([edit])):
             return nothing("no room for a confirmation")
         return Proposal([edit], "confirmed the user's command")
+
+
+def without_confirmation(view: DraftView) -> Edits:
+    """The edits of a view that ends in a command, less whatever stands beside that."""
+    at = view.history.typed[-1]
+    return tuple(edit for edit in view.edits if not (isinstance(edit, Recall) and edit.at == at))
