@@ -41,6 +41,17 @@ def test_a_report_of_an_hours_cache_keeps_a_pause_from_counting_as_expiry(monkey
     assert compacts_after_a_pause("5m") and not compacts_after_a_pause("1h")
 
 
+def test_a_pause_is_known_to_every_compactor_that_shares_a_store(monkeypatch, tmp_path):
+    script, first, second = Script().user("Go.").work(14), *(Compactor(store=tmp_path, **SMALL) for _ in range(2))
+
+    def compacts(compactor, now):
+        monkeypatch.setattr("time.time", lambda: now)
+        return compactor.prepare({"model": "claude-sonnet-4-5", "messages": script.work(1).messages}).report.compacted
+
+    assert not any([compacts(first, 1000.0), compacts(second, 1200.0), compacts(first, 1400.0)])
+    assert compacts(Compactor(store=tmp_path, **SMALL), 1800.0)
+
+
 def test_a_compaction_that_frees_too_little_is_dropped_and_seldom_tried_again(monkeypatch):
     script, folds, propose = Script(), [], FoldLayer.propose
     for number in range(60):
@@ -76,11 +87,12 @@ def editing(quoted):
     [
         (lambda number: number, {}, 20_000, 29_000),
         (lambda number: number // 2, {}, 33_000, 43_000),
+        (lambda number: number // 2, {"cache_write": 5}, 22_000, 31_000),
         (lambda number: number // 2, {"budget": "1m"}, 55_000, 70_000),
         (lambda number: number // 2, {"budget": "200k", "cache_read": 0.025}, 50_000, 65_000),
         (lambda number: number, {"budget": "1m", "cost_target": 40_000}, 33_000, 43_000),
     ],
 )
-def test_the_target_follows_the_agents_edits_the_window_and_the_price_of_reads(quoted, settings, least, most):
+def test_the_target_follows_the_agents_edits_the_window_and_the_prices(quoted, settings, least, most):
     report = Compactor(**{"budget": "135k", "timing": "cost", **settings}).prepare(editing(quoted)).report
     assert report.compacted and least < report.tokens_after < most

@@ -2,14 +2,17 @@
 
 import copy
 import json
+import shutil
 
 import pytest
 from support.dialects import ANTHROPIC
 from support.histories import Script, lines
+from support.paths import FIXTURES
 
 from ctxfold import Compactor, Config
 from ctxfold._core.owner import Owner
 from ctxfold._formats.request import open_request
+from ctxfold._service import Service
 from ctxfold._service.archive.records import Record
 from ctxfold._service.cache_use import last_stored_use
 from ctxfold._service.meter import Meter
@@ -111,6 +114,21 @@ def test_passing_text_causes_no_compaction_and_does_not_freeze_the_summary(scrip
 
 def summarize(request):
     return "The agent went through some parts."
+
+
+def test_a_stored_link_and_time_of_version_1_are_followed(monkeypatch, tmp_path):
+    shutil.copytree(FIXTURES / "link-1", tmp_path, dirs_exist_ok=True)
+    case, store = json.loads((tmp_path / "case.json").read_text()), open_store(tmp_path / "store")
+    # Stored edits are found by their policy, whose hash is free to change.
+    monkeypatch.setattr("ctxfold._service.preparation.policy", lambda _: "1-c6afb8a8")
+    history = [*case["history"], {"role": "assistant", "content": "Yes?"}, {"role": "user", "content": "Bye."}]
+    assert last_stored_use(store, Owner("", "one"), Meter(Config()).history(open_request(history))) == 1798918233.83
+    assert Service(Config(store=tmp_path / "store")).overview.conversations("") == []
+
+    compactor = Compactor(store=tmp_path / "store", **case["settings"])
+    view = compactor.prepare(history, conversation="one")
+    assert view.report.messages_folded == case["folded"] and not view.report.compacted
+    assert compactor.restore(view.messages) == history
 
 
 def test_another_ending_of_the_same_length_is_a_branch_of_its_own():

@@ -16,7 +16,8 @@ from .facts import Facts
 from .facts.step import StepFacts
 from .view import DraftView
 
-_USUAL_BUDGET, _USUAL_READ = 135_000, 0.1  # The terms on which the default `cost_target` was measured.
+# The terms on which the default `cost_target` was measured.
+_USUAL_BUDGET, _USUAL_READ, _USUAL_WRITE = 135_000, 0.1, 1.25
 _MOST_GROWTH = 8  # A window can be unknown, and reads free.
 _PAYBACK = 0.3  # A compaction must pay back within this share of the requests so far.
 _LOOK_UP_OUTPUT = 150  # Tokens of the call.
@@ -75,6 +76,8 @@ def _aims(budget: Budget, facts: Facts) -> tuple[int, int]:
         reads = _USUAL_READ / max(budget.cache.read, _USUAL_READ / _MOST_GROWTH)
         # The aim grows slowly, and stays far below the budget, which would otherwise force many large rewrites.
         aim = max(aim, min(int(aim * (budgets * reads) ** 0.25), int(tuning.LESSER * budget.target)))
+    # Each compaction writes again all that it keeps, so the aim falls as slowly where writes are dear.
+    aim = int(aim * (_USUAL_WRITE / max(budget.cache.write, _USUAL_WRITE)) ** 0.25)
     return int(tuning.LESSER * aim), aim
 
 

@@ -1,5 +1,6 @@
 """What is known of a conversation's place in the provider's cache: when it was last used, and how that was billed."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -35,13 +36,19 @@ class CacheUse:
             self._rules = known[0], known[1].corrected(billed, self.idle)
 
 
+def store_use(store: Storage, owner: Owner, history: History, now: float) -> None:
+    """Note when a request was made, for a service that stores no figures. Without the note the time is just unknown."""
+    with suppress(StoreError):
+        record = {"time": round(now, 3), "length": len(history.messages)}
+        store.put(owner, {}, {Record.USAGE.key(os.urandom(8).hex()): record})
+
+
 def last_stored_use(store: Storage, owner: Owner, history: History) -> float:
-    """When a conversation last had a request, by the stored figures. 0 if they do not tell."""
+    """When a conversation last had a request, by the store. 0 if that does not tell."""
     with suppress(StoreError):
         if latest := max(store.starting(owner, Record.USAGE.key()), key=lambda record: record["time"], default=None):
-            since = history.steps_between(
-                latest.get("usage", {}).get("length", len(history.messages)), len(history.messages)
-            )
+            length = len(history.messages)
+            since = history.steps_between(latest.get("usage", latest).get("length", length), length)
             # With more replies than the one to that request, the agent has gone on without us.
             if sum(history.messages[step.start].role == "assistant" for step in since) <= 1:
                 return float(latest["time"])

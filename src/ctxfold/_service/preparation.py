@@ -34,7 +34,7 @@ from . import counts, days, telemetry
 from .archive.archive import Archive, Origins, StoredEdits
 from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
-from .cache_use import last_stored_use
+from .cache_use import last_stored_use, store_use
 from .calibration import Anchor, receipt_for
 from .events import announce
 from .journal import projects
@@ -343,15 +343,18 @@ class _Preparation:
         """The seconds since the conversation's last request, or 0 if that is not known."""
         use, now = self._conversation.cache_use, self._ask.time or time.time()
         last = use.time
-        # An earlier process, or another replica, may have served the conversation.
-        matters = self._config.timing == "cost" or self._config.clear_trigger is not None
-        if (
-            matters
-            and self._preparer.stored_anchor
-            and not self._ask.time
-            and (last is None or cache.is_cold(now - last))
-        ):
-            last = max(last or 0, last_stored_use(self._preparer.store, self._owner, self._history)) or None
+        config, store, history = self._config, self._preparer.store, self._history
+        if self._preparer.stored_anchor:  # The stored figures have the time.
+            is_stored = config.timing == "cost" or config.clear_trigger is not None
+        else:  # A much smaller history is not compacted after a pause, so its time is not worth a write.
+            is_large = history.totals[-1].tokens > config.cost_target // 4
+            is_stored = config.timing == "cost" and config.store is not None and is_large
+        if is_stored and not self._ask.time:
+            # An earlier process, or another replica, may have served the conversation.
+            if last is None or cache.is_cold(now - last):
+                last = max(last or 0, last_stored_use(store, self._owner, history)) or None
+            if not self._preparer.stored_anchor:
+                store_use(store, self._owner, history, now)
         use.time, use.idle = now, now - (last or now)
         return use.idle
 

@@ -35,7 +35,10 @@ class Record(StrEnum):
     SUMMARY = "c"
     """A model's summary of one chunk of steps, named by the hashes of its instructions and of the chunk."""
     USAGE = "u"
-    """What some requests through the proxy sent and saved, and the latest usage report. Named at random."""
+    """What some requests through the proxy sent and saved, and the latest usage report. Named at random.
+
+    A library's compactor that times by cost stores only the `time` and the `length` of each request.
+    """
     LIMIT = "l"
     """A limit that a refusal taught the proxy, named by a hash of the model and its server, and then at random."""
     HANDOFF = "h"

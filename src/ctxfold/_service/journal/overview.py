@@ -119,7 +119,8 @@ class Overview:
 
 def total_of(records: Sequence[Json]) -> Json:
     """The sum of some figures."""
-    whole = [record if "baseline" in record else _of_the_first_release(record) for record in records]
+    counted = (record for record in records if "requests" in record)  # A library stores only times.
+    whole = [record if "baseline" in record else _of_the_first_release(record) for record in counted]
     total = {name: sum(record.get(name, 0) for record in whole) for name in FIGURES}
     return total | {name: round(total[name], 6) for name in ("dollars_saved", "dollars_baseline")}
 
