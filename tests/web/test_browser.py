@@ -10,7 +10,9 @@ from support.dialects import CHAT
 from support.histories import Script, lines
 from support.local import store_request
 from support.paths import ROOT
+from support.proxy import Proxy
 from support.ui import Ui
+from support.upstream import Call, Reply, Upstream
 
 from ctxfold import Compactor, Config
 from ctxfold._cli import main
@@ -143,7 +145,8 @@ def test_from_the_home_to_a_clipped_original_and_a_search(visit, home, device):
     arrive(page, "Search for")
     page.locator(".hit a").first.click()
     arrive(page, "Original")
-    assert page.locator("mark").text_content() == f"优惠券是 ZEBRA-7 {MARKUP}"
+    assert page.locator("mark").text_content() == "优惠券"
+    assert f"优惠券是 ZEBRA-7 {MARKUP}" in page.locator("pre").text_content()
     assert 0 <= page.locator("mark").bounding_box()["y"] < device["viewport"]["height"]
 
 
@@ -279,3 +282,158 @@ def test_it_follows_a_store_from_empty_and_says_when_the_server_has_gone(visit, 
     page.get_by_role("status").filter(has_text="does not answer").wait_for()
     page.close()
     visit.complaints.clear()
+
+
+def top_of(locator):
+    return round(locator.bounding_box()["y"])
+
+
+def search_for(page, words):
+    page.get_by_role("searchbox").fill(words)
+    page.keyboard.press("Enter")
+    arrive(page, f"Search for “{words}”")
+
+
+class LiveAgent:
+    """Runs each command that its model asks for. Every result is large enough to be clipped."""
+
+    def __init__(self, proxy):
+        self.proxy, self.messages = proxy, [{"role": "user", "content": "Watch the queue."}]
+
+    def work(self, steps):
+        for _ in range(steps):
+            reply = self.proxy.post("/v1/chat/completions", CHAT.body(self.messages)).body["choices"][0]["message"]
+            result = lines(150, f"job{len(self.messages)}")
+            self.messages += [reply, {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": result}]
+
+
+def test_while_an_agent_works_the_reader_keeps_their_place(visit, tmp_path):
+    def model(request):
+        return Reply(call=Call("bash", {"command": f"./status {request.number}"}))
+
+    store = tmp_path / "live"
+    with (
+        Upstream(model) as upstream,
+        Proxy(upstream.url, "--local", "--budget", "4k", "--store", store) as proxy,
+        Ui(store) as ui,
+    ):
+        agent = LiveAgent(proxy)
+        agent.work(34)
+        page = visit(ui.url)
+        open_conversation(page)
+        page.locator(".gap button").click()
+        rows = page.locator(".changed-request")
+        row = rows.get_by_role("link", name="Request 20", exact=True)
+        row.focus()
+        top = top_of(row)
+
+        def is_in_place(newest):
+            rows.get_by_role("link", name=f"Request {newest}").wait_for()
+            assert rows.count() == newest - 1 and top_of(row) == top and page.evaluate("scrollY") > 0
+            return row.evaluate("row => row === document.activeElement")
+
+        agent.work(1)
+        assert is_in_place(35)
+
+        page.keyboard.press("Enter")
+        arrive(page, "Request 20 of 35")
+        agent.work(1)
+        arrive(page, "Request 20 of 36")
+        page.go_back()
+        assert is_in_place(36)
+        page.locator("[role=slider][aria-valuemax='36']").wait_for()
+
+        size = page.locator(".readout strong").inner_text().split()[2]
+        proxy.stop()  # The figures of the last requests are now stored.
+        page.get_by_role("link", name="Conversations").click()
+        page.locator(".figure", has_text="Requests36").wait_for()
+        assert page.locator(".figure", has_text="Tokens in view").text_content() == f"Tokens in view{size}"
+
+
+def test_a_link_opens_at_the_top_and_back_returns_to_its_row(visit, folder):
+    page = visit((folder / "example.html").as_uri(), {"viewport": {"width": 1280, "height": 400}})
+    for link, heading in (
+        (page.get_by_role("link", name="recency"), "session.json"),
+        (page.locator(".miss > :first-child a").last, "Request"),
+    ):
+        page.locator(".gap button").evaluate_all("buttons => buttons.forEach((button) => button.click())")
+        link.scroll_into_view_if_needed()
+        top, rows = top_of(link), page.locator("li").count()
+        assert page.evaluate("scrollY") > 0
+        link.click()
+        arrive(page, heading)
+        assert page.evaluate("scrollY") == 0 and top_of(page.locator(":focus")) < 400
+        page.go_back()
+        link.and_(page.locator(":focus")).wait_for()
+        assert (top_of(link), page.locator("li").count()) == (top, rows)
+        page.go_forward()
+        arrive(page, heading)
+
+
+def test_text_in_a_call_is_found_shown_and_marked_as_it_reads(visit, run):
+    content = f'{"filler " * 3000}print("队列已满") C:\\new{" filler" * 3000}'
+    script = (
+        Script().user("Write it.").call("write", {"content": content}, json.dumps({"said": "写入成功"})).say("Done.")
+    )
+    script.messages[1]["tool_calls"][0]["function"]["arguments"] = json.dumps({"content": content})
+    Path("calls.json").write_text(json.dumps(script.messages))
+    assert run("replay", "calls.json", "--budget", "100k", "--strategy", "none", "--html", "page.html")[0] == 0
+    url = Path("page.html").resolve().as_uri()
+    page = visit(url, {"viewport": {"width": 600, "height": 500}})
+    for words in ('print("队列已满")', "C:\\new", "写入成功"):
+        search_for(page, words)
+        assert page.locator(".hit mark").all_inner_texts() == [words]
+        page.locator(".hit a").click()
+        arrive(page, "Original")
+        assert page.locator("mark").all_inner_texts() == [words] and 0 <= top_of(page.locator("mark")) < 500
+    page.goto(f"{url}#conversation=1&request=2")
+    page.get_by_label("Show everything in full").check()
+    assert content in page.locator(".calls pre").text_content()
+
+
+def test_every_match_of_every_transcript_can_be_reached(visit, run):
+    for name, count in (("a.json", 70), ("b.json", 2)):
+        Path(name).write_text(json.dumps(Script().user("Look.").work(count, size=2).say("Done.").messages))
+    flags = ("--budget", "100k", "--strategy", "none", "--html", "page.html")
+    assert run("replay", "a.json", "b.json", *flags)[0] == 0
+    page = visit(Path("page.html").resolve().as_uri())
+    search_for(page, "queue holds")
+    assert page.locator(".card", has_text="b.json").locator(".hit").count() == 4
+    page.locator(".gap button").click()
+    assert page.locator(".hit").count() == 144 and "144 matches" in page.locator(".facts").first.inner_text()
+
+
+def test_a_search_of_a_store_tells_near_from_found_and_can_be_repeated(visit, tmp_path):
+    compactor = Compactor(budget=3000, store=tmp_path / "live")
+    compactor.prepare(Script().user("Look.").work(14).messages, conversation="first")
+    with Ui(tmp_path / "live") as ui:
+        page = visit(ui.url)
+        search_for(page, "worker_zebra")
+        assert page.locator(".facts").first.inner_text().startswith("No match")
+        assert page.locator("h2").all_inner_texts() == ["Only near"]
+
+        script = Script().user("Look.").call("bash", {}, f"worker_zebra is down\n{lines(20)}").work(14)
+        compactor.prepare(script.messages, conversation="second")
+        search_for(page, "worker_zebra")
+        page.locator(".card", has_text="second1 match").get_by_text("is down").wait_for()
+
+        search_for(page, "queue")
+        page.get_by_text("50 matches among the best 50").wait_for()
+        page.get_by_role("button", name="Look for more").click()
+        page.get_by_text("200 matches among the best 200").wait_for()
+
+
+def test_a_fold_can_be_read_whole_and_explains_its_counts(visit, folder):
+    page = visit((folder / "example.html").as_uri() + "#conversation=1")
+    page.locator(".changed-request", has_text="Folded").last.get_by_role("link").click()
+    arrive(page, "Request")
+    fold = page.locator(".change", has_text="Folded into a checkpoint")
+    boxes, parts = fold.locator(".scroll"), fold.locator(".scroll details")
+    is_cut = "boxes => boxes.map((box) => box.scrollHeight > box.clientHeight)"
+    assert boxes.evaluate_all(is_cut)[1] and not fold.locator(".scroll details[open]").count()
+    fold.get_by_role("button", name="Read it whole").click()
+    fold.get_by_role("button", name=f"Open all {parts.count()} parts").click()
+    assert boxes.evaluate_all(is_cut) == [False, False]
+    assert parts.count() == fold.locator(".scroll details[open] pre").count() > 5
+    note = fold.locator(".counts").inner_text()
+    assert note.startswith(f"{parts.count()} parts left") and "includes those that had left earlier" in note

@@ -176,6 +176,10 @@ def test_a_message_that_the_store_has_lost_is_shown_as_lost(tmp_path):
     assert len(found["timelines"][0]["requests"]) == 3
 
 
+def test_a_search_refuses_a_bad_number_of_hits(ui):
+    assert {ui.ask("search", query="voucher", most=most).status for most in ("x", "0", "-1", "9" * 30)} == {400}
+
+
 def test_bad_flags(run, ui):
     for port, cause in ((ui.port, "cannot listen on 127.0.0.1"), (70_000, "at most 65535"), ("x", "--port")):
         status, out, err = run("ui", "--port", port)

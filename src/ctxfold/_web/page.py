@@ -22,6 +22,7 @@ _SCRIPTS = (
     "request",
     "comparison",
     "store",
+    "search",
     "main",
 )
 

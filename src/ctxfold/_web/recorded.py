@@ -75,7 +75,7 @@ class Recorded:
                     self._add_message(name, record["format"], blocks, is_original=field == "history")
         before, now = Lists(earlier.history, earlier.view), Lists(entry.history, entry.view)
         self._timeline.add(
-            self._numbers.get(record["after"]), before, now, self._frame(record, blocks), _figures(record)
+            self._numbers.get(record["after"]), before, now, self._frame(record, blocks), figures_of(record)
         )
         self._numbers[record["key"]] = len(self._ends)
         self._ends.append((len(self._texts.pieces), len(self._texts.messages)))
@@ -110,7 +110,8 @@ def _names_in(frame: Json) -> list[tuple[str, str]]:
     return listed + [("", name) for name in frame["prompt"]]
 
 
-def _figures(record: Json) -> Json:
+def figures_of(record: Json) -> Json:
+    """What the page says of a stored request."""
     figures = {name: record[name] for name in ("time", "model", "budget", "is_side")}
     if record["outcome"] == "shadow":  # The history was sent, and not the view.
         return figures | {"tokens": record["tokens_before"], "shadow": record["tokens_after"]}

@@ -1,5 +1,6 @@
 """The server behind `ctxfold ui`. It is on loopback, answers only GET, and needs no extra."""
 
+import re
 import secrets
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
@@ -76,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
             case "/conversation":
                 return stored.conversation(owner, asked.get("known", ""))
             case "/search":
-                return stored.search(asked.get("query", ""))
+                return stored.search(asked.get("query", ""), _most_hits(asked.get("most", "50")))
             case "/original":
                 return stored.original(owner, asked.get("ref", ""))
         raise Refused(404, "no such page")
@@ -94,3 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+
+
+def _most_hits(given: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", given):
+        raise Refused(400, "most must be a number of hits")
+    return int(given)

@@ -3,16 +3,17 @@
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache
 
 from .._core.cache import Cache
 from .._core.data import Json
 from .._core.errors import MissingRef
 from .._core.owner import Owner
 from .._service import Meter, Service, in_dollars, saving_in_words, total_of
-from .recorded import Recorded, unrecorded
+from .._text.escapes import unescaped
+from .recorded import Recorded, figures_of, unrecorded
 
 _OPEN_CONVERSATIONS = 4  # Each is held with all of its text.
-_HITS = 50
 
 
 class StoreDocuments:
@@ -22,6 +23,7 @@ class StoreDocuments:
         self._service, self._overview, self._reached = service, service.overview, reached
         self._meter = Meter(service.config)
         self._recorded: Cache[Recorded] = Cache(_OPEN_CONVERSATIONS)
+        self._sizes: dict[Owner, tuple[object, int | None]] = {}  # Each with the state of its row when it was read.
         self._lock = threading.Lock()
 
     def home(self) -> Json:
@@ -32,6 +34,8 @@ class StoreDocuments:
                 events = self._service.audit(Owner(row["scope"], row["conversation"]))
                 row |= {"compactions": len(events), "last_used": max((event.time for event in events), default=0)}
                 row["size"] = events[-1].tokens_after if events else None
+            else:
+                row["size"] = self._size(row)
             row |= {"title": _title(row), "saving": _saving(row)}
         counted = [row for row in rows if row["requests"]]
         return {
@@ -59,20 +63,27 @@ class StoreDocuments:
             return about | {"continues": True, "pieces": [], "messages": [], "timelines": [{"requests": []}]}
         return about | unrecorded(self._overview, self._meter.count, owner, edits)
 
-    def search(self, query: str) -> Json:
-        """The places in removed originals that best match some words."""
+    def search(self, query: str, most: int) -> Json:
+        """The places in removed originals that best match some words. One that lacks any of them `is_near`."""
         reached, hits = self._reached(), []
         stored = self._service.owners()
         for scope in {owner.scope for owner in reached}:
             owners = [owner for owner in reached if owner.scope == scope]
             if set(owners) >= {owner for owner in stored if owner.scope == scope}:
                 owners = [Owner(scope)]  # The whole scope takes a single search.
-            found = self._service.search(owners, query, _HITS)
+            found = self._service.search(owners, query, most + 1)
             hits += [{**asdict(hit), "scope": scope} for hit in found if Owner(scope, hit.conversation) in reached]
-        hits = sorted(hits, key=lambda hit: -hit["score"])[:_HITS]
+        has_more, hits = len(hits) > most, sorted(hits, key=lambda hit: -hit["score"])[:most]
         rows = self._overview.described(list({Owner(hit["scope"], hit["conversation"]) for hit in hits}))
         titles = {(row["scope"], row["conversation"]): _title(row) for row in rows}
-        return {"hits": [hit | {"title": titles[hit["scope"], hit["conversation"]]} for hit in hits], "most": _HITS}
+        lines = cache(lambda owner, ref: (self._overview.original(owner, ref) or "").split("\n"))
+        for hit in hits:
+            # A hit's own text may be cut short of a word that its line has.
+            line = "".join(lines(Owner(hit["scope"], hit["conversation"]), hit["ref"])[hit["line"] - 1 : hit["line"]])
+            text = "\n".join((hit["text"], line, unescaped(line))).lower()
+            hit["is_near"] = not all(word in text for word in query.lower().split())
+            hit["title"] = titles[hit["scope"], hit["conversation"]]
+        return {"hits": hits, "has_more": has_more}
 
     def original(self, owner: Owner, ref: str) -> Json:
         """A removed text. Passages can be recalled from the scope's other conversations, so those are tried next."""
@@ -82,6 +93,14 @@ class StoreDocuments:
             if (text := self._overview.original(holder, ref)) is not None:
                 return {"text": text, "conversation": holder.conversation}
         raise MissingRef(f"no original under ref {ref!r:.40}")
+
+    def _size(self, row: Json) -> int | None:
+        """The size of the latest view as its own page gives it. The row's own is scaled to the provider's usage."""
+        owner, state = Owner(row["scope"], row["conversation"]), (row["requests"], row["last_used"])
+        if owner not in self._sizes or self._sizes[owner][0] != state:
+            records = self._overview.requests(owner)
+            self._sizes[owner] = state, figures_of(records[-1])["tokens"] if records else row["size"]
+        return self._sizes[owner][1]
 
     def _check(self, owner: Owner) -> None:
         """Refuse a conversation that is out of reach, in the same words as one that does not exist."""

@@ -57,30 +57,56 @@ function originalLinks(requests, index, place) {
   return (piece) => found.has(piece) && link({ ...place, ...found.get(piece) }, "See the original");
 }
 
-function side(title, conversation, numbers, ...content) {
+/** Some pieces in a box, with a button that shows them whole and without it. `makeContent` is told which is wanted. */
+function side(title, conversation, numbers, makeContent, offer = "Read it whole") {
   const size = numbers.length > 0 && html("span.size", pluralize(tokensOf(conversation, numbers), "token"));
-  return html("div", html("h3", title, size), html("div.scroll", { tabindex: 0, role: "group", "aria-label": title }, content));
+  const box = html("div.scroll", { tabindex: 0, role: "group", "aria-label": title }, makeContent(false));
+  const isLong = ({ text }) => text.length > SHORT.characters || text.split("\n").length > SHORT.lines;
+  const hasMore = numbers.length > 1 || numbers.some((at) => isLong(conversation.pieces[at]));
+  const button = html("button.quiet", { click: toggle, "aria-expanded": "false" }, offer);
+  function toggle() {
+    const isWhole = box.classList.toggle("whole");
+    refill(box, makeContent(isWhole));
+    button.textContent = isWhole ? "Show less" : offer;
+    button.setAttribute("aria-expanded", isWhole);
+  }
+  return html("div", html("div.spread.over", html("h3", title, size), hasMore && button), box);
 }
 
 function sides(conversation, change, place, { found, more }) {
-  const blocks = (numbers) => numbers.map((at) => {
-    const options = { sought: at === found?.piece && found.text, more: numbers === change.original && more(at) };
-    return pieceBlock(conversation, conversation.pieces[at], LONG, options);
-  });
-  const isShort = change.original.length === 1 || change.is_of_one_part;
-  const originals = isShort ? blocks(change.original) : pieceRows(conversation, change.original, { found, more });
-  const standIns = change.stand_in.length ? blocks(change.stand_in) : html("p.note", "Nothing.");
+  const blocks = (numbers, isWhole) => {
+    const block = (at) => {
+      const options = { sought: at === found?.piece && found.text, more: numbers === change.original && more(at) };
+      return pieceBlock(conversation, conversation.pieces[at], isWhole ? WHOLE : LONG, options);
+    };
+    return numbers.map(block);
+  };
+  const isShort = change.original.length <= 1 || change.is_of_one_part;
+  const offer = isShort ? undefined : `Open all ${pluralize(change.original.length, "part")}`;
+  const originals = (isWhole) => (isShort ? blocks(change.original, isWhole) : pieceRows(conversation, change.original, { found, more, isWhole }));
+  const standIns = (isWhole) => (change.stand_in.length ? blocks(change.stand_in, isWhole) : html("p.note", "Nothing."));
   if (change.how === "recalled") {
     const stored = (ref) => html("p", IS_FILE ? `ref ${ref}` : link({ ...ownerOf(place), ref }, `The original under ref ${ref}`));
     return [
-      side("Where it is from", conversation, change.original, originals, change.elsewhere.map(stored)),
+      side("Where it is from", conversation, change.original, (isWhole) => [originals(isWhole), change.elsewhere.map(stored)], offer),
       side("What came back", conversation, change.stand_in, standIns),
     ];
   }
   return [
-    side("The original", conversation, partsOf(change), change.original.length ? originals : html("p.note", "Nothing.")),
+    side("The original", conversation, partsOf(change), change.original.length ? originals : () => html("p.note", "Nothing."), offer),
     side("What the model saw instead", conversation, change.stand_in, standIns),
   ];
+}
+
+/** Why a fold's count of messages differs from the number of parts that left the view with it. */
+function countNote(conversation, change) {
+  if (!["checkpoint", "snipped"].includes(change.how) || change.original.length < 2) return null;
+  const earlier = change.original.some((at) => conversation.pieces[at].group === "checkpoint");
+  return html(
+    "p.note.counts",
+    `${pluralize(change.original.length, "part")} left the view on this request. A message has a part for each text, call or result.`,
+    earlier && " The count of messages includes those that had left earlier, since what stood in for them is replaced too.",
+  );
 }
 
 /** The changes of one request. The one that the address names is open, or else the first. */
@@ -97,9 +123,10 @@ function changeList(conversation, timeline, index, place) {
     const sizes = [partsOf(change), change.stand_in].map((numbers) => number(tokensOf(conversation, numbers)));
     const size = change.how === "recalled" ? `${sizes[1]} tokens` : `${sizes.join(" → ")} tokens`;
     const summary = [html("strong", titleOf(change)), html("span.size", size)];
-    if (change.is_of_one_part) summary.push(html("code", excerpt(call ? `${call.name ?? ""} ${call.text}` : original.text)));
+    if (change.is_of_one_part) summary.push(html("code", excerpt(call ? `${call.name ?? ""} ${textOf(call)}` : textOf(original))));
     const content = () => [
       causeOf(timeline, request, change),
+      countNote(conversation, change),
       html("div.sides", sides(conversation, change, place, { found, more })),
     ];
     const details = disclosure("details.row.change", summary, content, at === chosen);

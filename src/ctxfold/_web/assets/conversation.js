@@ -28,9 +28,10 @@ function sizeChange(request) {
   return `${number(request.before)} → ${number(request.tokens)} tokens`;
 }
 
+/** `update` only adds rows, so that the list stays as the reader has opened it, with the focus where it was. */
 function changedRequests(conversation, timeline, place) {
-  const changed = [...timeline.requests.entries()].filter(([, request]) => isChanged(request));
-  if (!changed.length) return html("p.note", "Nothing has been changed. The model saw all that the agent sent.");
+  const element = html("div");
+  let shown = [];
   const item = ([index, request]) => {
     const layers = [...new Set(request.changes.map((change) => change.layer))].filter(Boolean);
     const reason = request.reason ?? reasonOf(request, request.changes[0]);
@@ -42,7 +43,15 @@ function changedRequests(conversation, timeline, place) {
       html("span.size", sizeChange(request)),
     );
   };
-  return longList("ol.lines", changed, item, { first: 15, last: 10 });
+  function update() {
+    const changed = [...timeline.requests.entries()].filter(([, request]) => isChanged(request));
+    const continues = shown.length > 0 && isSameRequest(shown.at(-1), changed[shown.length - 1]);
+    if (continues) element.firstChild.append(...changed.slice(shown.length).map(item));
+    else if (changed.length) refill(element, longList("ol.lines", changed, item, { first: 15, last: 10 }));
+    else refill(element, html("p.note", "Nothing has been changed. The model saw all that the agent sent."));
+    shown = changed;
+  }
+  return { element, update };
 }
 
 function compactionTable(events) {
@@ -62,8 +71,9 @@ async function conversationView(given) {
   const place = basePlace(given, timeline);
   const hasViews = () => Boolean(timeline.requests[0]?.view);
   const tokens = hasViews() ? stackedChart(conversation, timeline, place) : null;
-  const [about, stored, changes] = [html("div"), html("div"), html("div")];
-  let changeCount = -1;
+  const [about, stored] = [html("div"), html("div")];
+  const changes = changedRequests(conversation, timeline, place);
+  let drawn = conversation.known;
 
   function fill() {
     const lost = conversation.unreadable > 0 && `${pluralize(conversation.unreadable, "request")} cannot be shown, as the store has lost an earlier one`;
@@ -72,10 +82,7 @@ async function conversationView(given) {
       const note = "Its requests were not stored, so only what was removed can be shown. ctxfold run and ctxfold serve with --local or --record store every request.";
       refill(stored, card("Compactions", html("p.note", note), conversation.compactions.length > 0 && compactionTable(conversation.compactions)));
     }
-    // Most new requests change nothing, and the list should then stay as the reader has opened it.
-    const count = timeline.requests.filter(isChanged).length;
-    if (count !== changeCount) refill(changes, changedRequests(conversation, timeline, place));
-    changeCount = count;
+    changes.update();
   }
 
   fill();
@@ -87,13 +94,14 @@ async function conversationView(given) {
       about,
       strategyLinks(conversation, timeline, place),
       tokens ? card("Tokens in view", html("p.note", "Choose a request to read it as the model saw it."), tokens.element) : stored,
-      card("Changes", changes),
+      card("Changes", changes.element),
       timeline.misses && missCard(timeline, place),
     ],
     async follow() {
-      const isNew = await catchUp(conversation, place);
+      await catchUp(conversation, place);
       if (hasViews() !== Boolean(tokens)) return show();
-      if (isNew) tokens?.redraw();
+      if (drawn !== conversation.known) tokens?.redraw();
+      drawn = conversation.known;
       fill();
     },
   };

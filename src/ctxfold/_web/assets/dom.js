@@ -42,15 +42,14 @@ function svg(selector, ...content) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, content);
 }
 
-/** Replace what an element holds. If the focus was in it, the same control gets it again. Returns whether one did. */
+/** Replace what an element holds. If the focus was in it, the same control gets it again. */
 function refill(element, ...content) {
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
-  element.replaceChildren(...nodes(content));
-  if (!focused) return false;
+  element.replaceChildren();
+  for (const node of nodes(content)) element.append(node);
+  if (!focused) return;
   const isSame = (other) => (focused.id ? other.id === focused.id : focused.href && other.href === focused.href);
-  const successor = [...element.querySelectorAll("[id], a")].find(isSame);
-  successor?.focus({ preventScroll: true });
-  return Boolean(successor);
+  [...element.querySelectorAll("[id], a")].find(isSame)?.focus({ preventScroll: true });
 }
 
 function card(title, ...content) {

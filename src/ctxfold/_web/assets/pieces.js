@@ -34,17 +34,37 @@ function tokensOf(conversation, numbers) {
   return numbers.reduce((sum, at) => sum + conversation.pieces[at].tokens, 0);
 }
 
-/** A text as far as a limit, with a button for the rest. `marked` is the start and the end of a span to point out. */
-function textBlock(text, limit, marked = null) {
+/** A text in which each JSON string is as it reads. */
+function unescaped(text) {
+  if (!text.includes("\\")) return text;
+  return text.replace(/"[^"\\\n]*(?:\\.[^"\\\n]*)*"?/g, (string) => {
+    try {
+      return `"${JSON.parse(string)}"`;
+    } catch {
+      return string; // JSON has no such string, so its backslashes mean something else.
+    }
+  });
+}
+
+/** A piece's text as it reads. A call's arguments are JSON, unless its tool takes free text. */
+function textOf(piece) {
+  return piece.kind === "call" && /^\s*\{/.test(piece.text) ? unescaped(piece.text) : piece.text;
+}
+
+/** `spans` has the start and the end of each stretch to point out, in order. */
+function withMarks(text, spans) {
+  const marks = spans.map(([start, end], at) => [text.slice(spans[at - 1]?.[1] ?? 0, start), html("mark", text.slice(start, end))]);
+  return [marks, text.slice(spans.at(-1)?.[1] ?? 0)];
+}
+
+/** A text as far as a limit, with a button for the rest. It is whole if a `marked` span lies beyond that. */
+function textBlock(text, limit, marked = []) {
   let end = Math.min(text.length, limit.characters);
   if (end < text.length && /[\ud800-\udbff]/.test(text[end - 1])) end += 1; // The cut would split a character.
   if (limit.lines < end) end = text.slice(0, end).split("\n", limit.lines).join("\n").length;
-  if (marked && marked[1] > end) end = text.length;
+  if (marked.at(-1)?.[1] > end) end = text.length;
   const pre = html("pre");
-  const show = (length) => {
-    if (!marked) return refill(pre, text.slice(0, length));
-    return refill(pre, text.slice(0, marked[0]), html("mark", text.slice(...marked)), text.slice(marked[1], length));
-  };
+  const show = (length) => refill(pre, withMarks(text.slice(0, length), marked));
   if (text.length - end < 80) end = text.length; // The button would take more room than it saves.
   show(end);
   if (end === text.length) return pre;
@@ -62,12 +82,11 @@ function textBlock(text, limit, marked = null) {
 }
 
 function pieceText(piece, limit, sought = "") {
-  // In a call's arguments the text is escaped, as JSON.
-  const spelling = sought && [sought, JSON.stringify(sought).slice(1, -1)].find((one) => piece.text.includes(one));
-  const start = spelling ? piece.text.indexOf(spelling) : -1;
+  const text = textOf(piece);
+  const start = sought ? text.indexOf(sought) : -1;
   const unshown = `About ${pluralize(piece.unshown ?? 0, "token")} of media or encrypted content, which is not shown.`;
   return [
-    piece.text && textBlock(piece.text, limit, start < 0 ? null : [start, start + spelling.length]),
+    text && textBlock(text, limit, start < 0 ? [] : [[start, start + sought.length]]),
     piece.unshown > 0 && html("p.note", unshown),
   ];
 }
@@ -83,13 +102,14 @@ function pieceBlock(conversation, piece, limit, { sought = "", more = null } = {
 }
 
 /** Pieces on a line each, which opens. One of them may be `found`, and is then open. `more` gives a piece's link. */
-function pieceRows(conversation, numbers, { found = null, more = () => null } = {}) {
+function pieceRows(conversation, numbers, { found = null, more = () => null, isWhole = false } = {}) {
   const row = (at) => {
     const piece = conversation.pieces[at];
     const isFound = at === found?.piece;
-    const summary = [pieceHeading(conversation, piece), html("code", excerpt(piece.text))];
-    const content = () => html("div", more(at), pieceText(piece, LONG, isFound && found.text));
-    return html("li", disclosure("details.row", summary, content, isFound));
+    const summary = [pieceHeading(conversation, piece), html("code", excerpt(textOf(piece)))];
+    const content = () => html("div", more(at), pieceText(piece, isWhole ? WHOLE : LONG, isFound && found.text));
+    return html("li", disclosure("details.row", summary, content, isWhole || isFound));
   };
-  return longList("ol.plain", numbers, row, { first: Math.max(PAGE_LENGTH, numbers.indexOf(found?.piece) + 1) });
+  const first = isWhole ? numbers.length : Math.max(PAGE_LENGTH, numbers.indexOf(found?.piece) + 1);
+  return longList("ol.plain", numbers, row, { first });
 }

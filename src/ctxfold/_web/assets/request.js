@@ -55,6 +55,7 @@ async function requestView(given) {
   const links = html("nav.buttons", { "aria-label": "Other requests" });
   const tokens = request.view && stackedChart(conversation, timeline, place, { selected: index, height: 170 });
   const misses = [...(timeline.misses?.keys() ?? [])].filter((at) => timeline.misses[at].request === index + 1);
+  let drawn = conversation.known;
   function fill() {
     refill(count, request.view && ` of ${number(timeline.requests.length)}`);
     refill(links, requestLinks(timeline, index, place));
@@ -81,9 +82,10 @@ async function requestView(given) {
       request.view && viewCard(conversation, timeline, index, place),
     ],
     async follow() {
-      const isNew = await catchUp(conversation, place);
-      if (timeline.requests[index] !== request) return show();
-      if (!isNew) return;
+      await catchUp(conversation, place);
+      if (!isSameRequest(timeline.requests[index], request)) return show();
+      if (drawn === conversation.known) return;
+      drawn = conversation.known;
       fill();
       tokens?.redraw();
     },

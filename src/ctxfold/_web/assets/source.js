@@ -1,7 +1,6 @@
 // Where documents come from: this file, if they are embedded in it, or else the server.
 
 const IS_FILE = Boolean(document.getElementById("home"));
-const MOST_HITS = 50;
 
 function embedded(name) {
   const element = document.getElementById(name);
@@ -42,18 +41,22 @@ async function loadConversation(place) {
   return held.conversation;
 }
 
-/** Add what the server has learnt since. Returns whether there was anything. */
+/** Add what the server has learnt since. `conversation.known` changes if there was anything. */
 async function catchUp(conversation, place) {
   const known = conversation.known;
   const { pieces, messages, timelines, ...rest } = await fetched("conversation", { ...ownerOf(place), known });
-  if (conversation.known !== known) return true; // Another view has caught up meanwhile.
+  if (conversation.known !== known) return; // Another view has caught up meanwhile.
   const joined = (earlier, later) => (rest.continues ? earlier.concat(later) : later);
   Object.assign(conversation, rest, {
     pieces: joined(conversation.pieces, pieces),
     messages: joined(conversation.messages, messages),
   });
   conversation.timelines[0].requests = joined(conversation.timelines[0].requests, timelines[0].requests);
-  return rest.known !== known;
+}
+
+/** Where requests were not stored, the server sends them all again with each new one. */
+function isSameRequest(one, other) {
+  return one === other || JSON.stringify(one) === JSON.stringify(other);
 }
 
 function timelineOf(conversation, place) {
@@ -78,31 +81,10 @@ function viewOf(requests, index) {
   return view;
 }
 
-/** A store ranks its hits. In a file they are the lines that have all the words, in order. */
-async function search(query) {
-  if (!IS_FILE) return fetched("search", { query });
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const hits = [];
-  for (const [at, { title }] of (await loadHome()).transcripts.entries()) {
-    const conversation = String(at + 1);
-    for (const [ref, piece] of (await loadConversation({ conversation })).pieces.entries()) {
-      if (piece.mark || !matches(piece.text)) continue;
-      const lines = piece.text.split("\n");
-      const line = lines.findIndex(matches);
-      if (line < 0) continue;
-      const text = around(lines[line], lines[line].toLowerCase().indexOf(words[0]));
-      hits.push({ conversation, title, ref, line: line + 1, text, speaker: SPEAKERS[piece.role] });
-      if (hits.length === MOST_HITS) return { hits, most: MOST_HITS };
-    }
-  }
-  return { hits, most: MOST_HITS };
-}
-
 /** In a file, the number of a piece serves as its ref. */
 async function loadOriginal(place) {
   if (!IS_FILE) return fetched("original", { ...ownerOf(place), ref: place.ref });
   const piece = (await loadConversation(place)).pieces[Number(place.ref)];
   if (!piece) throw new Error("This transcript has no such text.");
-  return { text: piece.text, conversation: place.conversation };
+  return { text: textOf(piece), conversation: place.conversation };
 }
