@@ -322,3 +322,18 @@ def test_limits_of_version_1_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "time", lambda: 1_800_000_060)
     assert learnt(started(store), "one") == (8000, 6500, 900_000)
     assert learnt(started(store), "two") == (8000, None, None)
+
+
+@pytest.mark.parametrize("limits", [(1, 0.8), (0.8, 1)], ids=["falls", "rises"])
+def test_the_agents_own_compaction_is_charged_once_though_its_limit_moves(limits):
+    service, script = Service(Config(budget=3000)), Script().user("Go.").work(30)
+    outlines = [
+        Outline.of(service.prepare(open_request(script.messages[:length]), Owner("", "one"), Ask()))
+        for length in script.requests
+    ]
+    settled, summaries = (), 0
+    for number, outline in enumerate(outlines):
+        limit = outlines[23].receipt.whole * limits[number > 21]
+        calls, settled = outline.by_itself(limit, (), True, settled)
+        summaries += len(calls) - 1
+    assert summaries == 1

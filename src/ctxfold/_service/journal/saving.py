@@ -52,6 +52,14 @@ class Scale(NamedTuple):
         return self.counted + (tokens - self.reported) / self.slope
 
 
+class Dropped(NamedTuple):
+    """How much of its history the agent by itself would have been rid of after some request."""
+
+    number: int
+    history_size: int
+    tokens: int
+
+
 class Outline(NamedTuple):
     """All that the figures need of a request. It holds no text, so it can wait for a long reply."""
 
@@ -84,30 +92,37 @@ class Outline(NamedTuple):
         sent = Input(receipt.counted, cached)
         return cls(view.report, receipt, cache, sent, extends, sizes, _own_tools(view.request), look_up)
 
-    def by_itself(self, limit: float, look_ups: Container[tuple[int, int]], summary_is_cached: bool) -> list[Input]:
+    def by_itself(
+        self, limit: float, look_ups: Container[tuple[int, int]], summary_is_cached: bool, settled: Sequence[Dropped]
+    ) -> tuple[list[Input], Sequence[Dropped]]:
         """The calls that the agent would have made for this request. If it had to compact, one is for its summary.
 
         `look_ups` has the number and the size of each request that brought the result of one, and was not its own.
+        `settled` is the second thing that the last call returned. The limit in our units moves with each report, so
+        if earlier requests were judged afresh, a compaction could move among them and be charged never or twice.
         """
         if not self.sizes:
-            return [Input(self.sent.tokens - self.own_tools, self.sent.cached - self.own_tools)]
+            return [Input(self.sent.tokens - self.own_tools, self.sent.cached - self.own_tools)], settled
         fixed = self.receipt.fixed - self.own_tools
-        dropped, before = 0, fixed
+        earlier = self.sizes[:-1]
+        course = [one for one in settled if one.number < len(earlier) and earlier[one.number] == one.history_size]
+        last = course[-1] if course else Dropped(-1, 0, 0)
+        dropped, before = last.tokens, fixed + last.history_size - last.tokens
         calls: list[Input] = []
-        for number, history_size in enumerate(self.sizes):
+        for number, history_size in enumerate(self.sizes[last.number + 1 :], last.number + 1):
             size = fixed + history_size - dropped
-            if (number, history_size) in look_ups:
-                dropped, calls = dropped + size - before, []
-                continue
             calls = [Input(size, before)]
-            if size > limit:
+            if (number, history_size) in look_ups:
+                dropped, size, calls = dropped + size - before, before, []
+            elif size > limit:
                 kept = min(size, fixed + round(_KEPT_SHARE * limit))
                 read = min(size, round(limit))
                 cached = min(read, before) if summary_is_cached else 0
                 calls = [Input(read, cached, min(_SUMMARY, (kept - fixed) // 2)), Input(kept, fixed)]
                 dropped, size = dropped + size - kept, kept
             before = size
-        return calls
+            course.append(Dropped(number, history_size, dropped))
+        return calls, course[-2:]  # A retry, or another ending, goes on from the request before.
 
 
 class Bills(NamedTuple):
