@@ -1,10 +1,11 @@
 """A stand-in model and a stand-in agent, for trying ctxfold with no key. They need only Python's standard library.
 
     python3 stand_in.py model 8900
-    OPENAI_BASE_URL=http://127.0.0.1:8900/v1 python3 stand_in.py agent
+    OPENAI_BASE_URL=http://127.0.0.1:8900/v1 python3 stand_in.py agent [--drop-oldest]
 
-They speak OpenAI's Chat Completions, and neither knows about ctxfold. The agent reads 30 logs, which is more than the
+They speak OpenAI's Chat Completions, and neither knows about ctxfold. The agent reads 60 logs, which is more than the
 model's window holds, and then asks about an early one. The model is a script that knows only what it is sent.
+With --drop-oldest the agent makes room by itself, and keeps only its newest five logs.
 """
 
 import json
@@ -17,7 +18,7 @@ from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 WINDOW = 8000
-DAYS = 30
+DAYS = 60
 
 
 def next_reply(messages):
@@ -80,7 +81,7 @@ def send(messages):
     sys.exit("Nothing answers at OPENAI_BASE_URL.")
 
 
-def agent():
+def agent(drops_oldest):
     messages = []
     for turn in (f"Read the delivery logs of all {DAYS} days.", "Where is parcel P-0314?"):
         print("User:", turn, flush=True)
@@ -88,6 +89,8 @@ def agent():
         while calls := (reply := send(messages)).get("tool_calls"):
             result = read_log(**json.loads(calls[0]["function"]["arguments"]))
             messages += [reply, {"role": "tool", "tool_call_id": calls[0]["id"], "content": result}]
+            if drops_oldest:
+                del messages[1:-10]
         messages.append(reply)
         print("Agent:", reply["content"], flush=True)
 
@@ -96,7 +99,7 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["model", port]:
             ThreadingHTTPServer(("127.0.0.1", int(port)), Model).serve_forever()
-        case ["agent"] if "OPENAI_BASE_URL" in os.environ:
-            agent()
+        case ["agent"] | ["agent", "--drop-oldest"] if "OPENAI_BASE_URL" in os.environ:
+            agent(drops_oldest="--drop-oldest" in sys.argv)
         case _:
             sys.exit(__doc__)
