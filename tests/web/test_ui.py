@@ -176,6 +176,16 @@ def test_a_message_that_the_store_has_lost_is_shown_as_lost(tmp_path):
     assert len(found["timelines"][0]["requests"]) == 3
 
 
+def test_copies_of_a_line_do_not_hide_that_there_are_more_hits(tmp_path):
+    service, script = Service(Config(budget=3000, store=tmp_path)), Script().user("Audit.")
+    for step in range(14):
+        script.call("bash", {"step": step}, f"{lines(10)}\n{lines(10, f'job{step}')}")
+    play(service, script)
+    stored = StoreDocuments(service, service.owners)
+    first, whole = stored.search("queue", 50), stored.search("queue", 1000)
+    assert first["has_more"] and not whole["has_more"] and len(first["hits"]) == 50 < len(whole["hits"])
+
+
 def test_a_search_refuses_a_bad_number_of_hits(ui):
     assert {ui.ask("search", query="voucher", most=most).status for most in ("x", "0", "-1", "9" * 30)} == {400}
 

@@ -9,6 +9,7 @@ from .._core.cache import Cache
 from .._core.data import Json
 from .._core.errors import MissingRef
 from .._core.owner import Owner
+from .._core.report import Hit
 from .._service import Meter, Service, in_dollars, saving_in_words, total_of
 from .._text.escapes import unescaped
 from .recorded import Recorded, figures_of, unrecorded
@@ -71,7 +72,7 @@ class StoreDocuments:
             owners = [owner for owner in reached if owner.scope == scope]
             if set(owners) >= {owner for owner in stored if owner.scope == scope}:
                 owners = [Owner(scope)]  # The whole scope takes a single search.
-            found = self._service.search(owners, query, most + 1)
+            found = self._hits(owners, query, most + 1)
             hits += [{**asdict(hit), "scope": scope} for hit in found if Owner(scope, hit.conversation) in reached]
         has_more, hits = len(hits) > most, sorted(hits, key=lambda hit: -hit["score"])[:most]
         rows = self._overview.described(list({Owner(hit["scope"], hit["conversation"]) for hit in hits}))
@@ -93,6 +94,14 @@ class StoreDocuments:
             if (text := self._overview.original(holder, ref)) is not None:
                 return {"text": text, "conversation": holder.conversation}
         raise MissingRef(f"no original under ref {ref!r:.40}")
+
+    def _hits(self, owners: list[Owner], query: str, least: int) -> list[Hit]:
+        """At least so many hits, if there are that many. A search drops copies of a line, and so can come up short."""
+        hits: list[Hit] = []
+        limit = least
+        while len(hits) < least and len(more := self._service.search(owners, query, limit)) > len(hits):
+            hits, limit = more, 4 * limit
+        return hits
 
     def _size(self, row: Json) -> int | None:
         """The size of the latest view as its own page gives it. The row's own is scaled to the provider's usage."""
