@@ -23,6 +23,18 @@ from .terms import ModelSummary
 _NOTE_BYTES = 160  # For the message around a text that ctxfold adds.
 
 
+class _Changes:
+    """By how much some messages have changed. Layers ask about every possible cut."""
+
+    def __init__(self, by_message: Mapping[int, Size]) -> None:
+        self.by_message, self.total = by_message, total(by_message.values())
+        self._places = sorted(by_message)
+        self._sums = [0, *accumulate([by_message[at].tokens for at in self._places])]
+
+    def tokens_from(self, start: int) -> int:
+        return self._sums[-1] - self._sums[bisect_left(self._places, start)]
+
+
 class Measured(NamedTuple):
     """Some edits, sorted and measured. This holds for every history that opens with the same messages."""
 
@@ -35,7 +47,7 @@ class Measured(NamedTuple):
     of_parts: Mapping[tuple[int, int], Replace | Omit]
     changes: Mapping[tuple[int, int], Size]
     """By how much each of those parts has changed."""
-    by_message: Mapping[int, Size]
+    of_messages: _Changes
 
 
 @dataclass(frozen=True)
@@ -129,7 +141,7 @@ class DraftView:
     def steps(self) -> Sequence[Step]:
         """The steps that are in view."""
         unfolded = self.history.steps_between(self.start, self.length)
-        return [step for step in unfolded if step.start not in self.dropped]
+        return [step for step in unfolded if step.start not in self.dropped] if self.dropped else unfolded
 
     @cached_property
     def drops(self) -> Sequence[Drop]:
@@ -199,7 +211,7 @@ class DraftView:
     def size(self) -> Size:
         """The size of the view's history."""
         totals = self.history.totals
-        sizes = [totals[-1].less(totals[self.start]), *self._changes.values()]
+        sizes = [totals[-1].less(totals[self.start]), self.measured.of_messages.total, self._other_changes.total]
         if self.fold:
             sizes += [self.note_size(text, role) for role, text in self.fold.notes]
             sizes += self._kept_sizes(self.fold)
@@ -227,8 +239,7 @@ class DraftView:
 
     def used_from(self, start: int) -> int:
         """The tokens of the messages from `start` on, none of which may be folded."""
-        places, sums = self._running_changes
-        changed = sums[-1] - sums[bisect_left(places, start)]
+        changed = self.measured.of_messages.tokens_from(start) + self._other_changes.tokens_from(start)
         return self.history.totals[-1].tokens - self.history.totals[start].tokens + changed
 
     @cached_property
@@ -253,12 +264,13 @@ class DraftView:
             changes[place] = change
             by_message[at] = by_message[at].plus(change) if at in by_message else change
         opening = messages[: max(by_message, default=-1) + 1]
-        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, by_message)
+        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, _Changes(by_message))
 
     @cached_property
-    def _changes(self) -> Mapping[int, Size]:
-        """By how much edits short of a fold have changed each message."""
-        messages, changes = self.history.messages, dict(self.measured.by_message)
+    def _other_changes(self) -> _Changes:
+        """What repairs, recalled passages and focuses add to the changes of parts."""
+        messages = self.history.messages
+        changes: dict[int, Size] = {}
         if mended := {edit.at for edit in self.measured.wide if isinstance(edit, Mend)}:
             for step in self.steps:
                 if step.start in mended:
@@ -267,14 +279,8 @@ class DraftView:
             if recall.text:
                 changes[recall.at] = changes.get(recall.at, Size()).plus(self.note_size(recall.text, recall.role))
         for at in self.dropped:
-            changes[at] = Size().less(messages[at].size)
-        return changes
-
-    @cached_property
-    def _running_changes(self) -> tuple[list[int], list[int]]:
-        """The changed messages in order, and the change in tokens before each. Layers ask about every possible cut."""
-        places = sorted(self._changes)
-        return places, [0, *accumulate([self._changes[at].tokens for at in places])]
+            changes[at] = Size().less(messages[at].size).less(self.measured.of_messages.by_message.get(at, Size()))
+        return _Changes(changes)
 
     def _kept_sizes(self, fold: Fold) -> list[Size]:
         """The sizes of the messages that outlive a fold, and of what the writer may add to their steps."""

@@ -71,7 +71,7 @@ class Writer:
         places = sorted(self.edits) if every_edit else self.layout.wide
         for edited in [*places, length]:
             if at < edited:
-                yield ViewRun(at, edited, list(map(self._message, range(at, edited))))
+                yield ViewRun(at, edited, list(map(self.original if every_edit else self._message, range(at, edited))))
                 at = edited
             if at == edited < length and all(isinstance(edit, (Replace, Omit)) for edit in self.edits[at]):
                 yield ViewRun(at, at + 1, [self._message(at)], self.edits[at])

@@ -98,11 +98,16 @@ class Clear:
         """Stub the chosen kinds, from the oldest on. When the cache has expired, that is free at any size."""
         if view.used <= trigger and not facts.occasion.cache_expired:
             return nothing("under its own trigger")
-        end = self._tail.start(view, budget, facts)
-        target = budget.of_room(self._settings.clear_target)
+        least = tuning.WORTH_A_BREAK * trigger
+        too_little = nothing("too little to clear for a break of the cache")
+        # A plan can only lengthen the tail, and most requests have too little before even the shortest.
+        end = self._tail.start_for(self._tail.size(budget), view, budget, facts)
+        steps = [step for step in view.steps if step.end <= end and not self._is_cleared(step, view)]
+        if sum(view.used_from(step.start) - view.used_from(step.end) for step in steps) < least:
+            return too_little
+        end, target = self._tail.start(view, budget, facts), budget.of_room(self._settings.clear_target)
         edits, freed = [], 0
-        steps = (step for step in view.steps if step.end <= end and not self._is_cleared(step, view))
-        for action in (action for step in steps for action in facts.of(step).actions):
+        for action in (action for step in steps if step.end <= end for action in facts.of(step).actions):
             if view.used - freed <= target:
                 break
             call, result = action.pair
@@ -115,9 +120,7 @@ class Clear:
             if (gain := _freed(view, spot, edit)) > 0:
                 edits.append(edit)
                 freed += gain
-        if freed < tuning.WORTH_A_BREAK * trigger:
-            return nothing("too little to clear for a break of the cache")
-        return _cleared(edits)
+        return too_little if freed < least else _cleared(edits)
 
     def _is_cleared(self, step: Step, view: DraftView) -> bool:
         """Whether a step has nothing left to clear. Most old steps have not, and each request passes them all."""
