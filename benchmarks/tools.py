@@ -17,12 +17,13 @@ import sys
 import time
 from argparse import ArgumentParser
 from contextlib import ExitStack
+from itertools import cycle, islice, permutations, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rs_bpe.bpe import openai as tokenizers
 
-from ctxfold import Compactor
+from ctxfold import Compactor, tool_definitions
 from ctxfold.integrations.sdk import wrap
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -75,11 +76,14 @@ def solve(api: str, name: str, client: object, upstream: Upstream, tools: list, 
         direct = shown_in(request)[0]
         return [one for one in request.body["tools"] if names_in([one])[0] in direct]
 
+    def defined(request) -> list:
+        return read(request) + [one for item in request.messages for one in item.get("tools", ())]
+
     everything = tokens(tools)
     return {
         "needed": len(task["tools"]),
         "reached": len(called),
-        "declared": tokens(read(model.requests[0])),
+        "declared": max(tokens(defined(request)) for request in model.requests[:2]),
         "bill": bill([tokens(read(request)) + tokens(request.messages) for request in model.requests]),
         "all": bill([everything + size for size in histories]),
         "all, cached": bill([everything + size for size in histories], everything),
@@ -91,7 +95,7 @@ def reach(folder: Path, budget: int) -> None:
         json.loads(gzip.decompress((folder / f"{name}.json.gz").read_bytes())) for name in ("tools", "tasks")
     )
     print(
-        "| API, model | Most declared | Needed tools reached | Bill | All sent | All sent and cached |\n"
+        "| API, model | Most declared and loaded | Needed tools reached | Bill | All sent | All sent and cached |\n"
         + "|---" * 6
         + "|"
     )
@@ -107,34 +111,39 @@ def reach(folder: Path, budget: int) -> None:
 
 
 def delay(requests: int) -> None:
-    """The two sides take turns, with the same 100 steps of history and 20 tools, on a folder store.
+    """The sides take turns, with the same 100 steps of history and 20 tools, on a folder store.
 
+    The control has ctxfold's tools off, and sends their two definitions as its own. It runs twice, to show the noise.
     The figure is the first decile of the times to the first event, which other work on the machine disturbs least.
     """
-    print("| Way in | API | Without the tools | With them |\n" + "|---" * 4 + "|")
+    print("| Way in | API | Without the tools | Control | Control again | With the tools |\n" + "|---" * 6 + "|")
+    sides = (False, False, False, True)
     with Upstream(Model(lambda request: ["Done."])) as upstream, TemporaryDirectory() as folder, ExitStack() as stack:
-        flags = (("--store", f"{folder}/plain"), ("--store", f"{folder}/tools", "--tools"))
+        flags = [("--store", f"{folder}/proxy{side}", *["--tools"] * on) for side, on in enumerate(sides)]
         proxies = [stack.enter_context(Proxy(upstream.url, "--budget", 100_000, *more)) for more in flags]
-        for way in ("wrap", "proxy"):
-            for api in APIS:
-                clients = [client_for(api, proxy.url) for proxy in proxies]
-                if way == "wrap":
-                    compactors = {on: Compactor(budget=100_000, store=f"{folder}/{on}") for on in (False, True)}
-                    clients = [wrap(client_for(api, upstream.url), one, tools=on) for on, one in compactors.items()]
-                history = Script(APIS[api]).user("Check the jobs.").work(100, size=5).messages
-                tools = [tool(api, f"tool_{number}", "Does one thing. " * 20) for number in range(20)]
-                # The SDK's own checks of a long request would hide the difference.
-                request = request_for(api, [], stream=True, extra_body={APIS[api].key: history, "tools": tools})
-                times: list[list[float]] = [[], []]
-                for number in range(2 * requests):
-                    side, started = (number + number // 2) % 2, time.perf_counter()
+        for way, api in product(("wrap", "proxy"), APIS):
+            clients = [client_for(api, proxy.url if way == "proxy" else upstream.url) for proxy in proxies]
+            if way == "wrap":
+                clients = [
+                    wrap(client, Compactor(budget=100_000, store=f"{folder}/{side}"), tools=sides[side])
+                    for side, client in enumerate(clients)
+                ]
+            history = Script(APIS[api]).user("Check the jobs.").work(100, size=5).messages
+            tools = [tool(api, f"tool_{number}", "Does one thing. " * 20) for number in range(20)]
+            with_ours = [*tool_definitions(APIS[api].name), *tools]
+            times: list[list[float]] = [[] for _ in sides]
+            for order in islice(cycle(permutations(range(len(sides)))), requests):
+                for side in order:
+                    # The SDK's own checks of a long request would hide the difference.
+                    body = {APIS[api].key: history, "tools": with_ours if side in (1, 2) else tools}
+                    request, started = request_for(api, [], stream=True, extra_body=body), time.perf_counter()
                     with methods_of(api, clients[side]).create(**request) as stream:
                         next(stream)
                         times[side].append(time.perf_counter() - started)
                         list(stream)
-                upstream.requests.clear()
-                plain, with_tools = (1000 * statistics.quantiles(one, n=10)[0] for one in times)
-                print(f"| {way} | {api} | {plain:.2f} ms | {with_tools:.2f} ms |")
+            upstream.requests.clear()
+            deciles = (f"{1000 * statistics.quantiles(one, n=10)[0]:.2f} ms" for one in times)
+            print(f"| {way} | {api} | {' | '.join(deciles)} |")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,10 @@ class Catalogue:
         self.total = sum(sizes)
         """The size of all the tools, listed or not."""
 
+    def size_of(self, names: Iterable[str]) -> int:
+        """The size of some tools together. A tool that the client has dropped takes none."""
+        return sum(self.sizes.get(name, 0) for name in names)
+
     def fitting(self, names: Iterable[str], room: int, most: int) -> list[str]:
         """The first of some tools that fit together. A tool that is too large for the room left is passed over."""
         chosen: list[str] = []

@@ -17,7 +17,7 @@ from .catalogue import Catalogue, function_of, name_of, schema_of
 from .dialect import Dialect, FunctionCall
 
 SHARE = 0.25
-"""Of the budget: the most that definitions take. Those that a provider loads later may take as much again."""
+"""Of the budget: the most that definitions take, with those that a provider loads later."""
 _BEST_FITS, _MATCHES = 20, 12  # The most tools that are declared on a guess, and that one search gives.
 _LONGEST_QUERY = 2000  # Characters of the user's words.
 
@@ -49,6 +49,7 @@ class OnDemand:
         self._is_native = is_native
         self.find, self.call = prefix + FIND_TOOLS, prefix + CALL_TOOL
         self._declared: set[str] = set()
+        self._spare = 0  # The room that the declared tools leave, for those that the provider loads.
 
     # What is declared.
 
@@ -75,13 +76,18 @@ class OnDemand:
         """Choose by a history's first `length` messages: the tools in use, then the best fits, then the first listed.
 
         `used` is the size of ctxfold's own tools. The `forced` ones are declared besides, whatever their size.
+        A tool is loaded only into room that the choice has left, so loading never changes the choice.
         """
         catalogue = self._catalogue
         room = self._room - used - (catalogue.total - sum(catalogue.sizes.values()))
         in_use = [name for name in dict.fromkeys(self._called(history, length)) if name not in loaded]
-        wanted = (*in_use, *catalogue.ranked(_request_at(history, length)), *catalogue.definitions)
-        chosen = catalogue.fitting((name for name in wanted if name not in loaded), room, len(in_use) + _BEST_FITS)
-        self._declared = {*chosen, *forced}
+        free = room - catalogue.size_of(loaded)
+        kept = catalogue.fitting(in_use, free, len(in_use))
+        wanted = (*catalogue.ranked(_request_at(history, length)), *catalogue.definitions)
+        for_guesses = min(free - catalogue.size_of(kept), room // 3 if self._is_native else room)
+        others = (name for name in wanted if name not in loaded and name not in kept)
+        self._declared = {*kept, *catalogue.fitting(others, for_guesses, _BEST_FITS), *forced}
+        self._spare = room - catalogue.size_of(self._declared.difference(loaded)) if self._is_native else 0
 
     def _called(self, history: History, length: int) -> Iterator[str]:
         """The listed tools that the model has called, the latest first."""
@@ -130,11 +136,12 @@ class OnDemand:
         catalogue, ranked = self._catalogue, self._catalogue.ranked(str(given["query"]))[:_MATCHES]
         known = [name for name in ranked if name in self._declared or name in loaded]
         new = [name for name in ranked if name not in known]
+        room, spare = self._room // 3, self._spare - catalogue.size_of(loaded)
+        if spare >= room // 2:  # Fewer matches are worth it, since the provider holds a loaded tool to its schema.
+            room = min(room, spare)
         # The best match comes whatever its size, or else a large tool could never be had.
-        new = new[:1] + catalogue.fitting(
-            new[1:], self._room // 3 - sum(map(catalogue.sizes.__getitem__, new[:1])), _MATCHES
-        )
-        if new and self._is_native and sum(catalogue.sizes.get(name, 0) for name in (*loaded, *new)) <= self._room:
+        new = new[:1] + catalogue.fitting(new[1:], room - catalogue.size_of(new[:1]), _MATCHES)
+        if new and catalogue.size_of(new) <= spare:
             loaded.update(new)
             return self._dialect.loading(call, [catalogue.definitions[name] for name in new])
         lines = [f"Defined already, so call them directly: {', '.join(known)}"] if known else []
