@@ -139,7 +139,7 @@ class OpenAIResponses(Format):
         return {"type": "input_text", "text": text}
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is Kind.OTHER and part.name == COMPACTION:
+        if part.kind is Kind.THINKING or (part.kind is Kind.OTHER and part.name == COMPACTION):
             return self.say("system", text)
         if part.name == "shell_call":
             return _shell_output(text, value[-1].get("outcome"))

@@ -56,6 +56,7 @@ _RATE = (
 _THINKING = (
     rf"(?:thinking|thought|reasoning){_NEAR}(?:signature|cannot be modified)|signature{_NEAR}(?:thinking|thought)"
     rf"|invalid{_NEAR}redacted thinking|invalid encrypted content|encrypted content{_NEAR}not be (?:verifi|decrypt)ed"
+    rf"|reasoning{_NEAR}without{_NEAR}following item"
 )
 _BYTES = (
     r"(?:entity|payload|body|content|request) (?:is |size )?too (?:large|big)|too (?:many images|many bytes|much media)"

@@ -28,6 +28,8 @@ class Repair:
         if facts.occasion.refused_thinking:
             if omitted := view.without_thinking(view.start):
                 return Proposal([*edits, *omitted], "left out the thinking that the provider refused")
+            if replaced := _without_stranded_reasoning(view):
+                return Proposal([*edits, *replaced], "left out the reasoning that the provider refused")
             if replaced := _without_compactions(view):
                 return Proposal([*edits, *replaced], "left out the compaction item that the provider refused")
         if not edits:
@@ -45,13 +47,33 @@ def _without_orphans(view: DraftView) -> list[Edit]:
     return edits
 
 
+def _without_stranded_reasoning(view: DraftView) -> list[Edit]:
+    """The edits that remove reasoning items which lead to nothing, as when a hidden call has been forgotten."""
+    messages = view.history.messages
+
+    def is_reasoning(at: int) -> bool:
+        return [(part.kind, part.path) for part in messages[at].parts] == [(Kind.THINKING, ())]
+
+    edits: list[Edit] = []
+    for spot in (spot for at in _in_view(view) if is_reasoning(at) for spot in view.spots(at, at + 1)):
+        after = spot.at + 1
+        leads_on = after < view.length and messages[after].role == "assistant" and not is_reasoning(after)
+        if not leads_on and not view.edit_of(spot):
+            marker = markers.mark("cleared", messages[spot.at].ref(spot.slot))
+            edits.append(Replace(at=spot.at, slot=spot.slot, text=f"{marker} Reasoning that could not be sent again."))
+    return edits
+
+
+def _in_view(view: DraftView) -> list[int]:
+    return [*(view.fold.kept if view.fold else ()), *range(view.start, view.length)]
+
+
 def _without_compactions(view: DraftView) -> list[Edit]:
     """The edits that remove encrypted summaries. A summary that is all there is of the earlier steps has to stay."""
     messages = view.history.messages
     first_reply = next((at for at, message in enumerate(messages) if message.role == "assistant"), view.length)
-    in_view = [*(view.fold.kept if view.fold else ()), *range(view.start, view.length)]
     edits: list[Edit] = []
-    for spot in (spot for at in in_view if at > first_reply for spot in view.spots(at, at + 1)):
+    for spot in (spot for at in _in_view(view) if at > first_reply for spot in view.spots(at, at + 1)):
         if spot.part.kind is Kind.OTHER and spot.part.name == COMPACTION and not view.edit_of(spot):
             marker = markers.mark("cleared", messages[spot.at].ref(spot.slot))
             edits.append(Replace(at=spot.at, slot=spot.slot, text=f"{marker} A summary that could not be decrypted."))
