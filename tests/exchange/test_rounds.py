@@ -1,5 +1,6 @@
 """ctxfold's own tools, answered out of sight, through real clients of both SDKs: wrapped, and behind the proxy."""
 
+import gc
 import json
 import re
 import shutil
@@ -32,7 +33,12 @@ from support.rounds import (
 )
 from support.upstream import Call, Failure, Raw, Upstream, events
 
-from ctxfold import Compactor, InvalidInput, count_tokens
+from ctxfold import Compactor, InvalidInput, StoreError, count_tokens
+from ctxfold._compactor import service_of
+from ctxfold._core.owner import Owner
+from ctxfold._exchange.apis import envelope_of, routes_of
+from ctxfold._exchange.tools.rounds import with_tools
+from ctxfold._service import Service
 from ctxfold.integrations.sdk import wrap
 
 pytestmark = [pytest.mark.xdist_group("rounds"), pytest.mark.usefixtures("fresh_home")]
@@ -216,6 +222,29 @@ def test_structured_output_is_one_json_text(rig, api, streams):
 
 
 @each_api
+def test_a_call_of_the_clients_streams_at_once_under_structured_output(rig, api):
+    has_started = threading.Event()
+
+    def slowly(request):
+        whole = model(request).body
+        middle = whole.index(b"\n\n", whole.index(b"ls -")) + 2
+        yield whole[:middle]
+        assert has_started.wait(5)
+        yield whole[middle:]
+
+    model = Model(lambda request: [Call("bash", {"command": "ls -l" + " /a/folder" * 5})])
+    rig.upstream.script = lambda request: Raw(slowly(request), headers=SSE)
+    kind = {"type": "json_schema", "schema": {"type": "object"}}
+    fields = {"response_format": kind} if api == "chat" else {"text": {"format": kind}}
+    fields = {"output_config": {"format": kind}} if api == "messages" else fields
+    request = request_for(api, [APIS[api].user("Hi.")], stream=True, extra_body=fields)
+    for event in methods_of(api, rig.client(api)).create(**request):
+        if "ls -" in repr(event):
+            has_started.set()
+    assert has_started.is_set()
+
+
+@each_api
 @each_way
 @streamed_or_not
 def test_a_refusal_in_the_middle_is_the_providers_own_error(rig, api, way, streams):
@@ -305,6 +334,103 @@ def test_a_store_that_fails_during_a_reply_is_told_to_the_model_and_the_reply_ar
     client = wrap(rig.client("chat"), Compactor(budget=BUDGET, store=store), tools=True)
     assert Seen("chat", client, history("chat"), True).text == "Sorry."
     assert "cannot be read just now" in last_result(model.requests[1]) and "were not stored" in caplog.text
+
+
+class FailingProxy(Proxy):
+    """Its store fails while there is a file named `down`."""
+
+    program = (
+        "-c",
+        "import sys, os, ctxfold, ctxfold._cli, ctxfold._service as s\n"
+        "def unless_down(method):\n"
+        "    def call(*arguments):\n"
+        "        if os.path.exists('down'): raise ctxfold.StoreError('down')\n"
+        "        return method(*arguments)\n"
+        "    return call\n"
+        "for name in ('attempts', 'hidden_rounds'): setattr(s.Service, name, unless_down(getattr(s.Service, name)))\n"
+        "ctxfold._cli.main(sys.argv[1:])",
+    )
+
+
+@each_way
+def test_rounds_in_an_outage_go_on_from_the_latest_view(rig, way, monkeypatch):
+    def answer(request):
+        Path("down").touch()
+        return [LOOK] if len(model.requests) < 3 else ["Done."]
+
+    def attempts(*arguments, real=Service.attempts):
+        if Path("down").exists():
+            raise StoreError("down")
+        return real(*arguments)
+
+    monkeypatch.setattr(Service, "attempts", attempts)
+    with FailingProxy(rig.upstream.url, "--tools", "--budget", BUDGET) if way == "proxy" else nullcontext() as proxy:
+        rig.proxy = proxy
+        for api in APIS:
+            model = rig.model(answer)
+            assert Seen(api, rig.client(api, way), history(api), True, tools=many_tools(api)).text == "Done."
+            for request, made, following in zip(model.requests, model.made, model.requests[1:], strict=False):
+                assert following.messages[:-1] == request.messages + made
+                assert following.body["tools"] == request.body["tools"]
+            Path("down").unlink()
+
+
+@pytest.mark.parametrize("broken", ["run_tool", "keeper_of_rounds"])
+def test_a_fault_of_ctxfolds_between_rounds_does_not_cost_the_reply(rig, monkeypatch, caplog, broken):
+    def fail(*arguments):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(Service, broken, fail if broken == "run_tool" else lambda *arguments: fail)
+    rig.model(in_turn([LOOK], ["Done."]))
+    assert Seen("chat", rig.client("chat"), history("chat")).text == "Done." and "ZeroDivisionError" in caplog.text
+
+
+def needing_what_reasoning_led_to(model):
+    def script(request):
+        for item, after in pairwise(request.messages):
+            if item.get("type") == "reasoning" and after.get("needs") != item["id"]:
+                refused.append(item["id"])
+                words = f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
+                return Failure(400, {"error": {"message": words, "type": "invalid_request_error", "param": "input"}})
+        return model(request)
+
+    refused = []
+    return script, refused
+
+
+def test_reasoning_whose_hidden_call_was_forgotten_is_left_out_once_it_is_refused(rig):
+    model, messages = rig.model(in_turn([LOOK], [LOOK], ["Done."], ["Bye."], ["Bye."])), [APIS["responses"].user("Hi.")]
+    rig.upstream.script, refused = needing_what_reasoning_led_to(model)
+    messages += Seen("responses", rig.client("responses"), messages, True).messages
+    assert compactor().forget(scope="ann") == 1
+    for _ in range(2):
+        messages.append(APIS["responses"].user("Thanks."))
+        messages += Seen("responses", rig.client("responses"), messages, True).messages
+    assert len(refused) == 1 and model.requests[-1].messages[3:] == messages[3:-2]
+    assert compactor().restore(model.requests[-1].body, scope="ann")["input"] == messages[:-2]
+
+
+@each_api
+def test_a_released_request_holds_no_message_and_comes_back_the_same(api):
+    def parsed():
+        return envelope_of(routes_of("POST", f"/v1/{api.replace('chat', 'chat/completions')}"), json.loads(body))
+
+    def holds_a_message(*values):
+        seen, waiting = set(), list(values)
+        while waiting:
+            if id(value := waiting.pop()) not in seen and not callable(value):
+                seen.add(id(value))
+                waiting += gc.get_referents(value)
+                if isinstance(value, str) and CODE in value:
+                    return True
+        return False
+
+    body = json.dumps(request_for(api, history(api)))
+    asked, rounds = with_tools(service_of(compactor()), Owner("ann"), parsed())
+    assert holds_a_message(rounds)
+    rounds.release(parsed)
+    assert not holds_a_message(rounds)
+    assert rounds.envelope.outer == asked.outer
 
 
 @pytest.mark.parametrize(
@@ -447,6 +573,16 @@ def test_a_tool_that_was_not_declared_is_found_and_the_client_sees_its_own_call(
     Seen(api, roomy(rig, api), [*messages, *seen.answered()], streams, tools=tools, model=name)
     assert model.requests[2].messages == [*second.messages, *model.made[1], seen.answered()[-1]]
     assert first.body["tools"] == second.body["tools"] == model.requests[2].body["tools"]
+
+
+@pytest.mark.parametrize(("api", "name"), NATIVE.items())
+def test_tools_that_the_provider_loads_keep_to_the_same_quarter(rig, api, name):
+    model = rig.model(in_turn([Call("find_tools", {"query": thing}) for thing in THINGS[:4]], ["Done."]))
+    Seen(api, roomy(rig, api), [APIS[api].user("Hi.")], tools=many_tools(api), model=name)
+    (declared, _), (direct, described) = map(shown_in, model.requests)
+    assert direct > declared and direct | described >= set(names_in(many_tools(api)[:24]))
+    shown = {one["name"]: one for one in model.requests[0].body["tools"] + many_tools(api) if one["name"] in direct}
+    assert count_tokens({**model.requests[0].body, "tools": list(shown.values())}) < 1550
 
 
 @each_api

@@ -5,12 +5,13 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
-from .._core.data import dumps, parse
+from .._core.data import dumps, loads, parse
 from .._core.errors import CannotFit, InvalidInput, StoreError, setting_behind
 from .._core.owner import Owner, caller_of
 from .._exchange.answers import AnswerReader
@@ -55,7 +56,7 @@ class Handler:
     """Serves one request. `exchange` is None if no first view could be made, and then the original goes upstream.
 
     The request is parsed only while a worker has it. Otherwise it is kept as the bytes that came and those that went.
-    With ctxfold's tools it stays parsed, and each round has an exchange of its own.
+    With ctxfold's tools, each round has an exchange of its own.
     """
 
     def __init__(self, parts: Parts, routes: list[Route], call: UpstreamCall, entry: LogEntry) -> None:
@@ -65,7 +66,8 @@ class Handler:
         self.parts, self.routes, self.route, self.entry = parts, routes, routes[0], entry
         self.exchange: Exchange | None = None
         self._rounds: Rounds | None = None
-        self._with_tools: Envelope | None = None  # The present round's request, if it differs from the client's.
+        self._with_tools: Envelope | None = None  # The request, if the tools change it and it has no rounds.
+        self._view = b""  # The latest that was written.
         self._outline: Outline | None = None
         self._own_limit: int | None = None
         self._is_over = False  # A worker goes on when the client has left.
@@ -134,9 +136,9 @@ class Handler:
     async def _next_round(self, rounds: Rounds) -> UpstreamCall:
         self.entry.hidden_rounds += 1
         self.parts.watch.hidden_rounds.inc()
-        self._with_tools, self.exchange, self._outline = rounds.envelope, None, None
+        self.exchange, self._outline = None, None
         call = await self._first()
-        return call if self.exchange else call.with_body(dumps(rounds.envelope.outer).encode())
+        return call if self.exchange else await self.parts.workers.run(self._going_on, rounds)
 
     async def _first(self) -> UpstreamCall:
         started = time.monotonic()
@@ -268,8 +270,9 @@ class Handler:
         server, api = parts.options.server(call.target), envelope.route.api
         if parts.options.tools and not self._rounds:
             asked, self._rounds = with_tools(parts.service, Owner(scope), envelope)
-            if asked is not envelope:
-                self._with_tools = envelope = asked
+            if asked is not envelope and not self._rounds:
+                self._with_tools = asked
+            envelope = asked
         origin = origin_of(local, call.header) if local else None
         exchange = Exchange(parts.service, server, Owner(scope), envelope, origin)
         exchange.is_recorded = parts.options.record
@@ -285,9 +288,18 @@ class Handler:
         if self._rounds:
             self._rounds.note(exchange.owner)
         first = self._written(exchange)
-        exchange.release()
+        self._release(exchange)
         self.exchange = exchange
         return first
+
+    def _going_on(self, rounds: Rounds) -> UpstreamCall:
+        return self.original.with_body(dumps(rounds.going_on_from(loads(self._view))).encode())
+
+    def _release(self, exchange: Exchange) -> None:
+        exchange.release()
+        if self._rounds:
+            # A method of this handler's would make a cycle, and keep its bytes until the next collection.
+            self._rounds.release(partial(_known_envelope, self.routes, self.original, self.parts.options.max_body))
 
     def _retried(self, exchange: Exchange, error: ErrorClass) -> UpstreamCall | None:
         with self._reopened(exchange, may_cure(error)):
@@ -313,14 +325,12 @@ class Handler:
         try:
             yield
         finally:
-            exchange.release()
+            self._release(exchange)
 
     def _parsed(self) -> Envelope | None:
         """The request in the body. A summary that this worker goes on to ask for is asked on its behalf."""
-        call, envelope = self.original, self._with_tools
-        if envelope is None:
-            data = bodies.expanded(call.data, call.header("content-encoding"), self.parts.options.max_body)
-            envelope = envelope_of(self.routes, bodies.decoded(data))
+        call, envelope = self.original, self._rounds.envelope if self._rounds else self._with_tools
+        envelope = envelope or _envelope_in(self.routes, call, self.parts.options.max_body)
         if envelope:
             caller.set(Caller(self.parts.upstream, call, envelope))
         return envelope
@@ -330,8 +340,9 @@ class Handler:
         call, entry, report = self.original, self.entry, exchange.report
         if self._is_over:
             return call
-        if self._with_tools or exchange.outgoing is not exchange.envelope.outer:
-            call = call.with_body(dumps(exchange.outgoing).encode())
+        if self._rounds or self._with_tools or exchange.outgoing is not exchange.envelope.outer:
+            self._view = dumps(exchange.outgoing).encode()
+            call = call.with_body(self._view)
         changed = "unchanged" if call is self.original else "edited"
         has_compacted = report.compacted or (entry.hidden_rounds and entry.outcome == "compacted")
         entry.outcome = "shadow" if self.parts.options.shadow else "compacted" if has_compacted else changed
@@ -355,3 +366,14 @@ class Handler:
         if isinstance(error, StoreError):
             self.entry.reason = str(error)
         self.parts.watch.faults.inc()
+
+
+def _envelope_in(routes: list[Route], call: UpstreamCall, max_body: int) -> Envelope | None:
+    data = bodies.expanded(call.data, call.header("content-encoding"), max_body)
+    return envelope_of(routes, bodies.decoded(data))
+
+
+def _known_envelope(routes: list[Route], call: UpstreamCall, max_body: int) -> Envelope:
+    envelope = _envelope_in(routes, call, max_body)
+    assert envelope  # The same bytes have been read before.
+    return envelope

@@ -119,6 +119,7 @@ class _Call:
         self._hook, self._server, self._routes, self._send = hook, server, routes, send
         self.options = options
         self.rounds: Rounds | None = None
+        self._view: Json = {}  # The latest that was sent.
         self._started: Exchange | Report | None = None  # None means that the body holds no conversation.
 
     def start(self) -> Exchange | None:
@@ -145,13 +146,16 @@ class _Call:
         """Send a body that the exchange has written."""
         assert isinstance(self._started, Exchange)
         self._hook.tell(self._started.report)
+        self._view = body
         return self._send(_with_body(self.options, body))
 
     def send_whole(self) -> Any:
-        """Send the request as it came, with any rounds that it has had so far."""
+        """Send the request as it came. A later round goes on from the latest view, since the history may not fit."""
         if isinstance(self._started, Report):
             self._hook.tell(self._started)
-        return self._send(_with_body(self.options, self.rounds.envelope.outer) if self.rounds else self.options)
+        if self.rounds:
+            return self._send(_with_body(self.options, self.rounds.going_on_from(self._view)))
+        return self._send(self.options)
 
 
 def _has_plain_events(client: Any) -> bool:

@@ -177,6 +177,10 @@ class Chat(Dialect):
             reason, usage = _choice(event).get("finish_reason") or reason, event.get("usage") or usage
         return {"choices": [{"message": message, "finish_reason": reason}], "usage": usage} if reason else None
 
+    def called_in(self, event: Json) -> str | None:
+        pieces = nested(_choice(event), "delta").get("tool_calls") or ()
+        return next((nested(piece, "function").get("name") for piece in pieces if piece.get("id")), None)
+
     def text_in(self, event: Json) -> str:
         return str(nested(_choice(event), "delta").get("content") or "")
 

@@ -182,5 +182,9 @@ class Dialect(ABC):
         """The reply that would have come whole, or None if the stream did not end as it should."""
 
     @abstractmethod
+    def called_in(self, event: Json) -> str | None:
+        """The name of the function whose call an event opens, as far as the event has it."""
+
+    @abstractmethod
     def text_in(self, event: Json) -> str:
         """What an event adds to the reply's text."""

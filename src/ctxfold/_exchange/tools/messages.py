@@ -128,6 +128,10 @@ class Messages(Dialect):
             blocks[index] |= _field(blocks[index], key, values)
         return {**reply, "content": list(blocks.values())} if reply.get("stop_reason") else None
 
+    def called_in(self, event: Json) -> str | None:
+        call = _call_in(nested(event, "content_block"))
+        return call.name if call else None
+
     def text_in(self, event: Json) -> str:
         return str(nested(event, "delta").get("text", ""))
 

@@ -37,20 +37,32 @@ class Past:
 
     def __init__(self, service: Service, owner: Owner, dialect: Dialect, body: Json) -> None:
         given = dialect.format.listed(body[dialect.format.list_key])
-        self._dialect, self._given = dialect, given
+        self._dialect = dialect
         is_shared = not (owner.conversation or is_personal(owner.scope))
         self._prompt = {"content": body.get("system") or body.get("instructions")} if is_shared else None
-        self.messages: Sequence[Any] = given
-        self.hidden: list[Json] = []
-        """The messages and the results that have been put back."""
-        self._unfinished: Json | None = (
-            None  # The record of a reply that ends the history, which the model goes on with.
-        )
+        self._spans: list[_Reply] = []
+        self._records: dict[str, Json] = {}
+        # The record of a reply that ends the history, which the model goes on with.
+        self._unfinished: Json | None = None
         # Most conversations have no hidden round, and one look-up shows that without reading their messages.
         self._opening = _opening(dialect.format, given)
         if service.hidden_rounds(owner, [self._opening]):
-            replies = list(self._replies(given))
-            self._put_back(replies, service.hidden_rounds(owner, [reply.name for reply in replies]))
+            self._spans = list(self._replies(given))
+            self._records = service.hidden_rounds(owner, [reply.name for reply in self._spans])
+        self.open(body)
+
+    def open(self, body: Json) -> None:
+        """Take the request's history. After `release`, the same request may be given again."""
+        self._given = self._dialect.format.listed(body[self._dialect.format.list_key])
+        self.messages: Sequence[Any] = self._given
+        self.hidden: list[Json] = []
+        """The messages and the results that have been put back."""
+        if self._records:
+            self._put_back(self._spans, self._records)
+
+    def release(self) -> None:
+        """Let go of the client's messages."""
+        del self._given, self.messages
 
     @property
     def ends_in_hidden_rounds(self) -> bool:

@@ -159,5 +159,9 @@ class Responses(Dialect):
         items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
         return reply and {**reply, "output": reply.get("output") or items}
 
+    def called_in(self, event: Json) -> str | None:
+        call = _call_in(nested(event, "item"))
+        return call.name if call else None
+
     def text_in(self, event: Json) -> str:
         return str(event["delta"]) if event.get("type") == "response.output_text.delta" else ""

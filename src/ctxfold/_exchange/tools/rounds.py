@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from ..._core.data import Json
+from ..._core.data import Json, value_at
 from ..._core.errors import InvalidInput, StoreError
 from ..._core.owner import Owner
 from ..._formats.base import nested
@@ -25,6 +25,7 @@ from ..._formats.cache_markers import with_added
 from ..._formats.request import open_request
 from ..._service import Reach, Service
 from ..apis import Envelope
+from ..fallback import forgiven
 from .chat import Chat
 from .dialect import Dialect, FunctionCall
 from .messages import Messages
@@ -76,7 +77,7 @@ class _Said(NamedTuple):
 
 
 class Rounds:
-    """`go_on` uses the store, so an event loop should leave it to a thread. All else is quick."""
+    """`go_on` uses the store, and `envelope` may parse the request, so an event loop should leave them to a thread."""
 
     def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Envelope, past: Past) -> None:
         self._service, self._owner, self._dialect, self._given, self._past = service, owner, dialect, given, past
@@ -84,14 +85,45 @@ class Rounds:
         self._splice = Splice(dialect, given.body, self._toolbox.names, past.ends_in_hidden_rounds)
         self._made: list[Json] = []  # The messages of the rounds that have ended.
         self._keep: Callable[[dict[str, Json]], None] | None = None
+        self._sent = 0  # How many of those messages the latest view has.
+        self._parse_again: Callable[[], Envelope] | None = None  # Set while the request is released.
         self.number = 1
-        self.envelope = self._next_request()
-        """The request of the present round."""
+        self._envelope = self._next_request()
         self.closing = b""
         """The rest of the client's reply, once `go_on` has said no."""
 
+    @property
+    def envelope(self) -> Envelope:
+        """The request of the present round."""
+        self._reopen()
+        return self._envelope
+
+    def release(self, parse_again: Callable[[], Envelope]) -> None:
+        """Let go of the client's messages, which take several times their bytes, until they are needed."""
+        if not self._parse_again:
+            self._parse_again = parse_again
+            self._past.release()
+            del self._given, self._envelope
+
+    def _reopen(self) -> None:
+        if self._parse_again:
+            self._given, self._parse_again = self._parse_again(), None
+            self._past.open(self._given.body)
+            self._envelope = self._next_request()
+
+    def going_on_from(self, view: Json) -> Json:
+        """The present round's whole body if no view of it can be made: the latest view, and the rounds since."""
+        envelope, key = self.envelope, self._dialect.format.list_key
+        body = value_at(view, envelope.keys)
+        body = {**body, key: with_added(self._dialect.format.listed(body[key]), self._made[self._sent :])}
+        if self.number == MOST_ROUNDS:
+            changed = "tools" if self._toolbox.is_withdrawn else "tool_choice"
+            body[changed] = envelope.body[changed]
+        return envelope.holding(body)
+
     def note(self, owner: Owner) -> None:
-        """Say whose conversation a round's exchange has found the request to be."""
+        """Say that a round's exchange has made a view, and whose conversation it has found the request to be."""
+        self._sent = len(self._made)
         if self._keep is None:
             self._owner, self._keep = owner, self._service.keeper_of_rounds(owner)
 
@@ -122,6 +154,7 @@ class Rounds:
             self.closing = rest + splice.unchanged(reply)
             return False
 
+        self._reopen()
         is_last = self.number == MOST_ROUNDS or splice.has_given_json
         if dialect.is_cut_off(reply) or (is_last and not said.calls_the_client):
             said = self._sorted(said.shown)  # The hidden calls get no answer, so they are left out for good.
@@ -131,11 +164,11 @@ class Rounds:
             self._made += dialect.with_results(said.ids, results, [])
             splice.next_round(reply, said.shown)
             self.number += 1
-            self.envelope = self._next_request()
+            self._envelope = self._next_request()
             return True
 
         self.closing = rest + splice.closing(reply, [*said.shown, *said.relayed])
-        self._store(reply, said.ids, results)
+        forgiven(self._store, reply, said.ids, results)
         return False
 
     def _sorted(self, items: list[Json]) -> _Said:

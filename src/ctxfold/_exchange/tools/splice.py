@@ -13,13 +13,14 @@ _BROKEN = {"message": "ctxfold: the upstream's reply did not end as it should"}
 class Splice:
     """A stream is passed on as it comes, but for the calls of the `hidden` tools. A whole reply waits for `closing`.
 
-    Structured output must be one JSON text. So there a round is withheld until its text opens as JSON, and a round
-    that is followed by another is not shown at all.
+    Structured output must be one JSON text. So there a round is withheld until its text opens as JSON or it calls a
+    tool of the client's, and a round that is followed by another is not shown at all.
     """
 
     def __init__(self, dialect: Dialect, request: Json, hidden: Collection[str], is_spliced: bool) -> None:
-        self._dialect, self._request = dialect, request
-        self._stream = dialect.stream(request, hidden)
+        self._dialect = dialect
+        self._request = {key: request.get(key) for key in ("tools", "tool_choice")}  # What a reply may repeat.
+        self._stream = dialect.stream(self._request, hidden)
         self._stream.is_spliced = is_spliced
         self._wants_json = dialect.wants_json(request)
         self.is_stream: bool | None = None
@@ -59,7 +60,9 @@ class Splice:
             return self._passed(data, event)
         self._withheld.append((data, event))
         self._first_text = self._first_text or self._dialect.text_in(event).strip()
-        return self._released() if self._first_text.startswith(("{", "[")) else b""
+        called = self._dialect.called_in(event)
+        calls_the_client = called is not None and not any(name.startswith(called) for name in self._stream.hidden)
+        return self._released() if calls_the_client or self._first_text.startswith(("{", "[")) else b""
 
     def _passed(self, data: bytes, event: Json) -> bytes:
         shown = self._stream.passed(event)
@@ -87,7 +90,7 @@ class Splice:
 
     @property
     def has_given_json(self) -> bool:
-        """Whether the client has its structured output, so that no round may follow."""
+        """Whether the client has a round of structured output, so that no other may follow."""
         return self._wants_json and self._withheld is None
 
     def next_round(self, reply: Json, items: Sequence[Json]) -> None:

@@ -1,19 +1,18 @@
 """ctxfold's tools as one request has them: their names, their definitions and their answers."""
 
-import logging
 from collections.abc import Callable, Collection, Sequence
 
 from ..._core.data import Json, plain, readable, well_formed
-from ..._core.errors import StoreError
 from ..._core.history import CALL_TOOL, FIND_TOOLS
 from ..._service import Footing, Reach, Service, offered_tools
 from ..apis import Envelope
+from ..fallback import forgiven
 from .catalogue import catalogue_of, name_of
 from .dialect import Dialect, FunctionCall
 from .on_demand import SHARE, OnDemand, defers_already, named_in
 
 _PREFIX = "ctxfold_"
-_STORE_IS_DOWN = "Error: what was removed cannot be read just now."
+_OUT_OF_REACH = "Error: what was removed cannot be read just now."
 _GONE = "This tool has been withdrawn. Do not call it."
 
 
@@ -22,7 +21,8 @@ class Toolbox:
 
     def __init__(self, service: Service, dialect: Dialect, given: Envelope, hidden: Sequence[Json]) -> None:
         """`hidden` has the messages and results of the conversation's hidden rounds."""
-        self._service, self._dialect, self._given = service, dialect, given
+        self._service, self._dialect = service, dialect
+        self._model, self._choice = given.model or "", given.body.get("tool_choice")
         self._theirs = [tool if isinstance(tool, dict) else plain(tool) for tool in given.body.get("tools") or ()]
         self._taken = set(map(name_of, self._theirs))
         tools = offered_tools(focus=False)
@@ -55,10 +55,10 @@ class Toolbox:
         catalogue = catalogue_of(self._theirs, count)
         if catalogue.total <= room or not catalogue.sizes or defers_already(self._theirs):
             return None
-        prefix, is_native = self._prefix_for((FIND_TOOLS, CALL_TOOL)), dialect.loads_tools(self._given.model or "")
+        prefix, is_native = self._prefix_for((FIND_TOOLS, CALL_TOOL)), dialect.loads_tools(self._model)
         self._on_demand = on_demand = OnDemand(dialect, catalogue, count, room, prefix, is_native)
         self.names |= {on_demand.find, on_demand.call}
-        ours, forced = [*self._ours, *on_demand.own_tools()], named_in(self._given.body.get("tool_choice"))
+        ours, forced = [*self._ours, *on_demand.own_tools()], named_in(self._choice)
         on_demand.choose(footing.history, footing.folded_at(), count(readable(ours)), self._loaded, forced)
         return self._beside_ours(ours, on_demand.declared(self._theirs))
 
@@ -80,10 +80,7 @@ class Toolbox:
         """A call's result, with anything that must follow it."""
         if self._on_demand and call.name in (self._on_demand.find, self._on_demand.call):
             return self._on_demand.answer(call, self._loaded)
-        try:
-            text, images = self._service.run_tool(reach(), call.name, call.arguments)
-        except StoreError as error:
-            logging.getLogger("ctxfold").warning("the model's call of %s failed: %s", call.name, error)
-            text, images = _STORE_IS_DOWN, ()
+        found = forgiven(lambda: self._service.run_tool(reach(), call.name, call.arguments))
+        text, images = found or (_OUT_OF_REACH, ())
         text = well_formed(text)
         return [self._dialect.result(call, self._dialect.format.with_images(text, images) if images else text)]
