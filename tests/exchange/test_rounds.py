@@ -374,6 +374,11 @@ def test_rounds_in_an_outage_go_on_from_the_latest_view(rig, way, monkeypatch):
                 assert following.body["tools"] == request.body["tools"]
             Path("down").unlink()
 
+        model = rig.model(lambda request: answer(request) if len(model.requests) == 1 else refusal)
+        refusal = Failure(429, {"error": {"message": "Slow down."}})
+        with pytest.raises(openai.APIError, match="Slow down"):
+            Seen("chat", rig.client("chat", way), history("chat"), True)
+
 
 @pytest.mark.parametrize("broken", ["run_tool", "keeper_of_rounds"])
 def test_a_fault_of_ctxfolds_between_rounds_does_not_cost_the_reply(rig, monkeypatch, caplog, broken):
@@ -408,6 +413,36 @@ def test_reasoning_whose_hidden_call_was_forgotten_is_left_out_once_it_is_refuse
         messages += Seen("responses", rig.client("responses"), messages, True).messages
     assert len(refused) == 1 and model.requests[-1].messages[3:] == messages[3:-2]
     assert compactor().restore(model.requests[-1].body, scope="ann")["input"] == messages[:-2]
+
+
+@pytest.mark.parametrize("way", ["sync", "async", "proxy"])
+def test_thinking_that_an_outage_parts_from_its_rounds_is_left_out_once_it_is_refused(rig, way, monkeypatch):
+    def needing_its_prefix(request):
+        if "tools" not in request.body and b'"thinking"' in request.data:
+            return Failure(400, {"error": {"message": "messages.1.content.0: Invalid `signature` in `thinking` block"}})
+        return model(request)
+
+    def hidden_rounds(*arguments, real=Service.hidden_rounds):
+        if Path("down").exists():
+            raise StoreError("down")
+        return real(*arguments)
+
+    def ask():
+        return Seen(api, rig.client(api, way, is_async=way == "async"), messages, True)
+
+    monkeypatch.setattr(Service, "hidden_rounds", hidden_rounds)
+    with FailingProxy(rig.upstream.url, "--tools", "--budget", BUDGET) if way == "proxy" else nullcontext() as proxy:
+        rig.proxy = proxy
+        for api in ("responses", "messages"):
+            model, messages = rig.model(in_turn([LOOK], ["Done."], ["Bye."])), [APIS[api].user("Hi.")]
+            rig.upstream.script = needing_what_reasoning_led_to(model)[0] if api == "responses" else needing_its_prefix
+            messages += [*ask().messages, APIS[api].user("Thanks.")]
+            Path("down").touch()
+            assert ask().text == "Bye." and "Done." in text_of(model.requests[-1].messages)
+            rig.upstream.script = in_turn(Failure(429, {"error": {"message": "Slow down."}}))
+            with pytest.raises((anthropic.RateLimitError, openai.RateLimitError), match="Slow down"):
+                ask()
+            Path("down").unlink()
 
 
 @each_api

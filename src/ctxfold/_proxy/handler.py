@@ -19,8 +19,8 @@ from .._exchange.apis import Envelope, Route, envelope_of
 from .._exchange.exchange import Exchange
 from .._exchange.fallback import described, reason_for
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
-from .._exchange.tools.rounds import Rounds, with_tools
-from .._providers.overflow import ErrorClass
+from .._exchange.tools.rounds import Rounds, after_refusal, with_tools
+from .._providers.overflow import ErrorClass, classify_error
 from .._service import Billing, Outline, Service, may_cure
 from .._settings.budget import Window
 from . import bodies
@@ -130,7 +130,8 @@ class Handler:
         with self._watching(reply, was_refused=False) as watch:
             while chunk := head or await reply.content.readany():
                 await watch(chunk)
-                await client.write(rounds.read(decode(chunk)))
+                for shown in rounds.read(decode(chunk)):
+                    await client.write(shown)
                 head = b""
 
     async def _next_round(self, rounds: Rounds) -> UpstreamCall:
@@ -163,7 +164,7 @@ class Handler:
 
     async def _opening(self, reply: aiohttp.ClientResponse) -> tuple[bytes, Any]:
         """What must be read of a reply to know whether it is a refusal, and the refusal if it is one."""
-        if self._live and reply.status >= 400:
+        if (self._live or self.parts.options.tools) and reply.status >= 400:
             head = await head_of(reply, LONGEST_HEAD)
             return head, bodies.decoder_for(reply.headers)(head)
         opening = Opening(bodies.decoder_for(reply.headers))
@@ -175,10 +176,15 @@ class Handler:
         return bytes(opening.head), opening.error
 
     async def _after(self, reply: aiohttp.ClientResponse, refusal: Any) -> UpstreamCall | None:
-        assert self.exchange
+        status = None if reply.status == 200 else reply.status
         try:
-            error = self.exchange.classify(None if reply.status == 200 else reply.status, refusal)
-            better = await self.parts.workers.run(self._retried, self.exchange, error)
+            if self.exchange:
+                error = self.exchange.classify(status, refusal)
+                better = await self.parts.workers.run(self._retried, self.exchange, error)
+            elif self.entry.retries or self.entry.hidden_rounds:
+                return None
+            else:  # The request went as it came, and so without its hidden rounds.
+                better = await self.parts.workers.run(self._retried_as_it_came, classify_error(status, refusal))
         except CannotFit:
             raise
         except Exception as fault:
@@ -304,6 +310,10 @@ class Handler:
     def _retried(self, exchange: Exchange, error: ErrorClass) -> UpstreamCall | None:
         with self._reopened(exchange, may_cure(error)):
             return self._written(exchange, is_retry=True) if exchange.retry(error) else None
+
+    def _retried_as_it_came(self, error: ErrorClass) -> UpstreamCall | None:
+        body = after_refusal(_envelope_in(self.routes, self.original, self.parts.options.max_body), error)
+        return self.original.with_body(dumps(body).encode()) if body else None
 
     def _failed(self, exchange: Exchange, error: ErrorClass) -> None:
         with self._reopened(exchange, may_cure(error)):

@@ -18,10 +18,11 @@ from .._core.owner import Owner, owner_of
 from .._core.report import Report
 from .._exchange.apis import Route, envelope_of, routes_of
 from .._exchange.exchange import Exchange
-from .._exchange.fallback import forgiving, or_as_it_came
+from .._exchange.fallback import forgiven, forgiving, or_as_it_came
 from .._exchange.sending import asend_until_taken, send_until_taken
 from .._exchange.tools.clients import asplice_into, splice_into
-from .._exchange.tools.rounds import Rounds, with_tools
+from .._exchange.tools.rounds import Rounds, after_refusal, with_tools
+from .._providers.overflow import classify_error
 from .._service import Service
 from ._adapter import OnReport, checked, reporter
 
@@ -87,8 +88,12 @@ class _Hook:
         call = _Call(self, str(client.base_url), routes, options, send)
 
         def ask() -> Any:
-            exchange = call.start()
-            return send_until_taken(forgiving(exchange), call.send_view) if exchange else call.send_whole()
+            if exchange := call.start():
+                return send_until_taken(forgiving(exchange), call.send_view)
+            try:
+                return call.send_whole()
+            except Exception as refusal:
+                return call.send_again(refusal)
 
         reply = ask()
         if call.rounds:
@@ -103,8 +108,12 @@ class _Hook:
         call = _Call(self, str(client.base_url), routes, options, send)
 
         async def ask() -> Any:
-            exchange = await in_thread(call.start)
-            return await (asend_until_taken(forgiving(exchange), call.send_view) if exchange else call.send_whole())
+            if exchange := await in_thread(call.start):
+                return await asend_until_taken(forgiving(exchange), call.send_view)
+            try:
+                return await call.send_whole()
+            except Exception as refusal:
+                return await call.send_again(refusal)
 
         reply = await ask()
         if call.rounds:
@@ -156,6 +165,16 @@ class _Call:
         if self.rounds:
             return self._send(_with_body(self.options, self.rounds.going_on_from(self._view)))
         return self._send(self.options)
+
+    def send_again(self, refusal: Exception) -> Any:
+        """Follow a refusal of `send_whole` that the lack of hidden rounds explains. Any other is raised."""
+        if self._hook.has_tools and not self.rounds:
+            body = forgiven(
+                lambda: after_refusal(envelope_of(self._routes, _body(self.options)), classify_error(refusal))
+            )
+            if body:
+                return self._send(_with_body(self.options, body))
+        raise refusal
 
 
 def _has_plain_events(client: Any) -> bool:

@@ -17,7 +17,8 @@ def splice_into(reply: Any, rounds: Rounds, ask: Callable[[], Any]) -> None:
 
     def spliced(chunks: Iterator[bytes]) -> Iterator[bytes]:
         while True:
-            yield from filter(None, map(rounds.read, chunks))
+            for chunk in chunks:
+                yield from rounds.read(chunk)
             if not rounds.go_on():
                 break
             later = response_of(ask())
@@ -37,7 +38,7 @@ async def asplice_into(reply: Any, rounds: Rounds, ask: Callable[[], Awaitable[A
     async def spliced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         while True:
             async for chunk in chunks:
-                if shown := rounds.read(chunk):
+                for shown in rounds.read(chunk):
                     yield shown
             if not await in_thread(rounds.go_on):
                 break

@@ -142,6 +142,10 @@ class Dialect(ABC):
         """What a history can hold of a round's items, once some of its calls have been taken out."""
         return list(items)
 
+    def without_bound_thinking(self, messages: list[Json]) -> list[Json]:
+        """A client's history without the thinking that is valid only with ctxfold's tools and their rounds."""
+        return messages
+
     @abstractmethod
     def messages(self, items: Sequence[Json]) -> list[Json]:
         """Some items as the messages of a history."""

@@ -81,6 +81,15 @@ class Messages(Dialect):
             "stop_reason": "end_turn" if has_lost_its_calls else last["stop_reason"],
         }
 
+    def without_bound_thinking(self, messages: list[Json]) -> list[Json]:
+        kept = []
+        for message in messages:
+            if isinstance(content := message.get("content"), list):
+                content = [block for block in content if block.get("type") not in ("thinking", "redacted_thinking")]
+            if content:
+                kept.append({**message, "content": content})
+        return kept
+
     def messages(self, items: Sequence[Json]) -> list[Json]:
         # A model may write a blank text, but no request may hold one.
         blocks = [block for block in items if block.get("type") != "text" or block["text"].strip()]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from ..._core.data import Json, readable
@@ -133,6 +134,15 @@ class Responses(Dialect):
         while kept and kept[-1].get("type") == "reasoning":  # Reasoning is refused without what it led to.
             kept.pop()
         return kept
+
+    def without_bound_thinking(self, messages: list[Json]) -> list[Json]:
+        def leads_on(after: Json | None) -> bool:
+            return (
+                after is not None and after.get("type") != "reasoning" and self.format.read(after).role == "assistant"
+            )
+
+        pairs = zip_longest(messages, messages[1:])
+        return [item for item, after in pairs if item.get("type") != "reasoning" or leads_on(after)]
 
     def messages(self, items: Sequence[Json]) -> list[Json]:
         return [{key: value for key, value in item.items() if value is not None} for item in self.able_to_stand(items)]

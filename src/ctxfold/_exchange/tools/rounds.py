@@ -6,14 +6,15 @@ Nothing here waits for the network. The sync client, the async client and the pr
         exchange = start(rounds.envelope)       # Each round is compacted, retried and counted as any request is.
         rounds.note(exchange.owner)
         for chunk in send(exchange):
-            write(rounds.read(chunk))
+            for shown in rounds.read(chunk):
+                write(shown)
         if not rounds.go_on():
             break
     write(rounds.closing)
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -22,7 +23,8 @@ from ..._core.errors import InvalidInput, StoreError
 from ..._core.owner import Owner
 from ..._formats.base import nested
 from ..._formats.cache_markers import with_added
-from ..._formats.request import open_request
+from ..._formats.request import as_message, open_request
+from ..._providers.overflow import ErrorClass
 from ..._service import Reach, Service
 from ..apis import Envelope
 from ..fallback import forgiven
@@ -56,6 +58,17 @@ def with_tools(service: Service, owner: Owner, envelope: Envelope) -> tuple[Enve
         return envelope, None
     rounds = Rounds(service, owner, dialect, envelope, Past(service, owner, dialect, body))
     return rounds.envelope, rounds if envelope.is_for_a_reply else None
+
+
+def after_refusal(envelope: Envelope | None, refusal: ErrorClass) -> Json | None:
+    """Another body for a request that went as it came, if it was refused for thinking that needs its hidden rounds."""
+    dialect = _DIALECTS.get(envelope.route.api.format) if envelope else None
+    if not (envelope and dialect and refusal.kind == "thinking"):
+        return None
+    key = dialect.format.list_key
+    given = [as_message(message) for message in dialect.format.listed(envelope.body.get(key) or [])]
+    kept = dialect.without_bound_thinking(given)
+    return envelope.holding({**envelope.body, key: kept}) if kept != given else None
 
 
 class _Said(NamedTuple):
@@ -127,9 +140,11 @@ class Rounds:
         if self._keep is None:
             self._owner, self._keep = owner, self._service.keeper_of_rounds(owner)
 
-    def read(self, chunk: bytes) -> bytes:
-        """Take the next chunk of a round's reply, without any compression. Returns what the client can have now."""
-        return self._splice.read(chunk)
+    def read(self, chunk: bytes) -> Iterator[bytes]:
+        """Take the next chunk of a round's reply, without any compression. Gives what the client can have now."""
+        # The first event does not wait until those that came with it have been parsed.
+        first = chunk.find(b"\n\n") + 2 if self._splice.is_stream is None else 0
+        return filter(None, map(self._splice.read, filter(None, (chunk[:first], chunk[first:]))))
 
     @property
     def ping(self) -> bytes:
