@@ -336,7 +336,7 @@ class WithHiddenRounds(Promises):
             said += [ours] if at < number else [ours] * beside + [Call("bash", {"command": f"make {mark}"})]
             data, made = written(self.api, said, f"{mark}r{at}", {**rounds.envelope.body, "stream": streams})
             before, size = rounds.envelope.body[key], rng.choice([7, 100, len(data)])
-            shown += [rounds.read(data[start : start + size]) for start in range(0, len(data), size)]
+            shown += [one for start in range(0, len(data), size) for one in rounds.read(data[start : start + size])]
             assert rounds.go_on() == (at < number)
             if at < number:
                 script = Script(self.dialect)
