@@ -302,6 +302,16 @@ def test_a_server_that_numbers_no_item_has_its_hidden_call_hidden_too(rig):
     assert seen[-1].response.output_text == "Found." and CODE in last_result(model.requests[1])
 
 
+def test_a_response_that_fails_after_a_hidden_call_does_not_list_it(rig):
+    def fails(request):
+        return Raw(model(request).body.replace(b"response.completed", b"response.failed"), headers=SSE)
+
+    model, rig.upstream.script = Model(lambda request: ["Hm.", LOOK]), fails
+    request = request_for("responses", [APIS["responses"].user("Hi.")], stream=True)
+    failure = next(one for one in rig.client("responses").responses.create(**request) if one.type == "response.failed")
+    assert [item.type for item in failure.response.output] == ["reasoning", "message"]
+
+
 def test_the_newest_cache_marker_follows_the_rounds_and_is_not_stored(rig):
     marker = {"cache_control": {"type": "ephemeral"}}
     hello = {"role": "user", "content": [{"type": "text", "text": "Hi.", **marker}]}

@@ -60,6 +60,10 @@ class _ResponseStream(Stream):
             shown = self._renumbered(event, "output_index", opens=bool(item))
         elif kind in _ENDINGS:
             shown = self._held(event)
+        elif kind == "response.failed" and self.is_spliced:
+            output = nested(event, "response").get("output") or ()
+            theirs = [one for one in output if not ((call := _call_in(one)) and call.name in self.hidden)]
+            shown = {**event, "response": {**nested(event, "response"), "output": theirs}}
         elif not (kind in _OPENINGS and self._is_later_round):
             shown = event
         return shown and self._in_order(shown)
