@@ -49,7 +49,7 @@ def stub_of(tool, arguments, result):
 )
 def test_a_status_that_is_another_stages_is_not_ok(command):
     stub = stub_of("exec_command", {"cmd": command}, exited(f"{lines(80)}\n3 Prüfungen fehlgeschlagen\n====\n"))
-    assert ": printed '3 Prüfungen fehlgeschlagen', " in stub
+    assert ": printed '…3 Prüfungen fehlgeschlagen', " in stub
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,14 @@ def test_of_several_files_as_many_as_fit_arrive_whole():
     [(("bash", {"command": "make test"}), {}), (("Read", {"file_path": "src/pump.py"}), {"max_result": 0.3})],
 )
 def test_other_output_and_a_limit_that_the_user_set_are_still_clipped(call, settings):
-    view = Compactor(budget=16_000, **settings).prepare(Script().user("Look.").call(*call, lines(400)).messages)
+    view = Compactor(budget=16_000, **settings).prepare(Script().user("Look.").call(*call, lines(600)).messages)
     assert " clipped ref=" in view.messages[-1]["content"]
+
+
+@pytest.mark.parametrize(("settings", "is_whole"), [({}, True), ({"max_result": 0.3}, False)])
+def test_output_that_a_clip_would_shorten_but_little_arrives_whole(settings, is_whole):
+    script = Script().user("Look.").call("bash", {"command": "./archive survey elm"}, lines(360))
+    assert (Compactor(budget=16_000, **settings).prepare(script.messages).messages == script.messages) == is_whole
 
 
 def test_an_answer_of_recall_is_not_clipped_again():

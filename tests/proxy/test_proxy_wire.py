@@ -371,6 +371,11 @@ def test_its_own_routes_are_pinned(proxy, upstream):
         "ctxfold_compactions_total",
         "ctxfold_retries_total",
         "ctxfold_faults_total",
+        "ctxfold_forwarded_total",
+        "ctxfold_recalls_total",
+        "ctxfold_lookups_total",
+        "ctxfold_hidden_rounds_total",
+        "ctxfold_turns_left_out_total",
         "ctxfold_open_requests",
         "ctxfold_prepare_seconds",
     }

@@ -18,6 +18,7 @@ from mcp import ClientSession
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 from support.dialects import CHAT, text_of
+from support.histories import lines
 from support.launch import Launch, post
 from support.upstream import Reply, Upstream
 
@@ -95,6 +96,20 @@ def test_by_default_timing_is_by_cost_and_the_budget_is_under_the_agents_own_lim
     assert "voucher is A" not in text_of(by_cost.messages) and "ctxfold recall REF" in text_of(by_cost.messages)
     assert whole.body == history("B", 20) and small.body == history("D", 2)
     assert len(limited.data) < len(whole.data) / 2 and "x-ctxfold-compacts-at" not in limited.headers
+
+
+def test_a_small_window_leaves_room_for_a_step_as_large_as_the_last_ones():
+    def sent(sizes):
+        messages = [CHAT.user(f"Read {len(sizes)} parts.")]
+        for step, size in enumerate(sizes):
+            messages += CHAT.reply("", [(f"call_{step}", "read", {"path": f"part{step}.py"})])
+            messages += CHAT.results([(f"call_{step}", "read", lines(size, f"part{step}"), None)])
+        launch.post(*CHAT_PATH, {"model": "gpt-5.4", "messages": messages}, **{"x-ctxfold-compacts-at": "30000"})
+        return upstream.requests[-1].messages == messages
+
+    # Both histories have about 21,000 tokens. Only the second would pass 30,000 with one more step.
+    with Upstream(hello) as upstream, Launch(upstream.url) as launch:
+        assert sent([104] * 10) and not sent([520] * 2)
 
 
 def test_two_runs_at_once_in_two_folders_reach_only_their_own(tmp_path, monkeypatch):

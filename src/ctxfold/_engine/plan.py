@@ -162,7 +162,7 @@ def _layers(terms: Terms, checkpoints: Checkpoints, indexes: Indexes, found: Tur
     config = terms.config
     tail, folds = Tail(config, widens=config.preset is None), "fold" in config.layers
     by_name: dict[str, Layer] = {
-        "guard": Guard(config, checkpoints, spares_files=not is_given(config, "max_result") and config.preset is None),
+        "guard": Guard(config, checkpoints, is_lenient=not is_given(config, "max_result") and config.preset is None),
         "clear": Clear(config, tail, spares_records=folds),
         "snip": Snip(config, tail, checkpoints, keeps_checkpoint=folds),
         "fold": FoldLayer(tail, checkpoints),

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
+from heapq import nlargest
 
 from .._core.data import Json
 from .._core.errors import CannotFit
@@ -16,6 +17,7 @@ from .._service import Ask, Outline, PlacedRequest, RequestOrigin, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
 from .apis import Envelope
 
+_LATEST_STEPS = 20
 _ON_THE_SIDE = "it is a side request, and fits the model's window"
 _LEAST_THINKING = 1024
 
@@ -139,9 +141,15 @@ class Exchange:
                 return
         elif self.compacts_at:
             with suppress(CannotFit):  # The model may still take it, and then the agent can compact as it always did.
-                self._within(below_the_agent(window, self.compacts_at))
+                self._within(below_the_agent(window, self.compacts_at, self._large_step()))
                 return
         self._within(window)
+
+    def _large_step(self) -> int:
+        """The size that two of the latest steps have reached, and that the next one may well reach too."""
+        history = self._unfolded.given.history
+        totals, latest = history.totals, history.steps[-_LATEST_STEPS:]
+        return nlargest(2, [0, 0, *(totals[step.end].tokens - totals[step.start].tokens for step in latest)])[1]
 
     def _is_side_request(self) -> bool:
         """To mistake a step for a side request costs tokens. The reverse hides text from a summary or a review."""

@@ -128,8 +128,10 @@ def error_lines(output: str) -> str:
 
 
 def telling_line(output: str) -> str:
-    """The last complaint near the end of a command's output, or else its last line."""
-    return one_line(complaint_in(output) or "".join(_last_lines(output)[:1]), _OUTCOME)
+    """The last complaint near the end of an output, or else its last line, marked as cut if others precede it."""
+    lines = _last_lines(output)
+    line = complaint_in(output) or "".join(lines[:1])
+    return one_line(line if lines[-1:] in ([], [line]) else f"…{line.removeprefix('…')}", _OUTCOME)
 
 
 def complaint_in(output: str) -> str:

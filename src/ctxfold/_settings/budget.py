@@ -42,9 +42,13 @@ def known_window(settings: BudgetSettings, model: str | None) -> Window | None:
     return None
 
 
-def below_the_agent(window: Window, compacts_at: int) -> Window:
-    """A window with no more input than keeps the agent from compacting by itself."""
-    return Window(window.size, min(window.most_input, compacts_at - min(_LARGE_STEP, compacts_at // 5)))
+def below_the_agent(window: Window, compacts_at: int, large_step: int = 0) -> Window:
+    """A window with no more input than keeps the agent from compacting by itself.
+
+    A small window cannot spare the whole margin. It gives a fifth, or up to a third where steps are known to be larger.
+    """
+    margin = min(_LARGE_STEP, max(compacts_at // 5, large_step), compacts_at // 3)
+    return Window(window.size, min(window.most_input, compacts_at - margin))
 
 
 def budget_for(

@@ -124,7 +124,7 @@ class LayerSettings:
     max_result: float = setting(
         0.3,
         checks.amount,
-        "The guard clips a tool result above this amount. Unless you set it, a file that fits is spared.",
+        "The guard clips a tool result above this amount. Unless you set it, files and narrow misses are spared.",
         needs=[_layer("guard")],
     )
     clip: Clip = setting(

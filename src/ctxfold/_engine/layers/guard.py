@@ -20,14 +20,15 @@ class Guard:
     """Clips each result whose text is above `max_result`. A result that has been answered waits for a compaction.
 
     An agent that is given part of what it asked for asks for the rest at once. So an answer of `recall` arrives whole
-    if it can fit, and with `spares_files` so does a file or a skill.
+    if it can fit. Where `is_lenient`, so does a file, a skill, and any result that a clip would shorten by less than a
+    third, which would save less than asking for the rest costs.
     """
 
     name = "guard"
     phase = Phase.ARRIVAL | Phase.COMPACTION
 
-    def __init__(self, settings: LayerSettings, checkpoints: Checkpoints, spares_files: bool) -> None:
-        self._settings, self._checkpoints, self._spares_files = settings, checkpoints, spares_files
+    def __init__(self, settings: LayerSettings, checkpoints: Checkpoints, is_lenient: bool) -> None:
+        self._settings, self._checkpoints, self._is_lenient = settings, checkpoints, is_lenient
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         messages, start = view.history.messages, view.reset or view.start
@@ -54,7 +55,11 @@ class Guard:
     ) -> set[tuple[int, int]]:
         """The places of the new results that stay whole, the smallest first. Older steps give way to them."""
         excess = {spot.place: view.size_of(spot).tokens - spot.part.extra_tokens - limit for spot in results}
-        wanted = [spot.place for spot in results if not view.edit_of(spot) and self._was_asked_for(spot, facts)]
+        wanted = [
+            spot.place
+            for spot in results
+            if not view.edit_of(spot) and self._is_better_whole(spot, excess[spot.place] / limit, facts)
+        ]
         if not wanted:
             return set()
         newest = next(newest_cuts(view), view.start)
@@ -68,7 +73,8 @@ class Guard:
                 spared.add(place)
         return spared
 
-    def _was_asked_for(self, result: Spot, facts: Facts) -> bool:
+    def _is_better_whole(self, result: Spot, excess: float, facts: Facts) -> bool:
+        """`excess` is the share of the limit by which the result passes it."""
         action = facts.action_of(result)
         if action is None or action.reducer:
             return False
@@ -77,7 +83,7 @@ class Guard:
         is_file = action.kind != "write" and origin_of(action) in ("source", "data")
         is_file |= action.only_looks and "read" in tools.words_in(action.name) and "://" not in action.argument_text
         is_skill = any(block.source == "loaded" for block in facts.standing_in(result))
-        return self._spares_files and (is_file or is_skill)
+        return self._is_lenient and (is_file or is_skill or excess < tuning.FAIR_SHARE)
 
 
 def _is_output(spot: Spot, facts: Facts) -> bool:
