@@ -49,7 +49,14 @@ def stub_of(tool, arguments, result):
 )
 def test_a_status_that_is_another_stages_is_not_ok(command):
     stub = stub_of("exec_command", {"cmd": command}, exited(f"{lines(80)}\n3 Prüfungen fehlgeschlagen\n====\n"))
-    assert ": printed '…3 Prüfungen fehlgeschlagen', " in stub
+    assert "…3 Prüfungen fehlgeschlagen', " in stub and ": ok" not in stub
+
+
+def test_a_stub_of_a_programs_report_says_what_that_was_about():
+    stub = stub_of(
+        "bash", {"command": "./shop ticket 702"}, f"Ticket 702, parcel lost\n{lines(80)}\nOld order: delivered"
+    )
+    assert ": printed 'Ticket 702, parcel lost …Old order: delivered', " in stub
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from .._core import markers
 from .._core.edits import Replace
 from .._core.history import Kind, Spot
 from .._core.report import pluralize
+from .._meaning import shell
 from .._meaning.actions import Action
 from .._meaning.results import origin_of
 from .._meaning.speakers import blocks_at_end
@@ -18,6 +19,7 @@ from .._text.tables.table import column_list
 from .facts import Facts
 from .view import DraftView
 
+_OPENING = 60  # Characters.
 _COLUMN_NAMES = 240  # Characters of them in a stub.
 
 
@@ -81,6 +83,13 @@ def _for_report(action: Action, problem: str) -> str:
     return f"the reducer for {action.name} {problem}, so the built-in one was used"
 
 
+def _opening(action: Action) -> str:
+    """The first line of a program's output, which says what it is about. A check or a filter has none worth showing."""
+    if len(shell.stages(action.command)) > 1 or any(map(shell.checks_work, action.routines)):
+        return ""
+    return one_line(action.output.lstrip().partition("\n")[0], _OPENING) + " " if action.last_word[0] == "…" else ""
+
+
 def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None, keeps_blocks: bool = True) -> Replace:
     """The edit that leaves only what a part was, its outcome and size, its ref, and any standing blocks at its end."""
     part, message = spot.part, view.history.messages[spot.at]
@@ -92,7 +101,7 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
     elif action.is_ok:
         about = f"{action.brief}: ok, "
     elif action.last_word:
-        about = f"{action.brief}: printed {action.last_word!r}, "
+        about = f"{action.brief}: printed {_opening(action) + action.last_word!r}, "
     else:
         about = f"{action.brief}: "
     if part.kind is Kind.RESULT and part.images:
