@@ -119,7 +119,7 @@ def test_scripts_give_what_direct_calls_give(code, blocks):
             f"const r = await {PUSH}; text(r.output); text(`exit=${{r.exit_code}}`)",
             ["Warning: truncated output (original token count: 90)\n\nOne…70 tokens truncated…\nsent\nexit=0"],
             "completed",
-            ["git push → sent"],
+            ["git push → …sent"],
         ),
         (
             f"text(await {PUSH}); oops(); await {TAG}",
