@@ -182,3 +182,20 @@ def test_the_amount_is_a_limit(amount):
 def test_it_can_be_off(settings):
     assert Config(**settings).auto_recall == 0
     assert recalled_in(view_after(booking(), ASKING, Compactor(budget=BUDGET, **settings)).messages) == ""
+
+
+def test_a_name_brings_back_its_own_passage_and_not_one_with_the_turns_other_words():
+    script = Script().user("Read both.")
+    script.call("get_note", {"n": 1}, "Make sure to treat each sample as planned, and wrap the lid at night. " * 4)
+    script.call("get_note", {"n": 2}, "The valve_seat is lapped with compound of 600 grit, by hand, twice. " * 4)
+    turn = "Back to valve_seat now. Make sure to treat the whole thing as we planned, and then wrap it up for today."
+    view = view_after(bury(script.say("Read.")), turn, Compactor(budget=BUDGET, auto_recall=150))
+    assert "600 grit" in recalled_in(view.messages)
+
+
+def test_the_rest_of_one_long_answer_does_not_keep_other_matches_out():
+    steps = (f"Step {n}. " + f"Wrap twig {n} in tape, and shade row {n} at noon. " * 9 for n in range(60))
+    script = Script().user("Tell me of the orchard's pear grafts.").say("\n\n".join(steps))
+    bury(script, 10).user("Any news?").call("get_news", {}, "Of the pear grafts, 14 took.").say("There is some.")
+    view = view_after(bury(script), "How many of the orchard's pear grafts took root, tell me?")
+    assert "14 took" in recalled_in(view.messages)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from heapq import nlargest
-from itertools import islice, takewhile
+from itertools import islice, takewhile, tee
 
 from ..._meaning import rules
 from ..._providers.counting import Count
@@ -71,16 +71,20 @@ class Chooser:
 
         offers: dict[Item, Passage] = {}
         numbers: dict[Item, int] = {}
-        offered = 0
-        for match in _without_repeats(filter(is_useful, matches), passages):
-            for shown, needed, share in bundles.of(match.number):
-                needs = {self._item_of(passages[one]): one for one in [shown, *needed] if self._unseen(passages[one])}
-                offered += sum(item.cost for item in needs.keys() - numbers.keys())
-                numbers = needs | numbers
-                worth = (share * match.score * self._unseen(passages[shown])) ** tuning.SHARPNESS
-                offers[Item(0, worth, needs=list(needs))] = passages[match.number]
-            if offered > _OFFERED * max(for_dialogue, tuning.RECALLED):
-                break
+        useful = tee(_without_repeats(filter(is_useful, matches), passages))
+        # The matches have an allowance of their own, or the rest of one long text would keep the others out.
+        for bundles_of, found in zip((bundles.of, bundles.more_of), useful, strict=True):
+            offered = 0
+            for match in found:
+                for shown, needed, share in bundles_of(match.number):
+                    unseen = (one for one in [shown, *needed] if self._unseen(passages[one]))
+                    needs = {self._item_of(passages[one]): one for one in unseen}
+                    offered += sum(item.cost for item in needs.keys() - numbers.keys())
+                    numbers = needs | numbers
+                    worth = (share * match.score * self._unseen(passages[shown])) ** tuning.SHARPNESS
+                    offers[Item(0, worth, needs=list(needs))] = passages[match.number]
+                if offered > _OFFERED * max(for_dialogue, tuning.RECALLED):
+                    break
         return offers, numbers
 
     def _unseen(self, passage: Passage) -> float:
@@ -118,18 +122,24 @@ class _Bundles:
     def __init__(self, query: TurnQuery, matches: list[PassageMatch]) -> None:
         self._query, self._matches = query, matches
         self._index, self._passages = query.index, query.index.words.passages
+        self._needed: dict[int, list[int]] = {}
 
     def of(self, number: int) -> Iterator[tuple[int, list[int], float]]:
-        """Each passage that a match speaks for, with those that must come too and its share of the match's worth.
+        """Each way to show a match: its passage, those that must come too, and its share of the match's worth.
 
-        The agent's answer is often long, so a question can lack it. The rest of a text comes if there is room.
+        The agent's answer is often long, so a question can lack it.
         """
-        passage = self._passages[number]
         together, answer = [number, *self._question_before(number)], self._answer_to(number)
-        if passage.speaker == "user" and answer:
+        if self._passages[number].speaker == "user" and answer:
             yield number, self._with_changes(together), 1
-        needed = self._with_changes(together + answer)
-        yield number, needed, 1
+        self._needed[number] = self._with_changes(together + answer)
+        yield number, self._needed[number], 1
+
+    def more_of(self, number: int) -> Iterator[tuple[int, list[int], float]]:
+        """The same for what else a match speaks for, if it has been offered: the rest of its text, and its reply."""
+        passage, needed = self._passages[number], self._needed.get(number)
+        if needed is None:
+            return
         if passage.is_dialogue:
             yield from ((other, needed, tuning.LESSER) for other in self._rest_of(number))
         for reply in self._reply_to(number) if passage.speaker == "user" and self._query.reading.asks else ():

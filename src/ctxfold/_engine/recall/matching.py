@@ -87,6 +87,7 @@ class TurnQuery:
         if len(shares) < 2 and not name and not self.reading.asks:  # "Now commit it" is about no earlier commit.
             sureness = 0
         passage = self.index.words.passages[number]
+        score += tuning.SURE * name  # Otherwise a name would be the reason to recall, and chance words would come back.
         score *= passage.weight * (tuning.LESSER if passage.is_listing else 1)
         if self._similarity:
             around = max((share * self._closeness(other) for other, share in neighbours.items()), default=0)

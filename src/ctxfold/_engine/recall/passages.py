@@ -80,8 +80,8 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
 
     @property
     def weight(self) -> float:
-        """How much a match counts. A long answer touches on many things in passing."""
-        return sqrt((self.end - self.start) / len(self.whole)) if self.speaker == "agent" else 1
+        """How much a match counts. A long turn or answer touches on many things in passing."""
+        return sqrt((self.end - self.start) / len(self.whole)) if self.speaker in ("user", "agent") else 1
 
     @property
     def is_listing(self) -> bool:
