@@ -144,6 +144,8 @@ class Hit:
     """Whose message the line is in, such as "user", "assistant" or "result". Empty where that is not certain."""
     note: str = ""
     """For a local agent's conversation: the agent and the date, and "undone" if the user has rewound the line."""
+    opening: str = ""
+    """For a later line of a result or a call: its first line, which often says what it is about."""
 
 
 class Receipt(NamedTuple):

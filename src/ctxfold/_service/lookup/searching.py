@@ -28,7 +28,7 @@ _HEADING = re.compile(r"^=== message \d+: (.*) ===\n", re.MULTILINE)
 _COMPARED = 20_000  # Chunks that one search compares by meaning, since each takes time.
 _STANDS_OUT, _CLEARLY = 2, 5  # Standard deviations of similarity.
 _BEST_BY_MEANING = 2.9  # A line that has all the words of a query scores about 3, and so comes first.
-_SHOWN = 300  # Characters.
+_SHOWN, _TITLE = 300, 80  # Characters: of a hit, and of the first line of its text.
 
 _HEADING_LINE = re.compile(r"(=== message \d+: )(.*)")
 _PLAIN_SPEAKER = re.compile(r"([\w ./-]{1,80}) ===")
@@ -144,7 +144,9 @@ def _described(store: Storage, scope: str, hits: Sequence[Hit], background: Call
             text = _with_record(lines, hit.line - 1, hit.text)
             known = background(owner)
             speaker = known.speaker(ref, hit.line, _speaker(lines, hit.line - 1, folded))
-            result[number] = replace(hit, text=text, speaker=speaker, note=known.note(ref, lines[hit.line - 1]))
+            note = known.note(ref, lines[hit.line - 1])
+            opening = "" if speaker in ("user", "assistant") else _opening(lines, hit.line - 1)
+            result[number] = replace(hit, text=text, speaker=speaker, note=note, opening=opening)
     return result
 
 
@@ -161,12 +163,25 @@ def _speaker(lines: Sequence[str], at: int, folded: str | None) -> str:
     """Who the nearest heading says spoke. A tool can print a heading too, so one in a message's text does not count."""
     if folded is None:
         return ""
-    heading = next(filter(None, (_HEADING_LINE.match(lines[above]) for above in range(at, -1, -1))), None)
+    heading = _HEADING_LINE.match(lines[_heading_above(lines, at)])
     if heading is None or heading[1] in folded:
         return ""
     if plain := _PLAIN_SPEAKER.fullmatch(heading[2]):
         return plain[1]
     return ""
+
+
+def _heading_above(lines: Sequence[str], at: int) -> int:
+    return next((above for above in range(at, -1, -1) if _HEADING_LINE.match(lines[above])), 0)
+
+
+def _opening(lines: Sequence[str], at: int) -> str:
+    """The first line of the text that a line is in. It often is all that tells like lines of two results apart."""
+    start = _heading_above(lines, at) + 1 if _HEADING_LINE.match(lines[0]) else 0
+    first = _joined([next((lines[above] for above in range(start, at) if lines[above].strip()), "")])
+    if not any(map(str.isalnum, first)):  # JSON has its record shown instead.
+        return ""
+    return first if len(first) <= _TITLE else f"{first[:_TITLE]}…"
 
 
 def _with_record(lines: Sequence[str], at: int, shown: str) -> str:

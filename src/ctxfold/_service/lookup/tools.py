@@ -243,7 +243,7 @@ def _line(hit: Hit, own: _Own | None) -> str:
     place = f"ref={hit.ref} line {hit.line}"
     if labels:
         place += f" ({', '.join(labels)})"
-    return f"{place}: {hit.text}"
+    return f"{place}: {hit.opening} … {hit.text}" if hit.opening else f"{place}: {hit.text}"
 
 
 def _selects(given: dict[str, str]) -> bool:
