@@ -3,7 +3,8 @@
     pip install . -r benchmarks/requirements.txt
     python benchmarks/questions.py EXAM... [--budget 32k] [--only A,B] [--embedder MODEL]
 
-An exam is a JSON file. It is either LoCoMo's data (Maharana et al., ACL 2024; github.com/snap-research/locomo), or
+An exam is a chat's folder in BEAM (Tavakoli et al., arXiv 2510.27246; github.com/mohammadtavakoli78/BEAM), the JSON
+file of LoCoMo (Maharana et al., ACL 2024; github.com/snap-research/locomo), or a JSON file such as
 
     {"log": "session.jsonl", "questions": [{"question": "Why ...?", "evidence": [["one wording", "another"], ...]}]}
 
@@ -18,6 +19,7 @@ import re
 import sqlite3
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -34,6 +36,8 @@ from ctxfold._replay.needs import text_of
 from ctxfold._replay.play import play
 
 _NO_ANSWER = 5  # LoCoMo's category for questions that the conversation does not answer.
+_BEAM_LABEL = "->->"  # What follows it in a message is its authors' bookkeeping.
+_SHORTEST_SENTENCE = 5  # Words. Shorter ones recur by chance.
 _KEPT_BY_RETRIEVAL = 6  # Messages.
 
 
@@ -110,8 +114,9 @@ def _retrieval(recording: Recording) -> Prepare:
 
 
 def _exams(path: Path, config: Config) -> Iterator[tuple[Recording, list[Question]]]:
-    data = json.loads(path.read_text())
-    if isinstance(data, list):
+    if path.is_dir():
+        yield _beam(path, config)
+    elif isinstance(data := json.loads(path.read_text()), list):
         yield from (_locomo(sample, config) for sample in data)
     else:
         questions = [Question(item["question"], item["evidence"]) for item in data["questions"]]
@@ -137,6 +142,21 @@ def _locomo(sample: Json, config: Config) -> tuple[Recording, list[Question]]:
         if facts and item["category"] != _NO_ANSWER:
             questions.append(Question(item["question"], facts))
     return Recording("LoCoMo", {"messages": messages}, {"format": "openai-chat"}, config), questions
+
+
+def _beam(folder: Path, config: Config) -> tuple[Recording, list[Question]]:
+    """BEAM's labels name whole messages, so every sentence of such a message counts as a fact."""
+    batches = json.loads((folder / "chat.json").read_text())
+    given = [message for batch in batches for exchange in batch["turns"] for message in exchange]
+    said = {message["id"]: message["content"].partition(_BEAM_LABEL)[0].strip() for message in given}
+    questions = []
+    for item in chain(*json.loads((folder / "probing_questions" / "probing_questions.json").read_text()).values()):
+        ids = map(int, re.findall(r"\b\d+\b", str(item.get("source_chat_ids"))))
+        sentences = (sentence for id in set(ids) for sentence in re.split(r"(?<=[.?!]) |\n", said.get(id, "")))
+        if facts := [[sentence] for sentence in sentences if len(sentence.split()) >= _SHORTEST_SENTENCE]:
+            questions.append(Question(item["question"], facts))
+    messages = [{"role": message["role"], "content": said[message["id"]]} for message in given]
+    return Recording("BEAM", {"messages": messages}, {"format": "openai-chat"}, config), questions
 
 
 def _shown(recording: Recording, prepare: Prepare, turn: str) -> str:
