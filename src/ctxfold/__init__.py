@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._conversation import Conversation, Status
     from ._pure import count_tokens, repair, should_compact, tool_definitions, validate
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CannotFit",
