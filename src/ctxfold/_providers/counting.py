@@ -23,6 +23,7 @@ Count = Callable[[str], int]
 
 MESSAGE_TOKENS = 4
 CALL_TOKENS = 6
+_MOST_REMEMBERED = 50_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,14 +42,14 @@ def measure_text(text: str, count: Count) -> Size:
     return Size(count(text) if text else 0, _bytes(text))
 
 
-def remembering(count: Count, most: int = 50_000) -> Count:
+def remembering(count: Count) -> Count:
     """A counter for texts that come up on every request. Only their hashes are kept."""
     known: dict[int, int] = {}
 
     def remembered(text: str) -> int:
         key = hash(text) << 32 | len(text)
         if (tokens := known.get(key)) is None:
-            if len(known) >= most:
+            if len(known) >= _MOST_REMEMBERED:
                 known.clear()
             tokens = known[key] = count(text)
         return tokens

@@ -17,7 +17,7 @@ from .._engine.facts.step import StepFacts
 from .._formats.request import Request
 from .._stores.base import Storage, Text
 from .._text.pack import Packing
-from .._text.shortening import ERROR_WORD, one_line, shorten
+from .._text.shortening import one_line, shorten
 from .archive.damage import all_records
 from .archive.originals import text_of_messages
 from .archive.records import Record
@@ -54,7 +54,7 @@ class Handoff:
         if isinstance(value, list):
             return [self.warm(item) for item in value]
         if isinstance(value, str) and self.count(value) > _WARM + _NOTE:
-            return self._with_ref(shorten(value, _WARM, self.count, ERROR_WORD), value)
+            return self._with_ref(shorten(value, _WARM, self.count), value)
         return value
 
     def ledger(self, request: Request) -> tuple[Json, bool]:

@@ -1,6 +1,6 @@
 """`Service`, which does the work of a `Compactor`. Its callers have checked their arguments."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from typing import Any
@@ -178,21 +178,16 @@ class Service:
         return max_tokens or None
 
     def search(
-        self,
-        owners: Sequence[Owner],
-        query: str,
-        limit: int,
-        among: Collection[str] | None = None,
-        warn: Callable[[str], object] | None = None,
+        self, owners: Sequence[Owner], query: str, limit: int, warn: Callable[[str], object] | None = None
     ) -> list[Hit]:
-        """The places in stored originals that best match some words. With `among`, only under those refs.
+        """The places in stored originals that best match some words.
 
         A damaged original is an error, unless there is `warn` to tell of it.
         """
         owners = self._with_end_users(owners)
-        hits = self._searcher.described_hits(owners, query, limit, among)
+        hits = self._searcher.described_hits(owners, query, limit, among=None)
         for owner in owners:
-            if error := unsearchable(self.store, owner, among):
+            if error := unsearchable(self.store, owner):
                 self._archive.doubt(owner)
                 if warn is None:
                     raise error

@@ -129,9 +129,9 @@ class Packing:
                 self.discount(item.words)
 
 
-def pack(items: Iterable[Item], limit: int, rarities: Mapping[str, float] | None = None) -> set[Item]:
+def pack(items: Iterable[Item], limit: int) -> set[Item]:
     """The best items within a limit."""
-    packing = Packing(rarities)
+    packing = Packing()
     packing.add(items, limit)
     return packing.chosen
 

@@ -23,9 +23,9 @@ _CHARACTERS_A_TOKEN = 6  # Few texts have more characters to a token, so the sea
 Range = tuple[int, int]
 
 
-def shorten(text: str, limit: int, count: Count, keep: re.Pattern[str] = ERROR_WORD) -> str:
+def shorten(text: str, limit: int, count: Count) -> str:
     """The text, or an excerpt of it within `limit` tokens."""
-    return fit(Excerpts(text, keep), len(text), limit, count)
+    return fit(Excerpts(text), len(text), limit, count)
 
 
 def fit(make: Callable[[int], str], most: int, limit: int, count: Count) -> str:
