@@ -166,11 +166,12 @@ class Exchange:
         return self.window
 
     def _within(self, window: Window, off_limits: str | None = None) -> None:
-        ask = Ask(commands=True, window=window, caps_output=True, server=self._server, off_limits=off_limits)
-        ask = ask._replace(folder=self._origin.folder if self._origin else "")
-        self._ask = ask
+        folder = self._origin.folder if self._origin else ""
+        self._ask = Ask(
+            commands=True, window=window, caps_output=True, server=self._server, off_limits=off_limits, folder=folder
+        )
         self._declare()
-        self._attempts = self._service.attempts(self._unfolded, self._owner, ask)
+        self._attempts = self._service.attempts(self._unfolded, self._owner, self._ask)
         self._write()
 
     def classify(self, status: int | BaseException | None, body: object = None) -> ErrorClass:

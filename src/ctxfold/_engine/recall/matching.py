@@ -97,8 +97,6 @@ class TurnQuery:
 
     def _closeness(self, number: int) -> float:
         """From 0 for a passage that is no closer in meaning than many are, to 1 for one that stands out clearly."""
-        if not self._similarity:
-            return 0
         deviations = self._similarity.get(self.index.words.passages[number].text, 0)
         # Any passage may be one standard deviation from the mean.
         return min(1, max(0, (deviations - 1) / (tuning.CLOSE - 1)))

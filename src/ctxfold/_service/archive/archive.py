@@ -147,9 +147,8 @@ class Archive:
         raise max(errors, key=lambda error: isinstance(error, Damaged), default=MissingRef(absent(ref)))
 
     def audit(self, owner: Owner) -> list[Event]:
-        """The finished compactions, oldest first."""
-        events = [Event(**record) for record in damage.all_records(self._store, owner, Record.AUDIT)]
-        return sorted(events, key=lambda event: event.time)
+        """The finished compactions, in any order."""
+        return [Event(**record) for record in damage.all_records(self._store, owner, Record.AUDIT)]
 
     def _removed(self, conversation: LiveConversation, history: History) -> "_Removed":
         owner = conversation.owner
