@@ -9,7 +9,7 @@ from .._core.edits import Fold, Replace
 from .._core.errors import InvalidInput, unknown
 from .._core.history import Kind, Spot
 from .._core.owner import Owner
-from .._formats.writer import Writer
+from .._formats.writer import Writer, messages_of
 from .._providers.counting import MESSAGE_TOKENS
 from .._service import Ask, Prepared, Service
 from .._settings.config import Config, configure
@@ -101,7 +101,7 @@ def recency(recording: Recording) -> Prepare:
         through = start if messages[start].role == "assistant" else steps[0].end
         fold = Fold(at=0, end=start, through=through, notes=(("user", _DROPPED),))
         runs = Writer(request.format, read.history, (fold,), read.original).runs()
-        return request.rebuilt([message for run in runs for message in run.messages])[1]
+        return request.rebuilt(messages_of(runs))[1]
 
     return prepare
 
@@ -121,7 +121,7 @@ def masking(recording: Recording) -> Prepare:
         del results[:-_KEPT_RESULTS]
         edits = tuple(Replace(at=at, slot=slot, text=_MASKED) for at, slot, part in old if not part.rigid)
         runs = Writer(request.format, history, edits, view.__getitem__).runs()
-        view[:] = [message for run in runs for message in run.messages]
+        view[:] = messages_of(runs)
         return request.rebuilt(view)[1]
 
     return prepare

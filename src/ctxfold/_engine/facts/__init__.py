@@ -218,7 +218,7 @@ class Facts:
 
     def is_milestone(self, step: Step) -> bool:
         """Whether the agent ticked an item off in a step. Most steps tell that without a pass over the history."""
-        return bool(self.of(step).changes_todo) and step.start in self.milestones
+        return self.of(step).changes_todo and step.start in self.milestones
 
     def finishes_item(self, newest: Step) -> bool:
         """Whether an item of the plan has only just been finished."""
@@ -226,7 +226,7 @@ class Facts:
             return False
         if self.occasion.plan is not None:
             return self.occasion.plan_advanced
-        return self.of(newest).changes_todo and newest.start in self.milestones
+        return self.is_milestone(newest)
 
     @cached_property
     def queries(self) -> dict[str, float]:

@@ -13,6 +13,7 @@ from ..._core.data import REF_LENGTH, Json, digest, well_formed
 from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.report import Hit
+from ..._engine.dates import day_of
 from ..._stores.base import Storage
 from ..archive.records import Record
 
@@ -39,7 +40,7 @@ class Note(NamedTuple):
 
     @property
     def date(self) -> str:
-        return date_of(self.time)
+        return day_of(self.time)
 
     def is_from(self, history: History) -> bool:
         """Whether a history has the messages that the note is about. Ids will not do, since histories can share one."""
@@ -54,11 +55,6 @@ class NoteEntry(NamedTuple):
     """Whether a model wrote it, so that each line is a note."""
     replaces: Sequence[str] = ()
     """The ids of earlier notes."""
-
-
-def date_of(seconds: float) -> str:
-    """The day of a time, as recall gives it."""
-    return time.strftime("%Y-%m-%d", time.gmtime(seconds))
 
 
 def add(store: Storage, owner: Owner, entry: NoteEntry, history: History) -> str:
