@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, cast
 
 from .data import digest
-from .history import Kind, Message, Part, Role
+from .history import History, Kind, Message, Part, Role
 
 What = Literal["checkpoint", "snipped", "cleared", "clipped", "orphan", "focus", "note", "recalled"]
 JSON_OPENING = '{"note": "'  # Clipped JSON holds its marker, so that it is still JSON.
@@ -83,6 +83,12 @@ def holds_checkpoint(part: Part) -> bool:
 def in_message(message: Message) -> list[Marker]:
     """The markers of all parts of a message."""
     return [marker for part in message.parts if (marker := opening(part, message.role))]
+
+
+def refs_in(history: History) -> set[str]:
+    """The refs that the markers in a history name."""
+    found = (marker for at in history.marked for marker in in_message(history.messages[at]))
+    return {marker.ref for marker in found if marker.ref}
 
 
 def own_ref(sort: str, ref: str) -> str:

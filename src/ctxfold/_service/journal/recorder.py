@@ -73,7 +73,7 @@ class Recorder:
             if member != recording.member:
                 records |= sessions.membership(place, member, self._first_request(place, is_side), is_side)
                 records |= projects.membership(place.origin.folder)
-            refs = _brought_refs(place.given.history) - recording.brought
+            refs = markers.refs_in(place.given.history) - recording.brought
             originals, their_records = _copies(self._store, place.owner, refs)
             self._store.put(place.owner, originals, their_records | records)
 
@@ -232,12 +232,6 @@ class _Dropped:
 
 
 # The originals behind the markers that an agent brings in its own history, as it does after `ctxfold shrink`.
-
-
-def _brought_refs(history: History) -> set[str]:
-    """The refs of the markers that are still in a history once it has been unfolded."""
-    found = (marker for at in history.marked for marker in markers.in_message(history.messages[at]))
-    return {marker.ref for marker in found if marker.ref}
 
 
 def _copies(store: Storage, owner: Owner, refs: set[str]) -> tuple[dict[str, str], dict[str, Json]]:

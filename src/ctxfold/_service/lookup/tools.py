@@ -123,8 +123,7 @@ class Reach:
             own.update(ref for step in history.steps for ref in turn_refs(history, step.end))
         self._own = frozenset(own)
         # Markers that are still in the history could not be unfolded.
-        found = (marker for at in history.marked for marker in markers.in_message(history.messages[at]))
-        self._marked = frozenset(marker.ref for marker in found if marker.ref)
+        self._marked = frozenset(markers.refs_in(history))
 
     def refs(self, store: Storage) -> frozenset[str]:
         """Every ref under which something of this very history can be stored."""
