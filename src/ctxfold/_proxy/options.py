@@ -73,11 +73,7 @@ class Options:
             raise InvalidInput("--upstream: expected a URL such as https://api.example.com, with no query or password")
         if self.port > 65535:
             raise InvalidInput(f"--port: expected at most 65535, not {self.port}")
-        if not (
-            self.access_token
-            or self.host == "localhost"
-            or (is_address(self.host) and ip_address(self.host).is_loopback)
-        ):
+        if not (self.access_token or is_loopback(self.host)):
             raise InvalidInput(
                 f"--host {self.host} is not loopback, so it needs CTXFOLD_ACCESS_TOKEN or --access-token"
             )
@@ -110,6 +106,11 @@ class Options:
         base = self.upstream.rstrip("/")
         last = urlsplit(base).path.rpartition("/")[2]
         return base + (target.removeprefix(f"/{last}") if last and target.startswith(f"/{last}/") else target)
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a host can only be this machine."""
+    return host == "localhost" or (is_address(host) and ip_address(host).is_loopback)
 
 
 def is_address(host: str) -> bool:

@@ -7,7 +7,6 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from ipaddress import ip_address
 from multiprocessing.connection import Connection
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,7 +19,7 @@ from .._core.errors import InvalidInput
 from .._core.owner import Owner
 from .._meaning import agents
 from .._proxy import closing_lines, server
-from .._proxy.options import LOCAL_SCOPE, Local, Options, is_address
+from .._proxy.options import LOCAL_SCOPE, Local, Options, is_loopback
 from .._service import Answer, Service, status_line
 from .._settings.budget import known_window
 from .._settings.config import Config
@@ -59,8 +58,7 @@ class Network:
 
     def _proxy_for(self, url: str) -> str | None:
         parts = urlsplit(url)
-        host = parts.hostname or ""
-        is_here = host == "localhost" or (is_address(host) and ip_address(host).is_loopback)
+        is_here = is_loopback(parts.hostname or "")
         proxy = self._proxies.get(parts.scheme) or self._proxies.get("all")
         if is_here or not proxy or proxy_bypass_environment(parts.netloc, self._proxies):
             return None
