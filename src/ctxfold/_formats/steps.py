@@ -15,8 +15,6 @@ from msgspec.structs import replace
 
 from .._core.data import digest
 from .._core.history import (
-    COMPLETE_FOCUS,
-    START_FOCUS,
     History,
     Kind,
     Message,
@@ -25,7 +23,7 @@ from .._core.history import (
     Spot,
     Step,
     Tie,
-    is_tool,
+    is_focus_tool,
 )
 from . import text_results
 
@@ -129,7 +127,7 @@ def _if_before(place: int | None, end: int) -> int | None:
 
 
 def _is_focus_call(part: Part) -> bool:
-    return part.kind is Kind.CALL and (is_tool(part.name, START_FOCUS) or is_tool(part.name, COMPLETE_FOCUS))
+    return part.kind is Kind.CALL and is_focus_tool(part.name)
 
 
 class _EarlierCalls:

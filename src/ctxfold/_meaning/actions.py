@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .._core import markers
 from .._core.cache import cached_property
 from .._core.data import Json, parse, readable
-from .._core.history import COMPLETE_FOCUS, START_FOCUS, Pair, is_tool
+from .._core.history import Pair, is_focus_tool
 from .._core.protocols import Reducer
 from .._text.redact import redacted
 from .._text.shortening import one_line
@@ -119,7 +119,7 @@ class Action(Call):
         """The call with its key arguments, if it may have changed something outside the workspace."""
         if self.kind == "run":
             return self.in_folder(shell.effects_as_run(self.command))
-        is_bookkeeping = is_tool(self.name, START_FOCUS) or is_tool(self.name, COMPLETE_FOCUS)
+        is_bookkeeping = is_focus_tool(self.name)
         is_bookkeeping |= any(tools.is_among(self.name, key) for key in ("proposes_plan", "enters_mode", "loads_skill"))
         if self.kind == "effect" or (self.kind == "other" and not self.only_looks and not is_bookkeeping):
             arguments = parse(redacted(readable(self.arguments), self._settings))

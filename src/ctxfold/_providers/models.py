@@ -129,13 +129,15 @@ CLAUDE = Provider(least_page=1000)
 OPENAI = Provider(binds_thinking=False, max_images=500, audio=10)
 GEMINI = Provider(binds_thinking=False, max_images=3600, page=560, video=102)
 
+OPENAI_NAMES = r"\b(?:(?:chat)?gpt|o[134]\b|codex)"
+
 # The first pattern that matches counts. Gateways and clouds put prefixes and suffixes around these names.
 _BY_NAME = (
     (r"claude-(?!haiku)[a-z]+-(?:4[-.][6-9]|[5-9])(?!\d)", CLAUDE._replace(max_images=600)),  # A window of a million.
     (r"claude", CLAUDE),
     (r"gemini-[12]\b", GEMINI._replace(page=258, video=300)),
     (r"gemini", GEMINI),
-    (r"\b(?:(?:chat)?gpt|o[134]\b|codex)", OPENAI),
+    (OPENAI_NAMES, OPENAI),
     (r"deepseek|kimi|glm|minimax|qwen|[ae]stral|mistral|grok|llama|gemma|\bnova\b", Provider(binds_thinking=False)),
 )
 # Binding began with Fable 5.1, and with the 5.5 releases of the other lines. A date is no minor version.

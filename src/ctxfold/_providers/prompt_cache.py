@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from .models import OPENAI_NAMES
 from .prices import USUAL, Rates, Tokens, rates
 
 MINUTES_5, MINUTES_30, HOUR, DAY = 300, 1800, 3600, 86_400
@@ -24,7 +25,6 @@ _LEAST_TOKENS = (
     (r"claude-(?:opus-4[-.]7|mythos-preview|3(?:[-.]5)?-haiku)|gemini", 2048),
     (r"claude-(?:(?:opus|fable|mythos|haiku)-[5-9]|sonnet-(?:5[-.][5-9](?!\d)|[6-9]))", 512),
 )
-_OPENAI = r"\b(?:(?:chat)?gpt|o[134]\b|codex)"
 _FROM_GPT_5_6 = r"gpt-(?:5\.[6-9]|[6-9])"
 
 
@@ -149,7 +149,7 @@ def cache_rules(model: str | None, asked: Asked = _NOTHING_ASKED, overrides: Ove
     least = next((tokens for pattern, tokens in _LEAST_TOKENS if re.search(pattern, name)), 1024)
     rules = CacheRules(model, least=least, is_marked=asked.has_marker, overrides=overrides)
     lifetime = asked.lifetime or MINUTES_5
-    if re.search(_OPENAI, name):
+    if re.search(OPENAI_NAMES, name):
         # OpenAI promises a least lifetime, and keeps an entry for up to a day unless the retention is `in_memory`.
         lasts = asked.lifetime or (MINUTES_30 if re.search(_FROM_GPT_5_6, name) else MINUTES_5)
         rules = replace(rules, lasts=lasts, gone_after=max(lasts, HOUR if asked.in_memory else DAY))
