@@ -35,8 +35,7 @@ class UserAnswer(NamedTuple):
 
 def refusal_in(result: str) -> str | None:
     """The reason in a result that reads as the user's refusal, which is empty if they gave none."""
-    if header := RESULT_HEADER.match(result):
-        result = result[header.end() :]
+    result = _without_header(result)
     for refusal in _REFUSALS:
         if match := refusal.match(result):
             if quoted := match.groupdict().get("json"):
@@ -63,8 +62,7 @@ def feedback_in(result: str) -> str:
     """The user's next message, in the result of a tool by which the agent gave its answer."""
     if result.startswith("[\n") and isinstance(blocks := parse(result), list):  # Cline saves several blocks as JSON.
         result = "\n".join(well_formed(str(block.get("text", ""))) for block in blocks if isinstance(block, dict))
-    if header := RESULT_HEADER.match(result):
-        result = result[header.end() :]
+    result = _without_header(result)
     if opening := _OPENING.match(result):
         return _ENDING.sub("", result[opening.end() :]).strip()
     return ""
@@ -73,8 +71,7 @@ def feedback_in(result: str) -> str:
 def answers_in(result: str, questions: list[str]) -> list[UserAnswer]:
     """The answers in the result of a question tool."""
     asked = "\n".join(questions)
-    if header := RESULT_HEADER.match(result):
-        result = result[header.end() :]
+    result = _without_header(result)
     data = parse(result)
     if isinstance(data, (dict, list)):
         words = [well_formed(text) for text in _answers_in_json(data, isinstance(data, list), 0) if text.strip()]
@@ -134,3 +131,8 @@ def _quoted_pairs(result: str, questions: list[str]) -> list[UserAnswer]:
         else:
             answers.append(UserAnswer(question, words.rpartition('"')[0]))
     return answers
+
+
+def _without_header(result: str) -> str:
+    header = RESULT_HEADER.match(result)
+    return result[header.end() :] if header else result

@@ -20,6 +20,7 @@ from .source import LongText, Shorten
 _NEEDS_QUOTES = re.compile(r'[,"\n\r]|^[\s\[{]|\s$')
 _SENTENCE = re.compile(r".{1,300}?(?:[.!?] |。|\\n|$)|.{1,300} |.{1,300}")
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_TOO_MANY = "too many to show. The rows below are not a fair sample: do not count or add them up."
 _SHORTEST_CELL = 100  # Characters. With less of a long text than this, fewer rows are of more use.
 _MOST_ODD = 8  # Rows that are looked for in a file.
 # Shares of the size. The first rows get what these leave.
@@ -51,11 +52,11 @@ class _Rows:
         self._header = ",".join(self._columns)
         self._rows = list(map(",".join, zip(*self._columns.values(), strict=True)))
         self._length = sum(map(len, self._rows)) + len(self._rows)
+        self._how_many = pluralize(len(table.rows), "row") + (f" of {_written(table.path)}" if table.path else "")
 
     def within(self, size: int) -> str:
         """The fullest form that has about this size."""
         table = self._table
-        count = pluralize(len(table.rows), "row") + (f" of {_written(table.path)}" if table.path else "")
         opening = self._around(int(_AROUND * size))
         for what, rows in table.margins.items():
             pairs = zip(map(_written, table.columns), map(_written, rows[-1]), strict=True)
@@ -69,23 +70,20 @@ class _Rows:
             opening.append(f"In every row: {', '.join(cut(one, max(80, size // 20)) for one in self._constants)}")
         size -= sum(map(len, opening)) + len(self._header)
         if self._length <= size:
-            about, body = f"All {count}, in a compact form.", [self._header, *self._rows]
+            about, body = f"All {self._how_many}, in a compact form.", [self._header, *self._rows]
         elif rows := self._all_cut_short(size):
-            about, body = f"All {count}. Cells that end in … are cut short.", [self._header, *rows]
+            about, body = f"All {self._how_many}. Cells that end in … are cut short.", [self._header, *rows]
         else:
-            about = f"{count}, too many to show. The rows below are not a fair sample: do not count or add them up."
-            body = self._overview(size)
+            about, body = f"{self._how_many}, {_TOO_MANY}", self._overview(size)
         return "\n".join([self._source.note(f"{about} {self._source.how_to_query}".rstrip()), *opening, *body])
 
     def as_written(self, size: int) -> str:
         """What each column holds, and then parts of the file itself, which an edit can quote."""
         table = self._table
-        count = pluralize(len(table.rows), "row") + (f" of {_written(table.path)}" if table.path else "")
-        about = f"{count}, too many to show. The rows below are not a fair sample: do not count or add them up."
         lines = [f"Not counted as a row: its {what}." for what in table.margins]
         lines += self._column_lines(size)
         text = self._excerpts(max(0, size - sum(map(len, lines))))
-        note = self._source.note(f"{about} {self._source.how_to_query}".rstrip())
+        note = self._source.note(f"{self._how_many}, {_TOO_MANY} {self._source.how_to_query}".rstrip())
         return "\n".join([note, *lines, "The file, as it is written:", text]).rstrip()
 
     @cached_property
