@@ -25,6 +25,13 @@ class Tokens(NamedTuple):
         for_an_hour = min(written, for_an_hour)
         return cls(plain, read, written - for_an_hour, for_an_hour, output)
 
+    @classmethod
+    def of_prompt(cls, prompt: int, read: int, written: int, output: int) -> "Tokens":
+        """From a report in which `prompt` includes what was read from the cache and written to it."""
+        read = min(prompt, read)
+        written = min(prompt - read, written)
+        return cls(plain=prompt - read - written, read=read, written=written, output=output)
+
     @property
     def input(self) -> int:
         """The size of the prompt."""

@@ -243,7 +243,9 @@ def _charges_by_row(rows: list[Json]) -> dict[int, Charge]:
 
 def _tokens(usage: Json) -> Tokens:
     """OpenAI's input includes what was cached, and its output includes reasoning."""
-    prompt = count_in(usage, "input_tokens")
-    read = min(prompt, count_in(usage, "cached_input_tokens"))
-    written = min(prompt - read, count_in(usage, "cache_write_input_tokens"))
-    return Tokens(plain=prompt - read - written, read=read, written=written, output=count_in(usage, "output_tokens"))
+    return Tokens.of_prompt(
+        prompt=count_in(usage, "input_tokens"),
+        read=count_in(usage, "cached_input_tokens"),
+        written=count_in(usage, "cache_write_input_tokens"),
+        output=count_in(usage, "output_tokens"),
+    )

@@ -201,7 +201,10 @@ def _charge(row: Json) -> Charge | None:
     usage = nested(nested(row, "data"), "usage")
     if row.get("type") != "session.usage_record" or not (prompt := count_in(usage, "inputTokens")):
         return None
-    read = min(prompt, count_in(usage, "cacheReadTokens"))
-    written = min(prompt - read, count_in(usage, "cacheWriteTokens"))
-    tokens = Tokens(plain=prompt - read - written, read=read, written=written, output=count_in(usage, "outputTokens"))
+    tokens = Tokens.of_prompt(
+        prompt=prompt,
+        read=count_in(usage, "cacheReadTokens"),
+        written=count_in(usage, "cacheWriteTokens"),
+        output=count_in(usage, "outputTokens"),
+    )
     return Charge(str(row.get("id")), text_in(usage, "model"), time_of(row.get("timestamp")), tokens)

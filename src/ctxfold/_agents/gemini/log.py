@@ -107,10 +107,10 @@ def log_folders() -> list[LogFolder]:
 def _charge(record: Json) -> Charge | None:
     usage = nested(record, "tokens")
     prompt = count_in(usage, "input") + count_in(usage, "tool")
-    read = min(prompt, count_in(usage, "cached"))
     if not prompt:
         return None
-    tokens = Tokens(plain=prompt - read, read=read, output=count_in(usage, "output") + count_in(usage, "thoughts"))
+    output = count_in(usage, "output") + count_in(usage, "thoughts")
+    tokens = Tokens.of_prompt(prompt=prompt, read=count_in(usage, "cached"), written=0, output=output)
     return Charge(str(record.get("id")), text_in(record, "model"), time_of(record.get("timestamp")), tokens)
 
 
