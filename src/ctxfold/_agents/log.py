@@ -16,7 +16,7 @@ from .._formats import named
 from .._formats.base import nested
 from .._providers.prices import Tokens, rates
 from .coverage import Coverage, calls_in, unknown_fields
-from .json_file import JsonFile, read
+from .json_file import Flaw, JsonFile, read
 
 _MOST_TOKENS = 10**10
 
@@ -176,6 +176,10 @@ class Log(ABC):
 
     def check_writable(self) -> None:  # noqa: B027
         """Raise `InvalidInput` if ctxfold cannot write a file of this kind."""
+
+    def warn_of(self, flaws: Sequence[Flaw]) -> None:
+        """Tell of the first few lines that were skipped."""
+        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in flaws[:5])
 
     def some(self, messages: list[Any]) -> list[Any]:
         """The messages that were found, of which there must be some."""

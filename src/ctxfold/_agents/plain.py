@@ -6,12 +6,10 @@ from typing import Any
 
 from .._core.data import Json, Path, value_at, with_value_at
 from .._core.errors import InvalidInput
-from .._core.history import Kind
 from .._core.report import View
 from .._formats import FORMATS
-from .._formats.base import Format
-from .._formats.request import as_message, open_request
-from .coverage import Coverage
+from .._formats.request import open_request
+from .coverage import Coverage, calls_in
 from .json_file import JsonFile
 from .log import Log
 
@@ -44,7 +42,7 @@ class PlainLog(Log):
         # The key of a body's list, or a name that was given, settles the format without being evidence for it.
         is_unproven = not any(isinstance(raw, dict) and request.format.claims(raw) for raw in messages)
         # Other agents borrow a provider's blocks for text and thinking, and have calls of their own kind.
-        has_calls = any(_has_call(request.format, raw) for raw in messages)
+        has_calls = any(calls_in(request.format, [raw]) for raw in messages)
         coverage.read(request.format, messages, blocks=not has_calls, fields=is_unproven)
         return coverage
 
@@ -82,13 +80,6 @@ class PlainLog(Log):
 
 def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and any(format.is_message(value) for format in FORMATS.values())
-
-
-def _has_call(format: Format, raw: Any) -> bool:
-    try:
-        return any(part.kind is Kind.CALL for part in format.read(as_message(raw)).parts)
-    except InvalidInput:
-        return False  # Whoever needs this message will name it and its fault.
 
 
 def _message_lists(value: Any, path: Path) -> Iterator[tuple[Path, int]]:

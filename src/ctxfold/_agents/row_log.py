@@ -40,7 +40,7 @@ class RowLog(Log):
         super().__init__(source, self.wire_format)
         self.rows = rows_of(source)
         self.flaws = _flaws_of(source)
-        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in self.flaws[:5])
+        self.warn_of(self.flaws)
         strange = Counter(str(row.get("type")) for row in self.rows if not self.is_known(row))
         self.warnings += (
             f"{pluralize(n, 'row')} of unknown type {kind!r:.40}, kept as is" for kind, n in strange.items()

@@ -37,7 +37,7 @@ class CopilotLog(ReadOnlyLog):
     def __init__(self, source: JsonFile) -> None:
         super().__init__(source)
         self._rows = rows_of(source)
-        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in source.flaws[:5])
+        self.warn_of(source.flaws)
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:

@@ -26,7 +26,7 @@ class GeminiLog(ReadOnlyLog):
 
     def __init__(self, source: JsonFile) -> None:
         super().__init__(source)
-        self.warnings += (f"skipped a line that is {flaw.cause}" for flaw in source.flaws[:5])
+        self.warn_of(source.flaws)
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:

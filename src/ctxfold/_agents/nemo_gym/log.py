@@ -11,7 +11,7 @@ from ..._formats import named
 from ..._formats.base import nested
 from ..coverage import Coverage
 from ..json_file import JsonFile
-from ..log import Log
+from ..log import Log, only_object
 from ..row_log import OURS, VERSION, check_version
 
 _REQUEST = "responses_create_params"
@@ -32,8 +32,8 @@ class RolloutLog(Log):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        file = source.values[0] if len(source.values) == 1 and not source.flaws else None
-        if not isinstance(file, dict) or not isinstance(nested(file, _REQUEST).get("input"), (list, str)):
+        file = only_object(source)
+        if not isinstance(nested(file, _REQUEST).get("input"), (list, str)):
             return False
         return isinstance(nested(file, "response").get("output"), list)
 
