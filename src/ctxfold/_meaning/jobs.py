@@ -67,9 +67,8 @@ def notice_ends(id: str, call_id: str, notice: str) -> bool:
         return message["sender"] == id and bool(message["final"])
     for element in _NEXT_NOTICE.split(notice):
         report = _RESULT_TAG.search(element)
-        about = (
-            element[: report.start()] if report and report[2] else element
-        )  # A report may talk of any job, in any words.
+        # A report may talk of any job, in any words.
+        about = element[: report.start()] if report and report[2] else element
         name = next((name for name in (id, call_id) if name and is_named(name, about)), None)
         if name is None:
             continue

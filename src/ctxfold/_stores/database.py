@@ -42,7 +42,7 @@ MIGRATIONS = (
     CREATE INDEX ON ctxfold_passages (scope);
     CREATE INDEX ON ctxfold_passages USING gin (terms);
     """,
-    # Passages now have their escapes read, so the next search indexes each original again.
+    # The next search indexes each original again, with its escapes read.
     """
     UPDATE ctxfold_entries SET indexed = false WHERE indexed;
     DELETE FROM ctxfold_passages;

@@ -1,7 +1,8 @@
 """Finding the passages that a new turn refers to. `layers/recall.py` puts them beside it.
 
 `passages.py` cuts steps into passages, `index.py` holds their words, `matching.py` rates them against the turn,
-`changes.py` knows which are out of date, `choice.py` decides which come back, and `text.py` writes them.
+`changes.py` knows which are out of date, `in_view.py` which the model can see already, `choice.py` decides which come
+back, `notes.py` does so for a scope's notes, and `text.py` writes them.
 """
 
 import re

@@ -221,11 +221,11 @@ def _short(*texts: str) -> str:
 
 
 # Telling an agent's own steps from its requests on the side, where its headers do not say.
-
-_ADDED_BY_THE_PROXY = {"recall", "search_history"}  # To every request, with `--tools`.
 #
 # A new conversation in a session is either the agent's own history after it has compacted, or on the side: a title, a
 # question about the history, a sub-agent. Only the first has the tools that the agent had.
+
+_ADDED_BY_THE_PROXY = {"recall", "search_history"}  # To every request, with `--tools`.
 
 
 class Relation(NamedTuple):
