@@ -170,6 +170,8 @@ def _snapshot(html: str, browser: str) -> str:
 
 def recorded(paths: Sequence[str], draw: random.Random) -> Iterator[Output]:
     """Transcripts' large results. Besides the planted questions: the names that the next calls took from each."""
+    if not paths:
+        return
     for _, recording in _recordings(find(paths), Config(budget="1m"), None, Recording.of):
         history, seen, request = recording.history, set(), ""
         for step, following in zip(history.steps, history.steps[1:], strict=False):

@@ -58,10 +58,10 @@ def main() -> None:
         compare(
             {
                 "prepare, with the telemetry taken out": lambda: timed(prepare, preparing=lambda: nullcontext(id)),
-                "in a program without OpenTelemetry": lambda: timed(prepare, _span=nullcontext),
+                "in a program without OpenTelemetry": lambda: timed(prepare, _span=lambda name: nullcontext()),
                 "with OpenTelemetry loaded, and not set up": lambda: timed(prepare),
                 "with spans recorded": lambda: timed(prepare, _tracer=lambda: tracer),
-                "with the log at DEBUG": lambda: timed(prepare, _span=nullcontext, _logger=log),
+                "with the log at DEBUG": lambda: timed(prepare, _span=lambda name: nullcontext(), _logger=log),
             }
         )
 

@@ -184,7 +184,12 @@ def _ui_flags(viewer: argparse.ArgumentParser) -> None:
 def _run_flags(launcher: argparse.ArgumentParser) -> None:
     launcher.usage = "%(prog)s [options] [settings] [--] AGENT [ARGS]"
     add = launcher.add_argument
-    add("command", metavar="AGENT", nargs=argparse.REMAINDER, help="claude, codex, gemini, pi, opencode, or another.")
+    add(
+        "command",
+        metavar="AGENT",
+        nargs=argparse.REMAINDER,
+        help="claude, codex, gemini, pi, opencode, openclaw, or another.",
+    )
     either = launcher.add_mutually_exclusive_group().add_argument
     either("--shadow", action="store_true", help="Change nothing, and report what would have been saved.")
     either("--from", metavar="last|ID|LOG", dest="earlier", help="Start with the brief of an earlier session.")

@@ -196,6 +196,14 @@ def test_a_clipped_table_says_how_to_query_it():
         assert "clipped ref=" in clipped and ("the ref and sql" in clipped) == bool(tools)
 
 
+def test_a_stubs_columns_are_redacted():
+    token = "ghp_" + "a1B2c3D4e5" * 3 + "abcdef"
+    table = f"day,ann@example.com,{token}\n" + "\n".join(f"{day},{day % 13},{day * 3}" for day in range(900))
+    settings = {"redact": lambda text: text.replace("ann@example.com", "someone")}
+    stub = text_of(stored(table, settings=settings)[1].messages[2])
+    assert "with the columns day, someone, " in stub and token not in stub
+
+
 def test_a_stub_gives_the_columns_and_only_a_way_that_the_agent_has():
     def stub(output, **options):
         return text_of(stored(output, **options)[1].messages[2])

@@ -113,8 +113,10 @@ class Facts:
     def present_text(self, path: str) -> str | None:
         """A file's text as it is now, if it has been read for this request."""
         text = self._files.get(path)
-        if text is None:
-            return None
+        return None if text is None else self.redacted(text)
+
+    def redacted(self, text: str) -> str:
+        """A tool's or the agent's text, as it may be copied."""
         return redacted(text, self._settings)
 
     # Turns.
