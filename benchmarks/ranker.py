@@ -42,7 +42,7 @@ def main() -> None:
 
     batches = [(name, Batch(examples(lesson(file, config)))) for name, files in repositories.items() for file in files]
     everywhere = defaultdict(list)
-    print("| Left out | Ranker | Names missed | Quoted lines missed | Bill | ms a request |\n" + "|---" * 6 + "|")
+    print("| Left out | Ranker | Names missed | Quoted lines missed | Prose kept | Bill | ms |\n" + "|---" * 7 + "|")
     for left_out, files in repositories.items():
         others = [batch for name, batch in batches if name != left_out]
         rankers = {"default": DEFAULT, "trained": fit(others), "trained from zero": fit(others, Ranker({}))}
@@ -75,6 +75,7 @@ def show(left_out: str, name: str, runs: list[Playthrough]) -> None:
     for what in ("names", "lines"):
         missed, needed = sum(run.counts[f"{what}_missed"] for run in runs), found["needed"][what]
         cells.append(f"{missed / needed:.1%} ({missed} of {needed})" if needed else "-")
+    cells.append(f"{found['prose_kept']:.1%}" if found["needed"]["prose"] else "-")
     print("|", " | ".join([*cells, f"{found['bill']:.3f}", f"{found['ms']:.2f}"]), "|", flush=True)
 
 
