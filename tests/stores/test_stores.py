@@ -42,7 +42,8 @@ def spilling(monkeypatch):
 
     def put_and_spill(*arguments, put=store.put):
         put(*arguments)
-        store._memory.make_room(store._spilled.add)
+        with store._lock:
+            store._memory.make_room(store._spilled.add)
 
     monkeypatch.setattr(store, "put", put_and_spill)
     return store
