@@ -13,6 +13,7 @@ from .._formats.usage import Reported, offers_hosted_tools
 _STEEPEST = 1.7  # No tokenizer is this much dearer. What is reported beyond it is content that we were not shown.
 _MOST_HIDDEN = 30_000
 _MARGIN = 0.05  # Of what was added since a report. The estimate errs high on a whole view, but not on every step.
+_DRIFT = 0.01  # A high report's scale is an average with no margin left in it, and newer text may be dearer.
 _TRUNCATED = 0.5  # Some servers drop the front of a long prompt, and report what is left.
 
 
@@ -65,7 +66,8 @@ class Anchor(NamedTuple):
         receipt, reported = self
         scale = steepness(receipt.counted, reported)
         if scale >= 1:
-            return Calibration(scale, hidden=max(0, round(reported - scale * receipt.counted)))
+            drift = _DRIFT if len(history.messages) > receipt.length else 0
+            return Calibration(scale * (1 + drift), hidden=max(0, round(reported - scale * receipt.counted)))
         if not self.measures_start_of(history) or fixed != receipt.fixed:
             return Calibration()
         added = history.totals[-1].tokens - history.totals[receipt.length].tokens
