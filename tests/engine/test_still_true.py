@@ -79,6 +79,26 @@ def test_a_command_that_leaves_a_file_alone_gets_no_note(command):
     assert "= 1180" in text and "later" not in text.partition("= 1180")[2]
 
 
+FIRING, NO_GLAZE = "python fire.py", "Exit code 1\nImportError: cannot import name 'glaze_table' from 'kiln'"
+
+
+@pytest.mark.parametrize(
+    ("later", "has_note"),
+    [
+        ([(f"ls kiln; {FIRING}", "Fired.")], True),
+        ([("python cool.py", "Cooled.")], False),
+        ([(f"ls kiln; {FIRING}", "Fired."), (FIRING, "Exit code 1\nOSError: no gas")], False),
+    ],
+)
+def test_a_failure_names_its_last_retry_unless_that_failed(later, has_note):
+    script = Script().user("Fire it.")
+    for command, output in [(FIRING, NO_GLAZE), *later]:
+        script.call("Bash", {"command": command}, output)
+    compactor = Compactor(budget=BUDGET, layers=["snip"])
+    text = recalled_in(view_after(bury(script.say("Done.")), "Back to glaze_table.", compactor).messages)
+    assert "cannot import name" in text and (f"tried the same again: Bash ls kiln; {FIRING})" in text) == has_note
+
+
 CHANGES = [
     ("Bash", {"command": "python - <<'E'\nPath('conf/kiln.py').write_text('')\nE"}, ""),
     ("Bash", {"command": "rm -r conf"}, ""),

@@ -1,9 +1,11 @@
 """Whether what a tool once showed is still so."""
 
 from collections import defaultdict
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..._core.cache import cached_property
+from ..._meaning import shell
 from ..._meaning.actions import Action
 from ..._meaning.file_text import Replacement, folders_of, may_name
 from .. import tuning
@@ -42,6 +44,17 @@ class Changes:
             changes = (change for path in passage.files for change in self._follow(passage, path))
             self._since[passage] = list(dict.fromkeys(changes))
         return self._since[passage]
+
+    def retry_of(self, passage: Passage) -> Action | None:
+        """For a failure's output: the last call that tried the same, in any form, unless that failed too."""
+        action = self._facts.action_of(passage.source) if passage.source and not passage.origin else None
+        if action is None or not action.failed:
+            return None
+        tried = action.attempts[-1]
+        for later, _ in takewhile(lambda deed: deed.action.key > action.key, reversed(self._facts.deeds)):
+            if any(attempt[0] == tried[0] and shell.covers(attempt, tried) for attempt in later.attempts):
+                return later if later.worked else None
+        return None
 
     def _follow(self, passage: Passage, path: str) -> list[LaterChange]:
         edits: list[LaterChange] = []

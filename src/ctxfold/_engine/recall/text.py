@@ -83,6 +83,8 @@ class RecalledText:
                 yield f"{wording['edited_from']}{quote(edit.old)}\n{wording['edited_to']}{quote(edit.new)}"
             else:
                 yield wording["changed_since"].format(call=call)
+        if retry := self._changes.retry_of(passages[0]):
+            yield wording["tried_since"].format(call=retry.brief)
 
     def _date(self, passage: Passage, follows_a_date: bool = False) -> str:
         date = None if passage.origin else self._facts.dates.of(passage.at, follows_a_date)
