@@ -43,7 +43,7 @@ def pattern_for(line):
     """A ref, or a count of tokens or compactions, may change with the engine. `…` stands for any text."""
     pattern = re.escape(line).replace("…", ".*")
     pattern = re.sub(r"\b[0-9a-f]{12}\b", "[0-9a-f]{12}", pattern)
-    return re.sub(r"(?<![\w-])(\d{1,3},\d{3}|\d{4,}|\d+(?=\\ compactions))", r"[1-9][\\d,]*", pattern)
+    return re.sub(r"(?<![\w-])(\d{1,3}(?:,\d{3})+|\d{4,}|\d+(?=\\ compactions))", r"[1-9][\\d,]*", pattern)
 
 
 @pytest.mark.parametrize("page", QUICK_STARTS, ids=name_of)
