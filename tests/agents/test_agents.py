@@ -132,7 +132,9 @@ def test_opencodes_session_is_listed(upstream, ok, home, tmp_path):
     OpenCode(tmp_path, upstream.url, "openai-chat").run(TASK)
     out, err = ok("sessions", "--json", "--estimate")
     [session] = json.loads(out)["sessions"]
-    assert (session["agent"], session["input_tokens"], session["estimate"]["saved"], err) == ("opencode", 7000, 0, "")
+    assert (session["agent"], session["input_tokens"], err) == ("opencode", 7000, "")
+    # Nothing is compacted, and ctxfold is charged for the definitions of its tools.
+    assert 200 < -session["estimate"]["saved"] * 7000 < 250
 
 
 @pytest.mark.real_parts

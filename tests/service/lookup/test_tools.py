@@ -194,12 +194,14 @@ def test_stubs_name_the_tool_when_it_is_defined_among_the_messages(steps):
     assert any(item.get("tools") == tools for item in folded.messages)
 
 
+@pytest.mark.parametrize("wrapper", ["", "Chunk ID: a5fde3\nOutput:\n", "<untrusted_context>\n"])
 @pytest.mark.parametrize("is_folded", [False, True])
-def test_a_match_says_which_of_several_like_results_it_is_in(is_folded):
+def test_a_match_says_which_of_several_like_results_it_is_in(is_folded, wrapper):
     rents = {"alder": 278_500, "birch": 242_000, "cedar": 340_500}
     script, compactor = Script().user("Read the surveys."), Compactor(budget=4000)
     for site, rent in rents.items():
-        script.call("get_survey", {"site": site}, f"# Survey of {site}\n{lines(150, site[0])}\nThe rent is {rent}.")
+        survey = f"{wrapper}# Survey of {site}\n{lines(150, site[0])}\nThe rent is {rent}."
+        script.call("get_survey", {"site": site}, survey)
     script.work(6)
     view = (compactor.compact if is_folded else compactor.prepare)(script.messages)
     found = compactor.run_tool(view, "search_history", {"query": "rent"})

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..._core.data import dumps
 from ..._core.owner import Owner
 from ..._core.report import Hit
+from ..._meaning.calls import unwrapped
 from ..._stores.base import Storage
 from ..._text.escapes import unescaped
 from ..._text.passages import chunks
@@ -32,6 +33,7 @@ _SHOWN, _TITLE = 300, 80  # Characters: of a hit, and of the first line of its t
 
 _HEADING_LINE = re.compile(r"(=== message \d+: )(.*)")
 _PLAIN_SPEAKER = re.compile(r"([\w ./-]{1,80}) ===")
+_TAG = re.compile(r"<\w+>")
 _FIELD = re.compile(r'\s+(?:"|[-\d]|true|false|null)')
 _FARTHEST = 200  # Lines between a match and either end of its record.
 _RECORD, _OPENING = 400, 150  # The most characters of a record that is shown whole, and of a longer one's start.
@@ -178,7 +180,8 @@ def _heading_above(lines: Sequence[str], at: int) -> int:
 def _opening(lines: Sequence[str], at: int) -> str:
     """The first line of the text that a line is in. It often is all that tells like lines of two results apart."""
     start = _heading_above(lines, at) + 1 if _HEADING_LINE.match(lines[0]) else 0
-    first = _joined([next((lines[above] for above in range(start, at) if lines[above].strip()), "")])
+    above = unwrapped("".join(f"{line}\n" for line in lines[start : min(at, start + _FARTHEST)])).split("\n")
+    first = _joined([next((line for line in above if line.strip() and not _TAG.fullmatch(line)), "")])
     if not any(map(str.isalnum, first)):  # JSON has its record shown instead.
         return ""
     return first if len(first) <= _TITLE else f"{first[:_TITLE]}…"
