@@ -443,14 +443,16 @@ def test_the_saving_is_against_an_agent_with_its_own_compaction(launch, ok, limi
     assert closing_lines(Config(store="store"), "one")[-1].startswith(words)
 
 
-def billed_for(launch, script, run, lost_at=None):
+def billed_for(launch, script, run, lost_at=None, system=""):
     """The figures of a run whose provider keeps an hour's cache, and what that provider charged, in dollars."""
     before, charged, marker = [], [], {"type": "ephemeral", "ttl": "1h"}
+    fields = {"system": system} if system else {}
 
     def answer(request):
         same = [a for a, b in takewhile(lambda pair: pair[0] == pair[1], zip(request.messages, before, strict=False))]
-        read = 0 if len(charged) == lost_at else launch.provider.tokens({"messages": same})
-        written = launch.provider.tokens({"messages": request.messages}) - read
+        is_lost = len(charged) in (0, lost_at)
+        read = 0 if is_lost else launch.provider.tokens({**fields, "messages": same})
+        written = launch.provider.tokens({**fields, "messages": request.messages}) - read
         before[:] = request.messages
         charged.append((0.3 * read + 6 * written) / 1e6)
         usage = {"input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}
@@ -459,9 +461,18 @@ def billed_for(launch, script, run, lost_at=None):
 
     launch.provider.answer = answer
     agent = launch(run, run, ("--budget", "200k" if run == "alone" else 8000))
-    agent.play(script, model="claude-sonnet-4-5", cache_control=marker)
+    agent.play(script, model="claude-sonnet-4-5", cache_control=marker, **fields)
     agent.proxy.stop()
     return Service(Config(store="store")).overview.of_run("caller-local", run), sum(charged)
+
+
+def test_a_cache_that_is_lost_at_a_compaction_is_lost_to_both_sides(launch):
+    script, system = Script(ANTHROPIC).user(TASK).work(40, 40), lines(120)
+    billed_for(launch, script, "first", system=system)
+    views = [request.messages for request in launch.provider.taken]
+    compactions = [at for at, (old, new) in enumerate(pairwise(views), 1) if new[: len(old)] != old]
+    (figures, _), (_, alone) = (billed_for(launch, script, run, compactions[-1], system) for run in ("ours", "alone"))
+    assert len(compactions) > 1 and figures["dollars_baseline"] == pytest.approx(alone, 0.02)
 
 
 @pytest.mark.parametrize("lost_at", [None, 28])
