@@ -132,19 +132,19 @@ class Bills(NamedTuple):
     theirs: list[Tokens]
 
 
-class CacheSigns(NamedTuple):
-    """What is known of the provider's cache before a request."""
-
-    idle: float | None
-    outlasts_edits: bool
-    """Whether some of an earlier view was read in spite of a compaction. Then reading nothing is not our doing."""
-
-
 def bills(
-    outline: Outline, by_itself: Sequence[Input], scale: Scale, billed: Tokens | None, signs: CacheSigns, shadow: bool
+    outline: Outline,
+    by_itself: Sequence[Input],
+    scale: Scale,
+    billed: Tokens | None,
+    idle: float | None,
+    shadow: bool,
+    outlasts_edits: bool,
 ) -> Bills:
-    """Both sides of a request. `billed` is the provider's report, which with `shadow` is of the agent's side."""
-    idle = signs.idle
+    """Both sides of a request. `billed` is the provider's report, which with `shadow` is of the agent's side.
+
+    With `outlasts_edits`, the last compaction still read some of the cache, so reading nothing is not our doing.
+    """
     cache = outline.cache.corrected(billed, idle or 0) if billed else outline.cache
     measured = by_itself[-1] if shadow and by_itself else outline.sent
     is_warm = idle is not None and cache.is_warm(idle)
@@ -154,7 +154,7 @@ def bills(
         missed = scale.tokens(measured.cached) - billed.read
         is_lost = missed > scale.slope * max(0, measured.cached - outline.receipt.fixed) / 2
         most_read, missed = (billed.read, 0) if is_lost else (math.inf, missed)
-    elif billed and not billed.read and signs.outlasts_edits:
+    elif billed and not billed.read and outlasts_edits:
         most_read = 0
     elif billed and billed.read and not is_warm:
         most_read = billed.read if cache.is_cold(idle or 0) else math.inf

@@ -20,7 +20,7 @@ from ..._providers.prompt_cache import CacheRules
 from ..._stores.base import Storage
 from ..archive.records import Record
 from ..calibration import Anchor, is_believable, steepness
-from .saving import Bills, CacheSigns, Dropped, Outline, Scale, bills
+from .saving import Bills, Dropped, Outline, Scale, bills
 
 FIGURES = (
     "requests",
@@ -64,6 +64,7 @@ class _Course(NamedTuple):
     """The number and the size of each that brought the result of a look-up. A hidden round's number is used again."""
     dropped: Sequence[Dropped] = ()
     outlasts_edits: bool = False
+    """Whether the last compaction still read some of the provider's cache."""
     last: Scale | None = None
     counted_growth: int = 0
     reported_growth: float = 0
@@ -168,8 +169,8 @@ class Tally:
                 outline = outline._replace(look_up=0)
             limit = scale.in_our_units(billing.own_limit or math.inf)
             by_itself, dropped = outline.by_itself(limit, course.look_ups, billing.summary_is_cached, course.dropped)
-            signs = CacheSigns(course.time and now - course.time, course.outlasts_edits)
-            calls = bills(outline, by_itself, scale, billed, signs, shadow)
+            idle = course.time and now - course.time
+            calls = bills(outline, by_itself, scale, billed, idle, shadow, course.outlasts_edits)
             if billed and report.compacted and not (shadow or outline.extends):
                 course = course._replace(outlasts_edits=billed.read > 0)
             self._courses.put(receipt.owner.conversation, course._replace(time=now, dropped=dropped))
