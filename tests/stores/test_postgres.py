@@ -90,7 +90,8 @@ def test_replicas_work_behind_a_pooler_and_leave_nothing_in_its_sessions(pooled)
     assert sql(pooled, "SELECT name FROM pg_settings WHERE source = 'session' AND name LIKE 'default%'") == []
 
 
-def test_a_direct_connection_prepares_its_statements(database):
+def test_a_direct_connection_prepares_its_statements(database, monkeypatch):
+    monkeypatch.setattr(connections, "_CONNECTIONS", 1)  # A session lists only its own, and a pool grows when it likes.
     store = open_store(database)
     for _ in range(30):
         store.held(ANN, ["aa"])
