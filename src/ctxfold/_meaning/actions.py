@@ -266,7 +266,7 @@ class Action(Call):
         """What a write did to each file."""
         if self.content is not None:
             return [FileWrite(self.path, self.content)]
-        if PATCH in self.argument_text or not self.path:
+        if not self.path or (PATCH in self.pair.call.part.text and PATCH in self.argument_text):
             return list(file_text.patched(self.argument_text))
         edits = self.arguments.get("edits")
         if not isinstance(edits, list):

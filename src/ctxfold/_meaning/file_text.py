@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from .._core.cache import cached_property, caching_words
 from .._text.passages import SIGNIFICANT
 from . import agents
 
@@ -27,17 +29,19 @@ class Excerpt(NamedTuple):
     whole: bool
 
 
-class Replacement(NamedTuple):
+@dataclass(frozen=True)
+class Replacement:
     """Some text of a file became other text. With no old text, the place is unknown."""
 
     old: str
     new: str
     everywhere: bool = False
 
-    @property
-    def removed_lines(self) -> set[str]:
+    @cached_property
+    def removed_lines(self) -> tuple[str, ...]:
         """The lines that the file no longer has, apart from those too short to be known again."""
-        return {line for line in self.old.splitlines() if len(line.strip()) > SIGNIFICANT} - set(self.new.splitlines())
+        kept = set(self.new.splitlines())
+        return tuple(line for line in self.old.splitlines() if line not in kept and len(line.strip()) > SIGNIFICANT)
 
 
 class FileWrite(NamedTuple):
@@ -50,11 +54,17 @@ class FileWrite(NamedTuple):
 
 def may_name(pattern: str, path: str) -> bool:
     """Whether two paths may be one file's. Either may be relative, and the first may have a `*`."""
-    parts = ([part for part in one.split("/") if part not in ("", ".", "..", "~")] for one in (pattern, path))
-    pairs = list(zip(*map(reversed, parts), strict=False))
-    return bool(pairs) and all(
-        wanted == part or ("*" in wanted and fnmatchcase(part, wanted)) for wanted, part in pairs
-    )
+    wanted_names, names = _names_upwards(pattern), _names_upwards(path)
+    for wanted, name in zip(wanted_names, names, strict=False):
+        if wanted != name and not ("*" in wanted and fnmatchcase(name, wanted)):
+            return False
+    return bool(wanted_names and names)
+
+
+@caching_words(1 << 12)
+def _names_upwards(path: str) -> tuple[str, ...]:
+    """The name of a file, and then those of its folders."""
+    return tuple(name for name in reversed(path.split("/")) if name not in ("", ".", "..", "~"))
 
 
 def folders_of(path: str) -> list[str]:

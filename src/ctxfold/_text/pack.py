@@ -7,10 +7,11 @@ time that it has been shown, so the third telling of a thing gives way to the fi
 import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, repeat
 from math import fsum, inf, log
 from typing import TypeVar
+
+from msgspec import Struct
 
 _Thing = TypeVar("_Thing")
 
@@ -18,8 +19,7 @@ _ALREADY_SHOWN = 0.75  # What is left of a word's worth each time that it is sho
 _NEARLY_AS_GOOD = 0.8  # The best item is taken if it still has this much of its worth, which saves most of the sorting.
 
 
-@dataclass(eq=False, slots=True)
-class Item:
+class Item(Struct, eq=False):
     """Something that stays whole or not at all. One without worth, such as a heading, comes only when it is needed."""
 
     cost: int
@@ -62,7 +62,8 @@ class Packing:
             if item.worth and item.cost <= limit and item not in chosen
         ]
         heapq.heapify(queue)
-        while queue:
+        cheapest = min([entry[-1].cost for entry in queue], default=0)
+        while queue and self.spent + cheapest <= end:
             tier, queued_at, place, item = heapq.heappop(queue)
             if self.spent + item.cost > end or item in chosen:
                 continue

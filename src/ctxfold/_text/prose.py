@@ -6,6 +6,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 CUT = "[…]"
 # A block is what stands inside a fence, or so much blank space that it is worth leaving out.
 _FENCED = r"^[ \t]*+(`{3,}+(?![^\n]*`)|~{3,}+)[^\n]*+\n.*?(?:^[ \t]*+\2(?=[ \t\r]*$)|\Z)"
@@ -29,7 +31,7 @@ class _Line(NamedTuple):
     is_block: bool
 
 
-class Fragment(NamedTuple):
+class Fragment(Struct, frozen=True, gc=False):
     """A sentence, a row of a table, a heading or a block of code."""
 
     start: int
@@ -148,7 +150,10 @@ def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def _first(*places: int | None) -> int | None:
-    return next((place for place in places if place is not None), None)
+    for place in places:
+        if place is not None:
+            return place
+    return None
 
 
 def _space_after(piece: Fragment | None) -> str:

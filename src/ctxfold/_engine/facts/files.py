@@ -140,7 +140,10 @@ def _contradicts(new: Piece, old: Piece) -> bool:
         return False
     first = new.line - old.line + _DRIFT * (new.line > 1)
     last = new.line - old.line + new.text.count("\n") - _DRIFT
-    return last > 0 and any(line.strip() not in new.text for line in old.text.split("\n")[max(0, first) : last])
+    if last <= 0:
+        return False
+    doubtful = set(old.text.split("\n", last)[max(0, first) : last]).difference(new.text.split("\n"))
+    return any(line.strip() not in new.text for line in doubtful)
 
 
 def _name_of(path: str) -> str:
@@ -172,7 +175,7 @@ def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
 
 def _apply(change: Replacement, time: int, pieces: list[Piece]) -> None:
     old, new = change.old.replace("\r\n", "\n"), change.new.replace("\r\n", "\n")
-    removed_lines = change.removed_lines
+    removed_lines = set(change.removed_lines)
     applied = False
     for piece in pieces:
         if old and old in piece.text:

@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import log
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from ..._agents.codex import code_mode
 from ..._core import markers
@@ -34,7 +35,7 @@ _LAST_PLACE_OF_CHECKPOINT = 1  # As a reply, it has a user message before it.
 _STEP_BYTES, _COPIES = 2500, 1.3  # The facts of a step keep about this much, and this many times its messages.
 
 
-class Mention(NamedTuple):
+class Mention(Struct, frozen=True, gc=False):
     """The names of one shape in one text."""
 
     names: tuple[str, ...]
