@@ -70,6 +70,36 @@ def test_where_no_tool_output_competes_the_user_gets_more_than_their_share():
     assert kept == [words for _, words in script.typed]
 
 
+def small_talk(turns, ending="."):
+    """A chat in which both say as much, and the pairs of what they said."""
+    rng, script, said = random.Random(3), Script(), []
+    vocabulary = prose(rng, 150).replace(".", "").split()
+    for _ in range(turns):
+        turn, answer = (" ".join(rng.sample(vocabulary, rng.randrange(8, 24))) for _ in range(2))
+        said.append((turn + ending, answer))
+        script.user(turn + ending).say(answer)
+    return script, said
+
+
+def test_a_chat_in_which_both_say_as_much_keeps_both_sides():
+    script, said = small_talk(200)
+    text = fold(script, budget=8000, user_share=500)
+    turns, answers = (sum(words in text for words in side) for side in zip(*said, strict=True))
+    assert turns > 10 and answers > 10
+
+
+def test_when_turns_must_go_a_question_does_not_stay_without_its_short_answer():
+    script, said = small_talk(200, ending="?")
+    text = fold(script, budget=8000)
+    answered = [answer in text for question, answer in said[:-1] if question in text]
+    assert 10 < len(answered) < len(said) and all(answered)
+
+
+def test_short_answers_take_nothing_from_turns_that_fit_the_users_share():
+    script, said = small_talk(30, ending="?")
+    assert users_words(fold(script, budget=5000, user_share=2200)) == [question for question, _ in said]
+
+
 FRAMES = [f"    at {verb}{valve} (valves.js:31)\n" for verb in ["open", "shut", "test"] for valve in "ABCDEFGHIJ"]
 TRACE = "Valve {} is stuck\n" + "".join(FRAMES)
 

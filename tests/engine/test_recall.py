@@ -199,3 +199,19 @@ def test_the_rest_of_one_long_answer_does_not_keep_other_matches_out():
     bury(script, 10).user("Any news?").call("get_news", {}, "Of the pear grafts, 14 took.").say("There is some.")
     view = view_after(bury(script), "How many of the orchard's pear grafts took root, tell me?")
     assert "14 took" in recalled_in(view.messages)
+
+
+@pytest.mark.parametrize("opening", ["Hmm, ", "Na gut, ", "Hai、"])
+def test_a_question_after_a_few_words_and_a_comma_gets_less_room_and_still_its_answer(opening):
+    script = Script()
+    for number in range(24):
+        notes = "".join(
+            f"Twig {number}x{row} of the quince grafts wants {row * number} turns of raffia. " for row in range(9)
+        )
+        script.user(f"Note {number}.").say(notes)
+    bury(script, 400)
+    plain, reacting = (
+        recalled_in(view_after(script, turn, Compactor(budget=16_000, auto_recall=8000, user_share=500)).messages)
+        for turn in ["Which twigs want raffia?", opening + "which twigs want raffia?"]
+    )
+    assert "raffia" in reacting and len(reacting) < len(plain) / 2

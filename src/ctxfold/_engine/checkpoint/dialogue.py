@@ -45,6 +45,9 @@ class DialogueSection:
         self._plans = facts.dialogue.plans
         self._pages = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
         self.rarities = _what_words_tell(turns, speeches)
+        typed, spoken = sum(len(turn.words.text) for turn in turns), sum(len(speech.text) for speech in speeches)
+        self.drowning = min(1, max(0, (spoken / max(1, typed) - 1) / 2))
+        """How far the agent's words would drown out the user's: 0 if they are no more, and 1 from thrice as many."""
 
         # A notice of the date would point to the wrong day if it stood apart from the turns that followed it.
         self._dates = facts.dates.notices if len(facts.dates.notices) > 1 else []
@@ -83,6 +86,9 @@ class DialogueSection:
             # The agent's answer passes on what mattered of its remarks, and its own words what matters of a report.
             if entry.kind == "report" or (entry.kind == "remark" and is_answered):
                 weight *= tuning.LESSER
+            # Where both say as much, a short answer weighs what a short turn does, or only one side would stay.
+            if entry.is_short:
+                weight *= (tuning.GREATER + tuning.OWN_TURN / tuning.SHORT_REPLY) ** (1 - self.drowning)
             is_answered |= entry.kind == "answer"
             label = Item(frame, needs=[section_heading, *self._date_item(entry)])
             offer = SpeechOffer(entry, weight, label, count, inf if entry in needed_whole else reach)
@@ -137,6 +143,7 @@ class DialogueSection:
         if packing.cost(others) <= share:
             packing.require(others)
         else:  # Pastes have no claim on the share then. They compete with tool output, as which most of them began.
+            self._tie_answers_to_questions()
             pasted = {item for offer in self.turns.values() for item in offer.pasted}
             packing.add((item for item in others if item not in pasted), share, tuning.WORTH_SAYING)
             if has_more:
@@ -146,11 +153,12 @@ class DialogueSection:
         else:  # It has to be cut anyway, so it leaves room for what has been done about it.
             packing.add(in_progress, int(tuning.MAIN_SHARE * (end - packing.spent)))
 
-    @property
-    def drowning(self) -> float:
-        """How far the agent's words would drown out the user's: 0 if they are no more, and 1 from thrice as many."""
-        typed, spoken = sum(len(turn.words.text) for turn in self.turns), sum(len(one.text) for one in self._speeches)
-        return min(1, max(0, (spoken / max(1, typed) - 1) / 2))
+    def _tie_answers_to_questions(self) -> None:
+        """A question that stayed without its short answer would tell little, and seem still open."""
+        for turn, offer in self.turns.items():
+            answer = self._speeches.get(turn.answer) if turn.answer and turn.answer.is_short else None
+            if answer and turn.words.asks and offer.opening.tier == Tier.OPEN:
+                offer.opening.needs = [*offer.opening.needs, *answer.items]
 
     def has_losses(self, chosen: Chosen) -> bool:
         """Whether some of the user's words are missing."""

@@ -24,8 +24,7 @@ def sentence_items(
     last_numbered: Item | None = None
     for piece, its_words in zip(pieces, words, strict=True):
         cost = round((piece.end - piece.start) * rate) + 2
-        # Scraps such as "Great!" have rare words too, but they tell nothing by themselves.
-        worth = weight * fading(piece.start * rate) * cost / (cost + tuning.SHORT_REPLY)
+        worth = weight * fading(piece.start * rate) * _substance(cost)
         if piece.shape == "heading" or not its_words:
             worth = 0
         elif piece.shape == "code":
@@ -48,6 +47,10 @@ class SpeechOffer:
 
     def __init__(self, speech: Speech, weight: float, label: Item, count: Count, reach: float) -> None:
         self._speech, self._label = speech, label
+        if speech.is_short:
+            cost = count(speech.text) + 1
+            self.items = [Item(cost, weight * _substance(cost), Tier.OPEN, speech.all_stems, [label])]
+            return
         if speech.kind == "remark" and len(speech.all_stems) <= tuning.BARE_TURN:
             weight = 0  # "Running the tests" says nothing that its call does not.
         offered = bisect(speech.pieces, reach, key=lambda piece: piece.start)
@@ -58,11 +61,6 @@ class SpeechOffer:
         for piece, item in zip(pieces, items, strict=True):
             if piece.shape != "code" and speech.text.find("**", piece.start, piece.end) >= 0:
                 item.worth *= tuning.GREATER
-        if speech.is_short:
-            for item in items:
-                item.needs = [label, *items]
-            items[0].worth = items[0].worth or weight
-            return
         # The end of a remark announces the call that follows, and that of an answer offers more work.
         if offered == len(speech.pieces) and (offered > 1 or speech.text.endswith((":", "："))):
             items[-1].worth *= tuning.LESSER
@@ -104,9 +102,14 @@ class SpeechOffer:
         kept = {number for number, item in enumerate(self.items) if item in chosen}
         if not kept:
             return ""
-        if len(kept) == len(self._speech.pieces):
+        if self._speech.is_short or len(kept) == len(self._speech.pieces):
             return self._speech.text
         return joined(self._speech.text, self._speech.pieces, kept)
+
+
+def _substance(cost: int) -> float:
+    """From 0 to 1, by a text's tokens. Scraps such as "Great!" have rare words too, but tell nothing by themselves."""
+    return cost / (cost + tuning.SHORT_REPLY)
 
 
 def _leads_on(text: str, piece: Fragment, following: Fragment) -> bool:

@@ -19,6 +19,7 @@ from ..view import DraftView
 from .passages import Passage, questions_in
 
 _ENDS = 1000  # Characters at each end of a long turn that are searched for.
+_COMMA = re.compile(r"[,،] |[，、]")
 _VALUE = re.compile(r'(?<=": )"[^"]*"|(?<!\S)[^\s\d]*+\d\S*')  # A text in JSON, or a word with a digit.
 
 
@@ -49,7 +50,11 @@ class NewTurn(NamedTuple):
         length = max(1, rules.length_in_words(words))
         # A turn that opens with a reaction asks about what it reacts to.
         if length <= tuning.ASIDE and questions and words.startswith(questions[0]):
-            return [SoughtWords(words, tuning.LITTLE, min(1, (2 * tuning.SHORT_REPLY / length) ** 3))]
+            asks = min(1, (2 * tuning.SHORT_REPLY / length) ** 2)
+            # A few words before a comma may be such a reaction too, or only a greeting.
+            opening, *rest = _COMMA.split(words, maxsplit=1)
+            may_react = rest and rules.length_in_words(opening) <= tuning.BARE_TURN
+            return [SoughtWords(words, tuning.LITTLE, asks * tuning.LESSER**2 if may_react else asks)]
         return [
             SoughtWords(words, tuning.UNSURE),
             *(SoughtWords(last, tuning.SURE) for last in questions[-1:] if last != words),
