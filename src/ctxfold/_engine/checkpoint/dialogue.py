@@ -44,10 +44,10 @@ class DialogueSection:
         speeches = [entry for entry in self._entries if isinstance(entry, Speech)]
         self._plans = facts.dialogue.plans
         self._pages = {turn.answer: turn.pages for turn in turns if turn.answer and turn.pages}
-        self.rarities = _what_words_tell(turns, speeches)
         typed, spoken = sum(len(turn.words.text) for turn in turns), sum(len(speech.text) for speech in speeches)
         self.drowning = min(1, max(0, (spoken / max(1, typed) - 1) / 2))
         """How far the agent's words would drown out the user's: 0 if they are no more, and 1 from thrice as many."""
+        self.rarities = _what_words_tell(turns, speeches, tuning.LESSER**self.drowning)
 
         # A notice of the date would point to the wrong day if it stood apart from the turns that followed it.
         self._dates = facts.dates.notices if len(facts.dates.notices) > 1 else []
@@ -252,12 +252,12 @@ class DialogueSection:
         return lines
 
 
-def _what_words_tell(turns: Sequence[Turn], speeches: Sequence[Speech]) -> dict[str, float]:
-    """Their rarity in the dialogue. A word that the agent said once, and that nobody took up, counts for less."""
+def _what_words_tell(turns: Sequence[Turn], speeches: Sequence[Speech], in_passing: float) -> dict[str, float]:
+    """Their rarity in the dialogue. A word that the agent said once, and that nobody took up, tells `in_passing`."""
     typed = [turn.words.all_stems for turn in turns]
     found = rarities([*typed, *(speech.all_stems for speech in speeches)])
     users = set().union(*typed)
-    return {word: tuning.LESSER if tells == 1 and word not in users else tells for word, tells in found.items()}
+    return {word: in_passing if tells == 1 and word not in users else tells for word, tells in found.items()}
 
 
 def _copies(facts: Facts, entries: Sequence[Turn | Speech]) -> dict[Turn, int]:
