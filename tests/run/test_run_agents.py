@@ -9,6 +9,8 @@ from support.agents import AgentFailed, ClaudeCode, Codex, GeminiCli, OpenClaw, 
 from support.dialects import text_of
 from support.upstream import Call, Failure, Reply, Upstream
 
+from ctxfold._meaning.calls import unwrapped
+
 pytestmark = pytest.mark.real_parts
 FIRST, SECOND = "Read the ledger.", "Now count the rows of each shard."
 VALUE = "voucher 7006652"  # Only the shell works it out, so it is in one result and nowhere else.
@@ -134,6 +136,23 @@ def test_it_resumes_a_session_finishes_and_recalls(kind, format, window, tmp_pat
     assert int(compactions[1]) < len(entries) / 3
 
     assert {file: file.read_text() for file in agent.configured} == agent.configured
+
+
+def test_gemini_clis_shell_output_is_read_without_its_envelope(tmp_path):
+    def working():
+        yield
+        yield Reply("I will sum it.", agent.shell("echo total $((6 * 7))"))
+        yield Reply("And now nothing.", agent.shell("true"))
+
+    model = Model(40_000)
+    with Upstream(model) as upstream:
+        agent = GeminiCli(tmp_path, upstream.url, "gemini")
+        model.follow(working())
+        agent.run(FIRST)
+    parts = (part for message in model.work[-1].messages for part in message["parts"])
+    results = [part["functionResponse"]["response"]["output"] for part in parts if "functionResponse" in part]
+    assert results[0].startswith("<untrusted_context>\nOutput: ")
+    assert [unwrapped(result).strip() for result in results] == ["total 42", ""]
 
 
 @each_agent

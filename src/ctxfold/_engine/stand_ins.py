@@ -10,6 +10,7 @@ from .._core.history import Kind, Spot
 from .._core.report import pluralize
 from .._meaning import shell
 from .._meaning.actions import Action
+from .._meaning.calls import enveloped
 from .._meaning.results import origin_of
 from .._meaning.speakers import blocks_at_end
 from .._text.reducers import LongText, clip_typed, reduce
@@ -44,8 +45,16 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     output, added = _without_blocks(spot.part.text)
     if view.count(added) > limit // 2:
         output, added = spot.part.text, ""
-    source, limit = replace(source, text=output), limit - view.count(added)
-    action = facts.action_of(spot)
+    source, action = replace(source, text=output), facts.action_of(spot)
+    opening, inside, closing = enveloped(output)
+    before = below = ""
+    # An envelope may tell the model not to trust the output, so it stays around it. A user's reducer gets it all.
+    if opening and not (action and action.reducer):
+        # Empty lines stand in for its own, so that the reducer counts the lines of the original.
+        above, below = "\n" * opening.count("\n"), "\n" * len(closing.splitlines())
+        source = replace(source, text=above + inside + below, note="[{}]".format)
+        before, added = f"{note('This is shortened.')}\n{opening}", closing + added
+    limit -= view.count(before + added)
     if action:
         origin, request = origin_of(action), facts.request_before(spot.at)
         # The arguments of a call that reads a file only say which file.
@@ -54,7 +63,8 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     text, problem = reduce(source, limit, view.count, action.reducer if action else None, head_only)
     if action and problem:
         problem = _for_report(action, problem)
-    return Clip(Replace(at=spot.at, slot=spot.slot, text=text + added, keeps_media=True), problem)
+    text = before + text.removesuffix(below) + added
+    return Clip(Replace(at=spot.at, slot=spot.slot, text=text, keeps_media=True), problem)
 
 
 def _without_blocks(result: str) -> tuple[str, str]:
@@ -107,7 +117,7 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
     if part.kind is Kind.RESULT and part.images:
         about += f"{part.images} images, "
     about += f"{message.sizes[spot.slot].tokens:,} tokens removed."
-    if table := main_table(part.text):
+    if table := main_table(enveloped(part.text).inside):
         columns = column_list([*map(facts.redacted, table.columns)], _COLUMN_NAMES)
         about += f" It is a table of {pluralize(len(table.rows), 'row')}, with {columns}."
         about = f"{about} {facts.recall.how_to_query()}".rstrip()

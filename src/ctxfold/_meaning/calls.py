@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core import markers
 from .._core.cache import cached_property
@@ -24,6 +24,7 @@ PATCH = "*** Begin Patch"
 _RECALLING_COMMANDS = ("ctxfold recall ", "ctxfold search ", "ctxfold query ")
 # What harnesses put around a tool's own output.
 _JSON_WRAPPER, _JSON_WRAPPER_KEYS = re.compile(r'\{\s*"(?:output|returncode)":'), {"metadata", "returncode"}
+_ENVELOPES = agents.patterns("results", "envelopes")
 _PREAMBLE = re.compile(agents.any_of("results", "preambles"))
 _TRAILER = re.compile(agents.any_of("results", "trailers"))
 
@@ -244,6 +245,23 @@ def is_recall(part: Part) -> bool:
     return any(command in part.text for command in _RECALLING_COMMANDS)
 
 
+class Enveloped(NamedTuple):
+    """A result, apart from what its harness put around the output. Whatever followed that is part of `inside`."""
+
+    opening: str
+    inside: str
+    closing: str
+
+
+def enveloped(result: str) -> Enveloped:
+    """The parts of a result. Without an envelope, all of it is inside."""
+    for envelope in _ENVELOPES:
+        if found := envelope.match(result):
+            start, end = found.span(1)
+            return Enveloped(result[:start], found[1] + result[found.end() :], result[end : found.end()])
+    return Enveloped("", result, "")
+
+
 def unwrapped(result: str) -> str:
     """A result without what the harness put around the tool's output."""
     if header := RESULT_HEADER.match(result):
@@ -252,14 +270,12 @@ def unwrapped(result: str) -> str:
         wrapper = parse(result)
         if isinstance(wrapper, dict) and wrapper.keys() & _JSON_WRAPPER_KEYS:
             result = str(wrapper.get("output", result))
-    preamble = _PREAMBLE.match(result)
-    if preamble:
+    result = enveloped(result).inside
+    if preamble := _PREAMBLE.match(result):
         result = result[preamble.end() :]
     result = without_known_blocks(result)
     if trailer := _TRAILER.search("\n" + result):
         result = result[: trailer.start()].removesuffix("\n")
-    if preamble and "<output>" in preamble[0]:
-        result = result.rstrip().removesuffix("</output>")
     return result
 
 
