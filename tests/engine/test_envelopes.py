@@ -12,7 +12,7 @@ from ctxfold import Compactor
 ORDERS = [{"id": number, "town": "Graz"} for number in range(6000)]
 TABLES = [json.dumps(ORDERS), json.dumps(ORDERS, indent=1), "id,town\n" + "\n".join(f"{n},Graz" for n in range(6000))]
 
-# The real Gemini CLI is held to the first in `tests/run/test_run_agents.py`.
+# As Gemini CLI and mini-swe-agent write them.
 SHELL = "<untrusted_context>\nOutput: ", "\nProcess Group PGID: 4411\n</untrusted_context>"
 TOOL = '<untrusted_context source="shop">\n', "\n</untrusted_context>"
 MINI = "<returncode>0</returncode>\n<output>\n", "\n</output>"

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 
 import pytest
-from support.agents import AgentFailed, ClaudeCode, Codex, GeminiCli, OpenClaw, OpenCode, Pi
-from support.dialects import text_of
+from support.agents import AgentFailed, ClaudeCode, Codex, CopilotCli, GeminiCli, OpenClaw, OpenCode, Pi
+from support.dialects import strings, text_of
 from support.upstream import Call, Failure, Reply, Upstream
 
 from ctxfold._meaning.calls import unwrapped
@@ -138,21 +138,19 @@ def test_it_resumes_a_session_finishes_and_recalls(kind, format, window, tmp_pat
     assert {file: file.read_text() for file in agent.configured} == agent.configured
 
 
-def test_gemini_clis_shell_output_is_read_without_its_envelope(tmp_path):
-    def working():
+@pytest.mark.parametrize(("kind", "format", "window"), [*AGENTS, (CopilotCli, "openai-chat", 50_000)])
+def test_a_commands_output_is_read_without_what_the_agent_puts_around_it(kind, format, window, tmp_path):
+    def summing():
         yield
         yield Reply("I will sum it.", agent.shell("echo total $((6 * 7))"))
-        yield Reply("And now nothing.", agent.shell("true"))
 
-    model = Model(40_000)
+    model = Model(10 * window)
     with Upstream(model) as upstream:
-        agent = GeminiCli(tmp_path, upstream.url, "gemini")
-        model.follow(working())
+        agent = kind(tmp_path, upstream.url, format)
+        model.follow(summing())
         agent.run(FIRST)
-    parts = (part for message in model.work[-1].messages for part in message["parts"])
-    results = [part["functionResponse"]["response"]["output"] for part in parts if "functionResponse" in part]
-    assert results[0].startswith("<untrusted_context>\nOutput: ")
-    assert [unwrapped(result).strip() for result in results] == ["total 42", ""]
+    [result] = (text for text in strings(model.work[-1].messages) if "total 42" in text)
+    assert unwrapped(result).strip() == "total 42"
 
 
 @each_agent
