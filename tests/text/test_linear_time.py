@@ -11,6 +11,7 @@ from support.histories import Script
 from ctxfold import Compactor
 from ctxfold._core.checks import without_password
 from ctxfold._engine.layers import squeeze
+from ctxfold._meaning import speakers
 from ctxfold._providers.models import makers_name
 from ctxfold._text.tables import records
 
@@ -37,6 +38,8 @@ def repeated(unit):
         ("_meaning.shell_syntax._QUOTED_WORD", "search", "", '"\\'),
         ("_meaning.speakers.HARNESS_TAG", "search", "", "<hook_prompt a "),
         ("_meaning.speakers.PASSING_NOTICE", "match", "Your todo list has changed", " "),
+        ("_meaning.speakers.PASSING_NOTICE", "search", "", "<new-diagnostics>\n"),
+        ("_exchange.tools.catalogue._NAME", "search", "", "."),
         ("_meaning.speakers.WRITTEN_CALL", "search", "", "\n"),
         ("_meaning.user_words._OPENING", "match", "[The user has switched to ACT MODE", "\t"),
         ("_meaning.user_words._ENDING", "search", "", " "),
@@ -51,6 +54,18 @@ def test_a_pattern_gets_through_a_long_run(name, method, opening, unit):
     module, _, pattern = name.rpartition(".")
     apply = getattr(getattr(import_module(f"ctxfold.{module}"), pattern), method)
     assert apply(opening + repeated(unit) + "\0") is None
+
+
+@pytest.mark.parametrize(
+    ("opening", "unit"), [("", "Your todo list has changed [a] "), ("The task tools haven't been used recently", " ")]
+)
+def test_a_long_line_that_opens_as_a_notice_is_read_once(opening, unit):
+    assert speakers.PASSING_NOTICE.fullmatch(opening + repeated(unit) + "\n\0") is None
+
+
+def test_a_resumption_that_never_ends_is_read_once():
+    text = repeated("[TASK RESUMPTION] New message to respond to with plan_mode_respond: ")
+    assert not any(pattern.match(text) for pattern in speakers._RELAYED)
 
 
 def test_long_names_and_urls_come_back_whole():

@@ -153,6 +153,7 @@ def _ending(pattern: str) -> re.Pattern[str]:
     return re.compile(f"(?P<base>.*){pattern}")
 
 
+_BEDROCK_MODEL = "/model/(?P<model>[^/]++(?:/[^/]++){0,3})"  # An ARN has slashes of its own.
 _GEMINI_METHODS = r":(?:generateContent|streamGenerateContent|(?P<count>countTokens))"
 _CHAT = Api(
     format="openai-chat",
@@ -209,7 +210,7 @@ _CODE_ASSIST = _GEMINI._replace(
 )
 _CONVERSE = Api(
     format="bedrock",
-    route=_ending("/model/(?P<model>.{1,2048})/(?:converse|converse-stream|(?P<count>count-tokens))"),
+    route=_ending(_BEDROCK_MODEL + "/(?:converse|converse-stream|(?P<count>count-tokens))"),
     error=_bedrock_error,
     overflow=_bedrock_overflow,
     question=_converse_question,
@@ -221,7 +222,7 @@ _CONVERSE = Api(
 )
 _CLAUDE_ON_BEDROCK = _CONVERSE._replace(
     format="anthropic",
-    route=_ending("/model/(?P<model>.{1,2048})/(?:invoke|invoke-with-response-stream|(?P<count>count-tokens))"),
+    route=_ending(_BEDROCK_MODEL + "/(?:invoke|invoke-with-response-stream|(?P<count>count-tokens))"),
     question=_cloud_claude_question,
     asks="/model/{model}/invoke",
     wrappers=(("input", "invokeModel", "body"), ()),

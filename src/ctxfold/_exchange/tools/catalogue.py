@@ -13,7 +13,7 @@ from ..._text.words import stems, terms, terms_of_word
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b.
 _NAME_WEIGHT = 3  # A word of a tool's name counts as so many of its description.
-_NAME = re.compile(r"[\w.-]*\w")
+_NAME = re.compile(r"\w(?:[\w.-]*\w)?")
 
 
 def function_of(tool: Json) -> Json:
