@@ -10,9 +10,10 @@ from .._core.history import Kind, Spot
 from .._core.report import pluralize
 from .._meaning import shell
 from .._meaning.actions import Action
-from .._meaning.calls import enveloped
+from .._meaning.calls import Enveloped, enveloped
 from .._meaning.results import origin_of
 from .._meaning.speakers import blocks_at_end
+from .._providers.counting import Count
 from .._text.reducers import LongText, clip_typed, reduce
 from .._text.shortening import one_line
 from .._text.tables import main_table
@@ -46,25 +47,29 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     if view.count(added) > limit // 2:
         output, added = spot.part.text, ""
     source, action = replace(source, text=output), facts.action_of(spot)
-    opening, inside, closing = enveloped(output)
-    before = below = ""
-    # An envelope may tell the model not to trust the output, so it stays around it. A user's reducer gets it all.
-    if opening and not (action and action.reducer):
-        # Empty lines stand in for its own, so that the reducer counts the lines of the original.
-        above, below = "\n" * opening.count("\n"), "\n" * len(closing.splitlines())
-        source = replace(source, text=above + inside + below, note="[{}]".format)
-        before, added = f"{note('This is shortened.')}\n{opening}", closing + added
-    limit -= view.count(before + added)
     if action:
         origin, request = origin_of(action), facts.request_before(spot.at)
         # The arguments of a call that reads a file only say which file.
         asked = (request,) if origin in ("source", "data") else (request, action.argument_text)
         source = replace(source, asked=asked, origin=origin)
-    text, problem = reduce(source, limit, view.count, action.reducer if action else None, head_only)
+    own = action.reducer if action else None
+    if not own and (parts := enveloped(output)).opening:  # A user's reducer gets the envelope too.
+        text = _in_envelope(source, parts, added, limit, view.count, head_only)
+        return Clip(Replace(at=spot.at, slot=spot.slot, text=text, keeps_media=True))
+    text, problem = reduce(source, limit - view.count(added), view.count, own, head_only)
     if action and problem:
         problem = _for_report(action, problem)
-    text = before + text.removesuffix(below) + added
-    return Clip(Replace(at=spot.at, slot=spot.slot, text=text, keeps_media=True), problem)
+    return Clip(Replace(at=spot.at, slot=spot.slot, text=text + added, keeps_media=True), problem)
+
+
+def _in_envelope(source: LongText, parts: Enveloped, added: str, limit: int, count: Count, head_only: bool) -> str:
+    """Shortened output inside its envelope, which may tell the model not to trust it, and then the added blocks."""
+    before, after = f"{source.note('This is shortened.')}\n{parts.opening}", parts.closing + added
+    # Empty lines stand in for the envelope's, so that the reducer counts the lines of the original.
+    above, below = "\n" * parts.opening.count("\n"), "\n" * len(parts.closing.splitlines())
+    inside = replace(source, text=above + parts.inside + below, note="[{}]".format)
+    text = reduce(inside, limit - count(before + after), count, head_only=head_only).text
+    return before + text.removesuffix(below) + after
 
 
 def _without_blocks(result: str) -> tuple[str, str]:

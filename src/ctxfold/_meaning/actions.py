@@ -266,6 +266,7 @@ class Action(Call):
         """What a write did to each file."""
         if self.content is not None:
             return [FileWrite(self.path, self.content)]
+        # The call's own text is looked at first, since `argument_text` has to be redacted.
         if not self.path or (PATCH in self.pair.call.part.text and PATCH in self.argument_text):
             return list(file_text.patched(self.argument_text))
         edits = self.arguments.get("edits")
