@@ -8,6 +8,7 @@ from support.checkpoints import begin, fold, section
 from support.histories import Script, lines
 
 from ctxfold import Compactor
+from ctxfold._meaning.calls import unwrapped
 
 ORDERS = [{"id": number, "town": "Graz"} for number in range(6000)]
 TABLES = [json.dumps(ORDERS), json.dumps(ORDERS, indent=1), "id,town\n" + "\n".join(f"{n},Graz" for n in range(6000))]
@@ -67,3 +68,9 @@ def test_a_table_in_two_envelopes_is_not_counted_as_its_first_half():
     _, recall = clipped("\n".join(json.dumps(half).join(TOOL) for half in (ORDERS[:3000], ORDERS[3000:])))
     answer = recall(sql="select count(*) from result")
     assert answer.startswith("Error") or "6000" in answer
+
+
+@each_envelope
+@pytest.mark.parametrize("output", ["Dry.", "<output>1</output>\n<output>2</output>"])
+def test_an_envelope_is_set_aside_when_a_harness_adds_a_block_after_it(envelope, output):
+    assert unwrapped(output.join(envelope) + "\n<system-reminder>Mind the frost.</system-reminder>") == output
