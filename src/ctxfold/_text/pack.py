@@ -56,22 +56,22 @@ class Packing:
     def add(self, items: Iterable[Item], limit: int, least: float = 0) -> None:
         """Take the best items within this many more tokens, but none that is worth only `least` for each token."""
         end, chosen, gain = self.spent + limit, self.chosen, self._gain
-        queue = [
-            (item.tier, -gain(item) / (item.cost or 1), place, item)
-            for place, item in enumerate(items)
-            if item.worth and item.cost <= limit and item not in chosen
-        ]
+        offered = [item for item in items if item.worth and item.cost <= limit and item not in chosen]
+        queue = [(item.tier, -gain(item) / (item.cost or 1), place, item) for place, item in enumerate(offered)]
         heapq.heapify(queue)
-        cheapest = min([entry[-1].cost for entry in queue], default=0)
-        while queue and self.spent + cheapest <= end:
+        cheapest = min([item.cost for item in offered], default=0)
+        while queue and (left := end - self.spent) >= cheapest:
             tier, queued_at, place, item = heapq.heappop(queue)
-            if self.spent + item.cost > end or item in chosen:
+            if item.cost > left or item in chosen:
                 continue
-            bundle, cost = [item], item.cost
-            if not chosen.issuperset(item.needs):
-                bundle = self._bundle(bundle, end - self.spent)
-                cost = sum([one.cost for one in bundle])
-            if self.spent + cost > end or (density := sum(map(gain, bundle)) / (cost or 1)) <= least:
+            bundle = [item]
+            cost = item.cost if chosen.issuperset(item.needs) else self._complete(bundle, left)
+            if cost > left:
+                continue
+            worth = 0.0
+            for one in bundle:
+                worth += gain(one)
+            if (density := worth / (cost or 1)) <= least:
                 continue
             # The item was queued without what it needs, and before its words were shown, so another may be better.
             if density < -queued_at * _NEARLY_AS_GOOD:
@@ -81,11 +81,13 @@ class Packing:
 
     def require(self, items: Iterable[Item]) -> None:
         """Take some items, whatever they cost."""
-        self._take(self._bundle(items))
+        bundle = self._not_chosen(items)
+        self._complete(bundle)
+        self._take(bundle)
 
     def cost(self, items: Iterable[Item]) -> int:
         """What some items would add, with all that they need."""
-        return sum(item.cost for item in self._bundle(items))
+        return self._complete(self._not_chosen(items))
 
     def discount(self, words: Iterable[str]) -> None:
         """Count some words for less, because the reader has them."""
@@ -107,24 +109,26 @@ class Packing:
         # The sum is exact, since a set's order differs from process to process.
         return item.worth * fsum(map(self._tells.get, item.words, repeat(1)))
 
-    def _bundle(self, items: Iterable[Item], most: float = inf) -> list[Item]:
-        """The items with all that they need and that is not chosen. The search ends once they cost more than `most`."""
-        chosen = self.chosen
-        bundle = [item for item in dict.fromkeys(items) if item not in chosen]
-        seen = set(bundle)
+    def _not_chosen(self, items: Iterable[Item]) -> list[Item]:
+        return [item for item in dict.fromkeys(items) if item not in self.chosen]
+
+    def _complete(self, bundle: list[Item], most: float = inf) -> int:
+        """Add to a bundle all that it needs and that is not chosen, and return its cost. Stops once past `most`."""
+        chosen, seen, cost = self.chosen, set(bundle), 0
         for item in bundle:
-            if (most := most - item.cost) < 0:
+            cost += item.cost
+            if cost > most:
                 break
             for needed in item.needs:
                 if needed not in chosen and needed not in seen:
                     seen.add(needed)
                     bundle.append(needed)
-        return bundle
+        return cost
 
     def _take(self, bundle: list[Item]) -> None:
         self._bundles.append(bundle)
-        self.chosen.update(bundle)
         for item in bundle:
+            self.chosen.add(item)
             self.spent += item.cost
             if item.words:
                 self.discount(item.words)
