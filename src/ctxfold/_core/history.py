@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import lru_cache
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ START_FOCUS, COMPLETE_FOCUS = "start_focus", "complete_focus"
 FIND_TOOLS, CALL_TOOL = "find_tools", "call_tool"
 COMPACTION, TOOL_CHANGES = "compaction", "tool_changes"
 """The names of two parts that a provider's own compaction leaves: an encrypted summary, and the tools' changes."""
+_START = attrgetter("start")
 
 
 def is_tool(name: str, tool: str) -> bool:
@@ -282,11 +284,11 @@ class History(Struct, frozen=True, eq=False):
 
     def step_at(self, at: int) -> Step:
         """The step that a message is in."""
-        return self.steps[bisect_right(self.steps, at, key=lambda step: step.start) - 1]
+        return self.steps[bisect_right(self.steps, at, key=_START) - 1]
 
     def steps_between(self, start: int, end: int) -> Sequence[Step]:
         """The steps that start in a range of messages."""
-        first, last = (bisect_left(self.steps, at, key=lambda step: step.start) for at in (start, end))
+        first, last = (bisect_left(self.steps, at, key=_START) for at in (start, end))
         return self.steps[first:last]
 
     def ref(self, length: int) -> str:

@@ -1,6 +1,7 @@
 """The names in a text: paths, symbols, ids, hashes and URLs."""
 
 import re
+from collections.abc import Sequence
 
 from .._core.cache import caching_words
 
@@ -11,6 +12,7 @@ _NO_NAME = re.compile(
     r"[A-Z]?[a-z]+(?:-[A-Z]?[a-z]+)?|[\d./-]{,4}|\d+[.-]\d+-*[A-Za-z]*|\d+-+\w+|\d+p|_+|\S+\.\w+-\d+-*"
 )
 _PATH = re.compile(r"/|\.[a-z]{1,4}$")
+_CUT = re.compile(r"[./]")
 _ID = re.compile(r"\d\d")
 _URL = re.compile(r"https?://[^\s\"'`<>)\]\\]{4,200}")
 _EMAIL = re.compile(r"\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.-]{2,100}")
@@ -21,6 +23,7 @@ _LONGEST = 200
 _PHRASE = re.compile(r"[A-Za-z][a-z]*(?:/[A-Za-z][a-z]*){1,2}|(?:[a-z]\.)+[a-z]")  # Such as and/or, or e.g.
 _IN_QUOTES, _IN_BACKTICKS = re.compile(r'"([A-Za-z./]++)(?=")'), re.compile(r"`([A-Za-z./]++)(?=`)")
 _NUMBER = re.compile(r"[\d./-]+")
+_DOUBTFUL = frozenset(("number", "phrase"))  # The shapes that make a name only in some texts.
 _FEW_NUMBERS = 4  # More long numbers than this in one text are a table's cells, and no names.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _ASCII, _LETTER = bytes(range(128)), re.compile(r"\w")
@@ -55,8 +58,10 @@ def names_in(text: str, deliberate: bool = False) -> dict[str, str]:
     # Left in, the slash of a closing tag and the dot before a method would make words look like paths.
     data = text.encode("ascii", "replace").replace(b"</", b"  ").replace(b").", b"  ")
     found = dict(filter(None, map(_as_name, data.translate(_SEPARATORS).split()))) | found
+    if _DOUBTFUL.isdisjoint(found.values()):
+        return found
 
-    doubtful = [name for name, shape in found.items() if shape in ("number", "phrase")]
+    doubtful = [name for name, shape in found.items() if shape in _DOUBTFUL]
     numbers = [found[name] for name in doubtful].count("number")
     quoted: set[str] = set()
     if numbers < len(doubtful) and not deliberate:
@@ -100,10 +105,12 @@ def _take_names_beyond_ascii(line: str, found: dict[str, str]) -> str:
 
 
 @caching_words(1 << 13)
-def shorter_names(name: str) -> tuple[str, ...]:
+def shorter_names(name: str) -> Sequence[str]:
     """The names that can be read off a name, such as a path's folder and its file."""
-    cuts = [match.start() for match in re.finditer(r"[./]", name)]
-    return *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)
+    found: list[str] = []
+    for cut in _CUT.finditer(name):
+        found += name[: cut.start()], name[cut.end() :]
+    return tuple(found)
 
 
 @caching_words(1 << 16)

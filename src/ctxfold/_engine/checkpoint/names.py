@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from ..._meaning.actions import Action
 from ..._text.names import names_in, shorter_names
@@ -29,13 +30,13 @@ class Names:
         self._title, count = wording["names"], ledger.facts.count
         odds, seen_in = _odds(ledger.facts, candidates, room)
         covered = _covered_by(shown)
-        covered.update(name.partition("://")[2] for name in odds if name.startswith(("https://", "http://")))
+        covered.update([name.partition("://")[2] for name in odds if "://" in name])
         # The odds for each character, so that a long name must be likelier.
-        rates = {name: odds[name] / (len(name) + tuning.SHORT_NAME) for name in odds if name not in covered}
+        rates = {name: its / (len(name) + tuning.SHORT_NAME) for name, its in odds.items() if name not in covered}
         section_heading = heading(self._title, count)
         labels: dict[str, tuple[Item]] = {}
         self._entries: dict[Item, tuple[str, str]] = {}
-        spelt_out = 0
+        spelt_out, shortened, tier = 0, ledger.folder.shortened, Tier.OPEN
         for name in sorted(rates, key=rates.__getitem__, reverse=True):
             label = seen_in[name]
             if name in covered or name == label:
@@ -43,14 +44,14 @@ class Names:
             if limit <= 0:
                 break
             # The likeliest paths are spelt out, since a call is less often wrong if it can copy one.
-            written = ledger.folder.shortened(name)
+            written = shortened(name)
             if written != name and spelt_out < 2 * tuning.MOST_NAMED:
                 written, spelt_out = name, spelt_out + 1
             if label not in labels:
                 labels[label] = (Item(count(label) + 3, needs=(section_heading,)),)
             cost = count(written)
             worth = tuning.NAMES * cost * rates[name] ** tuning.ODDS
-            self._entries[Item(cost, worth, Tier.OPEN, needs=labels[label])] = label, written
+            self._entries[Item(cost, worth, tier, needs=labels[label])] = label, written
             covered.update(shorter_names(name))
             limit -= cost
         self.items = list(self._entries)
@@ -93,8 +94,9 @@ def _odds(facts: Facts, candidates: Sequence[Span], room: int) -> tuple[dict[str
     rated: list[tuple[float, Mention]] = []
     for mentions, shared in sightings(facts, candidates, room):
         shared_odds = facts.ranker.odds(shared)
-        rated += [(mention.odds * shared_odds, mention) for mention in mentions]
-    rated.sort(key=lambda pair: -pair[0])
+        for mention in mentions:
+            rated.append((mention.odds * shared_odds, mention))
+    rated.sort(key=itemgetter(0), reverse=True)
     odds: dict[str, float] = {}
     seen_in: dict[str, str] = {}
     unread = room // 2  # No more names than this could ever be shown.

@@ -21,7 +21,8 @@ from .offers import Chosen, Tier, heading
 from .wanted import HEADER, WHOLE
 
 _LINE_NUMBER = re.compile(r"\n *\d+[→\t]")
-_GAPS = re.compile(f"(?:\\n{{1,9}}{GAP}(?=\\n|$))+\\n*")
+_GAP_LINE = rf"\n\n{{0,8}}{GAP}(?=\n|$)"
+_GAPS = re.compile(rf"{_GAP_LINE}(?:{_GAP_LINE})*\n*")  # A pattern that opens with a literal is far quicker to find.
 _GAP_TOKENS, _TITLE_TOKENS = 2, 14  # The second is for what stands around a document's title and text.
 
 

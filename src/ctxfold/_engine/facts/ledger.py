@@ -84,7 +84,7 @@ class Ledger:
         notes = (action.text(["summary"]) for _, action in self.timeline if is_tool(action.name, COMPLETE_FOCUS))
         return [note for note in notes if note]
 
-    @property
+    @cached_property
     def pinned(self) -> list[tuple[str, str]]:
         """The texts of protected messages, apart from what the user typed, each after the key of its label."""
         found: list[tuple[str, str]] = []

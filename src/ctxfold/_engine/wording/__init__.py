@@ -35,9 +35,9 @@ def language_of(typed: Iterable[str]) -> str:
         sample += text[:300]
         if len(sample) >= 6000:
             break
-    if sample.isascii():
-        return "en"
     han = len(re.findall("[\u4e00-\u9fff]", sample))
+    if not han:
+        return "en"
     kana = len(re.findall("[\u3040-\u30ff]", sample))
     latin_words = len(re.findall("[A-Za-z]+", sample))
     if han > max(latin_words, 5 * kana):  # Japanese has Han characters too.
