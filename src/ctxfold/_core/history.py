@@ -275,6 +275,8 @@ class History(Struct, frozen=True, eq=False):
     """The ties between parts, in the order of their later parts' steps."""
     weight: int = 0
     """About the bytes that the history keeps in memory."""
+    lacks_cache_markers: bool = True
+    """No message has a cache marker, and none had in a history that this one was built on."""
 
     def spots(self, start: int, end: int | None = None) -> Iterator[Spot]:
         """Every part of a range of messages."""

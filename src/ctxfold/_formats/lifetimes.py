@@ -12,7 +12,7 @@ _SECONDS = {"m": 60, "h": 3600}
 
 def asked_of_cache(body: Json, messages: Sequence[Any]) -> Asked:
     """What a request asks for its history, by the body or the last marker."""
-    marker = body.get("cache_control") or _last_marker(messages)
+    marker = body.get("cache_control") or last_marker(messages)
     options = body.get("prompt_cache_options") or marker
     lifetime = seconds(options.get("ttl")) if isinstance(options, dict) else 0
     return Asked(bool(marker), lifetime, in_memory=body.get("prompt_cache_retention") in ("in_memory", "in-memory"))
@@ -24,13 +24,14 @@ def seconds(lifetime: object) -> int:
     return int(match[1]) * _SECONDS[match[2]] if match else 0
 
 
-def _last_marker(items: Sequence[Any]) -> Any:
+def last_marker(items: Sequence[Any]) -> Any:
+    """The last cache marker on some messages or blocks, at any depth, or None."""
     for item in reversed(items):
         if not isinstance(item, dict):
             continue
         if marker := item.get("cache_control") or item.get("cachePoint"):
             return marker
-        if isinstance(content := item.get("content"), list) and (marker := _last_marker(content)):
+        if isinstance(content := item.get("content"), list) and (marker := last_marker(content)):
             return marker
     return None
 

@@ -10,7 +10,7 @@ from .._core import markers
 from .._core.cache import Cache
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
 from .._core.errors import InvalidInput, setting_behind
-from .._core.history import Kind, Message, Part, Size, total
+from .._core.history import History, Kind, Message, Part, Size, total
 from .._meaning.speakers import typed, with_commands_attributed
 from .._providers import media
 from .._providers.counting import MESSAGE_TOKENS, Count, measure
@@ -80,9 +80,13 @@ class Request:
         """Whether the server holds some of the history, so that only new results can be changed."""
         return self.off_limits not in (None, ASKS_TO_COMPACT)
 
-    def cache_rules(self, config: Config) -> CacheRules:
-        """The provider's cache, by the model, by what the request asks for and by the settings."""
-        return cache_for(config, self.model, asked_of_cache(self.body or {}, self.messages))
+    def cache_rules(self, config: Config, sent: History | None = None) -> CacheRules:
+        """The provider's cache, by the model, by what the request asks for and by the settings.
+
+        `sent` is the request's messages as they have been read, which may spare a search of them all.
+        """
+        searched = () if sent and sent.lacks_cache_markers else self.messages
+        return cache_for(config, self.model, asked_of_cache(self.body or {}, searched))
 
     def fixed_sizes(
         self, count: Count, provider: Provider, loaded: frozenset[str], known: Cache[Size]

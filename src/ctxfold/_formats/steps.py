@@ -26,6 +26,7 @@ from .._core.history import (
     is_focus_tool,
 )
 from . import text_results
+from .lifetimes import last_marker
 
 EMPTY = History((), (), (digest(),))
 
@@ -113,6 +114,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
         providing=[*(spot for spot in like.providing if spot.at < start), *_providing(messages, start)],
         ties=[*(tie for tie in like.ties if tie.later.at < start), *_ties_of(messages, new_steps)],
         weight=like.weight - _weight(like.messages[unchanged:]) + _weight(messages[unchanged:]),
+        lacks_cache_markers=like.lacks_cache_markers and not last_marker([one.raw for one in messages[unchanged:]]),
     )
 
 

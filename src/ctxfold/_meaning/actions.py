@@ -294,7 +294,7 @@ class Action(Call):
         return [path.rpartition("/")[2] for path in paths]
 
     @cached_property
-    def changed_files(self) -> list[str]:
+    def changed_files(self) -> Sequence[str]:
         """The paths that the call may have edited or overwritten. See `shell.changed_files`."""
         if self.kind == "write":
             return [] if self.failed else [path for path, _ in self.written]
@@ -303,9 +303,10 @@ class Action(Call):
     @cached_property
     def removed_files(self) -> list[str]:
         """See `shell.removed_files`."""
-        if not (self.command and self.worked) or re.search(r"(?m)^(?:rm|mv|fatal): ", self.raw_output):
-            return []
-        return shell.removed_files(self.command)
+        paths = shell.removed_files(self.command) if self.command else []
+        if paths and self.worked and not re.search(r"(?m)^(?:rm|mv|fatal): ", self.raw_output):
+            return paths
+        return []
 
     def _change(self, edit: Json) -> Replacement:
         return Replacement(self.text(_OLD, edit) or "", self.text(_NEW, edit) or "", bool(edit.get("replace_all")))

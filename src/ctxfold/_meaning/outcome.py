@@ -35,9 +35,9 @@ _NOT_WRITTEN = re.compile(
     r"[^/\n]{0,60}?\b(?:fail(?:ed)?|error|could not|not found|no replacement|must be unique)\b(?![._]\w)", re.IGNORECASE
 )
 _BROKEN_RUN = re.compile(
-    r"^(?:--- FAIL|FAIL|error(?:\[\w+\])?:|fatal:|panic:|Traceback \(|(?:E +)?\w+Error:)|: error\b|\b[1-9]\d* failed",
-    re.MULTILINE,
+    r"\n(?:--- FAIL|FAIL|error(?:\[\w+\])?:|fatal:|panic:|Traceback \(|(?:E +)?\w+Error:)|: error\b"
 )
+_SOME_FAILED = re.compile(r"\b[1-9]\d* failed")
 _NO_MATCH = re.compile(
     r"\W{0,3}(?:error\W+)?no (?:match|file|result)\w*(?: (?:were )?found)?\b.{0,200}\Z", re.IGNORECASE
 )
@@ -97,7 +97,8 @@ def has_failed(result: Part, output: str, kind: str, command: str, fetches: bool
         return True
     if kind == "write":
         return bool(_NOT_WRITTEN.match(head))
-    return kind == "run" and bool(_BROKEN_RUN.search(output[-400:]))
+    end = "\n" + output[-400:]
+    return kind == "run" and bool(_BROKEN_RUN.search(end) or (" failed" in end and _SOME_FAILED.search(end)))
 
 
 def exit_status(result: str, in_prose: bool = False) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._core.cache import caching_text
@@ -77,12 +77,13 @@ def printed_file(command: str) -> PrintedFile | None:
     return PrintedFile(files[0], command)
 
 
-def rewritten_files(command: str) -> list[str] | None:
+@caching_text(1024)
+def rewritten_files(command: str) -> Sequence[str] | None:
     """Words among which are the names of the files that a command may change. None means that it could be any."""
     if _REWRITES_ALL.search(command) or any(map(_edits_unnamed_files, stages(command))):
         return None
     formatted = " ".join(filter(_FORMATS.search, stages(command)))
-    return [path.rpartition("/")[2] for path in changed_files(command) + _PATH.findall(formatted)]
+    return tuple(path.rpartition("/")[2] for path in (*changed_files(command), *_PATH.findall(formatted)))
 
 
 def _edits_unnamed_files(stage: str) -> bool:
@@ -107,7 +108,8 @@ def handed_over(command: str) -> list[str]:
     return [word for word in words if "*" not in word or re.search(r"\.\w+$", word)]  # In a script, it may multiply.
 
 
-def changed_files(command: str) -> list[str]:
+@caching_text(1024)
+def changed_files(command: str) -> Sequence[str]:
     """Words among which are the paths of the files that a command edits or overwrites. A path may be a pattern."""
     found = []
     for stage in stages(command):
@@ -115,7 +117,7 @@ def changed_files(command: str) -> list[str]:
         if _REWRITES.search(outside):
             found += _PATH.findall(outside)
         found += map("".join, _REDIRECT.findall(outside))
-    return [path for path in found if path != "/dev/null"]
+    return tuple(path for path in found if path != "/dev/null")
 
 
 def removed_files(command: str) -> list[str]:
@@ -225,10 +227,12 @@ def _sets_up(stage: Stage) -> bool:
     return not stage.bare or bool(_SETTING.match(stage.bare))
 
 
+@caching_text(1024)
 def _works(stage: str) -> bool:
     return not (_LOOKUP.match(stage) or _SETTING.match(stage))
 
 
+@caching_text(1024)
 def _may_have_effect(stage: str) -> bool:
     if not _works(stage) or _REHEARSAL.search(unquoted(stage)):
         return False
@@ -258,7 +262,7 @@ def is_quiet(command: str) -> bool:
 
 def routines(command: str) -> list[str]:
     """The programs and subcommands of a short command that can be run again as it is, such as the tests'."""
-    if len(command) > _LONGEST_ROUTINE or not command.isprintable() or rewritten_files(command) != []:
+    if len(command) > _LONGEST_ROUTINE or not command.isprintable() or rewritten_files(command) != ():
         return []
     found = list(map(_routine, working_stages(command)))
     return found if all(found) else []

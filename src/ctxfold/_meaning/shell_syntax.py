@@ -72,6 +72,8 @@ def remote_script(bare: str) -> str:
 
 def unquoted(text: str) -> str:
     """A text without its quoted words, which may say anything. One that could be a path only loses its quotes."""
+    if '"' not in text and "'" not in text:
+        return text
     return _QUOTED_WORD.sub(lambda word: word[0][1:-1] if _PLAIN_PATH.fullmatch(word[0][1:-1]) else "''", text)
 
 

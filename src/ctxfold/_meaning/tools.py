@@ -14,8 +14,11 @@ _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 def kind_of(name: str, users_kinds: Mapping[str, str]) -> str:
     """A tool's kind, from `TOOL_KINDS`. The user's own table comes first."""
-    if kind := entry_for(name, users_kinds):
-        return kind
+    return entry_for(name, users_kinds) or _built_in_kind(name)
+
+
+@caching_text(1024)
+def _built_in_kind(name: str) -> str:
     if is_among(name, "ask_without_server") or is_among(name, "gives_answer"):
         return "ask"
     return _KINDS.get(_simplified(_without_server(name)), "other")

@@ -80,8 +80,8 @@ class Meter:
         facts = self.workings().facts
         return [action for step in history.steps for action in facts.of(history, step).actions]
 
-    def terms(self, request: Request, given: Given, budget: int) -> Terms:
-        """What the engine is told, before anything that earlier requests have taught."""
+    def terms(self, request: Request, given: Given, budget: int, sent: History | None = None) -> Terms:
+        """What the engine is told, before anything that earlier requests have taught. `sent` only saves time."""
         config = self.config
 
         def pinned(at: int) -> bool:
@@ -97,7 +97,7 @@ class Meter:
             max_images=config.max_images if is_given(config, "max_images") else provider.max_images,
             fixed=self.fixed(request, given.history),
             calibration=Calibration(self.factor(request)),
-            cache=request.cache_rules(config),
+            cache=request.cache_rules(config, sent),
             pinned=pinned,
             drops_thinking=config.stale_thinking == "drop" and provider.binds_thinking and not server_drops_thinking,
             is_reviewed=request.format.reviews_actions(request.body or {}),

@@ -257,8 +257,8 @@ class _Preparation:
     def _first_terms(self) -> Terms:
         config, request, ask = self._config, self._request, self._ask
         learnt = self._preparer.limits.of(self._owner, request.model, ask)
-        budget = self._budget(learnt.window)
-        terms = self._preparer.meter.terms(request, self._unfolded.given, _lowest(budget, learnt.budget, ask.budget))
+        budget = _lowest(self._budget(learnt.window), learnt.budget, ask.budget)
+        terms = self._preparer.meter.terms(request, self._unfolded.given, budget, self._branch.sent)
         recall, cache = terms.recall, self._conversation.cache_use.rules(terms.cache)
         if config.stub_paths:
             recall = recall._replace(folder=self._preparer.store.folder(self._owner))

@@ -16,7 +16,8 @@ _ITEM = re.compile(r"[ \t]*(?:[-*+•]|\d{1,3}[.)])[ \t]")
 _HEADING = re.compile(r"#{1,6} |\*\*[^*\n]{1,80}\*\*:?\s*$")
 # A sentence ends at its mark, unless that is an abbreviation's or a list number's, or a small letter follows.
 _SENTENCE_END = re.compile(
-    r"(?<![ .(]\w)(?<!^\d)(?<!^\d\d)(?<! vs)(?<!etc)[.!?][*\"')]*[ \t]+(?![a-z])|[。！？]+[”」）]?"
+    r"[.!?。！？](?:(?<=[。！？])[。！？]*[”」）]?"
+    r"|(?<![ .(]\w.)(?<!^\d.)(?<!^\d\d.)(?<! vs.)(?<!etc.)[*\"')]*[ \t]+(?![a-z]))"
 )
 # A bracket belongs to a URL only as one of a pair.
 _URL = re.compile(r"https?://(?:[^\s\"'`<>()\]\\，。、；！？（）「」【】]|\([^\s()]{1,80}\)){4,300}")

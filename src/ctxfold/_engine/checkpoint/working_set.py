@@ -30,7 +30,7 @@ class _ShownBlock(NamedTuple):
     text: str
     ends_piece: bool
     line: float
-    """About where it stands in its file. One whose place is unknown comes last."""
+    """About where it stands in its file. Infinite if that is unknown, or if no other piece is there to order it by."""
 
 
 _Shown = dict[tuple[int, int], _ShownBlock]
@@ -116,8 +116,8 @@ def _ranked(ranker: Ranker, candidates: Sequence[Span]) -> Iterator[tuple[float,
 
 
 def _line_of(span: Span, at: int) -> float:
-    first = span.document.pieces[span.piece].line
-    if not first:
+    pieces = span.document.pieces
+    if len(pieces) == 1 or not (first := pieces[span.piece].line):
         return math.inf
     return first + "".join(span.blocks[:at]).count("\n")
 

@@ -140,7 +140,7 @@ def _contradicts(new: Piece, old: Piece) -> bool:
         return False
     first = new.line - old.line + _DRIFT * (new.line > 1)
     last = new.line - old.line + new.text.count("\n") - _DRIFT
-    if last <= 0:
+    if last <= 0 or old.text in new.text:
         return False
     doubtful = set(old.text.split("\n", last)[max(0, first) : last]).difference(new.text.split("\n"))
     return any(line.strip() not in new.text for line in doubtful)
