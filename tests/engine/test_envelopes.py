@@ -74,3 +74,26 @@ def test_a_table_in_two_envelopes_is_not_counted_as_its_first_half():
 @pytest.mark.parametrize("output", ["Dry.", "<output>1</output>\n<output>2</output>"])
 def test_an_envelope_is_set_aside_when_a_harness_adds_a_block_after_it(envelope, output):
     assert unwrapped(output.join(envelope) + "\n<system-reminder>Mind the frost.</system-reminder>") == output
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "\n<shellId: 0 completed with exit code 0>",
+        "\nOnly the first page is shown",
+        "\n\n<system-reminder>\nOnly 6000,of many\n</system-reminder>",
+    ],
+)
+@pytest.mark.parametrize("table", TABLES, ids=["json", "indented", "csv"])
+def test_a_table_with_text_after_it_is_shown_and_queried_and_that_text_is_quoted(table, after):
+    shown, recall = clipped(table + after)
+    answer, line = recall(sql="select count(*) n, sum(id) total from result"), max(after.split("\n"), key=len)
+    assert "6,000 rows" in shown and after.strip() in shown
+    assert answer.split()[:2] == ["n,total", "6000,17997000"] and line in answer
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_json_that_more_records_follow_is_not_counted_without_them(indent):
+    first, second = (json.dumps(half, indent=indent) for half in (ORDERS[:-2], ORDERS[-2:]))
+    _, recall = clipped(f"{first}\nPage two:\n{second}")
+    assert recall(sql="select count(*) from result").startswith("Error")

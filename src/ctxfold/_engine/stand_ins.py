@@ -12,7 +12,7 @@ from .._meaning import shell
 from .._meaning.actions import Action
 from .._meaning.calls import Enveloped, enveloped
 from .._meaning.results import origin_of
-from .._meaning.speakers import blocks_at_end
+from .._meaning.speakers import split_at_blocks
 from .._providers.counting import Count
 from .._text.reducers import LongText, clip_typed, reduce
 from .._text.shortening import one_line
@@ -43,7 +43,7 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
     source = LongText(spot.part.text, note, how_to_query=facts.recall.how_to_query())
     if spot.part.kind is not Kind.RESULT:
         return Clip(Replace(at=spot.at, slot=spot.slot, text=clip_typed(source, limit, view.count, head_only)))
-    output, added = _without_blocks(spot.part.text)
+    output, added = split_at_blocks(spot.part.text)
     if view.count(added) > limit // 2:
         output, added = spot.part.text, ""
     source, action = replace(source, text=output), facts.action_of(spot)
@@ -70,16 +70,6 @@ def _in_envelope(source: LongText, parts: Enveloped, added: str, limit: int, cou
     inside = replace(source, text=above + parts.inside + below, note="[{}]".format)
     text = reduce(inside, limit - count(before + after), count, head_only=head_only).text
     return before + text.removesuffix(below) + after
-
-
-def _without_blocks(result: str) -> tuple[str, str]:
-    """A tool's own output, and the blocks that follow it, which a harness may have added."""
-    end = len(result)
-    for block in reversed(blocks_at_end(result)):
-        end = result.rindex(block, 0, end)
-    if end == len(result):
-        return result, ""
-    return result[:end].rstrip("\n"), f"\n\n{result[end:]}"
 
 
 def with_problems(reason: str, clips: Iterable[Clip]) -> str:
@@ -122,7 +112,8 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
     if part.kind is Kind.RESULT and part.images:
         about += f"{part.images} images, "
     about += f"{message.sizes[spot.slot].tokens:,} tokens removed."
-    if table := main_table(enveloped(part.text).inside):
+    output, _ = split_at_blocks(part.text)
+    if table := main_table(enveloped(output).inside):
         columns = column_list([*map(facts.redacted, table.columns)], _COLUMN_NAMES)
         about += f" It is a table of {pluralize(len(table.rows), 'row')}, with {columns}."
         about = f"{about} {facts.recall.how_to_query()}".rstrip()

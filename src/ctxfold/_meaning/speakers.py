@@ -265,6 +265,16 @@ def blocks_at_end(result: str) -> list[str]:
     return blocks[::-1]
 
 
+def split_at_blocks(result: str) -> tuple[str, str]:
+    """A tool's own output, and the blocks that follow it, which a harness may have added."""
+    end = len(result)
+    for block in reversed(blocks_at_end(result)):
+        end = result.rindex(block, 0, end)
+    if end == len(result):
+        return result, ""
+    return result[:end].rstrip("\n"), f"\n\n{result[end:]}"
+
+
 def without_known_blocks(result: str) -> str:
     """A result without the blocks in a harness's tags that follow its output."""
     for block in reversed(blocks_at_end(result)):

@@ -11,6 +11,7 @@ from ..._core.data import Json, well_formed
 from ..._core.errors import InvalidInput
 from ..._core.report import pluralize
 from ..._meaning.calls import enveloped
+from ..._meaning.speakers import split_at_blocks
 from ..._providers.counting import Count
 from ..._text.shortening import fit, one_line
 from ..._text.tables import Table, table_in
@@ -33,9 +34,11 @@ def query(text: str, sql: str, limit: int | None, count: Count) -> str:
         raise InvalidInput(f"sql: a statement may have at most {_LONGEST_STATEMENT:,} characters")
     if len(text) > LARGEST_ORIGINAL:
         raise InvalidInput(f"sql: this original has more than {LARGEST_ORIGINAL:,} characters, which is too many")
-    table = table_in(Labelled(enveloped(text).inside).text)
+    output, added = split_at_blocks(text)
+    table = table_in(Labelled(enveloped(output).inside).text)
     if table is None:
         raise InvalidInput("sql: this original is not a table or a list of records; recall it as text")
+    table = table.beside(added.strip())  # A block may say that the output was cut.
     characters = _LARGEST_ANSWER
     if limit is not None:
         characters = min(characters, limit * _CHARACTERS_A_TOKEN)

@@ -33,8 +33,8 @@ def in_json(value: Any, in_text: TableIn) -> Table | None:
 
 
 def in_lines(lines: list[str], in_text: TableIn) -> Table | None:
-    """JSON Lines, or JSON that comes after a few lines of text."""
-    start = next((at for at, line in enumerate(lines[:MOST_AROUND]) if line.startswith(("{", "[{")) or line == "["), -1)
+    """JSON Lines or JSON, with a few lines of text before it or after."""
+    start = next((at for at, line in enumerate(lines[:MOST_AROUND]) if _opens_json(line)), -1)
     if start < 0:
         return None
     records, end = [], start
@@ -49,15 +49,28 @@ def in_lines(lines: list[str], in_text: TableIn) -> Table | None:
         if any(line.startswith("{") for line in lines[end:]):  # A broken record would be missing from the count.
             return None
         table, around = _of_pages(records) or _of_objects(records), lines_around(lines, start, end)
-    elif start and (value := parse("\n".join(lines[start:]).rstrip().removesuffix("```"))) is not None:
-        table, around = in_json(value, in_text), "\n".join(lines[:start]).strip()
     else:
-        return None
+        value, after = _opening_value("\n".join(lines[start:]).rstrip().removesuffix("```"))
+        if len(after) > MOST_AROUND or any(map(_opens_json, map(str.lstrip, after))):  # More records would be missed.
+            return None
+        table, around = in_json(value, in_text), "\n".join([*lines[:start], *after]).strip()
     if table is None or around is None:
         return None
-    if table.around:
-        return replace(table, around=[around, table.around] if around else table.around)
-    return replace(table, around=around)
+    return table.beside(around)
+
+
+def _opens_json(line: str) -> bool:
+    return line.startswith(("{", "[{")) or line == "["
+
+
+def _opening_value(text: str) -> tuple[Any, list[str]]:
+    """The JSON value in a text's first lines, or None, and the lines with words after that value."""
+    try:
+        _, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return None, []
+    rest_of_line, *after = text[end:].split("\n")
+    return parse(text[:end] + rest_of_line), [line for line in after if line.strip()]
 
 
 def _candidates(value: Any, path: Path, holder: Any) -> Iterator[tuple[int, Path, Any, Any]]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core.data import readable, well_formed
@@ -30,6 +30,14 @@ class Table:
     """The rows of "headers", "units", "totals" and "means", if the table has any. None is among `rows`."""
     doubts: Sequence[str] = ()
     """Sentences on why a count or a sum of the rows may mislead."""
+
+    def beside(self, lines: str) -> "Table":
+        """The same table, with more text around it."""
+        if not lines:
+            return self
+        if isinstance(self.around, str) or not self.around:
+            return replace(self, around="\n".join(filter(None, [self.around, lines])))
+        return replace(self, around=[lines, self.around])
 
 
 def column_names(header: Iterable[str]) -> list[str]:
