@@ -176,18 +176,19 @@ async def streams(client: aiohttp.ClientSession, upstream: Server, samples: Sequ
 
 
 async def stall(client: aiohttp.ClientSession, upstream: Server) -> None:
-    """Small requests, one after another, alone and then while new histories of 2M tokens are compacted in turn."""
+    """Small requests one after another, and new histories of 2M tokens: each kind alone, and then both at once."""
     print("Latency of small requests: median, 99th percentile and worst")
-    small, large = generated(2000).request(), [generated(2_000_000).request(number) for number in range(3)]
+    small, large = generated(2000).request(), [generated(2_000_000).request(number) for number in range(6)]
 
-    async def compact(server: Server) -> float:
-        return median([(await ask(client, server, request))[0] for request in large])
+    async def compact(server: Server, requests: Sequence[Request]) -> float:
+        return median([(await ask(client, server, request))[0] for request in requests])
 
     for name in ("ctxfold", "cliff"):
         with proxy(name, upstream, TIGHT) as server:
             await ask(client, server, generated().request(0))  # Whatever is imported on first use.
             alone, during = [(await ask(client, server, small))[0] for _ in range(300)], []
-            compacting = asyncio.create_task(compact(server))
+            undisturbed = await compact(server, large[:3])
+            compacting = asyncio.create_task(compact(server, large[3:]))
             while not compacting.done() or len(during) < 2:
                 during.append((await ask(client, server, small))[0])
         for label, times in (("alone", alone), ("during", during)):
@@ -199,6 +200,7 @@ async def stall(client: aiohttp.ClientSession, upstream: Server) -> None:
         print(
             f"{name:8}median {slower:.1f} times; the worst is {worst:.2f} of a compaction's {compacting.result():.2f} s"
         )
+        print(f"{name:8}a compaction alone takes {undisturbed:.2f} s")
 
 
 async def memory(client: aiohttp.ClientSession, upstream: Server, samples: Sequence[Sample], counts: list[int]) -> None:

@@ -23,7 +23,7 @@ from .terms import ModelSummary
 _NOTE_BYTES = 160  # For the message around a text that ctxfold adds.
 
 
-class _Changes:
+class _SizeChanges:
     """By how much some messages have changed. Layers ask about every possible cut."""
 
     def __init__(self, by_message: Mapping[int, Size]) -> None:
@@ -47,7 +47,7 @@ class Measured(NamedTuple):
     of_parts: Mapping[tuple[int, int], Replace | Omit]
     changes: Mapping[tuple[int, int], Size]
     """By how much each of those parts has changed."""
-    of_messages: _Changes
+    of_messages: _SizeChanges
 
 
 @dataclass(frozen=True)
@@ -264,10 +264,10 @@ class DraftView:
             changes[place] = change
             by_message[at] = by_message[at].plus(change) if at in by_message else change
         opening = messages[: max(by_message, default=-1) + 1]
-        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, _Changes(by_message))
+        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, _SizeChanges(by_message))
 
     @cached_property
-    def _other_changes(self) -> _Changes:
+    def _other_changes(self) -> _SizeChanges:
         """What repairs, recalled passages and focuses add to the changes of parts."""
         messages = self.history.messages
         changes: dict[int, Size] = {}
@@ -280,7 +280,7 @@ class DraftView:
                 changes[recall.at] = changes.get(recall.at, Size()).plus(self.note_size(recall.text, recall.role))
         for at in self.dropped:
             changes[at] = Size().less(messages[at].size).less(self.measured.of_messages.by_message.get(at, Size()))
-        return _Changes(changes)
+        return _SizeChanges(changes)
 
     def _kept_sizes(self, fold: Fold) -> list[Size]:
         """The sizes of the messages that outlive a fold, and of what the writer may add to their steps."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._core.cache import caching_text
 from . import agents
-from .shell_syntax import Pipeline, Stage, on_one_line, pipelines, remote_script, unquoted
+from .shell_syntax import PipedStages, Stage, on_one_line, pipelines, remote_script, unquoted
 
 _CHANGE_DIRECTORY = re.compile(r"\s*cd\s+\S+\s*(?:&&|;)\s*")
 _PRINTERS = ("cat", "nl", "sed", "head", "tail", "bat")
@@ -191,7 +191,7 @@ def effects_as_run(command: str) -> str:
     if not any(programs):
         return ""
     last = max(at for at, names in enumerate(programs) if names)
-    kept: list[Pipeline | None] = []
+    kept: list[PipedStages | None] = []
     seen: set[str] = set()
     shown = 0
     for at, (pipeline, names) in enumerate(zip(found, programs, strict=True)):

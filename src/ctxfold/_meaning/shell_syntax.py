@@ -48,11 +48,11 @@ class Stage(NamedTuple):
     """The commands whose output becomes its words."""
 
 
-Pipeline = tuple[Stage, ...]
+PipedStages = tuple[Stage, ...]
 
 
 @caching_text(1024)
-def pipelines(command: str) -> tuple[Pipeline, ...]:
+def pipelines(command: str) -> tuple[PipedStages, ...]:
     """The stages of a command, in runs that are joined by pipes."""
     if "<<" in command:
         command = _HEREDOC.sub(_as_word, command)
@@ -77,7 +77,7 @@ def unquoted(text: str) -> str:
     return _QUOTED_WORD.sub(lambda word: word[0][1:-1] if _PLAIN_PATH.fullmatch(word[0][1:-1]) else "''", text)
 
 
-def on_one_line(kept: Iterable[Pipeline | None]) -> str:
+def on_one_line(kept: Iterable[PipedStages | None]) -> str:
     """A command as it was written, with a mark for each cut. None stands for a pipeline that is left out."""
     parts: list[str] = []
     for pipeline in kept:

@@ -26,7 +26,7 @@ _NOT_IN_PROSE = re.compile(r"[\d_#$%&*+/<=>@\[\\\]^{|}~:;()\t]")
 _SYMBOLS, _PASTED_LINES = 0.1, 4  # The share of those that prose has at most, and the fewest lines of a paste.
 
 
-class _Line(NamedTuple):
+class _LineSpan(NamedTuple):
     start: int
     end: int
     is_block: bool
@@ -47,7 +47,7 @@ def pieces_of(text: str, finds_pastes: bool = False) -> list[Fragment]:
     """A text's pieces, in order. If it `finds_pastes`, many lines that are not prose are code even without a fence."""
     pieces: list[Fragment] = []
     heading = introduction = outer_item = table_head = None
-    lines = [_Line(*match.span(), is_block=bool(match[1])) for match in _LINE.finditer(text)]
+    lines = [_LineSpan(*match.span(), is_block=bool(match[1])) for match in _LINE.finditer(text)]
     for start, end, is_block in _with_pastes(text, lines) if finds_pastes else lines:
         line = text[start:end]
         words = line.strip()
@@ -82,7 +82,7 @@ def pieces_of(text: str, finds_pastes: bool = False) -> list[Fragment]:
     return pieces
 
 
-def _with_pastes(text: str, lines: list[_Line]) -> Iterator[_Line]:
+def _with_pastes(text: str, lines: list[_LineSpan]) -> Iterator[_LineSpan]:
     """The lines, with each long run of those that are not prose as one block. One sentence inside does not end it."""
     is_prose = [line.is_block or _reads_as_prose(text[line.start : line.end]) for line in lines]
     for number in range(1, len(lines) - 1):
@@ -93,7 +93,7 @@ def _with_pastes(text: str, lines: list[_Line]) -> Iterator[_Line]:
     for prose, group in groupby(zip(is_prose, lines, strict=True), key=itemgetter(0)):
         run = [line for _, line in group]
         if not prose and (len(run) >= _PASTED_LINES or run[-1].end - run[0].start > _LONGEST_SENTENCE):
-            yield _Line(run[0].start, run[-1].end, is_block=True)
+            yield _LineSpan(run[0].start, run[-1].end, is_block=True)
         else:
             yield from run
 

@@ -29,7 +29,7 @@ _GAP = re.compile(r"\(\d+ left out\)|（略去 \d+ 条）")
 _FENCE = re.compile("`{3,}")
 
 
-class _Entry(NamedTuple):
+class _SectionEntry(NamedTuple):
     label: str
     quoted: str | None
     whole: str
@@ -67,7 +67,7 @@ def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
             # The next checkpoint may shorten another folder.
             found.lists.setdefault(section, []).append(whole.replace("…/", folder) if section == "files" else whole)
         elif section in _SOURCES and label.startswith("-"):
-            found.standing.append(_standing(_Entry(label, quoted, whole), _SOURCES[section], at))
+            found.standing.append(_standing(_SectionEntry(label, quoted, whole), _SOURCES[section], at))
         elif section in _SOURCES and key == "others_left_out":
             found.lacks.add(section)
         elif section == "dialogue" and _GAP.fullmatch(label):
@@ -107,7 +107,7 @@ def _add_turn(found: ReadBack, words: UserWords, notes: set[str | None], media: 
         found.interrupted.append(words)
 
 
-def _standing(entry: _Entry, source: Source, at: int) -> Standing:
+def _standing(entry: _SectionEntry, source: Source, at: int) -> Standing:
     """The entry stays as it was written. A later block can still replace it, or end its mode."""
     known = from_harness(entry.quoted or "", at, 0)
     block = replace(known, source=source, ends_mode=False, entry=entry.whole)
@@ -116,21 +116,21 @@ def _standing(entry: _Entry, source: Source, at: int) -> Standing:
     return block if source == "harness" else replace(block, name="")
 
 
-def _entries(text: str) -> Iterator[_Entry]:
+def _entries(text: str) -> Iterator[_SectionEntry]:
     """Each line outside a quotation, with the text that it quotes. So nothing that is quoted can pass for a label."""
     lines, at = text.split("\n"), 0
     while at < len(lines):
         line, following = lines[at], lines[at + 1 : at + 2]
         if following and _FENCE.fullmatch(following[0]):
             end = next((end for end in range(at + 2, len(lines)) if lines[end] == following[0]), len(lines))
-            yield _Entry(line, "\n".join(lines[at + 2 : end]), "\n".join(lines[at : end + 1]))
+            yield _SectionEntry(line, "\n".join(lines[at + 2 : end]), "\n".join(lines[at : end + 1]))
             at = end + 1
             continue
         label, is_quoted, quoted = line[:-1].rpartition(' "')
         if is_quoted and line.endswith('"'):
-            yield _Entry(label, quoted, line)
+            yield _SectionEntry(label, quoted, line)
         else:
-            yield _Entry(line, None, line)
+            yield _SectionEntry(line, None, line)
         at += 1
 
 

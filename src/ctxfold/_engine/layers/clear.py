@@ -34,7 +34,7 @@ class _Rank(IntEnum):
 _WANTED = 3
 
 
-class _Candidate(NamedTuple):
+class _Clearable(NamedTuple):
     rank: int
     spot: Spot
     action: Action | None = None
@@ -66,7 +66,7 @@ class Clear:
             return nothing("nothing needs clearing before the tail")
         return _cleared(edits)
 
-    def _before_tail(self, view: DraftView, budget: Budget, facts: Facts) -> list[_Candidate] | None:
+    def _before_tail(self, view: DraftView, budget: Budget, facts: Facts) -> list[_Clearable] | None:
         """The candidates, or None as soon as a fold is certain, which would discard their stubs."""
         end = self._tail.start(view, budget, facts)
         # A snip in between may still spare the fold, but not when this much is left.
@@ -81,7 +81,7 @@ class Clear:
                 return None
         return candidates
 
-    def _stubs(self, candidates: list[_Candidate], view: DraftView, budget: Budget, facts: Facts) -> list[Replace]:
+    def _stubs(self, candidates: list[_Clearable], view: DraftView, budget: Budget, facts: Facts) -> list[Replace]:
         excess, stubs = view.used - budget.target, []
         for rank, spot, action in candidates:
             if excess > 0 and self._spares_records and rank > _Rank.OUTPUT:
@@ -182,13 +182,13 @@ def _without_arguments(view: DraftView, facts: Facts, action: Action) -> Replace
     return Replace(at=call.at, slot=call.slot, text=well_formed(readable(arguments)))
 
 
-def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iterator[_Candidate]:
+def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iterator[_Clearable]:
     """The results and media before `end`, the newest first."""
     # Going backwards, these sets hold what later results show in full.
     later_texts: set[str] = set()
     later_reads: set[tuple[str, str]] = set()
     for step in reversed(view.steps):
-        found = [_Candidate(_Rank.OUTPUT, spot) for spot in (*_unused_media(view, budget, facts, step), *step.orphans)]
+        found = [_Clearable(_Rank.OUTPUT, spot) for spot in (*_unused_media(view, budget, facts, step), *step.orphans)]
         for action in reversed(facts.of(step).actions):
             spot = action.pair.result
             if spot is None or action.binds:
@@ -196,9 +196,9 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iter
             is_duplicate = spot.part.text in later_texts and not spot.part.images
             is_superseded = action.kind == "read" and later_reads & {(action.path, ""), (action.path, action.range)}
             if is_duplicate or is_superseded:
-                found.append(_Candidate(_Rank.SPENT, spot, action))
+                found.append(_Clearable(_Rank.SPENT, spot, action))
             else:
-                found.append(_Candidate(_rank(action, spot), spot, action))
+                found.append(_Clearable(_rank(action, spot), spot, action))
             if not view.edit_of(spot) and not _may_be_notice(action):
                 later_texts.add(spot.part.text)
                 if not action.failed and (action.kind == "read" or action.content is not None):
@@ -207,7 +207,7 @@ def _candidates(view: DraftView, budget: Budget, facts: Facts, end: int) -> Iter
             yield from sorted(found, key=lambda candidate: candidate.spot.place, reverse=True)
 
 
-def _least_missed_first(candidates: list[_Candidate], view: DraftView, facts: Facts) -> list[_Candidate]:
+def _least_missed_first(candidates: list[_Clearable], view: DraftView, facts: Facts) -> list[_Clearable]:
     wanted = _wanted(view, facts) if candidates else set()
     ranked = (
         one._replace(rank=one.rank + _WANTED) if one.rank != _Rank.SPENT and one.spot.place in wanted else one
