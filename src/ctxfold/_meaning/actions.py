@@ -33,7 +33,7 @@ class Action(Call):
         """The calls that were made: this call itself or, for a script, the calls in it."""
         return [self]
 
-    @property
+    @cached_property
     def key(self) -> tuple[int, ...]:
         """What tells this call from every other, even in one script."""
         return self.pair.call.place
@@ -141,7 +141,7 @@ class Action(Call):
             return any(map(shell.is_lasting, shell.effects(self.command)))
         return self.kind == "effect" or self._verb == "changes"
 
-    @property
+    @cached_property
     def program(self) -> str:
         """The tool, or the program and subcommand, that had the effect. Of several, the first that lasts."""
         effects = shell.effects(self.command) if self.kind == "run" else []

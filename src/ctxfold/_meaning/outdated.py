@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from itertools import repeat
 
 from .._core.data import Json, parse
 from .actions import Action
@@ -39,21 +40,22 @@ def outdated(calls: Sequence[Action]) -> set[Call]:
 def _before_edits(calls: Sequence[Action]) -> set[Call]:
     """The searches and commands that printed text which has been changed since. A read has its edits applied."""
     found: set[Call] = set()
-    removed: dict[str, list[str]] = {}  # By the file's name.
+    removed: dict[str, set[str]] = {}  # By the file's name.
     replaced: dict[str, set[str]] = {}  # The paths of files that may have changed throughout, likewise.
     for call in reversed(calls):
         if call.kind in ("run", "search") and call.only_looks and (removed or replaced):
             names = call.readable.file_names
-            lines = (line.strip() for name in names & removed.keys() for line in removed[name])
+            lines = set().union(*(removed[name] for name in names & removed.keys()))
             paths = [path for name in names & replaced.keys() for path in replaced[name]]
             is_replaced = paths and any(may_name(path, shown) for shown in files_shown(call) for path in paths)
-            if is_replaced or any(line in call.raw_output for line in lines):
+            if is_replaced or any(map(call.raw_output.__contains__, lines)):
                 found.add(call)
-        edits = call.written if call.kind == "write" and not call.failed else []
-        for path, event in [*edits, *((path, None) for path in call.changed_files if not edits)]:
+        if not call.changed_files:
+            continue
+        for path, event in call.written if call.kind == "write" else zip(call.changed_files, repeat(None)):
             name = path.rpartition("/")[2]
             if isinstance(event, Replacement):
-                removed.setdefault(name, []).extend(event.removed_lines)
+                removed.setdefault(name, set()).update(map(str.strip, event.removed_lines))
             else:
                 replaced.setdefault(name, set()).add(path)
     return found

@@ -61,7 +61,7 @@ def keyword_share(query: str, text: str) -> float:
 def stems(text: str) -> list[str]:
     """A text's words in order, cut so that the forms of one word are alike, and without the commonest English ones."""
     if text.isascii():
-        return [stem for stem in map(_stem, text.lower().encode().translate(_PUNCTUATION).decode().split()) if stem]
+        return list(filter(None, map(_stem, text.lower().encode().translate(_PUNCTUATION).decode().split())))
     found = []
     for match in _WORD.finditer(text.lower()):
         if match[1]:
@@ -92,6 +92,8 @@ def opening(stem: str) -> str:
 @caching_words(1 << 16)
 def _terms_of(encoded: bytes) -> tuple[str, ...]:
     word = encoded.decode()
+    if encoded.isdigit() or (encoded.isalpha() and encoded[1:].islower()):  # Most words have no pieces.
+        return tuple(stems(word))
     found = [word]
     if word.isascii() and len(word) <= _LONGEST_WORD:
         for part in word.split("_"):

@@ -23,11 +23,10 @@ def sentence_items(
     items: list[Item] = []
     last_numbered: Item | None = None
     for piece, its_words in zip(pieces, words, strict=True):
-        cost = round((piece.end - piece.start) * rate) + 2
-        worth = weight * fading(piece.start * rate) * _substance(cost)
-        if piece.shape == "heading" or not its_words:
-            worth = 0
-        elif piece.shape == "code":
+        cost, worth = round((piece.end - piece.start) * rate) + 2, 0.0
+        if its_words and piece.shape != "heading":
+            worth = weight * fading(piece.start * rate) * _substance(cost)
+        if piece.shape == "code":
             worth *= tuning.LESSER
         needs = [label if piece.needs is None else items[piece.needs]]
         item = Item(cost, worth, Tier.OPEN, its_words, needs)

@@ -64,7 +64,7 @@ def deeds_in(steps: Sequence[StepFacts]) -> list[Deed]:
             else:
                 if action.kind == "run" and action.job_id and len(running) < tuning.MOST_TRACKED:
                     running[action.job_id] = own
-        for action in step.actions:
+        for action in step.actions if running else ():
             running.pop(action.ended_job or "", None)
     return [deed for place, deed in enumerate(found) if place not in polls]
 
@@ -113,7 +113,8 @@ def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:
             if step.start > (running[id].lapses or step.start) or _ends(step, id, running):
                 del running[id]
         if step.start < end:
-            running |= {job.id: job for job in _started(step)}
+            for job in _started(step):
+                running[job.id] = job
             while len(running) > tuning.MOST_TRACKED:
                 del running[next(iter(running))]
     return list(running.values())

@@ -61,9 +61,7 @@ class Changes:
         last: list[LaterChange] = []
         text = passage.text
         calls = {action for name in ("", *path.split("/")) for action in self._changers.get(name, ())}
-        for action in sorted(calls, key=lambda action: action.key):
-            if action.key <= passage.key:
-                continue
+        for action in sorted([call for call in calls if call.key > passage.key], key=lambda call: call.key):
             for written, event in action.written if action.kind == "write" else []:
                 if not may_name(written, path):
                     continue
@@ -77,14 +75,14 @@ class Changes:
         return edits + last
 
     @cached_property
-    def _changers(self) -> dict[str, list[Action]]:
+    def _changers(self) -> dict[str, set[Action]]:
         """The calls that may have changed files or folders, by name. Those that may have changed any are under ""."""
-        found: defaultdict[str, list[Action]] = defaultdict(list)
+        found: defaultdict[str, set[Action]] = defaultdict(set)
         for action, _ in self._facts.deeds:
             rewritten = action.rewritten_files
-            paths = [*action.changed_files, *action.removed_files, *(["*"] if rewritten is None else rewritten)]
-            for name in {path.rstrip("/").rpartition("/")[2] for path in paths} - {""}:
-                found["" if "*" in name else name].append(action)
+            for path in (*action.changed_files, *action.removed_files, *(["*"] if rewritten is None else rewritten)):
+                if name := path.rstrip("/").rpartition("/")[2]:
+                    found["" if "*" in name else name].add(action)
         return found
 
     @cached_property

@@ -65,7 +65,8 @@ class TurnQuery:
             for number in self.index.holders(term):
                 rough[number] += weight
         passages = self.index.words.passages
-        likeliest = nlargest(_CANDIDATES, rough, key=lambda number: (rough[number] * passages[number].weight, number))
+        rated = sorted([(score * passages[number].weight, number) for number, score in rough.items()])
+        likeliest = [number for _, number in rated[-_CANDIDATES:]]
         if self._similarity:
             likeliest += nlargest(_CANDIDATES, range(self.index.length), key=self._closeness)
         numbers = {other for number in likeliest for other in (number, *self._neighbours(number))}
