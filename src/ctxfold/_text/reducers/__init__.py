@@ -40,7 +40,7 @@ def reduce(source: LongText, limit: int, count: Count, own: Reducer | None = Non
         text = _fitted(shorten, source, limit, count)
         if count(text) <= limit:
             return Reduced(text, problem)
-    return Reduced(clip_plainly(source, limit, count, head_only), problem)
+    return Reduced(_clip_plainly(source, limit, count, head_only), problem)
 
 
 def reduced_paste(text: str, size: int, count: Count) -> str:
@@ -66,10 +66,10 @@ def clip_typed(source: LongText, limit: int, count: Count, head_only: bool) -> s
         clipped = f"{note}\n{joined(text, pieces, range(len(pieces)), shorter)}"
         if count(clipped) <= limit:
             return clipped
-    return clip_plainly(source, limit, count, head_only)
+    return _clip_plainly(source, limit, count, head_only)
 
 
-def clip_plainly(source: LongText, limit: int, count: Count, head_only: bool) -> str:
+def _clip_plainly(source: LongText, limit: int, count: Count, head_only: bool) -> str:
     """Any text's ends, or its head."""
     return fit(lines.reducer(source, head_only), len(source.text), limit, count)
 

@@ -16,7 +16,7 @@ _MOST_LISTED, _COMMONEST = 30, 5
 _VALUE = 60  # Characters.
 
 
-def numbers_among(cells: Collection[str]) -> Numbers | None:
+def _numbers_among(cells: Collection[str]) -> Numbers | None:
     """The numbers in cells as the compact form writes them, where one with a comma is in quotes."""
     if any(cell[:1].isalpha() and cell not in NULLS for cell in cells):  # Stop before copying a column of ids.
         return None
@@ -88,7 +88,7 @@ def _in_column(cells: Sequence[str], is_log: bool) -> Iterator[Oddity]:
     if len(counts) == 1:
         return
     yield from _rare(cells, counts)
-    if numbers := numbers_among(counts):
+    if numbers := _numbers_among(counts):
         values = dict(zip(counts, numbers, strict=True))
         yield from _outliers(
             [(value, at) for at, cell in enumerate(cells) if (value := values[cell]) is not None], is_log

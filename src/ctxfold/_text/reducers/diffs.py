@@ -51,7 +51,7 @@ def reducer(source: LongText) -> Shorten | None:
     if not any(commit.files for commit in commits) or 2 * len(other) > len(source.lines):
         return None
     if len(commits) > 1 and (len(commits) > 2 or commits[1].files or commits[0].header):
-        return _History(source, commits).within
+        return _CommitSeries(source, commits).within
     files = list(commits[0].files.values())
     about = f"A diff of {pluralize(len(files), 'file')}, too long to show whole. What is below is not a valid patch."
     return ByFile(source, about, files, other).within
@@ -114,7 +114,7 @@ def _end_of_hunk(lines: list[str], at: int, old: int, new: int) -> int:
     return at if old == new == 0 or (at == len(lines) and old == new) else 0
 
 
-class _History:
+class _CommitSeries:
     """Several commits. Each that is shown has its header, and under that only its own files."""
 
     def __init__(self, source: LongText, commits: list[_Commit]) -> None:

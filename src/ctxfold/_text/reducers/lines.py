@@ -36,14 +36,14 @@ def reducer(source: LongText, head_only: bool) -> Shorten:
 
 def excerpts(source: LongText, keep: re.Pattern[str] | None, places: Sequence[int] = ()) -> Excerpts:
     """The text as it is written, with what is mentioned and the entries at some places, each under its headers."""
-    layout = _Layout(source.text)
-    found = [layout.pieces[at] for at in mentioned(layout.texts(), source.asked)[:_MOST_MENTIONED]]
-    best = [*found[:_BEST], *map(layout.piece_at, places)]
-    entries = [span for piece in best for span in (piece, layout.entry(piece[0]))]
-    return Excerpts(source.text, keep, [*entries, *found], layout.headers)
+    split = _SplitText(source.text)
+    found = [split.pieces[at] for at in mentioned(split.texts(), source.asked)[:_MOST_MENTIONED]]
+    best = [*found[:_BEST], *map(split.piece_at, places)]
+    entries = [span for piece in best for span in (piece, split.entry(piece[0]))]
+    return Excerpts(source.text, keep, [*entries, *found], split.headers)
 
 
-class _Layout:
+class _SplitText:
     """A text in pieces, which are its lines or, of a long line such as minified JSON, stretches of it."""
 
     def __init__(self, text: str) -> None:

@@ -36,13 +36,13 @@ def reducer(source: LongText) -> Shorten | None:
         return None
     if "\n@@ -" in source.text and source.origin != "program":  # The lines of a patch only look like repeats.
         return None
-    log = _Log(source)
-    if log.is_repetitive or (source.origin in ("program", "other") and log.has_trace):
-        return log.within
+    lines = _LinesByForm(source)
+    if lines.is_repetitive or (source.origin in ("program", "other") and lines.has_trace):
+        return lines.within
     return None
 
 
-class _Log:
+class _LinesByForm:
     """A log's lines, grouped by form. Lines have the same form if they differ only in numbers, paths and symbols."""
 
     def __init__(self, source: LongText) -> None:

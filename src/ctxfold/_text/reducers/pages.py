@@ -22,12 +22,12 @@ def reducer(source: LongText) -> Shorten | None:
         return None
     text = page_text(source.text)
     if text is not None:
-        return _Document(source, text.split("\n"), is_converted=True).within
+        return _Paragraphs(source, text.split("\n"), is_converted=True).within
     levels = [heading[1] for line in source.lines if (heading := _HEADING.match(line))]
     # Comments in code look like headings of the first level.
     has_headings = len(levels) - levels.count("#") >= _FEWEST_HEADINGS
     if source.origin == "other" and (has_headings or _is_prose(source.text)):
-        return _Document(source, source.lines, is_converted=False).within
+        return _Paragraphs(source, source.lines, is_converted=False).within
     return None
 
 
@@ -38,7 +38,7 @@ def _is_prose(text: str) -> bool:
     return has_sentences and not text.startswith(("{", "[", "<")) and len(_NOT_PROSE.findall(sample)) < len(sample) / 25
 
 
-class _Document:
+class _Paragraphs:
     def __init__(self, source: LongText, lines: list[str], is_converted: bool) -> None:
         self._source, self._is_converted = source, is_converted
         self._lines: list[str] = []

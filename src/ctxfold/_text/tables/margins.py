@@ -38,7 +38,7 @@ def without_margins(table: Table) -> Table:
         rows = [row for row in rows if row != rows[0]]
     suspects: list[Sequence[Any]] = []
     for _ in range(_PASSES):
-        found = _Search(rows).best() if len(rows) >= _FEWEST_ROWS else _Found({}, [])
+        found = _MarginFinder(rows).best() if len(rows) >= _FEWEST_ROWS else _Found({}, [])
         suspects = [row for row in suspects if row not in map(rows.__getitem__, found.sure)]
         suspects += [rows[at] for at in found.suspects[:_EDGE]]
         if not found.sure:
@@ -162,7 +162,7 @@ class _Measure:
         return None
 
 
-class _Search:
+class _MarginFinder:
     """Tries groups of rows as the summaries of the others."""
 
     def __init__(self, rows: Sequence[Sequence[Any]]) -> None:

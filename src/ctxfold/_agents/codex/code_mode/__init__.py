@@ -19,7 +19,7 @@ from ...._settings.groups import ContentSettings
 from ...._text.shortening import one_line
 
 if TYPE_CHECKING:
-    from .outcomes import CallOutcome, ScriptOutput
+    from .outcomes import CallOutcome, PrintedFields, ScriptOutput
 
 _HEADER = re.compile(r"Script (completed|failed|terminated|running with cell ID (\S+))\nWall time .*\nOutput:\n")
 _ERROR = "Script error:\n"
@@ -214,7 +214,7 @@ def _printed(outputs: Sequence[Sequence[str]]) -> "ScriptOutput":
     return ScriptOutput("failed", (*blocks, *[before] * bool(before)), error, are_apart)
 
 
-def _of_command(fields: dict[tuple[str | int, ...], Any]) -> tuple[str, bool, bool]:
+def _of_command(fields: "PrintedFields") -> tuple[str, bool, bool]:
     """A result as Codex words it for a direct call, whether it is flagged as failed, and whether it has a state."""
     record = fields.get(())
     record = parse(record) if isinstance(record, str) else record
@@ -229,7 +229,7 @@ def _of_command(fields: dict[tuple[str | int, ...], Any]) -> tuple[str, bool, bo
     return f"Chunk ID: -\n{state}Output:\n{record.get('output') or ''}", False, bool(state)
 
 
-def _of_tool(fields: dict[tuple[str | int, ...], Any]) -> tuple[str, bool, bool]:
+def _of_tool(fields: "PrintedFields") -> tuple[str, bool, bool]:
     """Like `_of_command`, for any other tool. An MCP server's tool says in a field that it has failed."""
     flag = str(fields.get(("isError",))).lower()
     value = fields.get((), next((value for path, value in fields.items() if path != ("isError",)), ""))

@@ -12,12 +12,12 @@ from typing import Any, Literal, NamedTuple
 from ...._core.data import parse
 from .traces import Encoded, PartialText, Returned, ScriptTrace, ToolCall, Unknown, traces
 
-State = Literal["completed", "failed", "stopped"]
+ScriptState = Literal["completed", "failed", "stopped"]
 """How far a script has got. A script that has stopped may yet go on."""
-Fields = dict[tuple[str | int, ...], Any]
+PrintedFields = dict[tuple[str | int, ...], Any]
 """What was printed of the value that a call returned, by the path to each field."""
 
-_Shown = dict[Returned, Any]
+_PrintedValues = dict[Returned, Any]
 _NUMBERS = (("exit_code",), ("session_id",))
 _MOST_READINGS = 200  # Of one trace.
 _TRUNCATED = re.compile(r"…\d+ (?:tokens|chars) truncated…")
@@ -27,7 +27,7 @@ _OF_JAVASCRIPT = re.compile(r"\A\w*Error\b|\n +at \S*exec_main")
 class ScriptOutput(NamedTuple):
     """A script's output so far."""
 
-    state: State
+    state: ScriptState
     blocks: tuple[str, ...] = ()
     """A block for each print, unless Codex has left out an empty one, or has joined them to cut them short."""
     error: str = ""
@@ -41,7 +41,7 @@ class CallOutcome(NamedTuple):
     call: ToolCall
     course: Literal["returned", "raised", "ended", "unknown"]
     """`ended` means that the call ran, and returned or raised an error. If `unknown`, it may not have run."""
-    fields: Fields
+    fields: PrintedFields
 
 
 class ScriptOutcome(NamedTuple):
@@ -143,7 +143,7 @@ def _may_be_empty(piece: str | Unknown) -> bool:
 
 def _reading(trace: ScriptTrace, made: int, blocks: list[str], printed: ScriptOutput) -> _ScriptReading | None:
     """What follows if the first prints gave these blocks, and the script got no further than the next."""
-    shown: _Shown = {}
+    shown: _PrintedValues = {}
     is_all = trace.end != "lost"
     for (_, text), block in zip(trace.prints, blocks, strict=False):
         fields = _matched(text, block)
@@ -175,7 +175,7 @@ def _reading(trace: ScriptTrace, made: int, blocks: list[str], printed: ScriptOu
     return _ScriptReading(found, is_lost, is_all and (printed.state != "failed" or blamed is not None))
 
 
-def _is_told(piece: str | Unknown, shown: _Shown) -> bool:
+def _is_told(piece: str | Unknown, shown: _PrintedValues) -> bool:
     if isinstance(piece, Returned):
         return piece in shown
     return isinstance(piece, str) or (isinstance(piece, Encoded) and bool(shown))
@@ -203,9 +203,9 @@ def _blind(trace: ScriptTrace, printed: ScriptOutput) -> _ScriptReading:
     return _ScriptReading(_outcomes(trace.calls, passed, {}), trace.end == "lost", is_all=False)
 
 
-def _outcomes(calls: list[ToolCall], passed: int, shown: _Shown) -> dict[tuple[int, int], CallOutcome]:
+def _outcomes(calls: list[ToolCall], passed: int, shown: _PrintedValues) -> dict[tuple[int, int], CallOutcome]:
     """The outcomes of a trace's first calls, if the script is known to have `passed` a time."""
-    fields: dict[int, Fields] = {}
+    fields: dict[int, PrintedFields] = {}
     for returned, value in shown.items():
         fields.setdefault(returned.call, {})[returned.path] = value
     found = {}
@@ -217,7 +217,7 @@ def _outcomes(calls: list[ToolCall], passed: int, shown: _Shown) -> dict[tuple[i
     return found
 
 
-def _matched(text: PartialText, block: str) -> _Shown | None:
+def _matched(text: PartialText, block: str) -> _PrintedValues | None:
     """The fields that a print has put in a block, where it is beyond doubt. None if it cannot have printed that."""
     # Between two gaps, which can hold anything, is a stretch of known text and numbers.
     stretches: list[list[str | Unknown]] = [[]]
@@ -229,7 +229,7 @@ def _matched(text: PartialText, block: str) -> _Shown | None:
             gaps.append(piece)
             stretches.append([])
 
-    shown: _Shown = {}
+    shown: _PrintedValues = {}
     start, is_clear = 0, True
     fillings = []
     for at, stretch in enumerate(stretches):

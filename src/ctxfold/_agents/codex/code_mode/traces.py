@@ -40,8 +40,7 @@ _CONSTANTS = {"true": True, "false": False, "null": None, "undefined": None}
 _FUNCTIONS = ("arrow_function", "function_expression", "function_declaration")
 _HARMLESS = ("store", "load", "notify", "image", "audio", "generatedImage", "yield_control", "Object.keys")
 _PURE = ("JSON", "Math", "Number", "Boolean", "Date", "Error", "parseInt", "parseFloat", "encodeURIComponent")
-COMMAND_FIELDS = ("exit_code", "session_id", "output")
-"""What a script gets from a command."""
+_COMMAND_FIELDS = ("exit_code", "session_id", "output")  # What a script gets from a command.
 
 
 class Unknown:
@@ -75,7 +74,7 @@ class PartialText(Unknown):
 
 
 @dataclass(frozen=True)
-class _Tool(Unknown):
+class _ToolValue(Unknown):
     """A tool as a value, to which a script can give another name. With no name it is `tools`, which has them all."""
 
     name: str | None = None
@@ -148,13 +147,13 @@ class _Promise(NamedTuple):
     """The calls that have ended once the promise has settled."""
 
 
-_Scope = ChainMap[str, Any]
+_Variables = ChainMap[str, Any]
 
 
 @dataclass
 class _Function:
     node: Node
-    scope: _Scope
+    scope: _Variables
 
 
 class _Follower:
@@ -165,7 +164,7 @@ class _Follower:
         self._chosen = self._visited = self._time = 0
         self._catching = 0  # How many `try` blocks the script is in.
         self._deferred: list[int] | None = None  # In a function that runs beside the script: the calls that it awaits.
-        self._globals: _Scope = ChainMap()
+        self._globals: _Variables = ChainMap()
 
     def follow(self, root: Node) -> None:
         try:
@@ -209,14 +208,14 @@ class _Follower:
 
     # Statements.
 
-    def _block(self, node: Node, scope: _Scope) -> None:
+    def _block(self, node: Node, scope: _Variables) -> None:
         for child in _children(node):
             if child.type == "function_declaration":
                 scope[_source(_field(child, "name"))] = _Function(child, scope)
         for child in _children(node):
             self._statement(child, scope)
 
-    def _statement(self, node: Node, scope: _Scope) -> None:
+    def _statement(self, node: Node, scope: _Variables) -> None:
         self._visit()
         children = _children(node)
         match node.type:
@@ -245,7 +244,7 @@ class _Follower:
             case _:
                 self._value(node, scope)
 
-    def _loop(self, node: Node, scope: _Scope) -> None:
+    def _loop(self, node: Node, scope: _Variables) -> None:
         for inner in self._rounds(node, scope):
             try:
                 self._statement(_field(node, "body"), inner)
@@ -255,7 +254,7 @@ class _Follower:
                 if jump.kind != "continue":
                     raise
 
-    def _rounds(self, node: Node, scope: _Scope) -> Iterator[_Scope]:
+    def _rounds(self, node: Node, scope: _Variables) -> Iterator[_Variables]:
         if node.type == "for_in_statement":
             items = self._value(_field(node, "right"), scope)
             if not isinstance(items, list) or _source(_field(node, "operator")) != "of":
@@ -271,7 +270,7 @@ class _Follower:
             if step := node.child_by_field_name("increment"):
                 self._value(step, scope)
 
-    def _try(self, node: Node, scope: _Scope) -> None:
+    def _try(self, node: Node, scope: _Variables) -> None:
         handler, finalizer = node.child_by_field_name("handler"), node.child_by_field_name("finalizer")
         if handler is None or finalizer:
             raise _Lost
@@ -289,7 +288,7 @@ class _Follower:
             self._bind(parameter, UNKNOWN, scope)
         self._statement(_field(handler, "body"), scope)
 
-    def _bind(self, pattern: Node, value: Any, scope: _Scope) -> None:
+    def _bind(self, pattern: Node, value: Any, scope: _Variables) -> None:
         match pattern.type:
             case "identifier" | "shorthand_property_identifier_pattern":
                 scope[_source(pattern)] = value
@@ -311,7 +310,7 @@ class _Follower:
 
     # Expressions.
 
-    def _value(self, node: Node, scope: _Scope) -> Any:
+    def _value(self, node: Node, scope: _Variables) -> Any:
         self._visit()
         match node.type:
             case "string":
@@ -325,7 +324,7 @@ class _Follower:
             case "identifier" | "shorthand_property_identifier":
                 if (name := _source(node)) == "text" and name not in scope:  # Prints could then go unseen.
                     raise _Lost
-                return scope.get(name, _Tool() if name == "tools" else UNKNOWN)
+                return scope.get(name, _ToolValue() if name == "tools" else UNKNOWN)
             case "array":
                 return self._items(node, scope)
             case "object":
@@ -359,7 +358,7 @@ class _Follower:
                 return _Function(node, scope)
         raise _Lost
 
-    def _template(self, node: Node, scope: _Scope, read: Callable[[str], str]) -> Any:
+    def _template(self, node: Node, scope: _Variables, read: Callable[[str], str]) -> Any:
         return _joined(
             [
                 self._value(_children(child)[0], scope)
@@ -369,7 +368,7 @@ class _Follower:
             ]
         )
 
-    def _items(self, node: Node, scope: _Scope) -> list[Any]:
+    def _items(self, node: Node, scope: _Variables) -> list[Any]:
         items = []
         for child in _children(node):
             if child.type != "spread_element":
@@ -380,7 +379,7 @@ class _Follower:
                 raise _Lost
         return items
 
-    def _object(self, node: Node, scope: _Scope) -> dict[str, Any]:
+    def _object(self, node: Node, scope: _Variables) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for child in _children(node):
             if child.type == "pair":
@@ -392,17 +391,17 @@ class _Follower:
             elif isinstance(spread := self._value(_children(child)[0], scope), dict):
                 fields |= spread
             elif isinstance(spread, Returned):
-                fields |= {key: _member(spread, key) for key in COMMAND_FIELDS}
+                fields |= {key: _member(spread, key) for key in _COMMAND_FIELDS}
             else:
                 raise _Lost
         return fields
 
-    def _key(self, node: Node, scope: _Scope) -> Any:
+    def _key(self, node: Node, scope: _Variables) -> Any:
         if node.type == "member_expression":
             return _source(_field(node, "property"))
         return self._value(_field(node, "index"), scope)
 
-    def _binary(self, node: Node, scope: _Scope) -> Any:
+    def _binary(self, node: Node, scope: _Variables) -> Any:
         left, operator = self._value(_field(node, "left"), scope), _source(_field(node, "operator"))
         right = _field(node, "right")
         if operator not in ("&&", "||", "??"):
@@ -420,7 +419,7 @@ class _Follower:
         is_same_call = isinstance(left, Returned) and isinstance(other, Returned) and left.call == other.call
         return left if operator != "&&" and (is_word or is_same_call) else UNKNOWN
 
-    def _assign(self, node: Node, scope: _Scope) -> Any:
+    def _assign(self, node: Node, scope: _Variables) -> Any:
         target = node.child_by_field_name("left") or _field(node, "argument")
         if node.type == "assignment_expression":
             value = result = self._value(_field(node, "right"), scope)
@@ -440,7 +439,7 @@ class _Follower:
 
     # Calls.
 
-    def _call(self, node: Node, scope: _Scope) -> Any:
+    def _call(self, node: Node, scope: _Variables) -> Any:
         callee, given = _field(node, "function"), _field(node, "arguments")
         if given.type == "template_string":
             if _source(callee) != "String.raw":
@@ -465,11 +464,11 @@ class _Follower:
                 return UNKNOWN
         if written_holder := callee.child_by_field_name("object"):
             holder, key = self._value(written_holder, scope), self._key(callee, scope)
-            if not isinstance(function := _member(holder, key), _Tool):
+            if not isinstance(function := _member(holder, key), _ToolValue):
                 return self._method(holder, key, arguments)
         else:
             function = self._value(callee, scope)
-        if isinstance(function, _Tool) and function.name:
+        if isinstance(function, _ToolValue) and function.name:
             return self._tool(node, function.name, first)
         is_awaited = node.parent is not None and node.parent.type == "await_expression"
         return self._apply(function, arguments, is_awaited)
@@ -586,9 +585,11 @@ def _uses_of_tools(root: Node) -> Iterator[Node | None]:
 def _may_act(value: Any) -> bool:
     """Whether code that cannot be followed could use a value to call a tool, to print or to change a variable."""
     if not isinstance(value, _Function):
-        return isinstance(value, _Tool)
+        return isinstance(value, _ToolValue)
     source = _source(value.node)
-    names_code = any(isinstance(value.scope.get(name), (_Function, _Tool)) for name in re.findall(r"[\w$]+", source))
+    names_code = any(
+        isinstance(value.scope.get(name), (_Function, _ToolValue)) for name in re.findall(r"[\w$]+", source)
+    )
     return names_code or bool(re.search(r"\b(?:tools|text|push|exit)\b|[^=!<>]=[^=>]", source))
 
 
@@ -628,8 +629,8 @@ def _unescaped(text: str) -> str:
 def _member(holder: Any, key: Any) -> Any:
     if not isinstance(key, (str, int)):
         return UNKNOWN
-    if isinstance(holder, _Tool) and holder.name is None:
-        return _Tool(str(key))
+    if isinstance(holder, _ToolValue) and holder.name is None:
+        return _ToolValue(str(key))
     if isinstance(holder, Returned):
         return UNKNOWN if key == "length" else Returned(holder.call, (*holder.path, key))
     if isinstance(holder, dict):
