@@ -66,6 +66,11 @@ def head(text: str, size: int) -> str:
     return text[: _line_end(text, size)].removesuffix("\n") + "\n[… the rest left out …]"
 
 
+def lines_left_out(first: int, last: int) -> str:
+    """The note that stands for some lines, by which they can be recalled. Lines count from 1."""
+    return f"[… lines {first}-{last} left out …]"
+
+
 class Excerpts:
     """Excerpts of one text. Called with a size in characters, gives the head, some middle lines, and the tail.
 
@@ -96,7 +101,7 @@ class Excerpts:
                 if not self._numbered:
                     pieces.append("[…]\n" if text[shown - 1] == "\n" else "\n[…]\n")
                 elif text[shown - 1] == text[start - 1] == "\n":
-                    pieces.append(f"[… lines {line}-{line + skipped - 1} left out …]\n")
+                    pieces.append(lines_left_out(line, line + skipped - 1) + "\n")
                 else:
                     pieces.append(f"\n[… {start - shown:,} characters left out …]\n")
                 line += skipped

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from ..pack import Item, pack, pack_in_order, rarity
 from ..relevance import SearchedTexts
+from ..shortening import lines_left_out
 from ..words import stems
 
 _Thing = TypeVar("_Thing")
@@ -167,7 +168,7 @@ class ChosenLines:
     def _gap(self, start: int, end: int) -> str:
         if not self._numbered:
             return "[…]"
-        return f"[… lines {start + 1}-{end} left out …]"
+        return lines_left_out(start + 1, end)
 
 
 def cut(text: str, size: int) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 from ..._core.report import pluralize
-from ..shortening import fair_share
+from ..shortening import fair_share, lines_left_out
 from .by_file import ByFile, FilePieces
 from .choosing import ChosenLines, cut, mentioned
 from .source import LongText, Shorten
@@ -130,11 +130,11 @@ class _CommitSeries:
         shown, expected = [], 0
         for at, extra in sorted(self._shares(size).items()):
             if self._commits[at].start > expected:
-                shown.append(f"[… lines {expected + 1}-{self._commits[at].start} left out …]")
+                shown.append(lines_left_out(expected + 1, self._commits[at].start))
             shown += self._shown(at, extra)
             expected = self._ends[at]
         if expected < self._ends[-1]:
-            shown.append(f"[… lines {expected + 1}-{self._ends[-1]} left out …]")
+            shown.append(lines_left_out(expected + 1, self._ends[-1]))
         about = "Several diffs, each under its own header, too long to show whole. What is below is not a valid patch."
         return "\n".join([self._source.note(about), *shown])
 

@@ -8,8 +8,7 @@ from itertools import chain, islice, zip_longest
 from sys import intern
 
 from ..shortening import ERROR_WORD
-from .alike import NUMBER, Alike, words_of
-from .choosing import ChosenLines, mentioned
+from .choosing import ChosenLines, cut, mentioned
 from .columns import odd_rows
 from .outline import TextOutline
 from .source import LongText, Shorten
@@ -52,7 +51,7 @@ class _LinesByForm:
         masked: dict[str, str] = {}
         self._forms: defaultdict[str, list[int]] = defaultdict(list)
         # Lines share most of their words, so each word is held once.
-        self._words = [tuple(map(intern, words_of(line))) for line in self._lines]
+        self._words = [tuple(map(intern, _words_of(line))) for line in self._lines]
         for at, words in enumerate(self._words):
             for word in words[:_FORM]:
                 if word not in masked:
@@ -112,7 +111,7 @@ class _LinesByForm:
 
     def _counts_in(self, places: list[int]) -> list[tuple[int, str]]:
         """A line for each status, event or other such value in one form, with how many lines agree with it."""
-        alike = Alike([self._words[at] for at in places])
+        alike = _Alike([self._words[at] for at in places])
         counts = alike.counts()
         if len(places) < _MANY:
             counts = {at: count for at, count in counts.items() if count > 1}
@@ -134,7 +133,7 @@ class _LinesByForm:
             distinct: dict[str, int] = {}
             for at in islice(failed, _MOST):
                 # A few failures are each worth seeing, even if only a number tells them apart.
-                key = self._lines[at] if len(places) < _MANY else NUMBER.sub("", self._lines[at])
+                key = self._lines[at] if len(places) < _MANY else _NUMBER.sub("", self._lines[at])
                 distinct.setdefault(key, at)
             ranked += enumerate(distinct.values())
         return [at for _, at in sorted(ranked)]
@@ -184,7 +183,7 @@ class _LinesByForm:
         """For what room is left: from both ends inward, the lines that are new in more than their numbers."""
         first: dict[str, int] = {}
         for at in self._inward():
-            first.setdefault(NUMBER.sub("", self._lines[at]), at)
+            first.setdefault(_NUMBER.sub("", self._lines[at]), at)
         return list(first.values())
 
     def _inward(self) -> Iterator[int]:
@@ -210,3 +209,92 @@ def _as_displayed(line: str) -> str:
     if "\x1b" in line:
         line = _COLOUR.sub("", line)
     return line.rstrip("\r").rpartition("\r")[2]
+
+
+# Which lines of one form may be counted together: those that agree in every word that has few values.
+
+_FEW, _FEW_QUANTITIES = 24, 3  # Values.
+_USES = 10  # Lines for each value, from which names are those of kinds, however many there are.
+_DOMINANT = 0.25  # Of the lines. No id is as common as this.
+_TALLIED, _VALUE = 8, 40  # The values of one word in a tally, and the characters of one.
+# What joins several values in one word. A colon between digits is part of a time.
+_JOINT = re.compile(r"[,;|&?/]|:(?:(?<!\d:)|(?!\d\d(?!\d)))")
+# A hash or a run of digits. A pattern that opens with a set of characters is searched for much faster.
+_NUMBER = re.compile(r"[\da-f](?:(?<!\w.)[0-9a-f]{6,}+\b|(?<=\d)\d*+)")
+_WHEN = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d")
+_TIME = re.compile(r"\[?(?:[\d-]{10}T)?\d\d:\d\d:\d\d(?:\.\d++)?Z?\]?")
+_QUANTITY = re.compile(r"(?<![^\W_])(?<!\.)\d++(?:\.\d++(?!\.)|[a-zA-Zµ%]{1,3}(?!\w))")
+_VERSION = re.compile(r"\d\.\d+[.-]\d")
+_PADDING = re.compile(r"(?<=[\[(]) +(?=\d)")
+
+
+def _words_of(line: str) -> list[str]:
+    """A line's words. A number that is padded inside brackets, as in `[  7%]`, is one word at any width."""
+    return (_PADDING.sub("", line) if "[ " in line or "( " in line else line).split()
+
+
+class _Alike:
+    """Lines, each as the same number of words, in groups. A place is an index of those lines."""
+
+    def __init__(self, lines: Sequence[Sequence[str]]) -> None:
+        self._size = len(lines)
+        words = zip(*lines, strict=True)
+        self._fields = sorted((field for column in words for field in _telling(column)), key=lambda one: len(set(one)))
+
+    def counts(self) -> dict[int, int]:
+        """The size of each group that shows a new value, by its first line. The largest comes first, then the rare."""
+        if not self._fields:
+            return {0: self._size}
+        groups: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+        for at, values in enumerate(zip(*self._fields, strict=True)):
+            groups[values].append(at)
+        by_size = sorted(groups, key=lambda values: -len(groups[values]))
+        chosen = by_size[:1]
+        for place, field in enumerate(self._fields):
+            largest = {values[place]: values for values in reversed(by_size)}
+            for values in chosen:
+                largest.pop(values[place], None)
+            chosen += (largest[value] for value, _ in reversed(Counter(field).most_common()) if value in largest)
+        return {groups[values][0]: len(groups[values]) for values in chosen}
+
+    def tally(self) -> str:
+        """How often each value comes in all, where the groups are too many to show that."""
+        tallies = [Counter(field).most_common() for field in self._fields]
+        if len(tallies) < 2:
+            return ""
+        listed = [
+            ", ".join(f"{count:,} with {cut(value, _VALUE)}" for value, count in tally)
+            for tally in tallies[:3]
+            if len(tally) <= _TALLIED and all(value and "#" not in value for value, _ in tally)
+        ]
+        return f"Of {self._size:,} lines in that form: {'; '.join(listed)}" if listed else ""
+
+
+def _telling(words: Sequence[str], is_part: bool = False) -> Iterator[Sequence[str]]:
+    """What tells the lines apart in the words at one place: the words, their parts, or what is around their numbers."""
+    counts = Counter(words)
+    if len(counts) == 1:
+        return
+    if _has_few_values(counts):
+        yield words
+    elif all(map(_TIME.fullmatch, counts)):
+        return  # A time tells no lines apart, and is the slowest word to take apart.
+    elif not is_part and _JOINT.search("\n".join(counts)):
+        parts = {word: _JOINT.split(word, _FEW) for word in counts}
+        for column in zip_longest(*map(parts.__getitem__, words), fillvalue=""):
+            yield from _telling(column, is_part=True)
+    elif not _VERSION.search(words[0]):
+        unnumbered = _NUMBER.sub("#", "\n".join(words)).split("\n")
+        if len(counts := Counter(unnumbered)) > 1 and _has_few_values(counts):
+            yield unnumbered
+
+
+def _has_few_values(counts: Counter[str]) -> bool:
+    [(commonest, most)], total = counts.most_common(1), counts.total()
+    if _WHEN.search(commonest) and len({_NUMBER.sub("", value) for value in counts}) == 1:
+        return False
+    if _QUANTITY.search(commonest) and all(map(_QUANTITY.search, counts)):
+        return len(counts) <= _FEW_QUANTITIES
+    if len(counts) <= _FEW or most >= _DOMINANT * total:
+        return True
+    return len(counts) * _USES <= total and not any(map(_NUMBER.search, counts))
