@@ -16,7 +16,7 @@ run = ["wren_do"]
 session = ["x-wren-chat"]
 """
 LOG = """
-from ..log import Header, LogFolder, ReadOnlyLog, folder_from, only_object
+from ..log import Header, LogFolder, ReadOnlyLog, folder_from
 
 
 class WrenLog(ReadOnlyLog):
@@ -24,14 +24,14 @@ class WrenLog(ReadOnlyLog):
 
     @classmethod
     def claims(cls, source):
-        return "chirps" in only_object(source)
+        return "chirps" in source.only_object
 
     @property
     def header(self):
         return Header("w1")
 
     def messages(self, whole):
-        return [{"role": "user", "content": text} for text in only_object(self.source)["chirps"]]
+        return [{"role": "user", "content": text} for text in self.source.only_object["chirps"]]
 
 
 READER = WrenLog

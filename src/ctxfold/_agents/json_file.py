@@ -8,10 +8,11 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from .._core.data import MAX_DEPTH
+from .._core.data import MAX_DEPTH, Json
 from .._core.errors import InvalidInput
 
 MAX_BYTES = 200_000_000
@@ -38,6 +39,23 @@ class JsonFile:
     """Where each value is in the text, by the value's `id`."""
     path: Path | None = None
     """The file, unless it was piped in."""
+
+    @property
+    def entries(self) -> list[Any]:
+        """The values or, if the file is one JSON list, its items."""
+        return self.values[0] if len(self.values) == 1 and isinstance(self.values[0], list) else self.values
+
+    @cached_property
+    def rows(self) -> list[Json]:
+        """The entries that are objects."""
+        return [entry for entry in self.entries if isinstance(entry, dict)]
+
+    @property
+    def only_object(self) -> Json:
+        """The object that is all of the file, or an empty one."""
+        if len(self.values) == 1 and isinstance(self.values[0], dict) and not self.flaws:
+            return self.values[0]
+        return {}
 
     def lines(self, values: Iterable[Any]) -> Iterator[str]:
         """JSON Lines. A value that was a line of this file is that very line."""

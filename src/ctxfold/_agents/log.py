@@ -281,13 +281,6 @@ def time_of(value: object) -> datetime | None:
         return None
 
 
-def only_object(source: JsonFile) -> Json:
-    """The object that is all of a file, or an empty one."""
-    if len(source.values) == 1 and isinstance(source.values[0], dict) and not source.flaws:
-        return source.values[0]
-    return {}
-
-
 def text_block(text: str) -> Json:
     """Text, in the `anthropic` format."""
     return {"type": "text", "text": text}

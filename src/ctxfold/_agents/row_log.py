@@ -38,7 +38,7 @@ class RowLog(Log):
 
     def __init__(self, source: JsonFile) -> None:
         super().__init__(source, self.wire_format)
-        self.rows = rows_of(source)
+        self.rows = source.rows
         self.flaws = _flaws_of(source)
         self.warn_of(self.flaws)
         strange = Counter(str(row.get("type")) for row in self.rows if not self.is_known(row))
@@ -216,11 +216,6 @@ class RowLog(Log):
             yield {**row, **changes} if changes else row
 
 
-def rows_of(source: JsonFile) -> list[Json]:
-    """A log's rows, also if they were saved as one JSON list."""
-    return [value for value in _values_of(source) if isinstance(value, dict)]
-
-
 def check_version(rows: Sequence[Json]) -> None:
     """Refuse to undo what a later release recorded."""
     if any(_note(row).get("version", VERSION) != VERSION for row in rows):
@@ -243,13 +238,9 @@ def _skipped(row: Json) -> list[tuple[int, str]]:
         raise InvalidInput(f"a row's {OURS!r} field is damaged") from None
 
 
-def _values_of(source: JsonFile) -> list[Any]:
-    return source.values[0] if len(source.values) == 1 and isinstance(source.values[0], list) else source.values
-
-
 def _flaws_of(source: JsonFile) -> list[Flaw]:
     """The lines that are not rows, each placed by the number of the agent's own rows before it."""
-    values = _values_of(source)
+    values = source.entries
     strays = (
         Flaw(f"not an object (row {at + 1})", json.dumps(value, ensure_ascii=False), at)
         for at, value in enumerate(values)

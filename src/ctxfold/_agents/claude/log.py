@@ -16,7 +16,7 @@ from ..._providers.prices import USUAL, Tokens
 from ..coverage import unknown_fields
 from ..json_file import JsonFile
 from ..log import Charge, Header, LogFolder, count_in, dollars_in, folder_from, text_in, time_of
-from ..row_log import OURS, RowLog, now, rows_of
+from ..row_log import OURS, RowLog, now
 
 _SHARED = ("userType", "entrypoint", "cwd", "sessionId", "version", "gitBranch", "slug")
 # Beside the message, these repeat it for the screen.
@@ -37,7 +37,7 @@ class ClaudeCodeLog(RowLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        return any("uuid" in row and "parentUuid" in row for row in rows_of(source))
+        return any("uuid" in row and "parentUuid" in row for row in source.rows)
 
     def is_known(self, row: Json) -> bool:
         # Most releases add a type of note about the session. Such a note is outside the tree, and says nothing.

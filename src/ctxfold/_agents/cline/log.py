@@ -10,7 +10,7 @@ from ..._core.data import Json, dumps
 from ..._core.errors import InvalidInput
 from ..._core.report import View
 from ..json_file import JsonFile
-from ..row_log import OURS, RowLog, rows_of
+from ..row_log import OURS, RowLog
 
 _BOOKKEEPING = ("condenseId", "condenseParent", "truncationId", "truncationParent", "isTruncationMarker", OURS)
 
@@ -28,7 +28,7 @@ class RooLog(RowLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        rows = rows_of(source)
+        rows = source.rows
         if not rows or "role" not in rows[0] or "ts" not in rows[0]:
             return False
         return any(row.get("isSummary") or row.get("isTruncationMarker") or _is_reasoning(row) for row in rows)

@@ -17,7 +17,7 @@ from ..._meaning.speakers import typed
 from ..._providers.prices import Tokens
 from ..json_file import JsonFile, read
 from ..log import Charge, Header, LogFolder, count_in, folder_from, text_in, time_of
-from ..row_log import RowLog, now, rows_of
+from ..row_log import RowLog, now
 
 _FOLDERS = ("sessions", "archived_sessions")
 
@@ -34,7 +34,7 @@ class CodexLog(RowLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        return any(row.get("type") in ("session_meta", "response_item") and "payload" in row for row in rows_of(source))
+        return any(row.get("type") in ("session_meta", "response_item") and "payload" in row for row in source.rows)
 
     @property
     def header(self) -> Header:
@@ -206,7 +206,7 @@ def _neighbours(fork: Path | None) -> Iterator[Path]:
 def _rows_in(parent: Path) -> list[Json]:
     try:
         with parent.open("rb") as stream:
-            return rows_of(read(stream))
+            return read(stream).rows
     except OSError as error:
         raise InvalidInput(f"it is a fork of {parent}: {error.strerror}") from None
     except InvalidInput as error:

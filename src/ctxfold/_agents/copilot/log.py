@@ -9,7 +9,6 @@ from ..._formats.base import nested, objects, string
 from ..._providers.prices import Tokens
 from ..json_file import JsonFile
 from ..log import Charge, Header, LogFolder, ReadOnlyLog, count_in, folder_from, text_block, text_in, time_of
-from ..row_log import rows_of
 
 # Events of these families are about the session, or repeat a message. Most releases add some.
 _NOTES = (
@@ -36,13 +35,12 @@ class CopilotLog(ReadOnlyLog):
 
     def __init__(self, source: JsonFile) -> None:
         super().__init__(source)
-        self._rows = rows_of(source)
         self.warn_of(source.flaws)
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
         opening = ("session.start", "session.resume", "user.message")
-        return any(row.get("type") in opening and isinstance(row.get("data"), dict) for row in rows_of(source))
+        return any(row.get("type") in opening and isinstance(row.get("data"), dict) for row in source.rows)
 
     @property
     def options(self) -> Json:
@@ -55,12 +53,12 @@ class CopilotLog(ReadOnlyLog):
 
     @property
     def header(self) -> Header:
-        start = next((nested(row, "data") for row in self._rows if row.get("type") == "session.start"), {})
+        start = next((nested(row, "data") for row in self.source.rows if row.get("type") == "session.start"), {})
         folder = text_in(nested(start, "context"), "cwd")
         return Header(text_in(start, "sessionId"), folder, time_of(start.get("startTime")))
 
     def charges(self) -> list[Charge]:
-        return list({charge.key: charge for row in self._rows if (charge := _charge(row))}.values())
+        return list({charge.key: charge for row in self.source.rows if (charge := _charge(row))}.values())
 
     def charges_of_recorded(self) -> list[Charge | None]:
         return [spoken.charge for spoken in self._spoken(whole=True)]
@@ -69,14 +67,14 @@ class CopilotLog(ReadOnlyLog):
         return [spoken.message for spoken in self._spoken(whole)]
 
     def on_any_branch(self) -> list[Json]:
-        rows = (row for row in self._rows if row.get("type") == "assistant.message" and not _is_sub_agents(row))
+        rows = (row for row in self.source.rows if row.get("type") == "assistant.message" and not _is_sub_agents(row))
         return [{"role": "assistant", "content": _reply(nested(row, "data"))} for row in rows]
 
     @cached_property
     def _events(self) -> list[tuple[str, Json, Json]]:
         """The type, the data and the row of each of the main agent's events that has not been rewound."""
         rows: list[Json] = []
-        for row in self._rows:
+        for row in self.source.rows:
             if row.get("type") == "session.snapshot_rewind":
                 first = nested(row, "data").get("upToEventId")
                 del rows[next((at for at, old in enumerate(rows) if first and old.get("id") == first), len(rows)) :]

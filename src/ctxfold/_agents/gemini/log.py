@@ -9,7 +9,6 @@ from ..._formats.base import nested, objects, string
 from ..._providers.prices import Tokens
 from ..json_file import JsonFile
 from ..log import Charge, Header, LogFolder, ReadOnlyLog, count_in, folder_from, text_in, time_of
-from ..row_log import rows_of
 
 _UNSENT = ("info", "error", "warning")
 _FIELDS = ("content", "displayContent", "toolCalls", "thoughts")
@@ -30,7 +29,7 @@ class GeminiLog(ReadOnlyLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        return any({"sessionId", "projectHash"} <= row.keys() for row in rows_of(source)[:1])
+        return any({"sessionId", "projectHash"} <= row.keys() for row in source.rows[:1])
 
     @property
     def models(self) -> list[object]:
@@ -38,7 +37,7 @@ class GeminiLog(ReadOnlyLog):
 
     @property
     def header(self) -> Header:
-        first = next(iter(rows_of(self.source)), {})
+        first = next(iter(self.source.rows), {})
         return Header(text_in(first, "sessionId"), started=time_of(first.get("startTime")))
 
     def charges(self) -> list[Charge]:
@@ -49,7 +48,7 @@ class GeminiLog(ReadOnlyLog):
         return [{"role": "model", "parts": _reply(record)[0]} for record in replies]
 
     def _ever_written(self) -> Iterator[Json]:
-        for row in rows_of(self.source):
+        for row in self.source.rows:
             yield from (row, *objects(row, "messages"), *objects(nested(row, "$set"), "messages"))
 
     def charges_of_recorded(self) -> list[Charge | None]:
@@ -77,7 +76,7 @@ class GeminiLog(ReadOnlyLog):
     def _records(self, whole: bool) -> list[Json]:
         """The whole history ignores what the agent did to shorten it, but not what the user rewound."""
         records: _Records = {}
-        for row in rows_of(self.source):
+        for row in self.source.rows:
             if "$rewindTo" in row:
                 _rewind(records, str(row["$rewindTo"]))
             elif "$patch" in row:

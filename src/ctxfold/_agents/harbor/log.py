@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..._core.data import Json
 from ..._formats.base import nested, objects, string
 from ..json_file import JsonFile
-from ..log import ReadOnlyLog, only_object, text_block
+from ..log import ReadOnlyLog, text_block
 
 _FIELDS = ("message", "reasoning_content", "tool_calls", "observation", "metrics", "extra")
 
@@ -18,21 +18,21 @@ class AtifLog(ReadOnlyLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        file = only_object(source)
+        file = source.only_object
         return str(file.get("schema_version")).startswith("ATIF-") and "steps" in file
 
     @property
     def options(self) -> Json:
-        return {**super().options, "tools": nested(only_object(self.source), "agent").get("tool_definitions")}
+        return {**super().options, "tools": nested(self.source.only_object, "agent").get("tool_definitions")}
 
     @property
     def models(self) -> list[object]:
-        file = only_object(self.source)
+        file = self.source.only_object
         return [holder.get("model_name") for holder in (nested(file, "agent"), *objects(file, "steps"))]
 
     def messages(self, whole: bool) -> list[Json]:
         messages: list[Json] = []
-        for step in objects(only_object(self.source), "steps"):
+        for step in objects(self.source.only_object, "steps"):
             self.pass_over_fields("step", step, _FIELDS)
             is_opening = not messages or messages[-1]["role"] == "system"
             messages += (message for message in self._messages_in(step, is_opening) if message["content"])

@@ -11,7 +11,7 @@ from ..._formats import named
 from ..._formats.base import nested
 from ..coverage import Coverage
 from ..json_file import JsonFile
-from ..log import Log, only_object
+from ..log import Log
 from ..row_log import OURS, VERSION, check_version
 
 _REQUEST = "responses_create_params"
@@ -32,7 +32,7 @@ class RolloutLog(Log):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        file = only_object(source)
+        file = source.only_object
         if not isinstance(nested(file, _REQUEST).get("input"), (list, str)):
             return False
         return isinstance(nested(file, "response").get("output"), list)

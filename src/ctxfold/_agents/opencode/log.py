@@ -28,7 +28,6 @@ from ..log import (
     count_in,
     dollars_in,
     folder_from,
-    only_object,
     text_block,
     text_in,
     time_of,
@@ -46,7 +45,7 @@ class OpenCodeLog(ReadOnlyLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        messages = only_object(source).get("messages")
+        messages = source.only_object.get("messages")
         first = messages[0] if isinstance(messages, list) and messages else None
         return isinstance(first, dict) and "role" in nested(first, "info") and "parts" in first
 
@@ -81,12 +80,12 @@ class OpenCodeLog(ReadOnlyLog):
 
     @property
     def header(self) -> Header:
-        info = nested(only_object(self.source), "info")
+        info = nested(self.source.only_object, "info")
         started = time_of(nested(info, "time").get("created"))
         return Header(text_in(info, "id"), text_in(info, "directory"), started, text_in(info, "parentID"))
 
     def charges(self) -> list[Charge]:
-        return [charge for entry in objects(only_object(self.source), "messages") if (charge := _charge(entry))]
+        return [charge for entry in objects(self.source.only_object, "messages") if (charge := _charge(entry))]
 
     def charges_of_recorded(self) -> list[Charge | None]:
         return [_charge(entry) for entry, _ in self._spoken(whole=True)]
@@ -95,7 +94,7 @@ class OpenCodeLog(ReadOnlyLog):
         return [message for _, message in self._spoken(whole)]
 
     def on_any_branch(self) -> list[Json]:
-        entries = objects(only_object(self.source), "messages")
+        entries = objects(self.source.only_object, "messages")
         return [message for entry in entries for message in self._messages_in(entry, whole=True)]
 
     def _spoken(self, whole: bool) -> list[tuple[Json, Json]]:
@@ -106,7 +105,7 @@ class OpenCodeLog(ReadOnlyLog):
 
     def _entries(self) -> list[Json]:
         """What was undone stays in the session until the user speaks again."""
-        file = only_object(self.source)
+        file = self.source.only_object
         undone = nested(nested(file, "info"), "revert").get("messageID")
         return list(takewhile(lambda entry: not undone or _id(entry) != undone, objects(file, "messages")))
 

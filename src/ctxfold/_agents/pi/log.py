@@ -16,7 +16,7 @@ from ..._formats.base import nested
 from ..._providers.prices import Tokens
 from ..json_file import JsonFile
 from ..log import Charge, Header, LogFolder, count_in, dollars_in, folder_from, text_in, time_of
-from ..row_log import OURS, RowLog, now, rows_of
+from ..row_log import OURS, RowLog, now
 
 _COSTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
 _NO_USAGE = {**_COSTS, "totalTokens": 0, "cost": {**_COSTS, "total": 0}}
@@ -39,7 +39,7 @@ class PiLog(RowLog):
 
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
-        return any(row.get("type") == "session" for row in rows_of(source)[:1])
+        return any(row.get("type") == "session" for row in source.rows[:1])
 
     def unread(self) -> Iterator[tuple[str, Json]]:
         yield from super().unread()
