@@ -32,8 +32,6 @@ class RowLog(Log):
 
     wire_format: ClassVar[str]
     row_types: ClassVar[frozenset[str]]
-    links: ClassVar[tuple[str, str] | None] = None
-    """The fields for a row's id and its parent's, if the rows form a tree."""
     needs_checkpoint = True
 
     def __init__(self, source: JsonFile) -> None:
@@ -78,54 +76,7 @@ class RowLog(Log):
         coverage.read(named(self.wire_format), self.own_messages())
         for which, row in self.unread():
             coverage.miss("row", which, row)
-        coverage.miss_calls(named(self.wire_format), (nested(row, "message") for row in self._strays()))
         return coverage
-
-    def branch(self) -> list[Json]:
-        """If the rows form a tree, those that the whole history is read from."""
-        return self.rows
-
-    def turns_away(self, row: Json) -> bool | None:
-        """Whether a row is the user's doing, as a new prompt is. None if it is no part of the conversation."""
-        return None
-
-    def on_any_branch(self) -> list[Any]:
-        return [nested(row, "message") for row in self.rows if OURS not in row and self.turns_away(row) is not None]
-
-    def _strays(self) -> Iterator[Json]:
-        """The rows of the side branches that no rewind explains.
-
-        Only the user makes a branch: they replace one of their prompts, or go back and type another, which leaves one
-        branch behind. Replies that fork by themselves mean that the links are not what this reader takes them for.
-        """
-        if self.links is None:
-            return
-        id_key, parent_key = self.links
-        branch = self.branch()
-        read = {id(row) for row in branch}
-        goes_on: dict[str, bool | None] = {}  # For each row that was read, whether the next one is the user's doing.
-        following = None
-        for row in reversed(branch):
-            goes_on[str(row.get(id_key))] = following
-            following = following if (own := self.turns_away(row)) is None else own
-
-        # For each other row: where its branch left, and the first row of the conversation on the way to it.
-        origins: dict[str, tuple[str, Json | None]] = {}
-        forks: defaultdict[str, set[int]] = defaultdict(set)
-        replies: list[tuple[str, Json]] = []
-        for row in self.rows:
-            if id(row) in read or OURS in row:
-                continue
-            parent = str(row.get(parent_key) or row.get("logicalParentUuid"))
-            fork, first = origins.get(parent, (parent, None))
-            speaks = self.turns_away(row) is not None
-            first = first or (row if speaks else None)
-            if (own_id := str(row.get(id_key))) not in goes_on:
-                origins[own_id] = fork, first
-            if speaks and first and not self.turns_away(first):
-                forks[fork].add(id(first))
-                replies.append((fork, row))
-        yield from (row for fork, row in replies if not (goes_on.get(fork) and len(forks[fork]) == 1))
 
     def relinked(self, rows: list[Json]) -> list[Json]:
         """The rows that remain once ours are out, with whatever referred to ours put right."""
@@ -168,27 +119,6 @@ class RowLog(Log):
             lines.insert(after, text + "\n" * (after < len(lines)))
         return "".join(lines)
 
-    def ancestry(self, leaf: int, parent_of: Callable[[Json], Any]) -> list[Json]:
-        """The rows from the root to a leaf. Where a parent is missing, the row before it in the file stands in."""
-        id_key = self.links[0] if self.links else ""
-        places = {row[id_key]: at for at, row in enumerate(self.rows) if isinstance(row.get(id_key), str)}
-        path: dict[int, Json] = {}
-        at: int | None = leaf
-        while at is not None and at not in path:
-            path[at] = self.rows[at]
-            if not (parent := parent_of(self.rows[at])):
-                break
-            if str(parent) in places:
-                at = places[str(parent)]
-            else:
-                self.warnings.append(f"row {at + 1} names a parent that is missing; going on from the row before it")
-                at = next((n for n in reversed(range(at)) if self.is_link(self.rows[n])), None)
-        return list(reversed(path.values()))
-
-    def is_link(self, row: Json) -> bool:
-        """Whether a row can be the parent of the next."""
-        return self.links is not None and self.links[1] in row
-
     def checkpoint_in(self, message: Json) -> str | None:
         """The text of the checkpoint or boundary marker that opens a message."""
         parts = named(self.wire_format).read(message).parts
@@ -204,13 +134,94 @@ class RowLog(Log):
         check_version(self.rows)
         return self.relinked([row for row in self.rows if OURS not in row])
 
+
+class TreeLog(RowLog):
+    """A file of rows that each name their parent. The history is one branch of that tree."""
+
+    id_key: ClassVar[str]
+    parent_key: ClassVar[str]
+
+    @abstractmethod
+    def branch(self) -> list[Json]:
+        """The rows that the whole history is read from."""
+
+    @abstractmethod
+    def turns_away(self, row: Json) -> bool | None:
+        """Whether a row is the user's doing, as a new prompt is. None if it is no part of the conversation."""
+
+    def parent_of(self, row: Json) -> Any:
+        """The id of the row before this one in the whole history."""
+        return row.get(self.parent_key)
+
+    def coverage(self) -> Coverage:
+        coverage = super().coverage()
+        coverage.miss_calls(named(self.wire_format), (nested(row, "message") for row in self._strays()))
+        return coverage
+
+    def on_any_branch(self) -> list[Any]:
+        return [nested(row, "message") for row in self.rows if OURS not in row and self.turns_away(row) is not None]
+
+    def _strays(self) -> Iterator[Json]:
+        """The rows of the side branches that no rewind explains.
+
+        Only the user makes a branch: they replace one of their prompts, or go back and type another, which leaves one
+        branch behind. Replies that fork by themselves mean that the links are not what this reader takes them for.
+        """
+        branch = self.branch()
+        read = {id(row) for row in branch}
+        goes_on: dict[str, bool | None] = {}  # For each row that was read, whether the next one is the user's doing.
+        following = None
+        for row in reversed(branch):
+            goes_on[str(row.get(self.id_key))] = following
+            following = following if (own := self.turns_away(row)) is None else own
+
+        # For each other row: where its branch left, and the first row of the conversation on the way to it.
+        origins: dict[str, tuple[str, Json | None]] = {}
+        forks: defaultdict[str, set[int]] = defaultdict(set)
+        replies: list[tuple[str, Json]] = []
+        for row in self.rows:
+            if id(row) in read or OURS in row:
+                continue
+            parent = str(self.parent_of(row))
+            fork, first = origins.get(parent, (parent, None))
+            speaks = self.turns_away(row) is not None
+            first = first or (row if speaks else None)
+            if (own_id := str(row.get(self.id_key))) not in goes_on:
+                origins[own_id] = fork, first
+            if speaks and first and not self.turns_away(first):
+                forks[fork].add(id(first))
+                replies.append((fork, row))
+        yield from (row for fork, row in replies if not (goes_on.get(fork) and len(forks[fork]) == 1))
+
+    def ancestry(self, leaf: int, whole: bool) -> list[Json]:
+        """The rows up to a leaf, from its root or, with `whole`, from before any compaction that started a new one.
+
+        Where a parent is missing, the row before it in the file stands in.
+        """
+        places = {row[self.id_key]: at for at, row in enumerate(self.rows) if isinstance(row.get(self.id_key), str)}
+        path: dict[int, Json] = {}
+        at: int | None = leaf
+        while at is not None and at not in path:
+            row = path[at] = self.rows[at]
+            if not (parent := self.parent_of(row) if whole else row.get(self.parent_key)):
+                break
+            if str(parent) in places:
+                at = places[str(parent)]
+            else:
+                self.warnings.append(f"row {at + 1} names a parent that is missing; going on from the row before it")
+                at = next((n for n in reversed(range(at)) if self.is_link(self.rows[n])), None)
+        return list(reversed(path.values()))
+
+    def is_link(self, row: Json) -> bool:
+        """Whether a row can be the parent of the next."""
+        return self.parent_key in row
+
     def moved(self, rows: Sequence[Json], keys: Sequence[str]) -> Iterator[Json]:
         """The rows, with each of these fields that names a row of ours naming the row that ours came after."""
-        id_key = self.links[0] if self.links else ""
         before: dict[str, Any] = {}
         for row in (row for row in self.rows if OURS in row):
             parent = next((row[key] for key in keys if row.get(key)), None)
-            before[str(row.get(id_key))] = before.get(str(parent), parent)
+            before[str(row.get(self.id_key))] = before.get(str(parent), parent)
         for row in rows:
             changes = {key: before[row[key]] for key in keys if isinstance(row.get(key), str) and row[key] in before}
             yield {**row, **changes} if changes else row

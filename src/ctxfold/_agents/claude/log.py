@@ -16,19 +16,19 @@ from ..._providers.prices import USUAL, Tokens
 from ..coverage import unknown_fields
 from ..json_file import JsonFile
 from ..log import Charge, Header, LogFolder, count_in, dollars_in, folder_from, text_in, time_of
-from ..row_log import OURS, RowLog, now
+from ..row_log import OURS, TreeLog, now
 
 _SHARED = ("userType", "entrypoint", "cwd", "sessionId", "version", "gitBranch", "slug")
 # Beside the message, these repeat it for the screen.
 _FIELDS = (*_SHARED, OURS, "message", "toolUseResult", "mcpMeta", "planContent", "todos", "wireToolInputs")
 
 
-class ClaudeCodeLog(RowLog):
+class ClaudeCodeLog(TreeLog):
     """A compaction is a boundary row that starts a new root, and then a summary."""
 
     name = "claude-code"
     wire_format = "anthropic"
-    links = ("uuid", "parentUuid")
+    id_key, parent_key = "uuid", "parentUuid"
     row_types = frozenset(
         {"user", "assistant", "system", "summary", "progress", "attachment", "file-history-snapshot", "tag"}
         | {"queue-operation", "last-prompt", "mode", "permission-mode", "ai-title", "custom-title", "pr-link"}
@@ -46,6 +46,9 @@ class ClaudeCodeLog(RowLog):
 
     def is_link(self, row: Json) -> bool:
         return super().is_link(row) and not row.get("isSidechain")
+
+    def parent_of(self, row: Json) -> Any:
+        return super().parent_of(row) or row.get("logicalParentUuid")
 
     def unread(self) -> Iterator[tuple[str, Any]]:
         yield from super().unread()
@@ -190,7 +193,7 @@ class ClaudeCodeLog(RowLog):
     def _path(self, whole: bool) -> list[Json]:
         if (leaf := self._leaf()) < 0:
             return []
-        return self.ancestry(leaf, lambda row: row.get("parentUuid") or (whole and row.get("logicalParentUuid")))
+        return self.ancestry(leaf, whole)
 
     def _conversation(self, whole: bool) -> Iterator[Json]:
         """The rows on the way to the newest leaf, and those that parallel calls left on side branches."""

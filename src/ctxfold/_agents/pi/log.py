@@ -16,20 +16,20 @@ from ..._formats.base import nested
 from ..._providers.prices import Tokens
 from ..json_file import JsonFile
 from ..log import Charge, Header, LogFolder, count_in, dollars_in, folder_from, text_in, time_of
-from ..row_log import OURS, RowLog, now
+from ..row_log import OURS, TreeLog, now
 
 _COSTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
 _NO_USAGE = {**_COSTS, "totalTokens": 0, "cost": {**_COSTS, "total": 0}}
 _NO_CHECKPOINT = f"{markers.mark('note')} Some long tool results below have been shortened."
 
 
-class PiLog(RowLog):
+class PiLog(TreeLog):
     """A compaction is a row with a summary, which names the first earlier row that is kept."""
 
     name = "pi"
     precedence = 2  # pi is known by a log's first row, where other agents are known by any row.
     wire_format = "pi-messages"
-    links = ("id", "parentId")
+    id_key, parent_key = "id", "parentId"
     row_types = frozenset(
         (
             *("session", "message", "compaction", "branch_summary", "custom", "custom_message", "context_edit"),
@@ -48,7 +48,10 @@ class PiLog(RowLog):
                 yield "of type 'message' with no 'message'", row
 
     def branch(self) -> list[Json]:
-        return self._path()
+        if not self._is_tree:
+            return self.rows
+        leaf = max(at for at, row in enumerate(self.rows) if self.is_link(row))
+        return self.ancestry(leaf, whole=True)
 
     def turns_away(self, row: Json) -> bool | None:
         if row.get("type") == "branch_summary":
@@ -88,7 +91,7 @@ class PiLog(RowLog):
         in_place = bool(tail) and [message for _, message in ending] == tail and self._can_keep(ending[0][0])
         rows = [compaction, *({"type": "message", "message": _stamped(m)} for m in system[1:] + tail * (not in_place))]
 
-        parent = self._path()[-1].get("id")
+        parent = self.branch()[-1].get("id")
         for row in rows:
             row["timestamp"] = now()
             if self._is_tree:
@@ -118,21 +121,15 @@ class PiLog(RowLog):
     def _is_tree(self) -> bool:
         return any("parentId" in row for row in self.rows[:3])
 
-    def _path(self) -> list[Json]:
-        if not self._is_tree:
-            return self.rows
-        leaf = max(at for at, row in enumerate(self.rows) if self.is_link(row))
-        return self.ancestry(leaf, lambda row: row.get("parentId"))
-
     def _can_keep(self, first: Json) -> bool:
         """Whether a compaction can name this row as its first. pi does not look beyond a missing parent."""
-        kept = dropwhile(lambda row: row is not first, self._path())
+        kept = dropwhile(lambda row: row is not first, self.branch())
         linked = not self._is_tree or all(row.get("parentId") == parent.get("id") for parent, row in pairwise(kept))
         return linked and first["type"] != "compaction"
 
     def _context(self, whole: bool) -> list[Json]:
         """The rows that pi would build its context from."""
-        path = self._path()
+        path = self.branch()
         last = max((at for at, row in enumerate(path) if row.get("type") == "compaction"), default=None)
         if last is None or whole:
             return [row for row in path if row.get("type") != "compaction"]
