@@ -3,7 +3,8 @@
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -154,9 +155,8 @@ class Log(ABC):
         """How many of the file's calls are not in `recorded`, such as those that the user rewound."""
         if not (self.format and (messages := self.on_any_branch())):
             return 0
-        known = len(self.warnings)
-        format, own = named(self.format), self.own_messages()
-        del self.warnings[known:]  # The flaws of the whole history may be of no concern to the live one.
+        with self._without_warnings():
+            format, own = named(self.format), self.own_messages()
         return len(calls_in(format, messages) - calls_in(format, own))
 
     @abstractmethod
@@ -165,9 +165,8 @@ class Log(ABC):
 
     def check_coverage(self, refuses: bool) -> None:
         """Warn of what was not understood, or with `refuses`, if that is most of the file, raise `InvalidInput`."""
-        known = len(self.warnings)
-        coverage = self.coverage()
-        del self.warnings[known:]  # Flaws of the whole history may be of no concern to the live one.
+        with self._without_warnings():
+            coverage = self.coverage()
         if refuses:
             coverage.check()
         if coverage.missed:
@@ -195,6 +194,13 @@ class Log(ABC):
     def restored(self, restore: Callable[[Any], Any]) -> str:
         """The text of the file as it was before it was compacted. `restore` undoes a view."""
 
+    @contextmanager
+    def _without_warnings(self) -> Iterator[None]:
+        """For reading the whole history, whose flaws may be of no concern to the live one."""
+        known = len(self.warnings)
+        yield
+        del self.warnings[known:]
+
 
 class ReadOnlyLog(Log):
     """A log that ctxfold reads and never writes. Its messages are put into a wire format, as its agent would."""
@@ -204,6 +210,7 @@ class ReadOnlyLog(Log):
     def __init__(self, source: JsonFile) -> None:
         super().__init__(source, self.wire_format)
         self._missed: list[tuple[str, str, Any]] = []
+        self.warn_of(source.flaws)
 
     @abstractmethod
     def messages(self, whole: bool) -> list[Json]:

@@ -33,10 +33,6 @@ class CopilotLog(ReadOnlyLog):
     name = "copilot-cli"
     wire_format = "anthropic"
 
-    def __init__(self, source: JsonFile) -> None:
-        super().__init__(source)
-        self.warn_of(source.flaws)
-
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
         opening = ("session.start", "session.resume", "user.message")

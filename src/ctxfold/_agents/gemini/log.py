@@ -23,10 +23,6 @@ class GeminiLog(ReadOnlyLog):
     name = "gemini-cli"
     wire_format = "gemini"
 
-    def __init__(self, source: JsonFile) -> None:
-        super().__init__(source)
-        self.warn_of(source.flaws)
-
     @classmethod
     def claims(cls, source: JsonFile) -> bool:
         return any({"sessionId", "projectHash"} <= row.keys() for row in source.rows[:1])
