@@ -113,6 +113,14 @@ def test_image_sizes_are_read_from_their_headers(header):
     assert tokens([ANTHROPIC.image(base64.b64encode(header + bytes(30)).decode())]) == 50 * 25
 
 
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+@pytest.mark.parametrize("kind", ["png", "jpeg", "x-bmp", "x-icon"])  # With these the data starts at each offset.
+def test_a_large_image_in_a_data_url_costs_by_its_size(kind, encode):
+    data = b"\xff\xd8\xff\xc0" + struct.pack(">HBHH", 17, 8, 1400, 1960) + bytes(400_000)
+    url = f"data:image/{kind};base64,{encode(data).decode()}"
+    assert tokens([{"type": "image_url", "image_url": {"url": url}}]) == 50 * 70
+
+
 @pytest.mark.parametrize(
     "data", [b"\x89PNG\r\n", b"\xff\xd8\xff\xe0\0\0", b"GIF89a" + bytes(9), b'<svg width="1" height="1"></svg>']
 )

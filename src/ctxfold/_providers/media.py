@@ -133,8 +133,11 @@ def _price(attachment: Attachment, provider: Provider) -> _Price:
 
 
 def _decode(inline: str) -> bytes:
+    """The bytes of some base64 or a data URL, which may be cut off anywhere."""
+    encoded = "".join(inline[inline.find(",", 0, 200) + 1 :].split())
+    if len(encoded) % 4 == 1:  # A character alone is less than a byte, and the decoder would refuse all for it.
+        encoded = encoded[:-1]
     try:
-        encoded = inline[inline.find(",", 0, 200) + 1 :]
         return b64decode(encoded + "==", "-_")
     except ValueError:
         return b""
