@@ -121,3 +121,10 @@ def test_the_words_outlast_compactions(keeps_the_view):
     if keeps_the_view:
         messages = [*view, *messages[sent:]]
     assert words in text_of(compactor.compact(messages).messages)
+
+
+@pytest.mark.parametrize("flag", ["isMeta", "isSummary"])
+@pytest.mark.parametrize("text", ["Observation:\nthe build is slow", "Tool output:\ndone"])
+def test_a_message_that_a_harness_marks_as_its_own_may_open_like_a_result(text, flag):
+    messages = [CHAT.user("Build it."), *CHAT.reply(ADVICE), {"role": "user", "content": text, flag: True}]
+    assert Compactor(budget=5000).prepare(messages, format="anthropic").messages == messages

@@ -169,6 +169,8 @@ class _Wrapped(NamedTuple):
 
     def is_all_output(self) -> bool:
         """Whether there is no sign that a person has added to the output."""
+        if not self.text:  # A harness has marked the whole message as its own, and the message stays that.
+            return False
         if self.wrapper.startswith(("<", "`")):
             return self.text.endswith((">", "```"))
         lines = self.text.splitlines()
