@@ -221,6 +221,26 @@ def test_a_page_becomes_its_text():
     ]
 
 
+def text_of_page(body):
+    return run("curl https://example.com", f"<html><script>{'track();' * 2000}</script>{body}</html>").split("\n")[1:]
+
+
+@pytest.mark.parametrize(
+    ("rows", "written"),
+    [
+        ("<tr> <td>Refund</td> <td>&nbsp;</td> <td>50</td> </tr>", ["Refund | | 50"]),
+        ("<tr><td> </td><td>7</td><td>50</td></tr>", ["| 7 | 50"]),
+        ("<tr><td>Fee</td><!-- net --><td>7</td><td>50</td></tr>", ["Fee | 7 | 50"]),
+        ("<tr><td colspan=2>Total<td>50", ["Total | | 50"]),
+        ("<tr><td rowspan=2>Rent<td>1<td>2<tr><td>3<td>4<tr><td>Gas<td>5", ["Rent | 1 | 2", "| 3 | 4", "Gas | 5"]),
+        ("<tr><td colspan=99999999999999999999>Closed<tr><td>&nbsp;<td>&nbsp;", ["Closed"]),
+    ],
+)
+def test_a_cell_of_a_page_stays_under_its_own_heading(rows, written):
+    table = f"<table><tr><th>Item<th>Debit<th>Credit{rows}</table>"
+    assert text_of_page(table) == ["Item | Debit | Credit", *written]
+
+
 def test_a_long_page_keeps_its_headings_and_what_was_asked():
     text = shown(page(range(40)), request="How much is fee 33?")
     assert "is 231 euros" in text and all(f"## Part {n}\n" in text for n in range(40))

@@ -1,6 +1,7 @@
 """The main text of an HTML page, as Markdown with its headings, links, lists and tables."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ _BLOCKS = set(
         "br hr details summary address fieldset",
     )
 )
+_LONGEST_ROW = 2000  # Characters. A table with longer rows is only layout.
+_MOST_COLUMNS = 50  # For which spans are followed. Without a limit, a small page could make a great many empty cells.
 _SPACES = re.compile(r"\s+")
 _CODE_LINE = "\0"  # Opens a line whose indentation matters. The parser leaves none in a page's text.
 
@@ -83,8 +86,9 @@ def _markdown(node: "LexborNode") -> str:
         return "\n".join(["\n```", *(_CODE_LINE + line for line in node.text().strip("\n").split("\n")), "```\n"])
     if tag == "img":
         return _SPACES.sub(" ", f" {node.attributes.get('alt') or ''} ")
-    parts = [_markdown(child) for child in node.iter(include_text=True)]
-    inner = "".join(parts)
+    if tag in ("thead", "tbody", "tfoot"):
+        return "".join(f"\n{row}\n" for row in _rows(node))
+    inner = "".join([_markdown(child) for child in node.iter(include_text=True)])
     if tag == "a":
         target = _SPACES.sub("", node.attributes.get("href") or "")
         if target.startswith("#") and inner.strip() in ("¶", "#", "§"):  # A heading's link to itself.
@@ -96,12 +100,33 @@ def _markdown(node: "LexborNode") -> str:
         return f"\n{'#' * int(tag[1])} {' '.join(inner.split())}\n"
     if tag == "li":
         return f"\n- {inner.strip()}\n"
-    if tag == "tr" and "\n#" not in inner and len(inner) < _LONGEST_PREAMBLE:  # Otherwise the table is only layout.
-        return f"\n{' | '.join(' '.join(cell.split()) for cell in parts if cell != ' ')}\n"
-    if tag in _BLOCKS or tag == "tr":
+    if tag in _BLOCKS:
         return f"\n{inner}\n"
     if tag in ("sup", "sub") and inner.strip().isdigit():  # Unmarked, 10 to the 3 would read as 103.
         return f"{'^' if tag == 'sup' else '_'}{inner}"
     if tag in ("del", "s"):  # An old price must not pass for the price.
         return f"~~{inner}~~"
     return f" {inner} " if tag in ("button", "label") else inner
+
+
+def _rows(group: "LexborNode") -> Iterator[str]:
+    """The rows of a table's head, body or foot. A place that is blank or spanned has an empty cell, so none shifts."""
+    spanned_until: dict[int, int] = {}  # For each column, the first row that no earlier cell reaches into.
+    for number, row in enumerate(child for child in group.iter() if child.tag == "tr"):
+        parts = [(child, _markdown(child)) for child in row.iter(include_text=True)]
+        inner = "".join(text for _, text in parts)
+        cells: list[str] = []
+        for cell, text in parts:
+            if cell.tag in ("td", "th"):
+                while spanned_until.get(len(cells), 0) > number:
+                    cells.append("")
+                columns = range(len(cells), min(len(cells) + _span(cell, "colspan"), _MOST_COLUMNS))
+                spanned_until |= dict.fromkeys(columns, number + _span(cell, "rowspan"))
+                cells.append(" ".join(text.split()))
+        is_layout = "\n#" in inner or len(inner) >= _LONGEST_ROW
+        yield inner if is_layout or not any(cells) else " | ".join(cells)
+
+
+def _span(cell: "LexborNode", attribute: str) -> int:
+    written = (cell.attributes.get(attribute) or "").strip()[:9]
+    return int(written) if written.isdecimal() else 1
