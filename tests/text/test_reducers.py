@@ -241,6 +241,11 @@ def test_a_cell_of_a_page_stays_under_its_own_heading(rows, written):
     assert text_of_page(table) == ["Item | Debit | Credit", *written]
 
 
+def test_a_page_keeps_its_exponents_and_its_lines_of_code():
+    body = "<p>10<sup>-3</sup> or 2<sup>1.5</sup> on the 1<sup>st</sup></p><pre>a: 1\n---\na: 2</pre><li></li>"
+    assert text_of_page(body) == ["10^-3 or 2^1.5 on the 1st", "```", "a: 1", "---", "a: 2", "```"]
+
+
 def test_a_long_page_keeps_its_headings_and_what_was_asked():
     text = shown(page(range(40)), request="How much is fee 33?")
     assert "is 231 euros" in text and all(f"## Part {n}\n" in text for n in range(40))

@@ -44,12 +44,19 @@ def page_text(text: str) -> str | None:
         written = _markdown(main) if main else ""
     except RecursionError:
         return None
-    lines = [line[1:] if line.startswith(_CODE_LINE) else " ".join(line.split()) for line in written.split("\n")]
-    body = "\n".join(line.replace(_CODE_LINE, "") for line in lines if line.strip("-# "))
+    body = "\n".join(filter(None, map(_tidied, written.split("\n"))))
     if not body:
         return None
     name = " ".join(title.text().split()) if title else ""
     return "\n".join(filter(None, (text[: opening.start()].strip(), name and f"Title: {name}", body)))
+
+
+def _tidied(line: str) -> str:
+    """A line of code as it is, and any other with single spaces. An empty line, item or heading gives nothing."""
+    if line.startswith(_CODE_LINE):
+        return line.replace(_CODE_LINE, "") if line[1:].strip(" ") else ""
+    line = " ".join(line.split())
+    return line.replace(_CODE_LINE, "") if line.strip("-# ") else ""
 
 
 def _is_markup(text: str, opening: str) -> bool:
@@ -102,7 +109,7 @@ def _markdown(node: "LexborNode") -> str:
         return f"\n- {inner.strip()}\n"
     if tag in _BLOCKS:
         return f"\n{inner}\n"
-    if tag in ("sup", "sub") and inner.strip().isdigit():  # Unmarked, 10 to the 3 would read as 103.
+    if tag in ("sup", "sub") and inner.strip().lstrip("+-−–")[:1].isdigit():  # Unmarked, 10 to the 3 would be 103.
         return f"{'^' if tag == 'sup' else '_'}{inner}"
     if tag in ("del", "s"):  # An old price must not pass for the price.
         return f"~~{inner}~~"
