@@ -304,6 +304,13 @@ def test_every_file_of_a_diff_has_a_hunk_before_any_has_two():
     assert text.count("+limit_1 = 1\n") == 16 and "+limit_3 " not in text
 
 
+def test_a_diff_says_all_that_happened_to_a_file():
+    gone = "diff --git a/a.png b/a.png\ndeleted file mode 100644\nBinary files a/a.png and /dev/null differ\n"
+    moved = "diff --git a/a.sh b/b.sh\nold mode 100644\nnew mode 100755\nrename from a.sh\nrename to b.sh\n"
+    text = run("git diff", diff(FILES) + gone + moved, limit=600)
+    assert "a.png (deleted, binary)" in text and "b.sh (mode changed, was a.sh)" in text
+
+
 def test_matches_under_headings_are_counted_as_those_with_paths():
     listed = "\n\n".join(f"{path}\n" + grep({path: count}).replace(f"{path}:", "") for path, count in FILES.items())
     text = run("rg retry", listed)

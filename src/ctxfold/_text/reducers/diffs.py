@@ -75,9 +75,9 @@ def _commits(lines: list[str]) -> tuple[list[_Commit], list[str]]:
                 return [], []
             file.pieces.append("\n".join(lines[at:end]))
         elif file and is_named and line.startswith(("rename from ", "copy from ")):
-            file.count = line.replace("rename from", "was", 1)
+            _note(file, line.replace("rename from", "was", 1))
         elif file and is_named and line.startswith(tuple(_STATES)):
-            file.count = next(state for opening, state in _STATES.items() if line.startswith(opening))
+            _note(file, next(state for opening, state in _STATES.items() if line.startswith(opening)))
         elif line.startswith(_ASIDE):
             asides.append(line)
         elif is_named and line.startswith(_HEADER):
@@ -92,10 +92,17 @@ def _commits(lines: list[str]) -> tuple[list[_Commit], list[str]]:
             file, is_named = None, False
         at = end
     for file in (file for commit in commits for file in commit.files.values()):
-        added, removed = (sum(piece.count(f"\n{sign}") for piece in file.pieces) for sign in "+-")
-        counts = f"{pluralize(len(file.pieces), 'hunk')}, +{added} -{removed}" if file.pieces else ""
-        file.count = ", ".join(filter(None, (file.count, counts))) or "no hunks"
+        if file.pieces:
+            added, removed = (sum(piece.count(f"\n{sign}") for piece in file.pieces) for sign in "+-")
+            _note(file, f"{pluralize(len(file.pieces), 'hunk')}, +{added} -{removed}")
+        file.count = file.count or "no hunks"
     return commits, asides
+
+
+def _note(file: FilePieces, fact: str) -> None:
+    """Add to what is said beside a file's name. Several things can be true at once, such as deleted and binary."""
+    if fact not in file.count.split(", "):
+        file.count = f"{file.count}, {fact}" if file.count else fact
 
 
 def _opens_another(first: str, line: str) -> bool:
