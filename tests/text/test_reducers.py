@@ -597,3 +597,10 @@ def test_chosen_lines_stay_within_their_size_and_groups_stay_whole(seed):
     chosen.take(chance.sample(range(200), 50), 0.2)
     chosen.take_unbroken(range(200))
     assert size / 2 < len(str(chosen)) <= size
+
+
+@pytest.mark.parametrize("command", ["./export", "cat orders.csv"])
+def test_a_count_of_rows_comes_with_any_doubt_about_it(command):
+    rows = [f"{number},Graz,{number % 7}" for number in range(3000)]
+    rows[1500] = "1500,Gr…4200 tokens truncated…az,3"
+    assert "may have been cut" in run(command, "\n".join(["id,town,size", *rows]))

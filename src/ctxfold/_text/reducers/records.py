@@ -81,7 +81,7 @@ class _Rows:
         """What each column holds, and then parts of the file itself, which an edit can quote."""
         table = self._table
         lines = [f"Not counted as a row: its {what}." for what in table.margins]
-        lines += self._column_lines(size)
+        lines += [*table.doubts, *self._column_lines(size)]
         text = self._excerpts(max(0, size - sum(map(len, lines))))
         note = self._source.note(f"{self._how_many}, {_TOO_MANY} {self._source.how_to_query}".rstrip())
         return "\n".join([note, *lines, "The file, as it is written:", text]).rstrip()
