@@ -93,6 +93,24 @@ def test_nothing_crosses_a_project(folders, sessions, is_in_a_folder):
                 assert ("voucher" in tool(service, f"q{run}", "recall", ref=ref)) == (project == folders[place])
 
 
+@pytest.mark.parametrize("order", [("shop", "queue"), ("queue", "shop")])
+def test_sessions_that_open_alike_bring_only_the_corrections_of_their_own_project(order):
+    service = Service(Config(budget=3000, across_conversations=True))
+    for name in order:
+        script = Script(CHAT).user("The wicket code is PLUM.").say(f"Noted in {name}.").user(f"No, QUINCE-{name}.")
+        send(service, script, name, f"/srv/{name}")
+    recalled = text_of(send(service, Script(CHAT).user("What is the wicket code?"), "new", "/srv/queue").messages)
+    assert re.findall(r"QUINCE-(\w+)", recalled) == ["queue"]
+
+
+def test_a_correction_of_another_project_does_not_follow_a_turn_that_both_have():
+    service = Service(Config(budget=3000, across_conversations=True))
+    send(service, Script(CHAT).user("The wicket code is PLUM.").say("Noted.").user("No, QUINCE."), "shop", "/srv/shop")
+    send(service, Script(CHAT).user("The wicket code is PLUM."), "queue", "/srv/queue")
+    recalled = text_of(send(service, Script(CHAT).user("What is the wicket code?"), "new", "/srv/queue").messages)
+    assert "PLUM" in recalled and "QUINCE" not in recalled
+
+
 def test_a_session_that_was_never_folded_is_found_with_its_agent_and_date_as_it_grows(service):
     script = read("plum")
     send(service, script, "old", agent="claude")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..._core.data import Json
 from ..._core.history import History, Step
 from ..._core.owner import Owner
+from ..._core.report import Hit
 from ..._engine.dates import day_of, day_sent
 from ..._engine.facts import Facts
 from ..._engine.recall.passages import (
@@ -73,8 +74,7 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
     if best:
         hits += store.search(scope, " ".join(best), _HITS // 2)
     conversations = {hit.ref: hit.conversation for hit in hits}
-    links = {Record.SEQUEL.key(f"{ref}{place}"): ref for ref in conversations for place in range(2 * REPLIES)}
-    conversations |= {link["ref"]: conversations[links[key]] for key, link in store.find(scope, list(links)).items()}
+    conversations |= {sequel: conversations[ref] for ref, sequel in _sequels(store, owner.scope, hits)}
     records = store.find(scope, [Record.TURN.key(ref) for ref in conversations])
     found: list[Passage] = []
     latest: dict[str, _Stored] = {}  # Each conversation's last text, which its next step may have too.
@@ -96,6 +96,18 @@ def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history:
             at = len(found)
             found += [Passage(at, speaker, text, *span, call, author=author, origin=origin) for span in chunks(text)]
     return [passage for passage in found if passage.text]
+
+
+def _sequels(store: Storage, scope: str, hits: Sequence[Hit]) -> Iterator[tuple[str, str]]:
+    """Pairs of a hit's ref and the ref of a short turn, or its answer, that followed in the hit's own conversation.
+
+    Conversations that open alike have links under the same keys, and another's link may lead into another project.
+    """
+    links = {hit.ref: [Record.SEQUEL.key(f"{hit.ref}{place}") for place in range(2 * REPLIES)] for hit in hits}
+    held = store.held(Owner(scope), [key for keys in links.values() for key in keys])  # Most steps have no link.
+    for conversation, ref in dict.fromkeys((hit.conversation, hit.ref) for hit in hits):
+        if keys := [key for key in links[ref] if key in held]:
+            yield from ((ref, link["ref"]) for link in store.find(Owner(scope, conversation), keys).values())
 
 
 def origin_of(record: Json, conversation: str, ref: str) -> OtherConversation:
