@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -82,6 +82,24 @@ def test_notes_are_dated_replace_what_they_correct_and_keep_to_their_scope(kind,
     assert facts(" ".join(hits))["town"] == "Leeds"
 
 
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="needs a time zone that can be set")
+def test_a_note_has_one_day_wherever_a_model_sees_it(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EAST-10")
+        patch.setattr(time, "time", lambda: datetime(2026, 3, 4, 22, 30, tzinfo=UTC).timestamp())
+        time.tzset()
+        try:
+            compactor = noting()
+            talk(compactor, "My diet is vegan.", conversation="one")
+            view = compactor.prepare(Script().user(DINNER).messages, scope="ann")
+        finally:
+            patch.undo()
+            time.tzset()
+    assert "on 2026-03-04:" in recalled_in(view.messages)
+    entry = compactor.run_tool(view, "recall", {"ref": view.report.recalled[0]})
+    assert entry.startswith("# 2026-03-04 22:30, conversation one")
+
+
 def test_a_fact_can_change_back():
     compactor = noting()
     for number, town in enumerate(["York", "Leeds", "York"]):
@@ -130,6 +148,24 @@ def test_forgetting_a_conversation_removes_its_notes_and_revives_none():
     assert exported(compactor) == {"diet": "vegan"} and not any(b"Leeds" in file.read_bytes() for file in files)
     compactor.forget(scope="ann")
     assert compactor.export(scope="ann") == {"version": 1, "scope": "ann", "notes": [], "conversations": []}
+
+
+def test_forget_tells_apart_ids_that_differ_only_in_a_space():
+    compactor = noting()
+    talk(compactor, "My diet is vegan.", conversation="one")
+    talk(compactor, "My town is Leeds.", conversation="one ")
+    compactor.forget(scope="ann", conversation="one ")
+    assert "Leeds" not in json.dumps(compactor.export(scope="ann")) and exported(compactor) == {"diet": "vegan"}
+
+
+def test_forgetting_a_conversation_spares_the_notes_of_another_whose_entry_is_damaged():
+    compactor = noting(store="store")
+    talk(compactor, "My diet is vegan.", conversation="one")
+    talk(compactor, "My town is Leeds.", conversation="two")
+    [entry] = [file for file in Path("store").rglob("*.txt") if b"Their diet" in file.read_bytes()]
+    entry.write_text("Garbage.")
+    compactor.forget(scope="ann", conversation="two")
+    assert exported(compactor) == {"diet": "vegan"}
 
 
 def test_a_flush_that_is_under_way_stores_nothing_after_forget():

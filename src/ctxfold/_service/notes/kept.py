@@ -60,7 +60,8 @@ class NoteEntry(NamedTuple):
 def add(store: Storage, owner: Owner, entry: NoteEntry, history: History) -> str:
     """Store an entry about a conversation. Returns its text, under a heading with the time and the conversation."""
     now = time.time()
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(now))
+    # In UTC, as the day of a recalled passage is. A model that compared the two could take a correction for the older.
+    when = time.strftime("%Y-%m-%d %H:%M", time.gmtime(now))
     text = well_formed(f"# {when}, conversation {owner.conversation}\n\n{entry.text}").strip()
     ref, records = _ref(text), {}
     if entry.is_list:
@@ -127,7 +128,7 @@ def forget(store: Storage, owner: Owner) -> None:
         if replaces := records.pop(key)["replaces"]:
             records[key] = {"version": _VERSION, "time": 0, "notes": [], "replaces": replaces}
     store.forget(holder)
-    if others:
+    if others or any(record.get("notes") for record in records.values()):
         store.put(holder, others, records)
 
 
@@ -150,7 +151,7 @@ def _entries(store: Storage, scope: str) -> dict[str, str]:
 
 def _is_about(entry: str, owner: Owner) -> bool:
     match = _HEADING.match(entry)
-    return match is not None and match[1].strip() == owner.conversation
+    return match is not None and match[1] == owner.conversation
 
 
 def _ref(text: str) -> str:
