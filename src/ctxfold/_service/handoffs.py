@@ -5,7 +5,7 @@ Cold state is whole texts in the store. The short forms that stand for them in a
 
 from typing import Any
 
-from .._core.data import REF_LENGTH, Json, digest
+from .._core.data import Json
 from .._core.history import History
 from .._core.owner import Owner
 from .._engine.checkpoint import Checkpoints
@@ -20,7 +20,7 @@ from .._text.pack import Packing
 from .._text.shortening import one_line, shorten
 from .archive.damage import all_records
 from .archive.originals import text_of_messages
-from .archive.records import Record
+from .archive.records import Record, short_digest
 from .preparation import Preparer
 
 REQUESTS_KEY = "user_requests"
@@ -107,7 +107,7 @@ class Handoff:
         return requests
 
     def _step_refs(self, history: History) -> list[str]:
-        steps = {digest("step", history.chain[step.end])[:REF_LENGTH]: step for step in history.steps}
+        steps = {short_digest("step", history.chain[step.end]): step for step in history.steps}
         held = self._store.held(self._owner, list(steps))
         for ref, step in steps.items():
             if ref not in held:
@@ -115,7 +115,7 @@ class Handoff:
         return list(steps)
 
     def _with_ref(self, excerpt: str, whole: str) -> str:
-        ref = digest(whole)[:REF_LENGTH]
+        ref = short_digest(whole)
         self._originals[ref] = whole
         return f"{excerpt}\n[shortened; the whole text has ref={ref}]"
 

@@ -18,7 +18,7 @@ from .._stores.base import Storage
 from .archive.records import Record
 from .ask import Ask
 
-Kind = Literal["window", "budget", "max_bytes"]
+LimitKind = Literal["window", "budget", "max_bytes"]
 
 _VERSION = 1
 _LIFE = 24 * 3600  # Seconds.
@@ -36,7 +36,7 @@ class Learnt(NamedTuple):
     """The same for bytes."""
 
 
-class _Lesson(NamedTuple):
+class _LearntLimit(NamedTuple):
     value: int | None
     """None ends an earlier limit."""
     time: float
@@ -47,9 +47,9 @@ class Limits:
 
     def __init__(self, store: Storage | None) -> None:
         self._store = store
-        self._lessons: Cache[_Lesson] = Cache(_REMEMBERED)
+        self._known: Cache[_LearntLimit] = Cache(_REMEMBERED)
         self._sought: Cache[bool] = Cache(_REMEMBERED)
-        self._unsaved: dict[tuple[Owner, str, Kind], _Lesson] = {}
+        self._unsaved: dict[tuple[Owner, str, LimitKind], _LearntLimit] = {}
         self._lock, self._saving = threading.Lock(), threading.Lock()
 
     def of(self, owner: Owner, model: str | None, ask: Ask) -> Learnt:
@@ -57,33 +57,33 @@ class Limits:
         subject, oldest = _subject(model, ask), time() - _LIFE
         if self._store and not self._sought.get((owner.scope, subject)):
             self._load(self._store, owner.scope, subject)
-        found = (self._lessons.get(_place(owner, subject, kind)) for kind in Learnt._fields)
-        return Learnt(*(lesson.value if lesson and lesson.time > oldest else None for lesson in found))
+        found = (self._known.get(_key(owner, subject, kind)) for kind in Learnt._fields)
+        return Learnt(*(limit.value if limit and limit.time > oldest else None for limit in found))
 
-    def note(self, owner: Owner, model: str | None, ask: Ask, kind: Kind, value: int | None) -> None:
+    def note(self, owner: Owner, model: str | None, ask: Ask, kind: LimitKind, value: int | None) -> None:
         """Remember a limit, or with None that it does not hold."""
-        subject, lesson = _subject(model, ask), _Lesson(value, time())
+        subject, limit = _subject(model, ask), _LearntLimit(value, time())
         with self._lock:
-            self._lessons.put(_place(owner, subject, kind), lesson)
+            self._known.put(_key(owner, subject, kind), limit)
             if self._store:
-                self._unsaved[owner, subject, kind] = lesson
+                self._unsaved[owner, subject, kind] = limit
 
     def save(self) -> None:
         """Store what has been learnt since the last time. What cannot be stored is kept."""
         with self._saving:
-            for (owner, subject, kind), lesson in self._unsaved.copy().items():
+            for (owner, subject, kind), limit in self._unsaved.copy().items():
                 assert self._store
-                record = {"version": _VERSION, "kind": kind, "conversation": owner.conversation, **lesson._asdict()}
+                record = {"version": _VERSION, "kind": kind, "conversation": owner.conversation, **limit._asdict()}
                 self._store.put(owner, {}, {Record.LIMIT.key(f"{subject}-{os.urandom(8).hex()}"): record})
                 with self._lock:
-                    if self._unsaved[owner, subject, kind] is lesson:
+                    if self._unsaved[owner, subject, kind] is limit:
                         del self._unsaved[owner, subject, kind]
 
     def forget(self, owner: Owner) -> None:
         """Drop what a scope or a conversation has taught. A window outlasts its conversation, in memory."""
         with self._saving, self._lock:
-            self._unsaved = {key: lesson for key, lesson in self._unsaved.items() if not owner.covers(key[0])}
-            self._lessons.discard(lambda place: owner.covers(place[0]))
+            self._unsaved = {key: limit for key, limit in self._unsaved.items() if not owner.covers(key[0])}
+            self._known.discard(lambda key: owner.covers(key[0]))
             self._sought.discard(lambda key: key[0] == owner.scope)
 
     def _load(self, store: Storage, scope: str, subject: str) -> None:
@@ -92,8 +92,8 @@ class Limits:
             records = store.starting(Owner(scope), Record.LIMIT.key(subject))
         # The newest of each kind comes first, and what this process has learnt is newer still.
         for record in sorted(filter(_is_readable, records), key=lambda record: -record["time"]):
-            place = _place(Owner(scope, record["conversation"]), subject, record["kind"])
-            self._lessons.setdefault(place, _Lesson(record["value"], record["time"]))
+            key = _key(Owner(scope, record["conversation"]), subject, record["kind"])
+            self._known.setdefault(key, _LearntLimit(record["value"], record["time"]))
         self._sought.put((scope, subject), True)
 
 
@@ -102,7 +102,7 @@ def _subject(model: str | None, ask: Ask) -> str:
     return digest(model or "", ask.server, *map(str, ask.window or ()))[:12]
 
 
-def _place(owner: Owner, subject: str, kind: str) -> tuple[Owner, str, str]:
+def _key(owner: Owner, subject: str, kind: str) -> tuple[Owner, str, str]:
     return Owner(caller_of(owner.scope)) if kind == "window" else owner, subject, kind
 
 

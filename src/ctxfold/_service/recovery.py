@@ -12,7 +12,7 @@ from .._providers.overflow import ErrorClass, classify_error
 from . import telemetry
 from .archive.unfolding import Unfolded
 from .ask import Ask
-from .limits import Kind, Learnt
+from .limits import Learnt, LimitKind
 from .preparation import Preparer
 from .prepared import Prepared
 
@@ -147,7 +147,7 @@ class Attempts:
         """The limits that refusals have taught for this request."""
         return self._preparer.limits.of(self._receipt.owner, self._receipt.model, self._ask)
 
-    def _note(self, kind: Kind, value: int | None) -> None:
+    def _note(self, kind: LimitKind, value: int | None) -> None:
         self._preparer.limits.note(self._receipt.owner, self._receipt.model, self._ask, kind, value)
 
     def _observe(self, reported: Reported) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._core.cache import clear_text_caches
-from .._core.data import REF_LENGTH, Json, digest, dumps
+from .._core.data import Json, dumps
 from .._core.edits import Fold
 from .._core.errors import MissingRef
 from .._core.owner import Owner, is_of_a_credential
@@ -20,6 +20,7 @@ from . import expiry, telemetry
 from .archive import rounds
 from .archive.archive import Archive
 from .archive.damage import unsearchable
+from .archive.records import short_digest
 from .archive.unfolding import Unfolded
 from .archive.upgrade import upgrading
 from .ask import Ask
@@ -30,7 +31,7 @@ from .journal.background import Background
 from .journal.overview import Overview
 from .journal.recorder import Recorder
 from .journal.saving import Outline
-from .journal.sessions import PlacedRequest, RequestOrigin, Roles
+from .journal.sessions import PlacedRequest, Relations, RequestOrigin
 from .journal.tally import Billing, Tally
 from .limits import Limits
 from .live import LiveConversations
@@ -73,9 +74,9 @@ class Service:
         self._preparer = Preparer(config, self.store, self._live, self._searcher, self._limits, stored_anchor)
         self._archive, self._count = self._preparer.archive, self._preparer.meter.count
         self._tools = tools.ToolRunner(config, self._count, self._archive, self._searcher)
-        self._sessions, self._roles = sessions.Sessions(self.store), Roles()
-        self._recorder = Recorder(self.store, self._roles, self._live)
-        self._briefs = briefs.Briefs(self.store, self._roles)
+        self._sessions, self._relations = sessions.Sessions(self.store), Relations()
+        self._recorder = Recorder(self.store, self._relations, self._live)
+        self._briefs = briefs.Briefs(self.store, self._relations)
 
     # Views.
 
@@ -217,12 +218,12 @@ class Service:
 
     def place_alone(self, unfolded: Unfolded, owner: Owner) -> PlacedRequest:
         """The place of a request of no local agent's. Its conversation is a session of its own, in its own scope."""
-        session = digest(dumps(owner))[:REF_LENGTH]
+        session = short_digest(dumps(owner))
         return PlacedRequest(owner, session, session, RequestOrigin(), unfolded.request, unfolded.given)
 
     def is_side_request(self, place: PlacedRequest) -> bool:
         """Whether a request's shape shows it to be a summary, a title or the like, and no step of the agent's work."""
-        return self._roles.is_side_request(place)
+        return self._relations.is_side_request(place)
 
     def record(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> str:
         """Store a request that is about to be sent, and what the agent has dropped. Returns the request's name."""

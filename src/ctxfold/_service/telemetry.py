@@ -29,8 +29,8 @@ def preparing() -> Iterator[Callable[[Report], None]]:
     with _span("ctxfold.prepare") as span:
 
         def tell(report: Report) -> None:
-            if log := _log():
-                _log_report(log, report, time.perf_counter() - started)
+            if _logger.isEnabledFor(logging.DEBUG):
+                _log_report(report, time.perf_counter() - started)
             if span and span.is_recording():
                 span.set_attributes(_attributes(report))
 
@@ -38,8 +38,7 @@ def preparing() -> Iterator[Callable[[Report], None]]:
             yield tell
         except Exception as error:
             kind = type(error).__name__  # Its message may quote the conversation.
-            if log := _log():
-                log.debug("no view was made: %s", kind)
+            _logger.debug("no view was made: %s", kind)
             if span:
                 from opentelemetry.trace import StatusCode
 
@@ -57,34 +56,27 @@ def trace_forwarded(format: str, reason: Forwarded) -> None:
 
 def refused(report: Report, error: ErrorClass, retries: int) -> None:
     """Say what a provider's error was taken for. If there is a retry, its view comes next in the log."""
-    if log := _log():
-        message = "%s: try %d with %d tokens failed: kind=%s limit=%s used=%s"
-        log.debug(message, report.conversation, retries + 1, report.tokens_after, error.kind, error.limit, error.used)
+    message = "%s: try %d with %d tokens failed: kind=%s limit=%s used=%s"
+    _logger.debug(message, report.conversation, retries + 1, report.tokens_after, error.kind, error.limit, error.used)
 
 
 def observed(report: Report, tokens: int, is_plausible: bool) -> None:
     """Say what became of a provider's count of a view."""
-    if log := _log():
-        message = "%s: the provider counted %d tokens for our %d, which is %s"
-        log.debug(message, report.conversation, tokens, report.tokens_after, "used" if is_plausible else "ignored")
+    message = "%s: the provider counted %d tokens for our %d, which is %s"
+    _logger.debug(message, report.conversation, tokens, report.tokens_after, "used" if is_plausible else "ignored")
 
 
-def _log() -> logging.Logger | None:
-    """The logger, if anybody reads its DEBUG lines."""
-    return _logger if _logger.isEnabledFor(logging.DEBUG) else None
-
-
-def _log_report(log: logging.Logger, report: Report, seconds: float) -> None:
+def _log_report(report: Report, seconds: float) -> None:
     name, sizes = report.conversation, (report.tokens_before, report.tokens_after, report.budget)
-    log.debug("%s: %d -> %d tokens of %d in %.1f ms: %s", name, *sizes, 1000 * seconds, report.reason)
+    _logger.debug("%s: %d -> %d tokens of %d in %.1f ms: %s", name, *sizes, 1000 * seconds, report.reason)
     for layer in report.layers:
         if layer.edits:
-            log.debug("%s: %s freed %d tokens: %s", name, layer.name, layer.tokens_freed, layer.reason)
+            _logger.debug("%s: %s freed %d tokens: %s", name, layer.name, layer.tokens_freed, layer.reason)
         elif report.compacted:
-            log.debug("%s: %s did nothing: %s", name, layer.name, layer.reason)
+            _logger.debug("%s: %s did nothing: %s", name, layer.name, layer.reason)
     if summary := report.summary:  # Its problems may quote the model, so they are only counted.
         message = "%s: summary: source=%s calls=%d problems=%d"
-        log.debug(message, name, summary.source, summary.calls, len(summary.problems))
+        _logger.debug(message, name, summary.source, summary.calls, len(summary.problems))
 
 
 def _span(name: str) -> AbstractContextManager["Span | None"]:
@@ -95,7 +87,7 @@ def _span(name: str) -> AbstractContextManager["Span | None"]:
 
 @cache
 def _tracer() -> "Tracer":
-    """It follows a provider that is set later."""
+    """The tracer, which follows a provider that is set later."""
     from opentelemetry.trace import get_tracer
 
     return get_tracer("ctxfold")

@@ -16,7 +16,7 @@ from .presets import PRESETS, Preset
 
 Timing = Literal["full", "cost"]
 LayerName = Literal["guard", "clear", "snip", "fold"]
-Clip = Literal["ends", "head"]
+ClipMode = Literal["ends", "head"]
 ResultKind = Literal["read", "write", "run", "search", "plan", "other", "failure"]
 StaleThinking = Literal["drop", "keep"]
 CheckpointRole = Literal["user", "system", "assistant"]
@@ -127,9 +127,9 @@ class LayerSettings:
         "The guard clips a tool result above this amount. Unless you set it, files and narrow misses are spared.",
         needs=[_layer("guard")],
     )
-    clip: Clip = setting(
+    clip: ClipMode = setting(
         "ends",
-        checks.one_of(get_args(Clip)),
+        checks.one_of(get_args(ClipMode)),
         "With ends, a clipped result keeps what suits its kind. With head, it keeps its start.",
     )
     clear_trigger: float | None = setting(

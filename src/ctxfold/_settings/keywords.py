@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from .._core.protocols import Reducer, Store
 from .._core.report import Event
-from .groups import CheckpointRole, Clip, Identifiers, Language, LayerName, ResultKind, StaleThinking, Timing
+from .groups import CheckpointRole, ClipMode, Identifiers, Language, LayerName, ResultKind, StaleThinking, Timing
 from .presets import Preset
 
 
@@ -36,7 +36,7 @@ class Settings(TypedDict, total=False):
     cache_ttl: float | str
     layers: Sequence[LayerName] | str
     max_result: float | str
-    clip: Clip
+    clip: ClipMode
     clear_trigger: float | str | None
     clear_target: float | str
     clear_kinds: Sequence[ResultKind] | str

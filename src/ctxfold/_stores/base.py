@@ -9,6 +9,7 @@ A store that outlives its process keeps a hash of each entry, and compares it on
 absent, so that it can be put again. A caller to whom absence would be a wrong answer asks for the `damage`.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -41,8 +42,6 @@ class Damage(NamedTuple):
 
     def log(self) -> None:
         """Warn of new damage, since a request that heals it raises nothing."""
-        import logging  # Slow to import.
-
         logging.getLogger("ctxfold").warning("%s", self.message)
 
 

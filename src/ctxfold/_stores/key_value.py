@@ -29,17 +29,7 @@ from .._core.errors import StoreError
 from .._core.owner import Owner
 from .._core.protocols import Store
 from .._core.report import Hit
-from .base import (
-    LEASE_SECONDS,
-    RENEW_SECONDS,
-    Damage,
-    Names,
-    Storage,
-    Text,
-    encoded,
-    failure,
-    to_text,
-)
+from .base import LEASE_SECONDS, RENEW_SECONDS, Damage, Names, Storage, Text, encoded, failure, to_text
 from .search_index import PrivateIndex
 from .sqlite import IN_MEMORY
 
@@ -93,7 +83,7 @@ def name_in(entry: str) -> str:
     return re.sub(r"\.([0-9a-f]+)\.", lambda match: chr(int(match[1], 16)), entry[1:])
 
 
-class _Copy(NamedTuple):
+class _HeldBody(NamedTuple):
     holder: KeyOwner
     body: bytes
 
@@ -189,11 +179,11 @@ class KeyValueStore(Storage):
         places = (KeyOwner(*rest.split("/")) for rest in self._values.under(start_of("name")))
         return list(self._owners_at(places).values())
 
-    def _look_up(self, place: KeyOwner, entries: Sequence[str]) -> dict[str, _Copy]:
+    def _look_up(self, place: KeyOwner, entries: Sequence[str]) -> dict[str, _HeldBody]:
         """The entries that a conversation has, or that any in a scope has, in their order."""
         if place.conversation:
             bodies = self._read([(place, entry) for entry in entries])
-            return {entry: _Copy(place, body) for (_, entry), body in bodies.items()}
+            return {entry: _HeldBody(place, body) for (_, entry), body in bodies.items()}
         named = self._values.get([place.key("holder", entry) for entry in entries])
         holders = {key.rpartition("/")[2]: name for key, name in named.items()}
         bodies = self._read([(KeyOwner(place.scope, name.decode()), entry) for entry, name in holders.items() if name])
@@ -201,7 +191,7 @@ class KeyValueStore(Storage):
         if missed := holders.keys() - {entry for _, entry in bodies}:
             others = [KeyOwner(place.scope, name) for name in self._values.under(place.key("name"))]
             bodies |= self._read([(other, entry) for entry in missed for other in others])
-        found = {entry: _Copy(holder, body) for (holder, entry), body in bodies.items()}
+        found = {entry: _HeldBody(holder, body) for (holder, entry), body in bodies.items()}
         return {entry: found[entry] for entry in holders if entry in found}
 
     def _read(self, entries: Iterable[tuple[KeyOwner, str]]) -> dict[tuple[KeyOwner, str], bytes]:

@@ -181,7 +181,7 @@ class PostgresStore(Storage):
             found, damaged = [], set()
             for name, ref, line, data, weight, conversation, hashed in rows:
                 if hashed == _passage_hash(ref, line, data):
-                    found.append(search.Candidate(_name(name), to_text(ref), line, data, weight))
+                    found.append(search.FoundPassage(_name(name), to_text(ref), line, data, weight))
                 else:
                     damaged.add(conversation)
             if not damaged:

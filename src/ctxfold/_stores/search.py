@@ -21,7 +21,7 @@ _RECORD = re.compile(r'\s*\[?\{"|\||[^\s,]*(?:\t|,\S)')
 _BETWEEN_RECORDS = re.compile(r'(?<=\}), ?(?=\{")')
 
 
-class Candidate(NamedTuple):
+class FoundPassage(NamedTuple):
     """A passage that an index found."""
 
     conversation: str
@@ -108,31 +108,31 @@ def candidate_limit(limit: int) -> int:
     return max(_CANDIDATES, 4 * limit)
 
 
-def ranked(candidates: Sequence[Candidate], query: str, limit: int) -> list[Hit]:
+def ranked(candidates: Sequence[FoundPassage], query: str, limit: int) -> list[Hit]:
     """The best lines of the passages that an index found, which come with the best first.
 
     Variety decides only the order: first the best line of each passage, unless it repeats a text or an original has
     had its share, and then every other line that matches.
     """
-    found = [_Passage(candidate, query, candidates[0].weight) for candidate in candidates]
+    found = [_Sites(candidate, query, candidates[0].weight) for candidate in candidates]
     varied: dict[tuple[str, str], Hit] = {}
     others: list[Hit] = []
     taken: Counter[str] = Counter()
-    for hit in sorted((passage.best_hit() for passage in found), key=_order):
+    for hit in sorted((sites.best_hit() for sites in found), key=_order):
         if taken[hit.ref] < _HITS_PER_ORIGINAL and (hit.conversation, hit.text) not in varied:
             varied[hit.conversation, hit.text] = hit
             taken[hit.ref] += 1
         else:
             others.append(hit)
     if len(varied) < limit:
-        others += [hit for passage in found for hit in passage.other_hits()]
+        others += [hit for sites in found for hit in sites.other_hits()]
     return [*varied.values(), *sorted(others, key=_order)][:limit]
 
 
-class _Passage:
+class _Sites:
     """A candidate, as the sites that can be hits: its lines, and the records in a long line of JSON."""
 
-    def __init__(self, candidate: Candidate, query: str, top_weight: float) -> None:
+    def __init__(self, candidate: FoundPassage, query: str, top_weight: float) -> None:
         self._candidate, self._query = candidate, query
         text = to_text(candidate.data)
         self._score = keyword_share(query, text) + candidate.weight / top_weight

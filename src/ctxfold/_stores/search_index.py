@@ -19,7 +19,7 @@ from .._core.data import dumps
 from .._core.owner import Owner
 from .._core.report import Hit
 from .base import Names, Storage, to_bytes, to_text
-from .search import Candidate, candidate_limit, is_prefix, passages, ranked, sought, spaced
+from .search import FoundPassage, candidate_limit, is_prefix, passages, ranked, sought, spaced
 from .sqlite import IndexDamaged, PrivateDatabase, typed
 
 _TERMS = """fts5(words, content='', tokenize="porter unicode61 tokenchars '_'")"""
@@ -101,7 +101,7 @@ def search(db: sqlite3.Connection, owner: Owner, query: str, limit: int, among: 
         values[name] = None if names is None else dumps(list(names))
     candidates = []
     for *row, checksum in typed(db.execute(_CANDIDATES, values), str, str, int, bytes, float, int):
-        candidate = Candidate(*row)
+        candidate = FoundPassage(*row)
         if checksum != _checksum(owner.scope, *row[:-1]) or not candidate.weight:
             raise IndexDamaged
         candidates.append(candidate)

@@ -16,14 +16,7 @@ from typing import Any
 from .._core.data import Json, dumps, loads, plain
 from .._core.owner import Owner
 from .._core.report import Hit
-from .base import (
-    Names,
-    Storage,
-    Text,
-    encoded,
-    to_text,
-    whole,
-)
+from .base import Names, Storage, Text, encoded, to_text, whole
 from .search_index import PrivateIndex
 from .sqlite import TEMPORARY_FILE, PrivateDatabase
 
@@ -39,7 +32,7 @@ CREATE INDEX entries_by_name ON entries (scope, name, is_original);
 
 _Value = Text | Json | bytes
 """An original or a record as it was put, or its bytes if it has spilled."""
-_Entry = tuple[Owner, str, _Value]
+_HeldValue = tuple[Owner, str, _Value]
 """The conversation that has an entry, its ref or key, and its value."""
 
 
@@ -103,7 +96,7 @@ class TemporaryStore(Storage):
             self._spilled.shred()
             return removed
 
-    def _look_up(self, owner: Owner, keys: Sequence[str], is_original: bool, with_data: bool) -> list[_Entry]:
+    def _look_up(self, owner: Owner, keys: Sequence[str], is_original: bool, with_data: bool) -> list[_HeldValue]:
         with self._lock:
             found = self._memory.look_up(owner, keys, is_original)
             if len(found) < len(keys):
@@ -120,7 +113,7 @@ class TemporaryStore(Storage):
                 values[key] = value
             return values
 
-    def _starting(self, owner: Owner, prefix: str, is_original: bool, with_data: bool) -> list[_Entry]:
+    def _starting(self, owner: Owner, prefix: str, is_original: bool, with_data: bool) -> list[_HeldValue]:
         with self._lock:
             spilled = self._spilled.starting(owner, prefix, is_original, with_data)
             return spilled + self._memory.starting(owner, prefix, is_original)
@@ -196,19 +189,19 @@ class _Memory:
             spill(owner, oldest)
             self.remove(owner)
 
-    def look_up(self, owner: Owner, keys: Sequence[str], is_original: bool) -> list[_Entry]:
+    def look_up(self, owner: Owner, keys: Sequence[str], is_original: bool) -> list[_HeldValue]:
         """The entry under each key that is taken. In a whole scope, the first conversation to store it answers."""
         if owner.conversation is not None:
             own = self._values_of(owner, is_original)
             return [(owner, key, own[key]) for key in keys if key in own]
         holders = self._holders.get((owner.scope, is_original), {})
-        found: list[_Entry] = []
+        found: list[_HeldValue] = []
         for key in filter(holders.__contains__, keys):
             holder, value = next(iter(holders[key].items()))
             found.append((holder, key, value))
         return found
 
-    def starting(self, owner: Owner, prefix: str, is_original: bool) -> list[_Entry]:
+    def starting(self, owner: Owner, prefix: str, is_original: bool) -> list[_HeldValue]:
         """Every entry of a conversation or a scope whose key starts this way."""
         if owner.conversation is not None:
             own = self._values_of(owner, is_original)
@@ -252,14 +245,14 @@ class _Spilled:
             db.execute("REPLACE INTO conversations VALUES (?, ?, ?)", (*owner, conversation.used))
             db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
 
-    def look_up(self, owner: Owner, keys: Sequence[str], is_original: bool, with_data: bool) -> list[_Entry]:
+    def look_up(self, owner: Owner, keys: Sequence[str], is_original: bool, with_data: bool) -> list[_HeldValue]:
         if not self._database.exists:
             return []
         first = f"SELECT rowid FROM entries WHERE {_owned(owner)} AND name = wanted.value AND is_original = :kind"
         source = f"json_each(:keys) AS wanted CROSS JOIN entries ON entries.rowid = ({first} LIMIT 1)"
         return self._select(source, owner, with_data, keys=dumps(keys), kind=is_original)
 
-    def starting(self, owner: Owner, prefix: str, is_original: bool, with_data: bool) -> list[_Entry]:
+    def starting(self, owner: Owner, prefix: str, is_original: bool, with_data: bool) -> list[_HeldValue]:
         if not self._database.exists:
             return []
         source = f"entries WHERE {_owned(owner)} AND name BETWEEN :first AND :last AND is_original = :kind"
@@ -286,7 +279,7 @@ class _Spilled:
             self._database.renew()
             self._has_remnants = False
 
-    def _select(self, source: str, owner: Owner, with_data: bool, **values: object) -> list[_Entry]:
+    def _select(self, source: str, owner: Owner, with_data: bool, **values: object) -> list[_HeldValue]:
         query = f"SELECT conversation, name, {'data' if with_data else 'zeroblob(0)'} FROM {source}"
         with self._database.connected() as db:
             rows = db.execute(query, {"scope": owner.scope, "conversation": owner.conversation, **values})

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from .._core.cache import cached_property
 from .._core.data import digest
 from .._core.protocols import Summary, SummaryRequest
 from .._providers.counting import Count
@@ -20,6 +20,9 @@ _MOST_SUMMARY_TOKENS = 8000  # Models do not write longer summaries, however lar
 _ASKING_SHARE = 0.2  # Of the input, for what a prompt says after the material.
 _LEAST_SUMMARY_TOKENS = 20  # Beside the headings.
 _WORDS_A_TOKEN = 0.5  # The length is asked for in words. Models overshoot, and names take many tokens.
+
+LabelledText = tuple[str, str]
+"""A label that says who wrote a text, and the text."""
 
 
 class ChunkKey(NamedTuple):
@@ -74,8 +77,7 @@ class Rejected(Exception):
 class Material(NamedTuple):
     """What is to be summarized, already redacted."""
 
-    entries: Sequence[tuple[str, str]]
-    """Texts, each after a label that says who wrote it."""
+    entries: Sequence[LabelledText]
     request: str
     """The user's latest request."""
     identifiers: Sequence[str]
@@ -143,7 +145,7 @@ class Author:
         """What to append to the agent's own request."""
         return "\n\n".join([WORDING["prefix"], self.template.system, self._asking(whole=True)])
 
-    def on_prefix(self, request: Any, format: str, view: Sequence[tuple[str, str]], seen: str) -> str:
+    def on_prefix(self, request: Any, format: str, view: Sequence[LabelledText], seen: str) -> str:
         """Ask once on the agent's own `request`, which shows `view` and has the text `seen`. Empty if that fails."""
         material = "\n".join(_fenced(*entry) for entry in view)
         asked = self._request("steps", material, True, self._cap)

@@ -91,9 +91,14 @@ class Record(StrEnum):
         return self + name
 
 
+def short_digest(*texts: str) -> str:
+    """A hash of some texts, as long as a ref."""
+    return digest(*texts)[:REF_LENGTH]
+
+
 def turn_ref(history: History, end: int) -> str:
     """The ref of a step that is stored for other conversations to find."""
-    return digest("turn", history.chain[end])[:REF_LENGTH]
+    return short_digest("turn", history.chain[end])
 
 
 def turn_refs(history: History, end: int) -> list[str]:
@@ -103,9 +108,8 @@ def turn_refs(history: History, end: int) -> list[str]:
     """
     refs, last = [turn_ref(history, end)], history.messages[end - 1]
     if last.role == "assistant" and not any(part.kind is Kind.CALL for part in last.parts):
-        refs.append(
-            digest("turn", digest(history.chain[history.step_at(end - 1).start], answer_digest(last)))[:REF_LENGTH]
-        )
+        before = history.chain[history.step_at(end - 1).start]
+        refs.append(short_digest("turn", digest(before, answer_digest(last))))
     return refs
 
 

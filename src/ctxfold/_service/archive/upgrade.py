@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-from ..._core.data import REF_LENGTH, Json, digest, fingerprint
+from ..._core.data import Json, fingerprint
 from ..._core.edits import Drop, Edit, Fold, Mend, Omit, Replace, decode
 from ..._core.errors import Damaged, StoreError
 from ..._core.history import History, Kind, Message
@@ -27,7 +27,7 @@ from ..._formats.writer import ViewRun, Writer
 from ..._stores.base import Damage, Storage, Text, UnhashedRecord, UnhashedText, whole
 from .damage import HEALING
 from .originals import link, text_of_messages, text_of_part, unlinked
-from .records import Record, folds, ref_of
+from .records import Record, folds, ref_of, short_digest
 
 # What data of an unexpected shape raises. `InvalidInput` is a `ValueError`.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
@@ -36,17 +36,17 @@ _HEADING = re.compile(r"^=== message \d+: (?:user|assistant|tool|system|(?:think
 
 _NUMBER = (int, float)
 _NONE = type(None)
-_Fields = dict[str, type | tuple[type, ...]]
+_Form = dict[str, type | tuple[type, ...]]
 
-_FIGURES: _Fields = dict.fromkeys(
+_FIGURES: _Form = dict.fromkeys(
     ("requests", "shadowed", "compactions", "tokens_before", "tokens_after", "saved", "time"), _NUMBER
 )
-_USAGE: _Fields = {
+_USAGE: _Form = {
     "model": (str, _NONE),
     "link": str,
     **dict.fromkeys(("length", "fixed", "counted", "bytes", "whole", "reported"), int),
 }
-_FORMS: dict[str, _Fields] = {
+_FORMS: dict[str, _Form] = {
     Record.EDITS: {"edits": list},
     Record.STEPS: {"earlier": (str, _NONE), "messages": list},
     Record.ORIGIN: {"format": str, "size": int, "steps": (list, _NONE), "messages": list, "edits": list},
@@ -128,7 +128,7 @@ class _Upgrading:
 
         Where a ref proves a record's messages, their text is given in place of an original that differs from it.
         """
-        if digest(stored)[:REF_LENGTH] == ref:  # Notes and a handoff's texts are named by their own hash.
+        if short_digest(stored) == ref:  # Notes and a handoff's texts are named by their own hash.
             return _Upgraded({ref: stored}, {})
         origins = self.starting(owner, Record.ORIGIN.key())
         formats = {origin["steps"][0]: origin["format"] for origin in origins if origin["steps"]}
@@ -179,7 +179,7 @@ def _has_form(key: str, record: Json) -> bool:
     return all(isinstance(item, dict) for item in (*record.get("edits", ()), *record.get("messages", ())))
 
 
-def _has(data: Any, fields: _Fields) -> bool:
+def _has(data: Any, fields: _Form) -> bool:
     if not isinstance(data, dict) or data.keys() != fields.keys():
         return False
     return all(isinstance(data[name], kind) for name, kind in fields.items())

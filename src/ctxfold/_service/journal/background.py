@@ -122,8 +122,8 @@ class Background:
 
     def _read(self, entry: Entry, names: Iterable[str]) -> list[tuple[str, Sequence[Part]]]:
         """The role and the parts of each of these blocks that the store still has."""
-        found = self._store.find(self._owner, [Record.BLOCK.key(name) for name in dict.fromkeys(names)])
-        return [named(entry.record["format"]).read(record["value"])[:2] for record in found.values()]
+        found = journal.blocks(self._store, self._owner, names)
+        return [named(entry.record["format"]).read(message)[:2] for message in found.values()]
 
 
 def _is_summary(part: Part) -> bool:

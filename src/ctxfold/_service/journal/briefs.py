@@ -22,7 +22,7 @@ from ..archive.originals import text_of_part
 from ..archive.records import Record
 from ..meter import Meter
 from . import journal, sessions
-from .sessions import PlacedRequest, Roles
+from .sessions import PlacedRequest, Relations
 from .transcripts import transcript_of
 
 _VERSION = 1
@@ -77,8 +77,8 @@ def _texts(
 class Briefs:
     """Gives each session its brief. Threads can share this."""
 
-    def __init__(self, store: Storage, roles: Roles) -> None:
-        self._store, self._roles, self._lock = store, roles, threading.Lock()
+    def __init__(self, store: Storage, relations: Relations) -> None:
+        self._store, self._relations, self._lock = store, relations, threading.Lock()
         self._waiting: Brief | None = None
         self._needs_tools = True
 
@@ -109,7 +109,7 @@ class Briefs:
             record = {"needs_tools": self._needs_tools} | offered.record
             key = f"{start}-{record['ref']}"
             if self._waiting or not self._store.held(owner, [key]):
-                if (record["needs_tools"] and not sessions.tools_of(place.request)) or self._roles.is_helper(place):
+                if (record["needs_tools"] and not sessions.tools_of(place.request)) or self._relations.is_helper(place):
                     return None
                 self._store.put(owner, offered.originals, {key: record})
                 self._waiting = None

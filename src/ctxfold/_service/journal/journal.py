@@ -6,7 +6,7 @@ earlier list and the names that are new. A request therefore takes room only for
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -173,13 +173,18 @@ def sent(store: Storage, owner: Owner, record: Json, records: Sequence[Json]) ->
     return Sent(record, fixed, values(store, owner, frame["prompt"]), values(store, owner, entry.view), entry.history)
 
 
+def blocks(store: Storage, owner: Owner, names: Iterable[str]) -> dict[str, Any]:
+    """What is in some blocks, by their names and in their order. Those that the store has lost are left out."""
+    by_key = {Record.BLOCK.key(name): name for name in names}
+    return {by_key[key]: record["value"] for key, record in store.find(owner, list(by_key)).items()}
+
+
 def values(store: Storage, owner: Owner, names: Sequence[str]) -> list[Any]:
-    """What is in some blocks."""
-    keys = [Record.BLOCK.key(name) for name in names]
-    found = store.find(owner, list(dict.fromkeys(keys)))
-    if lost := [key for key in keys if key not in found]:
+    """What is in each of some blocks. Raises if the store has lost any."""
+    found = blocks(store, owner, names)
+    if lost := [Record.BLOCK.key(name) for name in names if name not in found]:
         raise damage.missing(store, owner, lost, "the store has lost a message of this request")
-    return [found[key]["value"] for key in keys]
+    return [found[name] for name in names]
 
 
 # Which layer made each of a view's new edits, so that a page can say who removed what.

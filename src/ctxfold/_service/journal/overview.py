@@ -82,8 +82,7 @@ class Overview:
 
     def blocks(self, owner: Owner, names: Sequence[str]) -> dict[str, Any]:
         """What is in the blocks that some requests name. Those that the store has lost are left out."""
-        found = self._store.find(owner, [Record.BLOCK.key(name) for name in names])
-        return {key.removeprefix(Record.BLOCK.key()): record["value"] for key, record in found.items()}
+        return journal.blocks(self._store, owner, names)
 
     def edits(self, owner: Owner) -> list[Edit]:
         """Every edit that any view of a conversation has had, oldest first."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..._core import markers
-from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.data import Json
 from ..._core.errors import MissingRef
 from ..._core.history import History, Kind
 from ..._core.owner import Owner
@@ -18,12 +18,12 @@ from ..._meaning.calls import is_recall
 from ..._meaning.speakers import typed
 from ..._stores.base import Storage
 from ..archive.originals import heading, whole_original
-from ..archive.records import Record, folds
+from ..archive.records import Record, folds, short_digest
 from ..live import LiveConversations
 from ..prepared import Prepared
 from . import journal, projects, sessions
 from .journal import BlockNames, Entry, StoredRequests, acting_layers
-from .sessions import RECENT, PlacedRequest, Roles
+from .sessions import RECENT, PlacedRequest, Relations
 
 _FIRST_REQUEST = 200  # Characters of the user's opening words that name a conversation.
 _NO_REQUEST = Entry({"key": None}, [], [])
@@ -34,8 +34,8 @@ _COMMAND_LINE = Owner("")
 class Recorder:
     """Writes the record of each request. Threads can share a recorder."""
 
-    def __init__(self, store: Storage, roles: Roles, live: LiveConversations) -> None:
-        self._store, self._roles, self._live, self._lock = store, roles, live, threading.Lock()
+    def __init__(self, store: Storage, relations: Relations, live: LiveConversations) -> None:
+        self._store, self._relations, self._live, self._lock = store, relations, live, threading.Lock()
 
     def add(self, place: PlacedRequest, prepared: Prepared, outcome: str, is_for_a_reply: bool) -> str:
         """Store a request, and return its name. With the outcome "shadow" the history is sent, and not the view."""
@@ -45,7 +45,7 @@ class Recorder:
         frame = blocks.add(blocks.frame(place.request))
 
         with self._lock:
-            recording, (is_side, may_replace) = self._recording(place.owner), self._roles.note(place)
+            recording, (is_side, may_replace) = self._recording(place.owner), self._relations.note(place)
             extended = _extended(recording.ends, history)
             # A history that was compacted can still open with all that the first request had.
             goes_on = extended is not None and extended.record["last_reply"]
@@ -103,12 +103,12 @@ class Recorder:
 
     def _keep_dropped(self, place: PlacedRequest, recording: StoredRequests, history: Sequence[str]) -> None:
         """Keep what this history lacks of its conversation, or of its session if it opens a new conversation."""
-        dropped, helper = _Dropped(self._store, place.given.history, history), place.origin.helper
+        keeper, helper = _DroppedKeeper(self._store, place.given.history, history), place.origin.helper
         conversations = {place.owner: recording}
         if not recording.ends:
             conversations = {owner: self._recording(owner) for owner in self._replaceable(place)}
         for owner, known in conversations.items():
-            dropped.keep(owner, [end for end in reversed(known.ends) if helper in ("", end.record["helper"])])
+            keeper.keep(owner, [end for end in reversed(known.ends) if helper in ("", end.record["helper"])])
 
     def _replaceable(self, place: PlacedRequest) -> list[Owner]:
         """The conversations of which a new one may be the shorter history, the agent's own first."""
@@ -119,7 +119,7 @@ class Recorder:
         members = [member for member in members if helper in ("", member["helper"])]
         own = [member for member in members if member["has_tools"] and not member["is_side"]]
         stored = [Owner(scope, member["conversation"]) for member in (*own[-RECENT:], *members[-RECENT:])]
-        return list(dict.fromkeys([*self._roles.recent(place), *stored]))
+        return list(dict.fromkeys([*self._relations.recent(place), *stored]))
 
     def _first_request(self, place: PlacedRequest, is_side: bool) -> str:
         """The user's opening words. After the agent's own compaction only the session still has them."""
@@ -189,8 +189,8 @@ def _new_recalls(history: History, names: Sequence[str], recording: StoredReques
 # then, which `search` and `recall` find like any other.
 
 
-class _Dropped:
-    """What earlier requests had, and one history lacks."""
+class _DroppedKeeper:
+    """Stores what earlier requests had, and one history lacks."""
 
     def __init__(self, store: Storage, history: History, names: Sequence[str]) -> None:
         self._store = store
@@ -224,7 +224,7 @@ class _Dropped:
                 whole.append(name)
         if not is_work:  # What went was a question on the side, or a turn that the user took back.
             return
-        ref = digest("dropped", *pieces)[:REF_LENGTH]
+        ref = short_digest("dropped", *pieces)
         record: Json = {"version": journal.VERSION, "ref": ref, "messages": len(places), "blocks": whole}
         self._store.put(owner, {ref: pieces[1:]}, {Record.DROPPED.key(ref): record | {"time": time.time()}})
         self._settled.update(whole)

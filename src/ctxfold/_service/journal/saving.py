@@ -52,7 +52,7 @@ class Scale(NamedTuple):
         return self.counted + (tokens - self.reported) / self.slope
 
 
-class Dropped(NamedTuple):
+class DroppedSoFar(NamedTuple):
     """How much of its history the agent by itself would have been rid of after some request."""
 
     number: int
@@ -93,8 +93,12 @@ class Outline(NamedTuple):
         return cls(view.report, receipt, cache, sent, extends, sizes, _own_tools(view.request), look_up)
 
     def by_itself(
-        self, limit: float, look_ups: Container[tuple[int, int]], summary_is_cached: bool, settled: Sequence[Dropped]
-    ) -> tuple[list[Input], Sequence[Dropped]]:
+        self,
+        limit: float,
+        look_ups: Container[tuple[int, int]],
+        summary_is_cached: bool,
+        settled: Sequence[DroppedSoFar],
+    ) -> tuple[list[Input], Sequence[DroppedSoFar]]:
         """The calls that the agent would have made for this request. If it had to compact, one is for its summary.
 
         `look_ups` has the number and the size of each request that brought the result of one, and was not its own.
@@ -106,7 +110,7 @@ class Outline(NamedTuple):
         fixed = self.receipt.fixed - self.own_tools
         earlier = self.sizes[:-1]
         course = [one for one in settled if one.number < len(earlier) and earlier[one.number] == one.history_size]
-        last = course[-1] if course else Dropped(-1, 0, 0)
+        last = course[-1] if course else DroppedSoFar(-1, 0, 0)
         dropped, before = last.tokens, fixed + last.history_size - last.tokens
         calls: list[Input] = []
         for number, history_size in enumerate(self.sizes[last.number + 1 :], last.number + 1):
@@ -121,7 +125,7 @@ class Outline(NamedTuple):
                 calls = [Input(read, cached, min(_SUMMARY, (kept - fixed) // 2)), Input(kept, fixed)]
                 dropped, size = dropped + size - kept, kept
             before = size
-            course.append(Dropped(number, history_size, dropped))
+            course.append(DroppedSoFar(number, history_size, dropped))
         return calls, course[-2:]  # A retry, or another ending, goes on from the request before.
 
 

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._core.cache import Cache
-from ..._core.data import REF_LENGTH, Json, digest, readable
+from ..._core.data import Json, digest, readable
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._formats.reader import Given
 from ..._formats.request import Request
 from ..._stores.base import Storage
-from ..archive.records import Record
+from ..archive.records import Record, short_digest
 from . import journal
 
 PERIOD = 3600  # Seconds.
@@ -76,10 +76,10 @@ class Sessions:
     def place(self, scope: str, origin: RequestOrigin, request: Request, given: Given, first_ref: str) -> PlacedRequest:
         """Where a request belongs. `first_ref` is the id that its content alone would give it."""
         # A question about the history, such as whether the agent is in a loop, opens as the history does.
-        opening = _short(first_ref, str(bool(tools_of(request))))
+        opening = short_digest(first_ref, str(bool(tools_of(request))))
         if origin.session:
-            session = _short(origin.session)
-            conversation = _short(session, opening)
+            session = short_digest(origin.session)
+            conversation = short_digest(session, opening)
         else:
             key = origin.run, opening
             conversation, session = self._known.get(key) or self._known.setdefault(
@@ -92,10 +92,10 @@ class Sessions:
 
         Two runs can open alike, so only what the model has answered shows that one goes on from another.
         """
-        conversation = _short(origin.run, origin.folder, opening)
+        conversation = short_digest(origin.run, origin.folder, opening)
         session = self._resumed_session(scope, origin.folder, opening, history)
         if session is None:
-            return conversation, self._resumed.get(origin.run) or _short(origin.run or conversation)
+            return conversation, self._resumed.get(origin.run) or short_digest(origin.run or conversation)
         if origin.run:
             self._resumed.put(origin.run, session)
         for member in members(self._store, Owner(scope), session):
@@ -130,13 +130,13 @@ class Sessions:
 
 def name_of(history: History, step: Step) -> str:
     """A hash of a step, which is the same wherever in a history it stands."""
-    return _short(*(message.digest for message in history.messages[step.start : step.end]))
+    return short_digest(*(message.digest for message in history.messages[step.start : step.end]))
 
 
 def member_key(place: PlacedRequest) -> str:
     """The key of a conversation's membership. Each run and period has its own, so the latest is quick to find."""
     period = int(time.time() // PERIOD)
-    return Record.MEMBER.key(f"{place.session}-{_short(place.origin.run)}-{place.owner.conversation}-{period}")
+    return Record.MEMBER.key(f"{place.session}-{short_digest(place.origin.run)}-{place.owner.conversation}-{period}")
 
 
 def membership(place: PlacedRequest, key: str, first_request: str, is_side: bool) -> dict[str, Json]:
@@ -158,7 +158,7 @@ def membership(place: PlacedRequest, key: str, first_request: str, is_side: bool
     }
     records = {key: record}
     if origin.run:
-        records[Record.RUN.key(f"{_short(origin.run)}-{place.owner.conversation}")] = record
+        records[Record.RUN.key(f"{short_digest(origin.run)}-{place.owner.conversation}")] = record
     return records
 
 
@@ -169,7 +169,7 @@ def members(store: Storage, owner: Owner, session: str = "") -> list[Json]:
 
 def of_run(store: Storage, scope: str, run: str) -> list[Json]:
     """The membership record of each conversation that had a request in a run."""
-    return _readable(store.starting(Owner(scope), Record.RUN.key(_short(run))))
+    return _readable(store.starting(Owner(scope), Record.RUN.key(short_digest(run))))
 
 
 def reached(store: Storage, scope: str, run: str) -> list[Owner]:
@@ -216,10 +216,6 @@ def _readable(records: Sequence[Json]) -> list[Json]:
     return sorted(known, key=lambda record: record["time"])
 
 
-def _short(*texts: str) -> str:
-    return digest(*texts)[:REF_LENGTH]
-
-
 # Telling an agent's own steps from its requests on the side, where its headers do not say.
 #
 # A new conversation in a session is either the agent's own history after it has compacted, or on the side: a title, a
@@ -236,30 +232,32 @@ class Relation(NamedTuple):
     """Whether the conversation may be a shorter history in place of another. A miss loses text, so a doubt counts."""
 
 
-class _Role(NamedTuple):
+class _Setup(NamedTuple):
+    """What a request gives the model beside its history."""
+
     tools: frozenset[str]
     instructions: str
     """A hash of the longest piece of the system prompt, since others can hold the time or a count."""
 
 
-class Roles:
+class Relations:
     """Remembers how each session's agent asks. The first request of a run with tools or replies is the agent's own."""
 
     def __init__(self) -> None:
-        self._own: Cache[_Role] = Cache(_SESSIONS)
+        self._own: Cache[_Setup] = Cache(_SESSIONS)
         self._recent: Cache[list[Owner]] = Cache(_SESSIONS)
-        self._relations: Cache[Relation] = Cache(_CONVERSATIONS)
+        self._of_conversations: Cache[Relation] = Cache(_CONVERSATIONS)
 
     def note(self, place: PlacedRequest) -> Relation:
         """Take in a request. Its conversation keeps the relation of its first in the run."""
         if place.origin.helper:
             return Relation(is_side=True, may_replace=True)
-        session, role = (place.origin.run, place.session), _role(place)
-        relation = self._relations.setdefault((session, place.owner), _relation(role, self._own.get(session)))
+        session, setup = (place.origin.run, place.session), _setup(place)
         own = self._own.get(session)
+        relation = self._of_conversations.setdefault((session, place.owner), _relation(setup, own))
         is_a_dialogue = place.last_reply and not (own and own.tools)
-        if not relation.is_side and (role.tools or is_a_dialogue):
-            self._own.put(session, role)
+        if not relation.is_side and (setup.tools or is_a_dialogue):
+            self._own.put(session, setup)
             others = [owner for owner in self.recent(place) if owner != place.owner]
             self._recent.put(session, [*others, place.owner][-RECENT:])
         return relation
@@ -278,24 +276,24 @@ class Roles:
     def is_helper(self, place: PlacedRequest) -> bool:
         """Whether a request is known not to be the main agent's, by its headers or by its tools."""
         own = self._own.get((place.origin.run, place.session))
-        return bool(place.origin.helper) or _relation(_role(place), own).is_side
+        return bool(place.origin.helper) or _relation(_setup(place), own).is_side
 
     def recent(self, place: PlacedRequest) -> list[Owner]:
         """The conversations of a request's session in which the agent last worked in this run, the latest last."""
         return self._recent.get((place.origin.run, place.session)) or []
 
 
-def _relation(role: _Role, own: _Role | None) -> Relation:
-    if own is None or (role.tools and (role.tools == own.tools or not own.tools)):
+def _relation(setup: _Setup, own: _Setup | None) -> Relation:
+    if own is None or (setup.tools and (setup.tools == own.tools or not own.tools)):
         return Relation(is_side=False, may_replace=True)
-    is_alike = role.instructions == own.instructions and bool(role.tools) == bool(own.tools)
-    return Relation(is_side=bool(role.tools) or not is_alike, may_replace=is_alike)
+    is_alike = setup.instructions == own.instructions and bool(setup.tools) == bool(own.tools)
+    return Relation(is_side=bool(setup.tools) or not is_alike, may_replace=is_alike)
 
 
-def _role(place: PlacedRequest) -> _Role:
+def _setup(place: PlacedRequest) -> _Setup:
     request = place.request
     texts = [part.text for parts in request.prompt_parts for part in parts]
     for name, value in request.fixed.items():
         if name.startswith(("system", "instructions")):
             texts += map(readable, value if isinstance(value, list) else [value])
-    return _Role(frozenset(tool_names(tools_of(request))), digest(max(texts, key=len, default="")))
+    return _Setup(frozenset(tool_names(tools_of(request))), digest(max(texts, key=len, default="")))

@@ -20,7 +20,7 @@ from ..._providers.prompt_cache import CacheRules
 from ..._stores.base import Storage
 from ..archive.records import Record
 from ..calibration import Anchor, is_believable, steepness
-from .saving import Bills, Dropped, Outline, Scale, bills
+from .saving import Bills, DroppedSoFar, Outline, Scale, bills
 
 FIGURES = (
     "requests",
@@ -62,7 +62,7 @@ class _Course(NamedTuple):
     """Of the last that was billed."""
     look_ups: frozenset[tuple[int, int]] = frozenset()
     """The number and the size of each that brought the result of a look-up. A hidden round's number is used again."""
-    dropped: Sequence[Dropped] = ()
+    dropped: Sequence[DroppedSoFar] = ()
     outlasts_edits: bool = False
     """Whether the last compaction still read some of the provider's cache."""
     last: Scale | None = None

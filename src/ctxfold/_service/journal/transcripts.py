@@ -7,7 +7,7 @@ request pays for it.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.data import Json
 from ..._core.history import Kind, Part
 from ..._core.owner import Owner
 from ..._formats import named
@@ -15,7 +15,7 @@ from ..._meaning.calls import is_recall
 from ..._meaning.speakers import utterances, words_of_user
 from ..._stores.base import Storage
 from ..archive.originals import heading
-from ..archive.records import Record
+from ..archive.records import Record, short_digest
 from . import journal, sessions
 
 VERSION = 1
@@ -31,7 +31,7 @@ class SessionText(NamedTuple):
     @property
     def ref(self) -> str:
         """The ref under which the text is stored."""
-        return digest("transcript", self.text)[:REF_LENGTH]
+        return short_digest("transcript", self.text)
 
 
 def transcript_of(messages: Iterable[tuple[int, str, Sequence[Part]]]) -> SessionText:
@@ -66,11 +66,11 @@ def write(store: Storage, owner: Owner, name: str, beside: dict[str, Json]) -> N
         for at, block in enumerate(entry.history):
             if block not in written:
                 new.setdefault(block, (at, entry.record["format"]))
-    found = store.find(owner, [Record.BLOCK.key(block) for block in new])
     messages: list[tuple[int, str, Sequence[Part]]] = []
+    found = journal.blocks(store, owner, new)
     for block, (at, format) in new.items():
-        if stored := found.get(Record.BLOCK.key(block)):
-            role, parts, _ = named(format).read(stored["value"])
+        if block in found:
+            role, parts, _ = named(format).read(found[block])
             messages.append((at, role, parts))
     if steps and (answer := journal.reply_to(store, owner, steps[-1].record)):
         messages.append((len(steps[-1].history), "assistant", [Part(Kind.TEXT, (), answer)]))

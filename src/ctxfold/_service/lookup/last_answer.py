@@ -1,5 +1,7 @@
 """Storing a conversation's last answer, which no later request may ever bring."""
 
+import logging
+
 from msgspec.structs import replace
 
 from ..._core.errors import StoreError
@@ -30,6 +32,4 @@ def keep(store: Storage, meter: Meter, owner: Owner, unfolded: Unfolded, answer:
             given = Given(steps.build(messages, format.grammar, history), [*given.originals, None])
         turns.keep(store, owner, meter.facts(request, given, unfolded.branch.workings), False)
     except StoreError as error:
-        import logging  # Slow to import.
-
         logging.getLogger("ctxfold").warning("an answer was not stored for other conversations: %s", error)

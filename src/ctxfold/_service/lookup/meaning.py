@@ -5,12 +5,12 @@ import threading
 from array import array
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from math import hypot
 from operator import mul
 from statistics import fmean, pstdev
 from typing import Any
 
+from ..._core.cache import cached_property
 from ..._core.data import digest, well_formed
 from ..._core.errors import missing_extra
 from ..._core.owner import Owner

@@ -44,9 +44,8 @@ def loaded(cells: Sequence[Any], use: Use, texts: Collection[str]) -> SqlColumn:
     present = [value for value in stored if value is not None]
     remarks = _remarks_on_text(present, use)
     if use & Use.KEY and (missing := {text.lower() for text in set(texts).difference(present)}):
-        remarks += [f"the case of {quoted(one)} matters" for one in dict.fromkeys(present) if one.lower() in missing][
-            :1
-        ]
+        in_other_case = [one for one in present if one.lower() in missing]
+        remarks += [f"the case of {quoted(one)} matters" for one in in_other_case[:1]]
         if reading and (named := [cell for cell, number in reading.numbers.items() if str(number) in missing]):
             remarks.append(f"values are text as written, such as {quoted(named[0])}")
     return SqlColumn("TEXT", stored, remarks)

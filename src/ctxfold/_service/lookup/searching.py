@@ -18,7 +18,7 @@ from ..._meaning.calls import unwrapped
 from ..._stores.base import Storage
 from ..._text.escapes import unescaped
 from ..._text.passages import chunks
-from ..archive.records import Record
+from ..archive.records import folds
 from ..journal.background import Background
 from ..notes.kept import without_replaced
 
@@ -39,7 +39,7 @@ _FARTHEST = 200  # Lines between a match and either end of its record.
 _RECORD, _OPENING = 400, 150  # The most characters of a record that is shown whole, and of a longer one's start.
 
 
-class _Chunk(NamedTuple):
+class _ChunkOfOriginal(NamedTuple):
     owner: Owner
     ref: str
     line: int
@@ -98,7 +98,7 @@ class Searcher:
         return list(islice(merge(by_words, by_meaning, key=lambda hit: -hit.score), limit))
 
 
-def _chunks(store: Storage, owner: Owner, among: Collection[str] | None) -> Iterator[_Chunk]:
+def _chunks(store: Storage, owner: Owner, among: Collection[str] | None) -> Iterator[_ChunkOfOriginal]:
     """The chunks of an owner's originals. Messages are cut as recall cuts them, so the two share their vectors."""
     for conversation, ref in sorted(store.refs(owner)):
         if among is not None and ref not in among:
@@ -110,15 +110,15 @@ def _chunks(store: Storage, owner: Owner, among: Collection[str] | None) -> Iter
             line += 1  # Past the heading.
             for start, end in chunks(text):
                 if piece := text[start:end].strip():
-                    yield _Chunk(holder, ref, line, piece, heading in ("user", "assistant"))
+                    yield _ChunkOfOriginal(holder, ref, line, piece, heading in ("user", "assistant"))
                 line += text.count("\n", start, end)
 
 
-def _holds(chunk: _Chunk, hit: Hit) -> bool:
+def _holds(chunk: _ChunkOfOriginal, hit: Hit) -> bool:
     return hit.ref == chunk.ref and chunk.line <= hit.line <= chunk.line + chunk.text.count("\n")
 
 
-def _hit(chunk: _Chunk, deviations: float) -> Hit:
+def _hit(chunk: _ChunkOfOriginal, deviations: float) -> Hit:
     text = " ".join(unescaped(chunk.text).split())
     if len(text) > _SHOWN:
         text = f"{text[:_SHOWN]}…"
@@ -154,11 +154,7 @@ def _described(store: Storage, scope: str, hits: Sequence[Hit], background: Call
 
 def _folded_messages(store: Storage, owner: Owner, ref: str) -> str | None:
     """The messages behind an original, as JSON, if a fold stored it."""
-    key = Record.STEPS.key(ref)
-    record = store.find(owner, [key]).get(key)
-    if record is None:
-        return None
-    return dumps(record["messages"])
+    return next((dumps(record["messages"]) for _, record in folds(store, owner, ref)), None)
 
 
 def _speaker(lines: Sequence[str], at: int, folded: str | None) -> str:

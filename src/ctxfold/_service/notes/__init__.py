@@ -1,5 +1,5 @@
 """A scope's notes: what is worth knowing in a later conversation.
 
-`flush.py` decides when they are written, `writing.py` gets their text, `kept.py` has them in the store, and
-`folder.py` in the user's files. `recalling.py` offers them to a new turn.
+`flush.py` decides when they are written, `writing.py` gets their text, and `kept.py` has them in the store and in
+the user's files. `recalling.py` offers them to a new turn.
 """

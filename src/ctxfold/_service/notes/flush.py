@@ -16,7 +16,6 @@ from ..live import LiveConversation
 from ..lookup import last_answer
 from ..meter import Meter
 from . import kept
-from .folder import NotesFolder
 from .writing import NoteWriter
 
 _VERSION = 1
@@ -116,10 +115,10 @@ class MemoryFlush:
             if entry and (entry.text or entry.replaces):
                 text = kept.add(self._store, owner, entry, history)
                 if self._folder:
-                    NotesFolder(self._folder, owner.scope).add(text)
+                    kept.NotesFolder(self._folder, owner.scope).add(text)
             bookmark.write(history, Noted(through if entry else since, length))
 
     def index(self, scope: str) -> None:
         """Let the store catch up with notes that were written by hand, or with another store."""
         if self._folder:
-            kept.add_texts(self._store, scope, NotesFolder(self._folder, scope).entries())
+            kept.add_texts(self._store, scope, kept.NotesFolder(self._folder, scope).entries())

@@ -1,27 +1,32 @@
-"""A scope's notes in the store. They are kept together, so that they outlast the conversations that they came from.
+"""A scope's notes, in the store and as files. They are kept together, to outlast the conversations that they came from.
 
 One flush makes an entry. Its text is an original, so it is searched. If a model wrote it, a record lists its notes and
 the earlier notes that those replace. Nothing in a store changes, so a replaced note is left out when notes are read.
 """
 
+import os
 import re
 import time
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from ..._core.data import REF_LENGTH, Json, digest, well_formed
+from ..._core.data import Json, digest, well_formed
+from ..._core.files import append, on_disk
 from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._engine.dates import day_of
 from ..._stores.base import Storage
-from ..archive.records import Record
+from ..archive.records import Record, short_digest
 
 NOTES = "memory"
 """The conversation under which a scope's notes are stored."""
 
 _VERSION = 1
 _HEADING = re.compile(r"# [\d :-]+, conversation (.*)")
+_ENTRY_START = re.compile(r"(?m)^(?=# \d{4}-\d\d-\d\d \d\d:\d\d)")
+_DATE = slice(2, 12)  # Of an entry's heading.
 
 
 class Note(NamedTuple):
@@ -63,7 +68,7 @@ def add(store: Storage, owner: Owner, entry: NoteEntry, history: History) -> str
     # In UTC, as the day of a recalled passage is. A model that compared the two could take a correction for the older.
     when = time.strftime("%Y-%m-%d %H:%M", time.gmtime(now))
     text = well_formed(f"# {when}, conversation {owner.conversation}\n\n{entry.text}").strip()
-    ref, records = _ref(text), {}
+    ref, records = short_digest(text), {}
     if entry.is_list:
         lines = enumerate(text.split("\n")[2:], 3)
         records[Record.NOTES.key(digest(ref, *entry.replaces))] = {
@@ -82,7 +87,7 @@ def add(store: Storage, owner: Owner, entry: NoteEntry, history: History) -> str
 
 def add_texts(store: Storage, scope: str, texts: Iterable[str]) -> None:
     """Store those of some entries that the store lacks, so that they are searched."""
-    owner, originals = Owner(scope, NOTES), {_ref(text): text for text in map(str.strip, texts) if text}
+    owner, originals = Owner(scope, NOTES), {short_digest(text): text for text in map(str.strip, texts) if text}
     if new := originals.keys() - store.held(owner, list(originals)):
         store.put(owner, {ref: originals[ref] for ref in new}, {})
 
@@ -154,5 +159,22 @@ def _is_about(entry: str, owner: Owner) -> bool:
     return match is not None and match[1] == owner.conversation
 
 
-def _ref(text: str) -> str:
-    return digest(text)[:REF_LENGTH]
+class NotesFolder:
+    """A scope's files in the user's folder, one for each day. The store has a copy of each entry, to be searched."""
+
+    def __init__(self, folder: str | os.PathLike[str], scope: str) -> None:
+        self._folder = Path(folder)
+        if scope:
+            self._folder /= digest(scope)  # A hash, since scopes are not safe as paths.
+
+    def add(self, entry: str) -> None:
+        """Append an entry to the file of its day."""
+        with on_disk(self._folder):
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            append(self._folder / f"{entry[_DATE]}.md", [f"\n{entry}\n".encode()])
+
+    def entries(self) -> list[str]:
+        """All entries, and whatever has been written by hand."""
+        with on_disk(self._folder):
+            texts = [file.read_text("utf-8-sig", "replace") for file in sorted(self._folder.glob("*.md"))]
+        return [entry for text in texts for entry in _ENTRY_START.split(text)]

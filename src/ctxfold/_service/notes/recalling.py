@@ -24,7 +24,7 @@ _SAME_SUBJECT = 0.3  # The share of the shorter one's words that a note and a la
 _LATER = 2  # Statements that come with one note.
 
 
-class _Statement(NamedTuple):
+class _UserPassage(NamedTuple):
     passage: Passage
     words: set[str]
     time: float
@@ -43,7 +43,7 @@ def offered(
     passages, asked = dict(zip(notes, _passages(notes, config), strict=True)), terms(words)
     best = nlargest(_OFFERED, notes, key=lambda note: (len(asked & terms(note.text)), note.time))
     # A conversation that never came near a compaction has had no flush, and may have corrected a note all the same.
-    said = [] if config.roles.get("user") == "drop" else _statements(store, scope, history, best, len(notes))
+    said = [] if config.roles.get("user") == "drop" else _user_passages(store, scope, history, best, len(notes))
 
     def later(note: Note) -> Iterator[Passage]:
         own = terms(note.text)
@@ -54,7 +54,9 @@ def offered(
     return [[passages[note], *list(later(note))[-_LATER:]] for note in best]
 
 
-def _statements(store: Storage, scope: str, history: History, notes: Sequence[Note], first: int) -> list[_Statement]:
+def _user_passages(
+    store: Storage, scope: str, history: History, notes: Sequence[Note], first: int
+) -> list[_UserPassage]:
     """What the user has said in other conversations in the words of some notes, oldest first, numbered from `first`.
 
     The steps are read without marking their conversations as used, or a note would keep them from ever expiring.
@@ -66,15 +68,15 @@ def _statements(store: Storage, scope: str, history: History, notes: Sequence[No
         for record in store.starting(Owner(scope, conversation), Record.TURN.key(ref))
         if record["end"] > len(history.messages) or ref not in turn_refs(history, record["end"])
     ]
-    found: dict[str, _Statement] = {}  # A question is stored again with its answer.
+    found: dict[str, _UserPassage] = {}  # A question is stored again with its answer.
     for record, conversation, ref in sorted(steps, key=lambda step: step[0]["time"]):
         origin = turns.origin_of(record, conversation, ref)
-        for text, author in (
-            (text, author) for speaker, _, text, author in turns.texts_of(record) if speaker == "user"
-        ):
+        for speaker, _, text, author in turns.texts_of(record):
+            if speaker != "user":
+                continue
             for start, end in chunks(text):
                 passage = Passage(first + len(found), "user", text, start, end, author=author, origin=origin)
-                found.setdefault(conversation + passage.text, _Statement(passage, passage.terms(), record["time"]))
+                found.setdefault(conversation + passage.text, _UserPassage(passage, passage.terms(), record["time"]))
     return list(found.values())
 
 

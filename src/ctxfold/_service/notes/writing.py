@@ -1,5 +1,6 @@
 """The text of notes: a model's list of lasting facts, or else the ledger."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -56,8 +57,6 @@ class NoteWriter:
         if not self.model:
             return None
         # Summaries are slow to import, and most compactors never write notes.
-        import logging
-
         from ..._summary.audit import identifiers, stripped, unusable
         from ..summaries.summaries import ask_once
 

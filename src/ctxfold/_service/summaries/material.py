@@ -8,7 +8,7 @@ from ..._engine.view import DraftView
 from ..._meaning.speakers import utterances
 from ..._settings.groups import ContentSettings
 from ..._summary.audit import distinctive_words, identifiers
-from ..._summary.author import Material
+from ..._summary.author import LabelledText, Material
 from ..._text.redact import redacted
 from ..._text.shortening import one_line
 
@@ -17,9 +17,6 @@ _HARNESS = "Added by the agent's program, not the user's words:"
 _LABELS = {"typed": _USER, "earlier": _EARLIER}
 _LISTING_ABOVE = 3  # An output with more identifiers is a listing, and none of them stands out.
 _MOST_IDENTIFIERS = 40
-
-Entry = tuple[str, str]
-"""A label and a text."""
 
 
 def material(history: History, end: int, settings: ContentSettings) -> Material:
@@ -38,7 +35,7 @@ def material(history: History, end: int, settings: ContentSettings) -> Material:
     return Material(entries, request, list(dict.fromkeys(names))[:_MOST_IDENTIFIERS])
 
 
-def in_view(view: DraftView, end: int, settings: ContentSettings) -> list[Entry]:
+def in_view(view: DraftView, end: int, settings: ContentSettings) -> list[LabelledText]:
     """What a view shows of the first `end` messages."""
     notes = []
     if view.fold:
@@ -46,7 +43,7 @@ def in_view(view: DraftView, end: int, settings: ContentSettings) -> list[Entry]
     return [*notes, *_entries(view, end, settings)]
 
 
-def _entries(view: DraftView, end: int, settings: ContentSettings) -> Iterator[Entry]:
+def _entries(view: DraftView, end: int, settings: ContentSettings) -> Iterator[LabelledText]:
     tools: dict[str, str] = {}
     for spot in view.history.spots(view.start, end):
         part, role = spot.part, view.history.messages[spot.at].role
@@ -64,7 +61,7 @@ def _entries(view: DraftView, end: int, settings: ContentSettings) -> Iterator[E
                 yield label, text
 
 
-def _labelled(part: Part, role: str, tool: str) -> Iterator[Entry]:
+def _labelled(part: Part, role: str, tool: str) -> Iterator[LabelledText]:
     if part.kind is Kind.CALL:
         yield f"Agent called {tool}:", part.text or "{}"
     elif part.kind is Kind.RESULT:
