@@ -5,7 +5,6 @@ This file is its face. `Compactor`, the proxy, replay and the adapters use what 
 
 from .archive.originals import bare as bare
 from .archive.originals import heading as heading
-from .archive.unfolding import Unfolded as Unfolded
 from .ask import Ask as Ask
 from .handoffs import REQUESTS_KEY as REQUESTS_KEY
 from .handoffs import Handoff as Handoff

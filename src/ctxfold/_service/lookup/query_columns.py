@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..._core.data import readable, well_formed
 from ..._core.report import pluralize
-from ..._text.tables.numbers import Reading, is_empty, read_numbers
+from ..._text.tables.numbers import ColumnNumbers, is_empty, read_numbers
 from ..._text.tables.table import quoted
 from .query_uses import Use
 
@@ -51,7 +51,7 @@ def loaded(cells: Sequence[Any], use: Use, texts: Collection[str]) -> SqlColumn:
     return SqlColumn("TEXT", stored, remarks)
 
 
-def _is_wanted_as_numbers(reading: Reading, use: Use) -> bool:
+def _is_wanted_as_numbers(reading: ColumnNumbers, use: Use) -> bool:
     if reading.kind == "plain":
         return bool(use & (Use.NUMBER | Use.SIZE)) or not (reading.others or use & Use.TEXT)
     if use & Use.TEXT:
@@ -60,7 +60,7 @@ def _is_wanted_as_numbers(reading: Reading, use: Use) -> bool:
     return bool(use & Use.NUMBER or (use & Use.SIZE and has_size))
 
 
-def _as_numbers(cells: Sequence[Any], reading: Reading, use: Use, texts: Collection[str]) -> SqlColumn:
+def _as_numbers(cells: Sequence[Any], reading: ColumnNumbers, use: Use, texts: Collection[str]) -> SqlColumn:
     numbers, others, remarks = reading.numbers, set(reading.others), []
     has_decimals = float in map(type, numbers.values())
     if reading.kind != "plain":

@@ -36,7 +36,7 @@ _SAMPLE, _LONG = 50, 2000  # Cells.
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnNumbers:
     """The numbers in a column."""
 
     numbers: Mapping[Any, Number]
@@ -77,7 +77,7 @@ def are_labels(cells: Collection[Any]) -> bool:
     return reading is not None and reading.kind == "label"
 
 
-def read_numbers(cells: Collection[Any]) -> Reading | None:
+def read_numbers(cells: Collection[Any]) -> ColumnNumbers | None:
     """The numbers among a column's cells, or None if it has none or they can be read in two ways."""
     if not {bool, list, dict}.isdisjoint(map(type, cells)):
         return None
@@ -108,7 +108,7 @@ def _plain(cell: Any) -> Number | None:
     return float(cell) if match.lastindex else int(cell)
 
 
-def _plain_reading(cells: list[Any]) -> Reading | None:
+def _plain_reading(cells: list[Any]) -> ColumnNumbers | None:
     numbers = {cell: number for cell in cells if (number := _plain(cell)) is not None}
     misfits = [cell for cell in cells if cell not in numbers]
     if _are_too_many(misfits, cells) or any(map(_amount, misfits)):
@@ -118,10 +118,10 @@ def _plain_reading(cells: list[Any]) -> Reading | None:
     if decimals and len(texts) == len(numbers) and all(map(_MAY_BE_GROUPED.fullmatch, texts)):
         if _shows_grouping(cell.lstrip("-") for cell in texts):
             return None
-        return Reading(numbers, misfits, "amount", is_in_doubt=True)
+        return ColumnNumbers(numbers, misfits, "amount", is_in_doubt=True)
     values = [float(number) if decimals else number for number in numbers.values() if number]
     is_reversible = len(set(values)) == len(values) and (len(decimals) < 2 or not any(map(_PADDED.search, texts)))
-    return Reading(numbers, misfits, "plain" if is_reversible else "lossy")
+    return ColumnNumbers(numbers, misfits, "plain" if is_reversible else "lossy")
 
 
 def _amount(cell: Any) -> _Amount | None:
@@ -139,7 +139,7 @@ def _amount(cell: Any) -> _Amount | None:
     return _Amount(-1 if is_negative else 1, match["digits"], (match["before"].strip(), match["after"]))
 
 
-def _amount_reading(cells: list[Any]) -> Reading | None:
+def _amount_reading(cells: list[Any]) -> ColumnNumbers | None:
     """Numbers such as $1,200.50, (1.200,50) or 12 ms. Those with another unit than most have are not read."""
     amounts = {cell: amount for cell in cells if (amount := _amount(cell))}
     if not amounts:
@@ -161,7 +161,7 @@ def _amount_reading(cells: list[Any]) -> Reading | None:
         is_label = len(set(marks)) == 1 and "," not in marks[0] and marks[0] not in ("", ".")
     else:
         is_label = unit[0].isalpha() and set(marks) <= {"", "."}  # As in "Room 12" or "v1.2".
-    return Reading(readings[0], misfits, "label" if is_label else "amount")
+    return ColumnNumbers(readings[0], misfits, "label" if is_label else "amount")
 
 
 def _are_too_many(misfits: Collection[Any], cells: Collection[Any]) -> bool:
