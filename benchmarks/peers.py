@@ -39,7 +39,7 @@ def main() -> None:
     for name in set(names) - known.keys():
         raise unknown("contender", name, known)
     strategies = [known[name] for name in names]
-    played = compare(find(arguments.files), strategies, config, detailed=bool(arguments.html), reading=as_chat)
+    played = compare(find(arguments.files), strategies, config, detailed=bool(arguments.html), make_recording=as_chat)
     if arguments.json:
         print(json.dumps(summary(played), indent=2))
     else:

@@ -30,7 +30,7 @@ from support.upstream import Call
 from ctxfold import Compactor, View, count_tokens, tool_definitions, validate
 from ctxfold._compactor import service_of
 from ctxfold._core.owner import Owner
-from ctxfold._exchange.apis import envelope_of, routes_of
+from ctxfold._exchange.apis import api_request_of, routes_of
 from ctxfold._exchange.tools.rounds import with_tools
 
 FORMATS = {label(dialect): dialect for dialect in [*DIALECTS, TEXTUAL]}
@@ -318,8 +318,8 @@ class WithHiddenRounds(Promises):
         return {**body, "tools": [*tool_definitions(self.plain.name), *body.get("tools", ())]}
 
     def opened(self, seen):
-        envelope = envelope_of(routes_of("POST", PATHS[self.plain]), through_json(self.plain.body(seen)))
-        return with_tools(service_of(self.resender), Owner(""), envelope)
+        api_request = api_request_of(routes_of("POST", PATHS[self.plain]), through_json(self.plain.body(seen)))
+        return with_tools(service_of(self.resender), Owner(""), api_request)
 
     @precondition(lambda self: not self.here.ends_in_repair)
     @rule(seed=seeds, number=st.integers(1, 3), streams=st.booleans(), beside=st.booleans())
@@ -334,13 +334,13 @@ class WithHiddenRounds(Promises):
             ours = Call("recall", {"ref": rng.choice(refs)}) if refs else Call("search_history", {"query": "queue"})
             said = [prose(rng, 4)] * rng.randint(0, 1)
             said += [ours] if at < number else [ours] * beside + [Call("bash", {"command": f"make {mark}"})]
-            data, made = written(self.api, said, f"{mark}r{at}", {**rounds.envelope.body, "stream": streams})
-            before, size = rounds.envelope.body[key], rng.choice([7, 100, len(data)])
+            data, made = written(self.api, said, f"{mark}r{at}", {**rounds.api_request.body, "stream": streams})
+            before, size = rounds.api_request.body[key], rng.choice([7, 100, len(data)])
             shown += [one for start in range(0, len(data), size) for one in rounds.read(data[start : start + size])]
             assert rounds.go_on() == (at < number)
             if at < number:
                 script = Script(self.dialect)
-                script.messages = rounds.envelope.body[key][len(before) :]
+                script.messages = rounds.api_request.body[key][len(before) :]
                 assert script.messages[: len(made)] == made
                 self.append(script)
                 self.reached["recall of a removed original"] += bool(refs)
@@ -349,7 +349,7 @@ class WithHiddenRounds(Promises):
         assert not re.search("recall|search_history", text_of(reply))
         self.seen_next = [*seen, *reply, *self.plain.results([(id, "bash", "Made.", None)])]
         script = Script(self.dialect)
-        script.messages = self.opened(self.seen_next)[0].body[key][len(rounds.envelope.body[key]) :]
+        script.messages = self.opened(self.seen_next)[0].body[key][len(rounds.api_request.body[key]) :]
         assert script.messages[: len(made)] == made and len(results_in(script.messages)) == 1 + beside
         self.append(script)
 

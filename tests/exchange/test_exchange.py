@@ -8,7 +8,7 @@ import pytest
 
 from ctxfold import Config, classify_error
 from ctxfold._core.owner import Owner
-from ctxfold._exchange.apis import envelope_of, routes_of
+from ctxfold._exchange.apis import api_request_of, routes_of
 from ctxfold._exchange.exchange import Exchange
 from ctxfold._formats.reader import Reader
 from ctxfold._service import RequestOrigin, Service
@@ -21,18 +21,18 @@ class Parsed(dict):
     """A plain dict cannot be referred to weakly."""
 
 
-def envelope():
+def api_request():
     messages = [{"role": "user", "content": "Drain the queue."}]
     for number in range(30):
         call = {"id": f"c{number}", "type": "function", "function": {"name": "bash", "arguments": "{}"}}
         messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": f"job {number} is done\n" * 60})
     text = json.dumps({"model": "m", "tools": [{"name": "bash"}], "messages": messages})
-    return envelope_of(routes_of("POST", "/v1/chat/completions"), json.loads(text, object_hook=Parsed))
+    return api_request_of(routes_of("POST", "/v1/chat/completions"), json.loads(text, object_hook=Parsed))
 
 
 def started(service, origin):
-    exchange = Exchange(service, "http://127.0.0.1", Owner(""), envelope(), origin)
+    exchange = Exchange(service, "http://127.0.0.1", Owner(""), api_request(), origin)
     exchange.start()
     exchange.record("compacted")
     return exchange
@@ -54,7 +54,7 @@ def test_a_request_is_read_once(origin, monkeypatch):
 @MODES
 def test_a_released_exchange_holds_nothing_that_was_parsed(origin):
     exchange = started(Service(Config(budget=6000)), origin)
-    parsed = [weakref.ref(value) for value in (exchange.envelope.outer, *exchange.envelope.body["messages"])]
+    parsed = [weakref.ref(value) for value in (exchange.api_request.outer, *exchange.api_request.body["messages"])]
     gc.disable()  # Memory must come back at once, and not at some later collection.
     try:
         exchange.release()
@@ -69,6 +69,6 @@ def test_a_released_exchange_still_teaches_the_next_request(origin):
     exchange = started(service, origin)
     refused = exchange.report.tokens_after
     exchange.release()
-    exchange.reopen(envelope())
+    exchange.reopen(api_request())
     exchange.failed(TOO_LONG)
     assert started(service, origin).report.budget < refused

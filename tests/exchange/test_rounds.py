@@ -36,7 +36,7 @@ from support.upstream import Call, Failure, Raw, Upstream, events
 from ctxfold import Compactor, InvalidInput, StoreError, count_tokens
 from ctxfold._compactor import service_of
 from ctxfold._core.owner import Owner
-from ctxfold._exchange.apis import envelope_of, routes_of
+from ctxfold._exchange.apis import api_request_of, routes_of
 from ctxfold._exchange.tools.rounds import with_tools
 from ctxfold._service import Service
 from ctxfold.integrations.sdk import wrap
@@ -458,7 +458,7 @@ def test_thinking_that_an_outage_parts_from_its_rounds_is_left_out_once_it_is_re
 @each_api
 def test_a_released_request_holds_no_message_and_comes_back_the_same(api):
     def parsed():
-        return envelope_of(routes_of("POST", f"/v1/{api.replace('chat', 'chat/completions')}"), json.loads(body))
+        return api_request_of(routes_of("POST", f"/v1/{api.replace('chat', 'chat/completions')}"), json.loads(body))
 
     def holds_a_message(*values):
         seen, waiting = set(), list(values)
@@ -475,7 +475,7 @@ def test_a_released_request_holds_no_message_and_comes_back_the_same(api):
     assert holds_a_message(rounds)
     rounds.release(parsed)
     assert not holds_a_message(rounds)
-    assert rounds.envelope.outer == asked.outer
+    assert rounds.api_request.outer == asked.outer
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,10 @@ def test_a_workflow_is_seeded_valid_and_solved_from_the_whole_history(name):
     distances = []
     for item, attempt in zip(workflow.plan, outcome.attempts, strict=True):
         if item.needs:
-            assert attempt.reading.value not in item.text.replace(item.needs.subject, "")
-            shown = [attempt.reading.passages[-1] in (m["content"] or "") for m in outcome.history[: attempt.length]]
+            assert attempt.found_value.value not in item.text.replace(item.needs.subject, "")
+            shown = [
+                attempt.found_value.passages[-1] in (m["content"] or "") for m in outcome.history[: attempt.length]
+            ]
             distances.append(shown[::-1].index(True) // 2)
     assert min(distances) < 3 and max(distances) > 15
 

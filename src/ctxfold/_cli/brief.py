@@ -13,14 +13,14 @@ from .._proxy.options import LOCAL_SCOPE
 from .._service import Brief, Service
 from .._settings.config import Config
 from .setup import config_from, matching, opened
-from .terminal import harmless, one_line, show
+from .terminal import harmless, harmless_line, show
 
 BUDGET = 8000
 _OF_A_SUB_AGENT = "; the log is a sub-agent's, so what is marked as the user's may be from the agent that started it"
 _LONGEST_NAME = 200  # Characters.
 
 
-class _Session(NamedTuple):
+class _EarlierSession(NamedTuple):
     request: Request
     scope: str
     source: str
@@ -35,14 +35,14 @@ def brief(arguments: Namespace) -> None:
     service = _service_for(config)
     # The settings' budget is that of a view, so only the flag counts here.
     budget = config.budget if arguments.budget and config.budget else BUDGET
-    request, scope, source, place = _session(service, arguments.conversation or "last")
+    request, scope, source, place = _earlier_session(service, arguments.conversation or "last")
     show(harmless(service.brief(request, scope, budget, source, place)) + "\n")
 
 
 def brief_to_start_with(config: Config, name: str) -> Brief:
     """The brief for a launch. It leaves most of a small budget to the agent's own work."""
     service = _service_for(config)
-    request, scope, source, _ = _session(service, name)
+    request, scope, source, _ = _earlier_session(service, name)
     budget = min(BUDGET, (config.budget or config.window or 4 * BUDGET) // 4)
     return service.brief_for_a_launch(request, scope, budget, source)
 
@@ -52,14 +52,14 @@ def _service_for(config: Config) -> Service:
     return Service(replace(config, model=None, summarizer=None, embedder=None))
 
 
-def _session(service: Service, name: str) -> _Session:
+def _earlier_session(service: Service, name: str) -> _EarlierSession:
     """The latest conversation in this project, the log in a file, or the conversation whose id starts this way."""
     if not name:
         raise InvalidInput("expected last, a conversation's id or an agent's log")
     if name != "last" and (name == "-" or os.sep in name or "." in name or os.path.isfile(name)):
         with opened(Namespace(file=name, format=None)) as log:
             place = "the log that was piped in" if name == "-" else os.path.abspath(name)
-            return _Session(open_request(log.recorded, log.format), "", _source_of(log), place)
+            return _EarlierSession(open_request(log.recorded, log.format), "", _source_of(log), place)
     store = without_password(service.config.store)
     run = os.environ.get("CTXFOLD_RUN")  # An agent that runs the command keeps to its own project.
     stored = (service.for_run(LOCAL_SCOPE, run) if run else service).owners()
@@ -74,12 +74,12 @@ def _session(service: Service, name: str) -> _Session:
         owner = found[0]
     request, source = service.stored_session(owner)
     place = f"ctxfold's store, as conversation {owner.conversation}, which `ctxfold show {owner.conversation}` prints"
-    return _Session(request, LOCAL_SCOPE, one_line(source, _LONGEST_NAME), place)
+    return _EarlierSession(request, LOCAL_SCOPE, harmless_line(source, _LONGEST_NAME), place)
 
 
 def _source_of(log: Log) -> str:
     times = sorted(filter(None, (log.header.started, *(charge.time for charge in log.charges()))))
     days = " to ".join(dict.fromkeys(f"{one.astimezone():%Y-%m-%d}" for one in times[:1] + times[-1:]))
     where = log.header.folder and f"in {log.header.folder}"
-    source = one_line(", ".join(filter(None, (log.described, days, where))), _LONGEST_NAME)
+    source = harmless_line(", ".join(filter(None, (log.described, days, where))), _LONGEST_NAME)
     return source + _OF_A_SUB_AGENT * bool(log.header.parent)

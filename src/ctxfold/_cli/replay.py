@@ -22,7 +22,7 @@ from .terminal import harmless, progress_bar, show, tell
 
 T = TypeVar("T")
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
-Reading = Callable[[str, Log, Config], Recording]
+MakeRecording = Callable[[str, Log, Config], Recording]
 
 
 def replay(arguments: Namespace) -> None:
@@ -74,12 +74,12 @@ def compare(
     format: str | None = None,
     detailed: bool = False,
     with_misses: bool = False,
-    reading: Reading = Recording.of,
+    make_recording: MakeRecording = Recording.of,
 ) -> list[list[Playthrough]]:
     """Play each file through each strategy, with a progress bar if standard error is a terminal."""
     played = []
     with progress_bar(len(files)) as bar:
-        for number, recording in _recordings(files, config, format, reading):
+        for number, recording in _recordings(files, config, format, make_recording):
             bar.start(number, Path(recording.name).name)
             advance = partial(bar.advance, 1 / (len(strategies) * len(recording.replies)))
             runs = [play(recording, one, detailed=detailed or with_misses, advance=advance) for one in strategies]
@@ -120,11 +120,11 @@ def draw(figures: Json) -> None:
 
 
 def _recordings(
-    files: dict[str, bool], config: Config, format: str | None, reading: Reading
+    files: dict[str, bool], config: Config, format: str | None, make_recording: MakeRecording
 ) -> Iterator[tuple[int, Recording]]:
     def read(file: str) -> list[Recording]:
         with opened(Namespace(file=file, format=format)) as log:
-            return [reading(file, log, config)]
+            return [make_recording(file, log, config)]
 
     return read_each(files.items(), read, "replayed")
 

@@ -18,7 +18,7 @@ from .._settings.config import Config, warn_of_unused
 from .._settings.loading import gather
 from .brief import brief_to_start_with
 from .setup import checked, config_from
-from .terminal import one_line, show, tell
+from .terminal import harmless_line, show, tell
 
 _SHOWN, _WIDTH = 20, 110
 _ROW = "{:14}{:12}{:18}{:>9}{:>13}{:>19}"
@@ -81,16 +81,16 @@ def status(arguments: Namespace) -> None:
 
 def _described(row: Json) -> list[str]:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["last_used"]))
-    caller = one_line(row["agent"] or row["scope"].removeprefix(SCOPES)[:8], 11)
+    caller = harmless_line(row["agent"] or row["scope"].removeprefix(SCOPES)[:8], 11)
     saved = f"{row['saved']:,} tokens"
     if row["dollars_baseline"] and not row["saved_unpriced"]:
         saved = in_dollars(row["dollars_saved"])
     lines = [_ROW.format(row["conversation"], caller, when, f"{row['requests']:,}", f"{row['compactions']:,}", saved)]
     if end_user := row["scope"].partition("/")[2]:
-        lines.append(f"  end user {one_line(end_user, _WIDTH)}")
+        lines.append(f"  end user {harmless_line(end_user, _WIDTH)}")
     if about := ": ".join(filter(None, (row["folder"], row["first_request"]))):
         side = "(on the side) " if row["is_side"] else ""
-        lines.append(f"  {side}{one_line(about, _WIDTH)}")
+        lines.append(f"  {side}{harmless_line(about, _WIDTH)}")
     return lines
 
 

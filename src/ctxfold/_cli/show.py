@@ -23,7 +23,7 @@ from .._service import Sent, Service, heading, last_step, tool_names
 from .._settings.config import Config
 from . import terminal
 from .setup import OWN_SCOPES, checked, config_from, matching, whole_scope
-from .terminal import harmless, one_line, tell
+from .terminal import harmless, harmless_line, tell
 
 _FIGURES = ("time", "model", "format", "outcome", "budget", "tokens_before", "tokens_after")
 _ONLY_LOCAL = "requests are stored by ctxfold run and ctxfold serve --local or --record"
@@ -155,7 +155,7 @@ def _summary(about: Json) -> Iterator[str]:
     ]
     for label, text in lines:
         if text:
-            yield f"{label:15}{one_line(text, _WIDTH)}\n"
+            yield f"{label:15}{harmless_line(text, _WIDTH)}\n"
 
 
 def _removed_lines(about: Json) -> list[str]:

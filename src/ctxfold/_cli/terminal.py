@@ -18,7 +18,7 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
 
 
-def one_line(text: str, width: int) -> str:
+def harmless_line(text: str, width: int) -> str:
     """A harmless text for a cell of a table."""
     line = harmless(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 1] + "…"

@@ -25,7 +25,7 @@ from .._service import Noted
 from .._settings.budget import budget_for
 from .._settings.config import Config, configure
 from .._settings.keywords import Settings
-from .transcript import State, Transcript
+from .transcript import Transcript, TranscriptState
 
 _LONG = 200  # Characters. A shorter turn, such as "go on", may well be meant twice.
 
@@ -63,7 +63,9 @@ class Conversation:
         self._scope, self._listener, self._events = owner_of(scope).scope, config.on_event, list[Event]()
         store = file.parent / ".ctxfold" if config.store is None else config.store  # An empty `Store` may be false.
         self._compactor = Compactor(config, store=store, on_event=self._hear)
-        self._transcript = Transcript(file, State(_new_id(), scope, format if format is None else named(format).name))
+        self._transcript = Transcript(
+            file, TranscriptState(_new_id(), scope, format if format is None else named(format).name)
+        )
         for name, given in {"scope": scope, **({"format": format} if format else {})}.items():
             if (kept := getattr(self._transcript.state, name)) != given:
                 raise InvalidInput(f"{name}: {file} was started with {kept!r}, not {given!r}")
@@ -71,7 +73,7 @@ class Conversation:
         # Compactions take turns, and can be slow. Appending takes only the second lock, so it need not wait.
         self._compacting, self._writing = threading.Lock(), threading.RLock()
         self._service = service_of(self._compactor)
-        self._service.keep_bookmark_in(_Bookmark(self._transcript, self._writing))
+        self._service.keep_bookmark_in(_TranscriptBookmark(self._transcript, self._writing))
 
     def append(self, *messages: Any) -> None:
         """Add messages. They are on disk when it returns, and if one cannot be read then none is added."""
@@ -213,7 +215,7 @@ class Conversation:
 
 
 @dataclass(frozen=True)
-class _Bookmark:
+class _TranscriptBookmark:
     """How far the notes have got, as the transcript has it."""
 
     transcript: Transcript

@@ -25,7 +25,7 @@ _FIELDS: dict[str, dict[str, type]] = {
 
 
 @dataclass
-class State:
+class TranscriptState:
     """What the entries add up to."""
 
     id: str
@@ -54,7 +54,7 @@ class State:
 class Transcript:
     """The active file of a conversation. Its one writer does the locking."""
 
-    def __init__(self, path: Path, otherwise: State) -> None:
+    def __init__(self, path: Path, otherwise: TranscriptState) -> None:
         self.path = path
         with on_disk(path):
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ class Transcript:
         for entry in entries:
             self.state.add(entry)
 
-    def succeed(self, state: State, messages: Sequence[Json]) -> None:
+    def succeed(self, state: TranscriptState, messages: Sequence[Json]) -> None:
         """Archive the file, and start another under its name. At every moment that name has a whole transcript."""
         with on_disk(self.path):
             self._check()
@@ -88,7 +88,7 @@ class Transcript:
             write_whole(archive, [self.path.read_bytes()[: self._end]])
             self._begin(state, messages, archive.name)
 
-    def _begin(self, state: State, messages: Sequence[Json], previous: str | None) -> None:
+    def _begin(self, state: TranscriptState, messages: Sequence[Json], previous: str | None) -> None:
         header = {name: getattr(state, name) for name in (*_FIELDS["conversation"], "format")}
         entries = [{"type": "message", "message": message} for message in messages]
         data = _lines([{"type": "conversation", "version": VERSION, **header, "previous": previous}, *entries], 0)
@@ -106,7 +106,7 @@ def _lines(entries: Sequence[Json], first: int) -> bytes:
     return "".join(dumps({"n": n, "time": now, **entry}) + "\n" for n, entry in enumerate(entries, first)).encode()
 
 
-def _read(path: Path, data: bytes) -> tuple[State, int]:
+def _read(path: Path, data: bytes) -> tuple[TranscriptState, int]:
     """The state, and where the last whole entry ends."""
     first, *lines = data.split(b"\n")
     if not isinstance(header := parse(first), dict) or header.get("type") != "conversation":
@@ -115,7 +115,7 @@ def _read(path: Path, data: bytes) -> tuple[State, int]:
         raise InvalidInput(f"{path}: it has format version {header.get('version')!r:.20}; upgrade ctxfold to read it")
     if not _sound(header):
         raise InvalidInput(f"{path}: line 1 is damaged")
-    state = State(format=header.get("format"), **{name: header[name] for name in _FIELDS["conversation"]})
+    state = TranscriptState(format=header.get("format"), **{name: header[name] for name in _FIELDS["conversation"]})
     torn = lines.pop() if lines and parse(lines[-1]) is None else b""
     for number, line in ((number, line) for number, line in enumerate(lines, 2) if line.strip()):
         advice = "put that right, or cut the file off before this line"

@@ -1,4 +1,4 @@
-"""What must be known of each API beside its wire format: its routes, errors, plainest request and envelopes."""
+"""What must be known of each API beside its wire format: its routes, errors, plainest request and wrappers."""
 
 import re
 from base64 import b64decode, b64encode
@@ -268,8 +268,8 @@ def routes_of(method: str, target: str) -> list[Route]:
 # Taking a request out of what some routes put around it, and putting its view back in the same place.
 
 
-class Envelope(NamedTuple):
-    """A body as it came, and the request in it."""
+class ApiRequest(NamedTuple):
+    """A request as an API takes it: its route, its whole body as it came, and the request itself in that."""
 
     route: Route
     outer: Json
@@ -299,8 +299,8 @@ class Envelope(NamedTuple):
         whole: Json = _with(self.outer, self.keys, body)
         return whole
 
-    def around(self, body: Json) -> "Envelope":
-        """The envelope of another request in the same place."""
+    def around(self, body: Json) -> "ApiRequest":
+        """Another request in the same place."""
         return self if body is self.body else self._replace(outer=self.holding(body), body=body)
 
     def asking(self, question: Json, model: str | None) -> Json:
@@ -314,7 +314,7 @@ class Envelope(NamedTuple):
         return {**_with(self.outer, self.keys, question), "model": model}
 
 
-def envelope_of(routes: Sequence[Route], outer: Any) -> Envelope | None:
+def api_request_of(routes: Sequence[Route], outer: Any) -> ApiRequest | None:
     """The request in a body. None means that the body is of another kind, which the same route takes too."""
     for route in routes:
         if not isinstance(outer, dict):
@@ -324,7 +324,7 @@ def envelope_of(routes: Sequence[Route], outer: Any) -> Envelope | None:
         for keys in route.api.wrappers:
             body = _under(outer, keys)
             if isinstance(body, dict) and (route.api.marker is None or route.api.marker in body):
-                return Envelope(route, outer, keys, *_without_trigger(body))
+                return ApiRequest(route, outer, keys, *_without_trigger(body))
     return None
 
 

@@ -15,7 +15,7 @@ from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass
 from .._service import Ask, Outline, PlacedRequest, RequestOrigin, Service
 from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
-from .apis import Envelope
+from .apis import ApiRequest
 
 _LATEST_STEPS = 20
 _ON_THE_SIDE = "it is a side request, and fits the model's window"
@@ -40,12 +40,12 @@ class Exchange:
     """
 
     def __init__(
-        self, service: Service, server: str, owner: Owner, envelope: Envelope, origin: RequestOrigin | None = None
+        self, service: Service, server: str, owner: Owner, api_request: ApiRequest, origin: RequestOrigin | None = None
     ) -> None:
         self._service, self._server, self._owner, self._origin = service, server, owner, origin
-        self.route, self.is_for_a_reply = envelope.route, envelope.is_for_a_reply
+        self.route, self.is_for_a_reply = api_request.route, api_request.is_for_a_reply
         self._tools: list[Json] | None = None  # What is declared in place of the request's own.
-        self._open(envelope)
+        self._open(api_request)
         self.window = known_window(service.config, self.request.model)
         if (own := self.request.window) and (self.window is None or own < self.window.size):
             self.window = Window(own, own)
@@ -62,11 +62,13 @@ class Exchange:
         self._recorded = ""  # The name under which the request was stored.
         self._output_cap: int | None = None
 
-    def _open(self, envelope: Envelope) -> None:
-        self.envelope = envelope
-        self.outgoing = envelope.outer
+    def _open(self, api_request: ApiRequest) -> None:
+        self.api_request = api_request
+        self.outgoing = api_request.outer
         """The whole body to send. If nothing has changed it is the very one that came."""
-        self.request = replace(open_request(envelope.body, envelope.route.api.format), named_model=envelope.model)
+        self.request = replace(
+            open_request(api_request.body, api_request.route.api.format), named_model=api_request.model
+        )
         self._unfolded = self._service.read(self.request, self._owner.scope)
         self._place: PlacedRequest | None = None
         if self._origin:
@@ -86,19 +88,19 @@ class Exchange:
 
     def _declare(self) -> bool:
         """Choose the tools by the history's edits as they now are. Returns whether that has changed them."""
-        declare, before = self.envelope.declare, self._tools
+        declare, before = self.api_request.declare, self._tools
         if declare:
             self._use(declare(self._service.footing(self._unfolded, self._owner, self._ask)))
         return self._tools != before
 
     def release(self) -> None:
         """Let go of all text."""
-        del self.envelope, self.outgoing, self.request, self._unfolded, self._place
+        del self.api_request, self.outgoing, self.request, self._unfolded, self._place
         self._attempts.release()
 
-    def reopen(self, envelope: Envelope) -> None:
+    def reopen(self, api_request: ApiRequest) -> None:
         """Take the same request back, parsed again."""
-        self._open(envelope)
+        self._open(api_request)
         self._attempts.reopen(self._unfolded)
 
     @property
@@ -263,10 +265,10 @@ class Exchange:
         body, self._output_cap = self._attempts.outgoing, self._cap()
         if self._output_cap:
             body = _capped(body, self.request, self._output_cap)
-        if body == self.envelope.body:
-            self.outgoing = self.envelope.outer
+        if body == self.api_request.body:
+            self.outgoing = self.api_request.outer
         else:
-            self.outgoing = self.envelope.holding(body)
+            self.outgoing = self.api_request.holding(body)
 
 
 def _capped(body: Json, request: Request, left: int) -> Json:

@@ -53,17 +53,17 @@ def send_until_taken(views: Views, send: Callable[[Any], T]) -> T:
                 continue
             raise
 
-        reading = _ReplyReader(views, opened, is_async=False)
+        reader = _ReplyReader(views, opened, is_async=False)
         try:
-            reading.open()
-            if reading.is_taken() or not views.retry(reading.refusal()):
-                if answer := reading.whole_answer():
+            reader.open()
+            if reader.is_taken() or not views.retry(reader.refusal()):
+                if answer := reader.whole_answer():
                     views.remember(answer)
                 return cast(T, reply)
         except BaseException:
-            reading.close()
+            reader.close()
             raise
-        reading.close()
+        reader.close()
 
 
 async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T]) -> T:
@@ -82,17 +82,17 @@ async def asend_until_taken(views: Views, send: Callable[[Any], Awaitable[T] | T
                 continue
             raise
 
-        reading = _ReplyReader(views, opened, is_async=True)
+        reader = _ReplyReader(views, opened, is_async=True)
         try:
-            await reading.aopen()
-            if reading.is_taken() or not await in_thread(views.retry, reading.refusal()):
-                if answer := reading.whole_answer():
+            await reader.aopen()
+            if reader.is_taken() or not await in_thread(views.retry, reader.refusal()):
+                if answer := reader.whole_answer():
                     await in_thread(views.remember, answer)
                 return cast(T, reply)
         except BaseException:
-            await reading.aclose()
+            await reader.aclose()
             raise
-        await reading.aclose()
+        await reader.aclose()
 
 
 class _ReplyReader:

@@ -18,8 +18,6 @@ _CREDENTIAL = re.compile(r"authorization|api[-_]?key|subscription-key|(?:auth|ac
 _AWS_KEY = re.compile(r"AWS4-\S+ Credential=[^/]+")
 _HOST = re.compile(r"\[(.*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
-Headers = Iterable[tuple[str, str]]
-
 
 class Refused(Exception):
     """The proxy answers this request itself, with an error."""
@@ -65,7 +63,7 @@ def past_token(expected: str, target: str, in_header: str | None = None) -> str 
     return target
 
 
-def scope_of(headers: Headers, query: str) -> str:
+def scope_of(headers: Iterable[tuple[str, str]], query: str) -> str:
     """The scope of a request's credentials, wherever it has them."""
     fields = [*headers, *parse_qsl(query)]
     found = [_signer(value) or value for name, value in fields if _CREDENTIAL.search(name)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .._core.data import parse
-from .._exchange.apis import Envelope
+from .._exchange.apis import ApiRequest
 from .._exchange.exchange import Purpose
 from .._meaning import agents
 from .._service import RequestOrigin
@@ -62,12 +62,12 @@ def origin_of(local: Local, header: HeaderLookup) -> RequestOrigin:
     )
 
 
-def purpose_of(envelope: Envelope, header: HeaderLookup) -> Purpose:
+def purpose_of(api_request: ApiRequest, header: HeaderLookup) -> Purpose:
     """What a request is for, as far as its route, its body or its headers say."""
     stated = [(purpose, value) for purpose in _PURPOSES if (value := purpose.value(header)) is not None]
     if any(value in purpose.forks for purpose, value in stated):
         return Purpose.SIDE_OR_FORK
-    if envelope.route.compacts or envelope.trigger or any(value not in purpose.work for purpose, value in stated):
+    if api_request.route.compacts or api_request.trigger or any(value not in purpose.work for purpose, value in stated):
         return Purpose.SIDE
     return Purpose.UNSTATED
 

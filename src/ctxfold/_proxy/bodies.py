@@ -29,7 +29,7 @@ _DAMAGED = (zlib.error, zstd.ZstdError, EOFError)
 _ZLIB = ("gzip", "x-gzip", "deflate")
 
 
-def readable(accepted: str) -> str:
+def with_known_encodings(accepted: str) -> str:
     """An Accept-Encoding without the encodings that we cannot read."""
     known = (*_ZLIB, "zstd", "identity")
     kept = [offer for offer in accepted.split(",") if offer.partition(";")[0].strip().lower() in known]

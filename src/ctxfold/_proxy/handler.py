@@ -15,7 +15,7 @@ from .._core.data import dumps, loads, parse
 from .._core.errors import CannotFit, InvalidInput, StoreError, setting_behind
 from .._core.owner import Owner, caller_of
 from .._exchange.answers import AnswerReader
-from .._exchange.apis import Envelope, Route, envelope_of
+from .._exchange.apis import ApiRequest, Route, api_request_of
 from .._exchange.exchange import Exchange
 from .._exchange.fallback import described, reason_for
 from .._exchange.replies import LONGEST_HEAD, PATIENCE, Opening, Watcher
@@ -26,11 +26,11 @@ from .._settings.budget import Window
 from . import bodies
 from .access import USER_HEADER, Refused, scope_of, with_end_user
 from .agent_headers import origin_of, purpose_of
+from .monitor import LogEntry, Monitor
 from .options import LOCAL_SCOPE, Local, Options
 from .spliced import SplicedReply
 from .summarizer import Caller, caller
 from .upstream import Upstream, UpstreamCall, head_of, relay
-from .watch import LogEntry, Watch
 from .windows import Windows, compacts_at
 from .workers import Workers
 from .workspaces import Workspaces
@@ -48,7 +48,7 @@ class Parts:
     upstream: Upstream
     windows: Windows
     workspaces: Workspaces
-    watch: Watch
+    monitor: Monitor
     workers: Workers
 
 
@@ -61,12 +61,14 @@ class Handler:
 
     def __init__(self, parts: Parts, routes: list[Route], call: UpstreamCall, entry: LogEntry) -> None:
         # Usage is read off the reply, so it must come in an encoding that we know.
-        headers = [(k, bodies.readable(v) if k.lower() == "accept-encoding" else v) for k, v in call.headers]
+        headers = [
+            (k, bodies.with_known_encodings(v) if k.lower() == "accept-encoding" else v) for k, v in call.headers
+        ]
         self.original = replace(call, headers=headers)
         self.parts, self.routes, self.route, self.entry = parts, routes, routes[0], entry
         self.exchange: Exchange | None = None
         self._rounds: Rounds | None = None
-        self._with_tools: Envelope | None = None  # The request, if the tools change it and it has no rounds.
+        self._with_tools: ApiRequest | None = None  # The request, if the tools change it and it has no rounds.
         self._view = b""  # The latest that was written.
         self._outline: Outline | None = None
         self._own_limit: int | None = None
@@ -136,7 +138,7 @@ class Handler:
 
     async def _next_round(self, rounds: Rounds) -> UpstreamCall:
         self.entry.hidden_rounds += 1
-        self.parts.watch.hidden_rounds.inc()
+        self.parts.monitor.hidden_rounds.inc()
         self.exchange, self._outline = None, None
         call = await self._first()
         return call if self.exchange else await self.parts.workers.run(self._going_on, rounds)
@@ -159,7 +161,7 @@ class Handler:
             self.entry.forwarded = reason or "fault"
             return self.original
         if self.exchange:
-            self.parts.watch.preparing.observe(time.monotonic() - started)
+            self.parts.monitor.preparing.observe(time.monotonic() - started)
         return self.original if self.parts.options.shadow else first
 
     async def _opening(self, reply: aiohttp.ClientResponse) -> tuple[bytes, Any]:
@@ -192,7 +194,7 @@ class Handler:
             return None
         if better:
             self.entry.retries += 1
-            self.parts.watch.retries.inc()
+            self.parts.monitor.retries.inc()
         return better
 
     async def _relay(
@@ -264,23 +266,23 @@ class Handler:
 
     def _started(self) -> UpstreamCall:
         parts, call, local = self.parts, self.original, self.parts.options.local
-        envelope = self._parsed()
-        if envelope is None:
+        api_request = self._parsed()
+        if api_request is None:
             self.entry.reason = "its body is in no format that is compacted on this route"
             self.entry.forwarded = "unreadable"
             return call
         scope = LOCAL_SCOPE
         if not local:
             credential = scope_of(call.headers, call.target.partition("?")[2])
-            scope = with_end_user(credential, call.header(USER_HEADER), envelope.body)
-        server, api = parts.options.server(call.target), envelope.route.api
+            scope = with_end_user(credential, call.header(USER_HEADER), api_request.body)
+        server, api = parts.options.server(call.target), api_request.route.api
         if parts.options.tools and not self._rounds:
-            asked, self._rounds = with_tools(parts.service, Owner(scope), envelope)
-            if asked is not envelope and not self._rounds:
+            asked, self._rounds = with_tools(parts.service, Owner(scope), api_request)
+            if asked is not api_request and not self._rounds:
                 self._with_tools = asked
-            envelope = asked
+            api_request = asked
         origin = origin_of(local, call.header) if local else None
-        exchange = Exchange(parts.service, server, Owner(scope), envelope, origin)
+        exchange = Exchange(parts.service, server, Owner(scope), api_request, origin)
         exchange.is_recorded = parts.options.record
         self.entry.api = api.format
         lists = exchange.window is None and api.lists_models
@@ -288,7 +290,7 @@ class Handler:
             exchange.window = Window(listed, listed)
         if "context-1m" in call.header("anthropic-beta"):
             exchange.widen(_LONG_CONTEXT)
-        exchange.purpose = purpose_of(exchange.envelope, call.header)
+        exchange.purpose = purpose_of(exchange.api_request, call.header)
         exchange.compacts_at = compacts_at(parts.options, call, exchange.request.model, exchange.window)
         exchange.start()
         if self._rounds:
@@ -305,14 +307,14 @@ class Handler:
         exchange.release()
         if self._rounds:
             # A method of this handler's would make a cycle, and keep its bytes until the next collection.
-            self._rounds.release(partial(_known_envelope, self.routes, self.original, self.parts.options.max_body))
+            self._rounds.release(partial(_known_request, self.routes, self.original, self.parts.options.max_body))
 
     def _retried(self, exchange: Exchange, error: ErrorClass) -> UpstreamCall | None:
         with self._reopened(exchange, may_cure(error)):
             return self._written(exchange, is_retry=True) if exchange.retry(error) else None
 
     def _retried_as_it_came(self, error: ErrorClass) -> UpstreamCall | None:
-        body = after_refusal(_envelope_in(self.routes, self.original, self.parts.options.max_body), error)
+        body = after_refusal(_request_in(self.routes, self.original, self.parts.options.max_body), error)
         return self.original.with_body(dumps(body).encode()) if body else None
 
     def _failed(self, exchange: Exchange, error: ErrorClass) -> None:
@@ -327,30 +329,30 @@ class Handler:
 
     @contextmanager
     def _reopened(self, exchange: Exchange, needs_text: bool) -> Iterator[None]:
-        envelope = self._parsed() if needs_text else None
-        if envelope is None:
+        api_request = self._parsed() if needs_text else None
+        if api_request is None:
             yield
             return
-        exchange.reopen(envelope)
+        exchange.reopen(api_request)
         try:
             yield
         finally:
             self._release(exchange)
 
-    def _parsed(self) -> Envelope | None:
+    def _parsed(self) -> ApiRequest | None:
         """The request in the body. A summary that this worker goes on to ask for is asked on its behalf."""
-        call, envelope = self.original, self._rounds.envelope if self._rounds else self._with_tools
-        envelope = envelope or _envelope_in(self.routes, call, self.parts.options.max_body)
-        if envelope:
-            caller.set(Caller(self.parts.upstream, call, envelope))
-        return envelope
+        call, api_request = self.original, self._rounds.api_request if self._rounds else self._with_tools
+        api_request = api_request or _request_in(self.routes, call, self.parts.options.max_body)
+        if api_request:
+            caller.set(Caller(self.parts.upstream, call, api_request))
+        return api_request
 
     def _written(self, exchange: Exchange, is_retry: bool = False) -> UpstreamCall:
         """The call with the latest view, which is the original if nothing has changed. Also notes and records it."""
         call, entry, report = self.original, self.entry, exchange.report
         if self._is_over:
             return call
-        if self._rounds or self._with_tools or exchange.outgoing is not exchange.envelope.outer:
+        if self._rounds or self._with_tools or exchange.outgoing is not exchange.api_request.outer:
             self._view = dumps(exchange.outgoing).encode()
             call = call.with_body(self._view)
         changed = "unchanged" if call is self.original else "edited"
@@ -362,28 +364,28 @@ class Handler:
         entry.forwarded = report.forwarded
         if report.forwarded == "no_window":
             entry.reason = "the model's window is not known"
-        self.parts.watch.count(report, is_retry)
+        self.parts.monitor.count(report, is_retry)
         try:
             self._outline, self._own_limit = exchange.outline, exchange.own_limit()
             exchange.record(entry.outcome)
         except Exception as fault:  # The view is sound, and sending the original instead would break the cache.
             entry.fault = type(fault).__name__
-            self.parts.watch.faults.inc()
+            self.parts.monitor.faults.inc()
         return call
 
     def _fault(self, error: Exception) -> None:
         self.entry.outcome, self.entry.fault = "fault", type(error).__name__
         if isinstance(error, StoreError):
             self.entry.reason = str(error)
-        self.parts.watch.faults.inc()
+        self.parts.monitor.faults.inc()
 
 
-def _envelope_in(routes: list[Route], call: UpstreamCall, max_body: int) -> Envelope | None:
+def _request_in(routes: list[Route], call: UpstreamCall, max_body: int) -> ApiRequest | None:
     data = bodies.expanded(call.data, call.header("content-encoding"), max_body)
-    return envelope_of(routes, bodies.decoded(data))
+    return api_request_of(routes, bodies.decoded(data))
 
 
-def _known_envelope(routes: list[Route], call: UpstreamCall, max_body: int) -> Envelope:
-    envelope = _envelope_in(routes, call, max_body)
-    assert envelope  # The same bytes have been read before.
-    return envelope
+def _known_request(routes: list[Route], call: UpstreamCall, max_body: int) -> ApiRequest:
+    api_request = _request_in(routes, call, max_body)
+    assert api_request  # The same bytes have been read before.
+    return api_request

@@ -21,10 +21,10 @@ from .._settings.config import Config, configure, is_given
 from . import bodies
 from .access import TOKEN_HEADER, Refused, admit
 from .handler import Handler, Parts
+from .monitor import LogEntry, Monitor, log
 from .options import Options
 from .summarizer import from_upstream
 from .upstream import LONG_HEADERS, Upstream, call_for, relay, why_forwarded, without_defaults
-from .watch import LogEntry, Watch, log
 from .windows import Windows
 from .workers import Workers, set_up_threads
 from .workspaces import Workspaces
@@ -77,7 +77,7 @@ async def run(
     """Serve until `stop` is set. `routes` are answered by the caller, and never go upstream."""
     set_up_threads()
     upstream = Upstream(options)
-    parts = Parts(options, service, upstream, Windows(upstream), Workspaces(upstream), Watch(), Workers())
+    parts = Parts(options, service, upstream, Windows(upstream), Workspaces(upstream), Monitor(), Workers())
 
     async def handle(request: web.Request) -> web.StreamResponse:
         return await _handle(parts, request)
@@ -103,7 +103,7 @@ async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
     entry, headers, options = LogEntry(request.method), request.headers, parts.options
     route = next(iter(routes_of(request.method, request.rel_url.raw_path)), None)
     try:
-        parts.watch.open.inc()
+        parts.monitor.open.inc()
         token, origin = headers.get(TOKEN_HEADER), headers.get("Origin")
         target = admit(options, request.method, request.rel_url.raw_path_qs, headers.get("Host", ""), origin, token)
         entry.path, entry.api = target.partition("?")[0][:200], route.api.format if route else "other"
@@ -137,15 +137,15 @@ async def _handle(parts: Parts, request: web.Request) -> web.StreamResponse:
     else:
         entry.status = response.status
     finally:
-        parts.watch.open.dec()
+        parts.monitor.open.dec()
         if entry.outcome != "own":
-            parts.watch.finish(entry)
+            parts.monitor.finish(entry)
     return response
 
 
 def _own_route(parts: Parts, path: str) -> web.Response | None:
     if path == "/metrics":
-        return web.Response(body=generate_latest(parts.watch.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=generate_latest(parts.monitor.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
     return web.json_response({"status": "ok"}) if path == "/healthz" else None
 
 

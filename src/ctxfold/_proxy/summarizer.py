@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._core.data import Json, dumps
 from .._core.protocols import Summarizer, Summary, SummaryRequest
 from .._exchange.answers import summary_in
-from .._exchange.apis import Envelope
+from .._exchange.apis import ApiRequest
 from .._formats.base import nested
 from .._providers.overflow import classify_error
 from .upstream import Upstream, UpstreamCall, head_of
@@ -21,7 +21,7 @@ class Caller(NamedTuple):
 
     upstream: Upstream
     call: UpstreamCall
-    envelope: Envelope
+    api_request: ApiRequest
 
 
 class _Manner(NamedTuple):
@@ -40,16 +40,16 @@ def from_upstream(other_model: str) -> Summarizer:
     """A summarizer that asks the model that the request names, unless another is given."""
 
     async def summarize(request: SummaryRequest) -> Summary:
-        upstream, call, envelope = caller.get()
-        model = other_model or envelope.model
+        upstream, call, api_request = caller.get()
+        model = other_model or api_request.model
         manner: _Manner | None = _first_manner(upstream.url(call), call, request.max_tokens)
         while manner:
-            body = _question(envelope, request, other_model, manner)
-            async with upstream.send(_call(call, envelope, model, body, manner.streams)) as reply:
+            body = _question(api_request, request, other_model, manner)
+            async with upstream.send(_call(call, api_request, model, body, manner.streams)) as reply:
                 data = await head_of(reply, _MOST_REPLY_BYTES)
             if reply.status == 200:
-                return summary_in(envelope.route.api.format, data)
-            manner = _next_manner(manner, envelope, body, reply.status, data)
+                return summary_in(api_request.route.api.format, data)
+            manner = _next_manner(manner, api_request, body, reply.status, data)
         raise ConnectionError(f"the upstream answered {reply.status}")
 
     return summarize
@@ -62,7 +62,7 @@ def _first_manner(url: str, call: UpstreamCall, cap: int) -> _Manner:
     return _Manner(cap)
 
 
-def _next_manner(manner: _Manner, envelope: Envelope, body: Json, status: int, refusal: bytes) -> _Manner | None:
+def _next_manner(manner: _Manner, api_request: ApiRequest, body: Json, status: int, refusal: bytes) -> _Manner | None:
     """Another way to ask, if a refusal suggests one. Each way is tried only once."""
     if "max_tokens" in body and b"max_completion_tokens" in refusal:
         return manner._replace(renames_cap=True)
@@ -70,17 +70,17 @@ def _next_manner(manner: _Manner, envelope: Envelope, body: Json, status: int, r
         return manner._replace(cap=_LOW_CAP)
     if "max_output_tokens" in body and b"max_output_tokens" in refusal:
         return manner._replace(omits_cap=True)
-    if not manner.streams and envelope.route.api.streams and b"stream" in refusal.lower().replace(b"upstream", b""):
+    if not manner.streams and api_request.route.api.streams and b"stream" in refusal.lower().replace(b"upstream", b""):
         return manner._replace(streams=True)
     return None
 
 
-def _question(envelope: Envelope, request: SummaryRequest, other_model: str, manner: _Manner) -> Json:
-    api = envelope.route.api
-    body = api.question(other_model or envelope.model, request.system, request.prompt, manner.cap)
+def _question(api_request: ApiRequest, request: SummaryRequest, other_model: str, manner: _Manner) -> Json:
+    api = api_request.route.api
+    body = api.question(other_model or api_request.model, request.system, request.prompt, manner.cap)
     if request.request is not None and not other_model:
         body = _on_prefix(request.request, body)
-    if version := envelope.body.get("anthropic_version"):  # Each cloud has its own version.
+    if version := api_request.body.get("anthropic_version"):  # Each cloud has its own version.
         body["anthropic_version"] = version
     if manner.renames_cap:
         body["max_completion_tokens"] = body.pop("max_tokens")
@@ -91,8 +91,10 @@ def _question(envelope: Envelope, request: SummaryRequest, other_model: str, man
     return body
 
 
-def _call(original: UpstreamCall, envelope: Envelope, model: str | None, body: Json, streams: bool) -> UpstreamCall:
-    route = envelope.route
+def _call(
+    original: UpstreamCall, api_request: ApiRequest, model: str | None, body: Json, streams: bool
+) -> UpstreamCall:
+    route = api_request.route
     headers = original.without("accept", "accept-encoding", "content-encoding", "idempotency-key")
     target = route.path(route.api.asks, model)
     if streams and route.api.streams:
@@ -101,7 +103,7 @@ def _call(original: UpstreamCall, envelope: Envelope, model: str | None, body: J
     for pair in original.target.partition("?")[2].split("&"):
         if pair and pair != "alt=sse":
             target += ("&" if "?" in target else "?") + pair
-    return UpstreamCall("POST", target, headers, b"").with_body(dumps(envelope.asking(body, model)).encode())
+    return UpstreamCall("POST", target, headers, b"").with_body(dumps(api_request.asking(body, model)).encode())
 
 
 def _on_prefix(request: Json, question: Json) -> Json:

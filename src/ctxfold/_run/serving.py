@@ -65,7 +65,7 @@ class Network:
         return proxy if "://" in proxy else f"http://{proxy}"
 
 
-class _Launch(Upstreams):
+class _RunningLaunch(Upstreams):
     """What the proxy needs of a launch. See the protocol `Launch` in `_proxy/options.py`."""
 
     def __init__(self, job: ProxyJob) -> None:
@@ -84,7 +84,7 @@ def serve(job: ProxyJob, pipe: Connection) -> list[str]:
     agent = job.plan.agent
     summary_is_cached = bool(evaluated(agent.summary_is_cached, job.plan.names))
     options = Options(
-        upstream=_Launch(job),
+        upstream=_RunningLaunch(job),
         host=HOST,
         port=job.address.port,
         access_token=job.address.token,

@@ -26,7 +26,7 @@ class Attempt(NamedTuple):
 
     length: int
     """The length of the history when the item began."""
-    reading: FoundValue | None
+    found_value: FoundValue | None
     succeeded: bool
 
 
@@ -52,11 +52,11 @@ def solve(workflow: Workflow, viewer: Viewer, *, todos: bool = False) -> Trial:
         history += _step(len(history), created)
     for time, item in enumerate(workflow.plan):
         view, arguments = viewer(list(history), texts[time:]), dict(item.arguments)
-        reading = read(item.needs, "\n".join(message["content"] or "" for message in view)) if item.needs else None
-        if item.needs and reading:
-            arguments[item.needs.field] = reading.value
+        found_value = read(item.needs, "\n".join(message["content"] or "" for message in view)) if item.needs else None
+        if item.needs and found_value:
+            arguments[item.needs.field] = found_value.value
         result = workflow.call(item.tool, arguments, time)
-        attempts.append(Attempt(len(history), reading, not result.startswith(FAILED)))
+        attempts.append(Attempt(len(history), found_value, not result.startswith(FAILED)))
         ticked = ("TaskUpdate", {"taskId": str(time + 1), "status": "completed"}, "Updated")
         history += _step(len(history), [(item.tool, arguments, result), *[ticked] * todos])
     return Trial(history, attempts)
@@ -88,7 +88,7 @@ def targets(workflow: Workflow) -> list[Json]:
         return []
     rows, start, plan = [], 0, [item.text for item in workflow.plan]
     ends = [*(attempt.length for attempt in outcome.attempts[1:]), len(outcome.history)]
-    for time, ((length, reading, _), end) in enumerate(zip(outcome.attempts, ends, strict=True)):
+    for time, ((length, found_value, _), end) in enumerate(zip(outcome.attempts, ends, strict=True)):
         newest = outcome.history[outcome.attempts[time - 1].length if time else 1 : length]
         given = {"Plan": plan[time:], "Notes": [notes[time - 1] if time else _NOTHING], "Step": map(_text, newest)}
         chat = _INSTRUCTION, "\n\n".join("\n".join([f"# {k}", *lines]) for k, lines in given.items()), notes[time]
@@ -99,7 +99,7 @@ def targets(workflow: Workflow) -> list[Json]:
                 "workflow": workflow.name,
                 "plan": plan[time:],
                 "added": outcome.history[start:end],
-                "needs": list(reading.passages if reading else ()),
+                "needs": list(found_value.passages if found_value else ()),
                 "messages": [
                     {"role": role, "content": text}
                     for role, text in zip(("system", "user", "assistant"), chat, strict=True)
@@ -132,7 +132,7 @@ def _notes(outcome: Trial) -> list[str]:
     notes = []
     for time, attempt in enumerate(outcome.attempts):
         shown = "\n".join(map(_text, outcome.history[: attempt.length]))
-        later = (attempt.reading.passages for attempt in outcome.attempts[time:] if attempt.reading)
+        later = (attempt.found_value.passages for attempt in outcome.attempts[time:] if attempt.found_value)
         notes.append("\n\n".join("\n".join(passages) for passages in later if passages[-1] in shown) or _NOTHING)
     return notes
 

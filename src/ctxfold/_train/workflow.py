@@ -24,7 +24,7 @@ _NOISE = (15, 40)  # Lines.
 _SIGNS = {"#": "0123456789", "%": "0123456789abcdef", "^": ascii_uppercase}
 FAILED = "Error:"
 
-Record = Mapping[str, str]
+SubjectRecord = Mapping[str, str]
 """A record's first field names its subject."""
 
 _COLUMNS = {"table": " | ", "csv": ","}
@@ -110,7 +110,7 @@ class FoundValue(NamedTuple):
     passages: tuple[str, ...]
 
 
-def write(style: str, records: Sequence[Record]) -> str:
+def write(style: str, records: Sequence[SubjectRecord]) -> str:
     """Some records as a tool's output."""
     if style in ("json", "compact"):
         data = {"count": len(records), "items": records}
@@ -137,7 +137,7 @@ def read(fact: Fact, text: str) -> FoundValue | None:
     return found[-1] if found else None
 
 
-def _entry(style: str, record: Record) -> str:
+def _entry(style: str, record: SubjectRecord) -> str:
     if style == "log":
         return " ".join(f'{field}="{value}"' if " " in value else f"{field}={value}" for field, value in record.items())
     if style == "yaml":
@@ -201,7 +201,7 @@ class Workflow:
 
         if not source.fields:
             return "\n".join(noise() for _ in range(random.randint(*_NOISE)))
-        records: list[Record] = [self._record(subject, source.fields) for subject in subjects]
+        records: list[SubjectRecord] = [self._record(subject, source.fields) for subject in subjects]
         if source.style != "log":
             return write(source.style, records)
         old = [

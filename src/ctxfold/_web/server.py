@@ -31,7 +31,7 @@ class Server(ThreadingTCPServer):
 
     def __init__(self, stored: StoreDocuments, port: int) -> None:
         try:
-            super().__init__((_HOST, port), _Handler)
+            super().__init__((_HOST, port), _PageHandler)
         except OSError as error:
             raise InvalidInput(f"cannot listen on {_HOST}:{port}: {error.strerror}") from None
         self.stored, self.token = stored, secrets.token_urlsafe(24)
@@ -39,7 +39,7 @@ class Server(ThreadingTCPServer):
         self.url = f"{self.origins[0]}/token/{self.token}/"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _PageHandler(BaseHTTPRequestHandler):
     server: Server
 
     def do_GET(self) -> None:

@@ -72,8 +72,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         mirror = Mirror((_dump(message), message) for message in request.messages)
 
-        def send(body: Json) -> _ModelResponse:
-            return _ModelResponse(handler(_viewed(request, mirror, body)))
+        def send(body: Json) -> _ResponseAsReply:
+            return _ResponseAsReply(handler(_viewed(request, mirror, body)))
 
         response = self._sender.call(send, _body(request, mirror), **self._options(request)).response
         forgiven(self._note_reach, request, mirror, response)
@@ -84,8 +84,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         mirror = Mirror((_dump(message), message) for message in request.messages)
 
-        async def send(body: Json) -> _ModelResponse:
-            return _ModelResponse(await handler(_viewed(request, mirror, body)))
+        async def send(body: Json) -> _ResponseAsReply:
+            return _ResponseAsReply(await handler(_viewed(request, mirror, body)))
 
         response = (await self._sender.acall(send, _body(request, mirror), **self._options(request))).response
         await in_thread(forgiven, self._note_reach, request, mirror, response)
@@ -126,7 +126,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
 
 
-class _ModelResponse(dict[str, Any]):
+class _ResponseAsReply(dict[str, Any]):
     """A response, with its text and usage where `Compactor.call` looks for them."""
 
     def __init__(self, response: ModelResponse[Any]) -> None:

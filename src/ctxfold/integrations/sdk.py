@@ -16,7 +16,7 @@ from .._core.errors import InvalidInput
 from .._core.loop import in_thread
 from .._core.owner import Owner, owner_of
 from .._core.report import Report
-from .._exchange.apis import Route, envelope_of, routes_of
+from .._exchange.apis import Route, api_request_of, routes_of
 from .._exchange.exchange import Exchange
 from .._exchange.fallback import forgiven, forgiving, or_as_it_came
 from .._exchange.sending import asend_until_taken, send_until_taken
@@ -85,43 +85,43 @@ class _Hook:
         # Anthropic's later releases leave it to `request` to make data of the iterators and files in a body.
         if hasattr(client, "_copy_and_prepare"):
             options = client._copy_and_prepare(options)
-        call = _Call(self, str(client.base_url), routes, options, send)
+        client_request = _ClientRequest(self, str(client.base_url), routes, options, send)
 
         def ask() -> Any:
-            if exchange := call.start():
-                return send_until_taken(forgiving(exchange), call.send_view)
+            if exchange := client_request.start():
+                return send_until_taken(forgiving(exchange), client_request.send_view)
             try:
-                return call.send_whole()
+                return client_request.send_whole()
             except Exception as refusal:
-                return call.send_again(refusal)
+                return client_request.send_again(refusal)
 
         reply = ask()
-        if call.rounds:
-            splice_into(reply, call.rounds, ask)
-        return reply if call.options is options else reply.parse()
+        if client_request.rounds:
+            splice_into(reply, client_request.rounds, ask)
+        return reply if client_request.options is options else reply.parse()
 
     async def _arequest(self, client: Any, options: Any, send: Callable[[Any], Any]) -> Any:
         if not (routes := _routes(options)):
             return await send(options)
         if hasattr(client, "_copy_and_prepare"):
             options = await client._copy_and_prepare(options)
-        call = _Call(self, str(client.base_url), routes, options, send)
+        client_request = _ClientRequest(self, str(client.base_url), routes, options, send)
 
         async def ask() -> Any:
-            if exchange := await in_thread(call.start):
-                return await asend_until_taken(forgiving(exchange), call.send_view)
+            if exchange := await in_thread(client_request.start):
+                return await asend_until_taken(forgiving(exchange), client_request.send_view)
             try:
-                return await call.send_whole()
+                return await client_request.send_whole()
             except Exception as refusal:
-                return await call.send_again(refusal)
+                return await client_request.send_again(refusal)
 
         reply = await ask()
-        if call.rounds:
-            await asplice_into(reply, call.rounds, ask)
-        return reply if call.options is options else await reply.parse()
+        if client_request.rounds:
+            await asplice_into(reply, client_request.rounds, ask)
+        return reply if client_request.options is options else await reply.parse()
 
 
-class _Call:
+class _ClientRequest:
     """One request of the caller's. That takes one exchange, or with ctxfold's tools one for each round."""
 
     def __init__(self, hook: _Hook, server: str, routes: list[Route], options: Any, send: Callable[[Any], Any]) -> None:
@@ -139,12 +139,12 @@ class _Call:
 
     def _exchange(self) -> Exchange | None:
         hook, rounds = self._hook, self.rounds
-        envelope = rounds.envelope if rounds else envelope_of(self._routes, _body(self.options))
-        if envelope is None:
+        api_request = rounds.api_request if rounds else api_request_of(self._routes, _body(self.options))
+        if api_request is None:
             return None
         if hook.has_tools and not rounds:
-            envelope, rounds = with_tools(hook.service, hook.owner, envelope)
-        exchange = Exchange(hook.service, self._server, hook.owner, envelope)
+            api_request, rounds = with_tools(hook.service, hook.owner, api_request)
+        exchange = Exchange(hook.service, self._server, hook.owner, api_request)
         exchange.start()
         if rounds:
             rounds.note(exchange.owner)
@@ -170,7 +170,7 @@ class _Call:
         """Follow a refusal of `send_whole` that the lack of hidden rounds explains. Any other is raised."""
         if self._hook.has_tools and not self.rounds:
             body = forgiven(
-                lambda: after_refusal(envelope_of(self._routes, _body(self.options)), classify_error(refusal))
+                lambda: after_refusal(api_request_of(self._routes, _body(self.options)), classify_error(refusal))
             )
             if body:
                 return self._send(_with_body(self.options, body))

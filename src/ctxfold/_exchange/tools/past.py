@@ -24,7 +24,7 @@ from .dialect import Dialect
 _RANDOM_ID = 16  # Characters. A shorter id may be a mere count, as in call_0.
 
 
-class _Reply(NamedTuple):
+class _ReplySpan(NamedTuple):
     """Neighbouring messages of the model's in the client's history, and the name that a record of them would have."""
 
     start: int
@@ -40,7 +40,7 @@ class Past:
         self._dialect = dialect
         is_shared = not (owner.conversation or is_personal(owner.scope))
         self._prompt = {"content": body.get("system") or body.get("instructions")} if is_shared else None
-        self._spans: list[_Reply] = []
+        self._spans: list[_ReplySpan] = []
         self._records: dict[str, Json] = {}
         # The record of a reply that ends the history, which the model goes on with.
         self._unfinished: Json | None = None
@@ -69,7 +69,7 @@ class Past:
         """Whether the next reply must be stored even if it hides nothing, since it becomes part of one that does."""
         return self._unfinished is not None
 
-    def _put_back(self, replies: list[_Reply], records: dict[str, Json]) -> None:
+    def _put_back(self, replies: list[_ReplySpan], records: dict[str, Json]) -> None:
         messages, done = list(self._given), len(self._given)
         for number, reply in reversed(list(enumerate(replies))):  # Backwards, so that the places hold.
             record = records.get(reply.name)
@@ -106,7 +106,7 @@ class Past:
         record = {"spans": spans, "messages": [*map(as_message, begun), *made], "calls": calls, "results": results}
         return {self._opening: {}, spanned[-1].name: record}
 
-    def _replies(self, messages: Sequence[Any]) -> Iterator[_Reply]:
+    def _replies(self, messages: Sequence[Any]) -> Iterator[_ReplySpan]:
         format = self._dialect.format
         read = ((at, raw, format.read(raw)) for at, raw in enumerate(map(as_message, messages)))
         link, prompt = format.name, self._prompt and fingerprint(as_message(self._prompt))[0]
@@ -117,7 +117,7 @@ class Past:
                 link = digest(link, *_gist(parts))
                 if any(part.kind is Kind.CALL and len(part.id) >= _RANDOM_ID for part in parts):
                     prompt = None
-                yield _Reply(places[0], places[-1] + 1, digest(link, prompt) if prompt else link)
+                yield _ReplySpan(places[0], places[-1] + 1, digest(link, prompt) if prompt else link)
                 continue
             hashes = [
                 (reading.role == "system", fingerprint(raw)[0]) for raw, reading in zip(raws, readings, strict=True)

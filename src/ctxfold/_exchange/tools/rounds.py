@@ -3,7 +3,7 @@
 Nothing here waits for the network. The sync client, the async client and the proxy each drive it in this way:
 
     while True:
-        exchange = start(rounds.envelope)       # Each round is compacted, retried and counted as any request is.
+        exchange = start(rounds.api_request)       # Each round is compacted, retried and counted as any request is.
         rounds.note(exchange.owner)
         for chunk in send(exchange):
             for shown in rounds.read(chunk):
@@ -26,7 +26,7 @@ from ..._formats.cache_markers import with_added
 from ..._formats.request import as_message, open_request
 from ..._providers.overflow import ErrorClass
 from ..._service import Reach, Service
-from ..apis import Envelope
+from ..apis import ApiRequest
 from ..fallback import forgiven
 from .chat import Chat
 from .dialect import Dialect, FunctionCall
@@ -44,31 +44,31 @@ _ENOUGH = "Error: no more look-ups are allowed before your next reply. Go on wit
 _MUST_CALL = ("required", "any")
 
 
-def with_tools(service: Service, owner: Owner, envelope: Envelope) -> tuple[Envelope, "Rounds | None"]:
+def with_tools(service: Service, owner: Owner, api_request: ApiRequest) -> tuple[ApiRequest, "Rounds | None"]:
     """The request as the model is to have it, and its rounds if the reply may call ctxfold's tools."""
-    dialect, body, api = _DIALECTS.get(envelope.route.api.format), envelope.body, envelope.route.api
+    dialect, body, api = _DIALECTS.get(api_request.route.api.format), api_request.body, api_request.route.api
     if dialect is None or not api.has_plain_events:
-        return envelope, None
+        return api_request, None
     messages = dialect.format.listed(body.get(dialect.format.list_key))
     if not isinstance(messages or [], list | tuple) or not isinstance(body.get("tools") or [], list | tuple):
         raise InvalidInput("not a conversation: expected a list of messages, and one of tools")
     if not messages or dialect.format.off_limits(body, messages):
-        return envelope.around(continued(service, owner, dialect, body)), None
+        return api_request.around(continued(service, owner, dialect, body)), None
     if not dialect.has_one_reply(body):
-        return envelope, None
-    rounds = Rounds(service, owner, dialect, envelope, Past(service, owner, dialect, body))
-    return rounds.envelope, rounds if envelope.is_for_a_reply else None
+        return api_request, None
+    rounds = Rounds(service, owner, dialect, api_request, Past(service, owner, dialect, body))
+    return rounds.api_request, rounds if api_request.is_for_a_reply else None
 
 
-def after_refusal(envelope: Envelope | None, refusal: ErrorClass) -> Json | None:
+def after_refusal(api_request: ApiRequest | None, refusal: ErrorClass) -> Json | None:
     """Another body for a request that went as it came, if it was refused for thinking that needs its hidden rounds."""
-    dialect = _DIALECTS.get(envelope.route.api.format) if envelope else None
-    if not (envelope and dialect and refusal.kind == "thinking"):
+    dialect = _DIALECTS.get(api_request.route.api.format) if api_request else None
+    if not (api_request and dialect and refusal.kind == "thinking"):
         return None
     key = dialect.format.list_key
-    given = [as_message(message) for message in dialect.format.listed(envelope.body.get(key) or [])]
+    given = [as_message(message) for message in dialect.format.listed(api_request.body.get(key) or [])]
     kept = dialect.without_bound_thinking(given)
-    return envelope.holding({**envelope.body, key: kept}) if kept != given else None
+    return api_request.holding({**api_request.body, key: kept}) if kept != given else None
 
 
 class _Said(NamedTuple):
@@ -90,49 +90,49 @@ class _Said(NamedTuple):
 
 
 class Rounds:
-    """`go_on` uses the store, and `envelope` may parse the request, so an event loop should leave them to a thread."""
+    """`go_on` uses the store, and `api_request` may parse the request, so an event loop leaves them to a thread."""
 
-    def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: Envelope, past: Past) -> None:
+    def __init__(self, service: Service, owner: Owner, dialect: Dialect, given: ApiRequest, past: Past) -> None:
         self._service, self._owner, self._dialect, self._given, self._past = service, owner, dialect, given, past
         self._toolbox = Toolbox(service, dialect, given, past.hidden)
         self._splice = Splice(dialect, given.body, self._toolbox.names, past.ends_in_hidden_rounds)
         self._made: list[Json] = []  # The messages of the rounds that have ended.
         self._keep: Callable[[dict[str, Json]], None] | None = None
         self._sent = 0  # How many of those messages the latest view has.
-        self._parse_again: Callable[[], Envelope] | None = None  # Set while the request is released.
+        self._parse_again: Callable[[], ApiRequest] | None = None  # Set while the request is released.
         self.number = 1
-        self._envelope = self._next_request()
+        self._api_request = self._next_request()
         self.closing = b""
         """The rest of the client's reply, once `go_on` has said no."""
 
     @property
-    def envelope(self) -> Envelope:
+    def api_request(self) -> ApiRequest:
         """The request of the present round."""
         self._reopen()
-        return self._envelope
+        return self._api_request
 
-    def release(self, parse_again: Callable[[], Envelope]) -> None:
+    def release(self, parse_again: Callable[[], ApiRequest]) -> None:
         """Let go of the client's messages, which take several times their bytes, until they are needed."""
         if not self._parse_again:
             self._parse_again = parse_again
             self._past.release()
-            del self._given, self._envelope
+            del self._given, self._api_request
 
     def _reopen(self) -> None:
         if self._parse_again:
             self._given, self._parse_again = self._parse_again(), None
             self._past.open(self._given.body)
-            self._envelope = self._next_request()
+            self._api_request = self._next_request()
 
     def going_on_from(self, view: Json) -> Json:
         """The present round's whole body if no view of it can be made: the latest view, and the rounds since."""
-        envelope, key = self.envelope, self._dialect.format.list_key
-        body = value_at(view, envelope.keys)
+        api_request, key = self.api_request, self._dialect.format.list_key
+        body = value_at(view, api_request.keys)
         body = {**body, key: with_added(self._dialect.format.listed(body[key]), self._made[self._sent :])}
         if self.number == MOST_ROUNDS:
             changed = "tools" if self._toolbox.is_withdrawn else "tool_choice"
-            body[changed] = envelope.body[changed]
-        return envelope.holding(body)
+            body[changed] = api_request.body[changed]
+        return api_request.holding(body)
 
     def note(self, owner: Owner) -> None:
         """Say that a round's exchange has made a view, and whose conversation it has found the request to be."""
@@ -156,7 +156,7 @@ class Rounds:
         return self._splice.failure(refusal)
 
     def go_on(self) -> bool:
-        """End a round whose reply has been read. True means that `envelope` must be sent, as another round."""
+        """End a round whose reply has been read. True means that `api_request` must be sent, as another round."""
         dialect, splice = self._dialect, self._splice
         rest = splice.flushed()
         try:
@@ -179,7 +179,7 @@ class Rounds:
             self._made += dialect.with_results(said.ids, results, [])
             splice.next_round(reply, said.shown)
             self.number += 1
-            self._envelope = self._next_request()
+            self._api_request = self._next_request()
             return True
 
         self.closing = rest + splice.closing(reply, [*said.shown, *said.relayed])
@@ -203,13 +203,13 @@ class Rounds:
     def _results(self, calls: Sequence[FunctionCall]) -> list[Json]:
         @cache
         def reach() -> Reach:
-            return self._service.reach(open_request(self.envelope.body, self._dialect.format.name), self._owner)
+            return self._service.reach(open_request(self.api_request.body, self._dialect.format.name), self._owner)
 
         if self.number >= MOST_ROUNDS - 1:
             return [self._dialect.result(call, _ENOUGH) for call in calls]
         return [result for call in calls for result in self._toolbox.answer(call, reach)]
 
-    def _next_request(self) -> Envelope:
+    def _next_request(self) -> ApiRequest:
         body = {**self._given.body, self._dialect.format.list_key: with_added(self._past.messages, self._made)}
         if self._given.route.compacts:
             return self._given.around(body)

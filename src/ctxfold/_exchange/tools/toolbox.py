@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from ..._core.data import Json, plain, readable, well_formed
 from ..._core.history import CALL_TOOL, FIND_TOOLS
 from ..._service import Footing, Reach, Service, offered_tools
-from ..apis import Envelope
+from ..apis import ApiRequest
 from ..fallback import forgiven
 from .catalogue import catalogue_of, name_of
 from .dialect import Dialect, FunctionCall
@@ -19,7 +19,7 @@ _GONE = "This tool has been withdrawn. Do not call it."
 class Toolbox:
     """ctxfold's tools are declared first, where a cache marker on the client's last tool covers them."""
 
-    def __init__(self, service: Service, dialect: Dialect, given: Envelope, hidden: Sequence[Json]) -> None:
+    def __init__(self, service: Service, dialect: Dialect, given: ApiRequest, hidden: Sequence[Json]) -> None:
         """`hidden` has the messages and results of the conversation's hidden rounds."""
         self._service, self._dialect = service, dialect
         self._model, self._choice = given.model or "", given.body.get("tool_choice")

@@ -35,7 +35,7 @@ class LogEntry:
     started: float = field(default_factory=time.monotonic)
 
 
-class Watch:
+class Monitor:
     """The proxy's metrics, in a registry of their own."""
 
     def __init__(self) -> None:
