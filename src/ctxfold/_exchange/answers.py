@@ -1,7 +1,7 @@
 """Reading what a model has said off its reply, which may have come as a stream."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,11 +11,11 @@ from .._core.protocols import Summary
 from .._formats import named
 from .._formats.base import nested
 from .replies import Decoder, error_in, split
+from .streams import RESPONSE_ENDINGS, first_choice, gathered, stop_reason_in
 
-_STOP_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 _OLLAMA_LINE = re.compile(rb'\{"model":[^\n]{0,1000}"created_at":"')  # A Responses reply has a number there.
 _GOES_ON = ("tool_use", "tool_calls", "function_call", "pause_turn")
-_LONGEST_REPLY = 32_000_000  # Bytes. In a stream, each token takes a few hundred.
+LONGEST_REPLY = 32_000_000  # Bytes. In a stream, each token takes a few hundred.
 # What a reply of an unexpected shape raises. `InvalidInput` is a `ValueError`.
 _UNREADABLE = (LookupError, TypeError, ValueError, AttributeError)
 
@@ -37,7 +37,7 @@ class AnswerReader:
     def __init__(self, decode: Decoder) -> None:
         self._decode, self._pending = decode, bytearray()
         self._events: list[Json] = []
-        self._room = _LONGEST_REPLY
+        self._room = LONGEST_REPLY
 
     def add(self, chunk: bytes) -> str:
         """Take the next chunk. Returns the `final_answer` with the chunk that completes it, and otherwise nothing."""
@@ -57,7 +57,7 @@ class AnswerReader:
         if _OLLAMA_LINE.match(self._pending):
             last = parse(bytes(self._pending[self._pending.rfind(b"\n", 0, -1) + 1 :]))
             if isinstance(last, dict) and last.get("done"):
-                return _ollama([parse(bytes(line)) for line in self._pending.splitlines() if line])
+                return gathered("ollama", [parse(bytes(line)) for line in self._pending.splitlines() if line])
             return None
         if self._pending[:100].lstrip().startswith((b"{", b"[")):
             value = parse(bytes(self._pending)) if latest.rstrip().endswith((b"}", b"]")) else None
@@ -74,7 +74,7 @@ class AnswerReader:
                 return event
             self._events.append(nested(event, "response") if "candidates" in nested(event, "response") else event)
             if format := _format_ended_by(self._events[-1]):
-                return _GATHERERS[format](self._events)
+                return gathered(format, _of_the_first_choice(self._events))
         return None
 
 
@@ -97,11 +97,11 @@ def _format_of(answer: Json) -> str:
 
 def _format_ended_by(event: Json) -> str | None:
     """The format of a stream, if this event says that the model has finished."""
-    if _stop_reason(_choice(event)) and not _choice(event).get("index"):
+    if stop_reason_in(first_choice(event)) and not first_choice(event).get("index"):
         return _format_of(event)
-    if event.get("type") in ("response.completed", "response.incomplete"):
+    if event.get("type") in RESPONSE_ENDINGS:
         return "openai-responses"
-    if _stop_reason(nested(event, "delta")):
+    if stop_reason_in(nested(event, "delta")):
         return "anthropic"
     return "bedrock" if event.get("stopReason") else None
 
@@ -115,18 +115,23 @@ def summary_in(format: str, data: bytes) -> Summary:
         raise ConnectionError("the upstream answered with an error")
     if format == "gemini":  # Code Assist wraps its answers.
         events = [nested(event, "response") or event for event in events]
-    if isinstance(whole, dict):
-        return _summary(format, events[0])
-    summary = _summary(format, _GATHERERS[format](events)) if format in _GATHERERS else None
-    if summary is None or not summary.stop_reason:
+    answer = events[0] if isinstance(whole, dict) else gathered(format, _of_the_first_choice(events))
+    if answer is None:
         raise ConnectionError("the upstream's answer did not end as it should")
-    return summary
+    return _summary(format, answer)
+
+
+def _of_the_first_choice(events: list[Json]) -> list[Json]:
+    """With `n` above 1, the events of several choices come mixed in one stream."""
+    return [event for event in events if not first_choice(event).get("index")]
 
 
 def _summary(format: str, answer: Json) -> Summary:
-    choice = _choice(answer) or answer
+    choice = first_choice(answer) or answer
     parts = [part for message in _messages(answer, choice) for part in named(format).read(message).parts]
-    reason = _stop_reason(choice) or nested(answer, "incomplete_details").get("reason")
+    reason = stop_reason_in(choice) or nested(answer, "incomplete_details").get("reason")
+    if not reason and answer.get("status") == "incomplete":
+        reason = "incomplete"
     usage = nested(answer, "usage")
     if gemini := nested(answer, "usageMetadata"):
         usage = {**gemini, "output_tokens": gemini.get("candidatesTokenCount", 0) + gemini.get("thoughtsTokenCount", 0)}
@@ -150,77 +155,3 @@ def _messages(answer: Json, choice: Json) -> Iterator[Any]:
         yield answer["output"]["message"]
     else:
         yield from answer.get("output", [answer])
-
-
-def _choice(answer: Json) -> Json:
-    return next(iter(answer.get("choices") or answer.get("candidates") or ()), {})
-
-
-def _stop_reason(*holders: Json) -> Any:
-    return next((holder[key] for holder in holders for key in _STOP_REASONS if holder.get(key)), None)
-
-
-# Each function below turns a stream's events into the answer that would have come whole, as far as its text needs it.
-
-
-def _chat(events: list[Json]) -> Json:
-    choices = [choice for choice in map(_choice, events) if not choice.get("index")]
-    deltas = [nested(choice, "delta") for choice in choices]
-    message = {"role": "assistant", "content": "".join(delta.get("content") or "" for delta in deltas)}
-    reason = "tool_use" if any(delta.get("tool_calls") for delta in deltas) else _stop_reason(*choices)
-    return {"choices": [{"message": message, "finish_reason": reason}], "usage": _latest(events, "usage")}
-
-
-def _responses(events: list[Json]) -> Json:
-    ends = [event for event in events if event.get("type") in ("response.completed", "response.incomplete")]
-    if not ends:
-        return {"output": []}
-    answer = nested(ends[-1], "response")
-    # ChatGPT's backend leaves the output out of the last event.
-    items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
-    text = "".join(event["delta"] for event in events if event.get("type") == "response.output_text.delta")
-    output = answer.get("output") or items or [{"role": "assistant", "content": text}]
-    return {**answer, "output": output, "stop_reason": "stop" if ends[-1]["type"] == "response.completed" else None}
-
-
-def _anthropic(events: list[Json]) -> Json:
-    deltas = [nested(event, "delta") for event in events]
-    return {
-        "role": "assistant",
-        "content": "".join(delta.get("text", "") for delta in deltas),
-        "stop_reason": _stop_reason(*deltas),
-        "usage": nested(_latest(events, "message"), "usage") | _latest(events, "usage"),
-    }
-
-
-def _gemini(events: list[Json]) -> Json:
-    candidates = [_choice(event) for event in events]
-    parts = [part for candidate in candidates for part in nested(candidate, "content").get("parts", ())]
-    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": _stop_reason(*candidates)}
-    return {"candidates": [candidate], "usageMetadata": _latest(events, "usageMetadata")}
-
-
-def _bedrock(events: list[Json]) -> Json:
-    text = "".join(nested(event, "delta").get("text", "") for event in events)
-    message = {"role": "assistant", "content": [{"text": text}]}
-    return {"output": {"message": message}, "stopReason": _stop_reason(*events), "usage": _latest(events, "usage")}
-
-
-def _ollama(events: list[Json]) -> Json:
-    pieces = [nested(event, "message") for event in events]
-    text = "".join(piece.get("content") or "" for piece in pieces)
-    calls = [call for piece in pieces for call in piece.get("tool_calls") or ()]
-    return {**events[-1], "message": {"role": "assistant", "content": text, "tool_calls": calls}}
-
-
-def _latest(events: list[Json], key: str) -> Json:
-    return next((nested(event, key) for event in reversed(events) if event.get(key)), {})
-
-
-_GATHERERS: dict[str, Callable[[list[Json]], Json]] = {
-    "openai-chat": _chat,
-    "openai-responses": _responses,
-    "anthropic": _anthropic,
-    "gemini": _gemini,
-    "bedrock": _bedrock,
-}

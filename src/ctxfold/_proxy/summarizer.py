@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from .._core.data import Json, dumps
 from .._core.protocols import Summarizer, Summary, SummaryRequest
-from .._exchange.answers import summary_in
+from .._exchange.answers import LONGEST_REPLY, summary_in
 from .._exchange.apis import ApiRequest
 from .._formats.base import nested
 from .._providers.overflow import classify_error
 from .upstream import Upstream, UpstreamCall, head_of
 
-_MOST_REPLY_BYTES = 32_000_000  # In a stream, each token takes a few hundred.
 _LOW_CAP = 4096  # Any model can write this much.
 _NOT_ASKED = ("stream", "stream_options", "background", "max_completion_tokens", "generation_config", "compaction")
 
@@ -46,7 +45,7 @@ def from_upstream(other_model: str) -> Summarizer:
         while manner:
             body = _question(api_request, request, other_model, manner)
             async with upstream.send(_call(call, api_request, model, body, manner.streams)) as reply:
-                data = await head_of(reply, _MOST_REPLY_BYTES)
+                data = await head_of(reply, LONGEST_REPLY)
             if reply.status == 200:
                 return summary_in(api_request.route.api.format, data)
             manner = _next_manner(manner, api_request, body, reply.status, data)

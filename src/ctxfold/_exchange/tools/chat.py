@@ -6,51 +6,10 @@ from typing import Any
 from ..._core.data import Json, dumps, readable
 from ..._formats import named
 from ..._formats.base import nested
+from ..streams import add_piece, first_choice
 from .dialect import Dialect, FunctionCall, Stream
 
-_SAID_ONCE = ("role", "id", "type", "index", "format")  # Some servers repeat these in every delta.
 _BETWEEN_ROUNDS = "\n\n"
-
-
-def _choice(reply: Json) -> Json:
-    return next(iter(reply.get("choices") or ()), {})
-
-
-def _add(held: Json, delta: Json) -> None:
-    """Add a delta to what the earlier ones have made. In a list, a piece with an `index` goes on from its like."""
-    for key, value in delta.items():
-        if isinstance(value, dict):
-            held[key] = held.get(key) or {}
-            _add(held[key], value)
-        elif isinstance(value, list):
-            held[key] = pieces = held.get(key) or []
-            for piece in value:
-                _add_piece(pieces, piece)
-        elif isinstance(value, str) and held.get(key):
-            is_repeat = key in _SAID_ONCE or (key == "name" and value == held[key])
-            held[key] += "" if is_repeat else value
-        elif value is not None:
-            held[key] = value
-
-
-def _add_piece(pieces: list[Any], piece: Any) -> int:
-    """Returns the piece's place. Some servers give every call the same index, or none, so a new id starts a new one."""
-    if not isinstance(piece, dict):
-        pieces.append(piece)
-        return len(pieces) - 1
-    place = len(pieces)
-    if "index" in piece or "function" in piece:
-        alike = (at for at in reversed(range(len(pieces))) if _goes_on(pieces[at], piece))
-        place = next(alike, place)
-    if place == len(pieces):
-        pieces.append({})
-    _add(pieces[place], piece)
-    return place
-
-
-def _goes_on(earlier: Json, piece: Json) -> bool:
-    has_another = (earlier.get(key) and piece.get(key) and earlier[key] != piece[key] for key in ("id", "type"))
-    return earlier.get("index") == piece.get("index") and not any(has_another)
 
 
 class _ChunkStream(Stream):
@@ -69,7 +28,7 @@ class _ChunkStream(Stream):
         return f"data: {dumps(event)}\n\n".encode()
 
     def passed(self, event: Json) -> Json | None:
-        choice, is_first = _choice(event), self.id is None
+        choice, is_first = first_choice(event), self.id is None
         if not choice:
             return self._held(event) if event.get("usage") else event
         if is_first:
@@ -96,7 +55,7 @@ class _ChunkStream(Stream):
 
     def _piece(self, piece: Json) -> Json | None:
         """What the client gets of a piece of a call. A call waits while its name may yet become a hidden one."""
-        at = _add_piece(self._calls, piece)
+        at = add_piece(self._calls, piece)
         if at in self._places:
             return {**piece, "index": self._places[at]}
         call, function = self._calls[at], nested(self._calls[at], "function")
@@ -115,7 +74,9 @@ class _ChunkStream(Stream):
 
     def closing(self, whole: Json) -> Iterator[Json]:
         for event in self._ending:
-            choices = [{**one, "finish_reason": _choice(whole)["finish_reason"]} for one in event.get("choices") or ()]
+            choices = [
+                {**one, "finish_reason": first_choice(whole)["finish_reason"]} for one in event.get("choices") or ()
+            ]
             usage = {"usage": whole["usage"]} if event.get("usage") else {}
             yield {**event, **self._frame, "choices": choices, **usage}
 
@@ -149,13 +110,13 @@ class Chat(Dialect):
         return {**item, "function": {"name": call.name, "arguments": readable(call.arguments)}}
 
     def is_cut_off(self, reply: Json) -> bool:
-        return _choice(reply).get("finish_reason") in ("length", "content_filter", "error")
+        return first_choice(reply).get("finish_reason") in ("length", "content_filter", "error")
 
-    def whole(self, last: Json, items: Sequence[Json], request: Json) -> Json:
-        message, reason = _joined(items), _choice(last).get("finish_reason")
+    def whole(self, last: Json, items: Sequence[Json]) -> Json:
+        message, reason = _joined(items), first_choice(last).get("finish_reason")
         if reason == "tool_calls" and "tool_calls" not in message:
             reason = "stop"
-        return {**last, "choices": [{**_choice(last), "message": message, "finish_reason": reason}]}
+        return {**last, "choices": [{**first_choice(last), "message": message, "finish_reason": reason}]}
 
     def messages(self, items: Sequence[Json]) -> list[Json]:
         message = _joined(items)
@@ -169,20 +130,12 @@ class Chat(Dialect):
     def answered(self, result: Json) -> str | None:
         return result.get("tool_call_id")
 
-    def gathered(self, events: Sequence[Json]) -> Json | None:
-        message: Json = {}
-        reason = usage = None
-        for event in events:
-            _add(message, nested(_choice(event), "delta"))
-            reason, usage = _choice(event).get("finish_reason") or reason, event.get("usage") or usage
-        return {"choices": [{"message": message, "finish_reason": reason}], "usage": usage} if reason else None
-
     def called_in(self, event: Json) -> str | None:
-        pieces = nested(_choice(event), "delta").get("tool_calls") or ()
+        pieces = nested(first_choice(event), "delta").get("tool_calls") or ()
         return next((nested(piece, "function").get("name") for piece in pieces if piece.get("id")), None)
 
     def text_in(self, event: Json) -> str:
-        return str(nested(_choice(event), "delta").get("content") or "")
+        return str(nested(first_choice(event), "delta").get("content") or "")
 
 
 def _joined(items: Sequence[Json]) -> Json:

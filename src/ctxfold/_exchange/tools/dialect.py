@@ -129,8 +129,8 @@ class Dialect(ABC):
         """Whether the model was stopped before it had finished."""
 
     @abstractmethod
-    def whole(self, last: Json, items: Sequence[Json], request: Json) -> Json:
-        """The last round's reply with these items in place of its own, as an answer to the client's request."""
+    def whole(self, last: Json, items: Sequence[Json]) -> Json:
+        """The last round's reply with these items in place of its own."""
 
     def as_answer_to(self, reply: Json, request: Json) -> Json:
         """A reply with the client's own tools wherever it repeats the request. If it does not, the reply itself."""
@@ -180,10 +180,6 @@ class Dialect(ABC):
         return set()
 
     # Streams.
-
-    @abstractmethod
-    def gathered(self, events: Sequence[Json]) -> Json | None:
-        """The reply that would have come whole, or None if the stream did not end as it should."""
 
     @abstractmethod
     def called_in(self, event: Json) -> str | None:

@@ -1,11 +1,10 @@
 """Hidden rounds in Anthropic Messages."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._core.data import Json, dumps, parse
+from ..._core.data import Json, dumps
 from ..._formats import named
 from ..._formats.base import nested
 from .dialect import Dialect, FunctionCall, Stream
@@ -73,7 +72,7 @@ class Messages(Dialect):
     def is_cut_off(self, reply: Json) -> bool:
         return reply.get("stop_reason") not in ("tool_use", "end_turn")
 
-    def whole(self, last: Json, items: Sequence[Json], request: Json) -> Json:
+    def whole(self, last: Json, items: Sequence[Json]) -> Json:
         has_lost_its_calls = last.get("stop_reason") == "tool_use" and not any(map(_call_in, items))
         return {
             **last,
@@ -117,40 +116,9 @@ class Messages(Dialect):
         names = {block["tool_name"] for block in inner if block.get("type") == "tool_reference"}
         return names | self.loaded_by(inner) if inner else names
 
-    def gathered(self, events: Sequence[Json]) -> Json | None:
-        reply: Json = {}
-        blocks: dict[int, Json] = {}
-        pieces: defaultdict[tuple[int, str], list[Any]] = defaultdict(list)
-        for event in events:
-            match event.get("type"):
-                case "message_start":
-                    reply = dict(event["message"])
-                case "content_block_start":
-                    blocks[event["index"]] = dict(event["content_block"])
-                case "content_block_delta":
-                    for key in event["delta"].keys() - {"type"}:
-                        pieces[event["index"], key].append(event["delta"][key])
-                case "message_delta":
-                    usage = {key: value for key, value in nested(event, "usage").items() if value is not None}
-                    reply |= {**event["delta"], "usage": nested(reply, "usage") | usage}
-        for (index, key), values in sorted(pieces.items()):
-            blocks[index] |= _field(blocks[index], key, values)
-        return {**reply, "content": list(blocks.values())} if reply.get("stop_reason") else None
-
     def called_in(self, event: Json) -> str | None:
         call = _call_in(nested(event, "content_block"))
         return call.name if call else None
 
     def text_in(self, event: Json) -> str:
         return str(nested(event, "delta").get("text", ""))
-
-
-def _field(block: Json, key: str, values: list[Any]) -> Json:
-    """The field of a block that its deltas of one kind make."""
-    if key == "citation":
-        return {"citations": values}
-    if not all(isinstance(value, str) for value in values):
-        return {key: values[-1]}
-    if key == "partial_json":
-        return {"input": parse("".join(values)) or {}}
-    return {key: (block.get(key) or "") + "".join(values)}

@@ -8,11 +8,11 @@ from typing import Any
 from ..._core.data import Json, readable
 from ..._formats import named
 from ..._formats.base import nested
+from ..streams import RESPONSE_ENDINGS
 from .dialect import Dialect, FunctionCall, Stream
 
 _FROM_GPT_5_4 = re.compile(r"gpt-(?:5\.[4-9]|[6-9])(?!.*nano)")
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
-_ENDINGS = ("response.completed", "response.incomplete")
 _CLIENTS_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call", "computer_call")
 
 
@@ -58,7 +58,7 @@ class _ResponseStream(Stream):
             return None
         if "output_index" in event:
             shown = self._renumbered(event, "output_index", opens=bool(item))
-        elif kind in _ENDINGS:
+        elif kind in RESPONSE_ENDINGS:
             shown = self._held(event)
         elif kind == "response.failed" and self.is_spliced:
             output = nested(event, "response").get("output") or ()
@@ -127,8 +127,8 @@ class Responses(Dialect):
     def is_cut_off(self, reply: Json) -> bool:
         return reply.get("status") not in ("completed", None)
 
-    def whole(self, last: Json, items: Sequence[Json], request: Json) -> Json:
-        return _as_answer_to({**last, "output": list(items)}, request)
+    def whole(self, last: Json, items: Sequence[Json]) -> Json:
+        return {**last, "output": list(items)}
 
     def as_answer_to(self, reply: Json, request: Json) -> Json:
         return _as_answer_to(reply, request)
@@ -166,12 +166,6 @@ class Responses(Dialect):
 
     def loaded_by(self, hidden: Sequence[Json]) -> set[str]:
         return {tool["name"] for item in hidden if item.get("type") == "additional_tools" for tool in item["tools"]}
-
-    def gathered(self, events: Sequence[Json]) -> Json | None:
-        reply = next((event["response"] for event in events if event.get("type") in _ENDINGS), None)
-        # ChatGPT's backend leaves the output out of the last event.
-        items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
-        return reply and {**reply, "output": reply.get("output") or items}
 
     def called_in(self, event: Json) -> str | None:
         call = _call_in(nested(event, "item"))

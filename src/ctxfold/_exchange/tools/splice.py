@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from ..._core.data import Json, dumps, parse
 from ..._formats.base import nested
 from ..replies import error_in, split_as_sent
+from ..streams import gathered
 from .dialect import Dialect
 
 _BROKEN = {"message": "ctxfold: the upstream's reply did not end as it should"}
@@ -81,7 +82,7 @@ class Splice:
             return whole if isinstance(whole, dict) and not error_in(whole) else None
         if not self.holds_events or any(map(error_in, self._events)):
             return None
-        return self._dialect.gathered(self._events)
+        return gathered(self._dialect.format.name, self._events)
 
     @property
     def holds_events(self) -> bool:
@@ -104,7 +105,7 @@ class Splice:
     def closing(self, reply: Json, items: Sequence[Json]) -> bytes:
         """The rest of the client's reply, given the last round's."""
         self.items += items
-        whole = self._dialect.whole(reply, self.items, self._request)
+        whole = self._dialect.as_answer_to(self._dialect.whole(reply, self.items), self._request)
         # The input is the last round's alone, since agents take it for the size of their history.
         if usage := nested(whole, "usage"):
             sums = {key: usage[key] + self._earlier_output for key in self._dialect.output_keys if usage.get(key)}
