@@ -285,6 +285,25 @@ def test_calls_that_a_server_streams_whole_and_all_under_one_index_are_told_apar
     assert Seen("chat", rig.client("chat"), history("chat"), True).calls == [("b", "bash", {"query": "gate"})]
 
 
+@each_way
+def test_usage_that_a_gateway_sends_beside_an_empty_choice_reaches_the_client(rig, way):
+    def reply(delta, reason, read):
+        frame = {"id": "c", "object": "chat.completion.chunk", "created": 0, "model": "m"}
+        usage = {"prompt_tokens": read, "completion_tokens": 10, "total_tokens": read + 10}
+        said = {**frame, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+        last = {**frame, "choices": [{"index": 0, "delta": {"content": ""}, "finish_reason": None}], "usage": usage}
+        return Raw(events(said, last), headers=SSE)
+
+    function = {"name": LOOK.name, "arguments": json.dumps(LOOK.arguments)}
+    calling = {"role": "assistant", "tool_calls": [{"index": 0, "id": "a", "type": "function", "function": function}]}
+    rig.model(in_turn(reply(calling, "tool_calls", 1500), reply({"content": "Found."}, "stop", 1700)))
+    request = request_for("chat", history("chat"), stream=True)
+    chunks = list(rig.client("chat", way).chat.completions.create(**request))
+    usages = [chunk.usage.model_dump(exclude_none=True) for chunk in chunks if chunk.usage]
+    assert usages == [{"prompt_tokens": 1700, "completion_tokens": 20, "total_tokens": 1720}]
+    assert [one.finish_reason for chunk in chunks for one in chunk.choices if one.finish_reason] == ["stop"]
+
+
 def test_a_server_that_numbers_no_item_has_its_hidden_call_hidden_too(rig):
     def reply(item, *between):
         ends = [{"type": f"response.output_item.{kind}", "item": item} for kind in ("added", "done")]

@@ -48,6 +48,8 @@ class _ChunkStream(Stream):
             delta["content"], self._owed = self._owed + delta["content"], ""
         if choice.get("finish_reason"):
             self._held({**event, "choices": [{**choice, "delta": {}}]})
+        elif self._ending and event.get("usage"):  # Gateways such as LiteLLM give usage beside an empty choice.
+            self._held({**event, "choices": []})
         if not any(delta.values()):
             return None
         rest = {key: value for key, value in event.items() if key != "usage"}
