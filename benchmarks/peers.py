@@ -8,7 +8,7 @@
 
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 
 from chat import as_chat
 from contenders import PEERS
@@ -45,7 +45,7 @@ def main() -> None:
     else:
         draw(summary(played))
     if arguments.html:
-        write_output(Namespace(output=arguments.html), harmless(replay_page(played)))
+        write_output(arguments.html, harmless(replay_page(played)))
 
 
 def _estimating(recording: Recording) -> Prepare:

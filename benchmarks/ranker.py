@@ -9,7 +9,7 @@ on, though the features are the same.
 """
 
 import csv
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,7 +54,7 @@ def main() -> None:
 
 
 def lesson(file: str, config: Config) -> Lesson:
-    with opened(Namespace(file=file, format=None)) as log:
+    with opened(file) as log:
         return Lesson(Recording.of(file, log, config))
 
 

@@ -9,7 +9,7 @@ that a harness attaches again after a compaction are not in its log's messages, 
 """
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,7 +45,7 @@ def main() -> None:
     rows = []
     for file, named in find(parser.parse_args().files).items():
         try:
-            with opened(Namespace(file=file, format=None)) as log:
+            with opened(file) as log:
                 rows += [(Path(file).name, figures) for figures in compare(log)]
         except InvalidInput as error:
             if named:

@@ -107,7 +107,6 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--format", metavar="NAME", help="The file's format, in place of recognising it.")
     for sub in (compact, restore):
         sub.add_argument("-o", "--output", metavar="OUT", help="Write here, not to standard output.")
-    for sub in (compact, restore):
         sub.add_argument("--scope", default="", help="Whose data it is. Nothing crosses scopes.")
     for sub in (recall, query, search):
         whose = sub.add_mutually_exclusive_group().add_argument

@@ -57,7 +57,7 @@ def _earlier_session(service: Service, name: str) -> _EarlierSession:
     if not name:
         raise InvalidInput("expected last, a conversation's id or an agent's log")
     if name != "last" and (name == "-" or os.sep in name or "." in name or os.path.isfile(name)):
-        with opened(Namespace(file=name, format=None)) as log:
+        with opened(name) as log:
             place = "the log that was piped in" if name == "-" else os.path.abspath(name)
             return _EarlierSession(open_request(log.recorded, log.format), "", _source_of(log), place)
     store = without_password(service.config.store)

@@ -34,14 +34,14 @@ _OPENING = 65_536  # Bytes.
 def compact(arguments: Namespace) -> None:
     """Make a conversation fit a budget, storing whatever is removed."""
     config = config_from(arguments)
-    check_output(arguments)
-    with opened(arguments) as log:
+    check_output(arguments.output, arguments.file)
+    with opened(arguments.file, arguments.format) as log:
         log.check_writable()
         config = _for_a_file(config, log)
         options = {**log.options, "scope": arguments.scope, "conversation": arguments.conversation}
         forced = arguments.force or arguments.focus
         if not forced and not should_compact(log.request, config, **log.options):
-            write_output(arguments, log.source.text)
+            write_output(arguments.output, log.source.text)
             tokens = count_tokens(log.request, config, **log.options)
             reason = open_request(log.request, log.format).off_limits or "it fits (--force compacts it anyway)"
             tell(f"{tokens:,} tokens, unchanged: {reason}")
@@ -53,7 +53,7 @@ def compact(arguments: Namespace) -> None:
         else:
             view = compactor.prepare(log.request, **options)
         changed = view.request != log.request
-        write_output(arguments, log.compacted(view) if changed else log.source.text)
+        write_output(arguments.output, log.compacted(view) if changed else log.source.text)
         tell(f"{view.report}\noriginals are in {without_password(config.store)}" if changed else view.report)
 
 
@@ -69,10 +69,10 @@ def _for_a_file(config: Config, log: Log) -> Config:
 def restore(arguments: Namespace) -> None:
     """Give back the original of a compacted file."""
     compactor = Compactor(config_from(arguments))
-    check_output(arguments)
-    with opened(arguments, checked=False) as log:  # Whatever was compacted must come back.
+    check_output(arguments.output, arguments.file)
+    with opened(arguments.file, arguments.format, checked=False) as log:  # Whatever was compacted must come back.
         text = log.restored(lambda view: compactor.restore(view, format=log.format, scope=arguments.scope))
-        write_output(arguments, text)
+        write_output(arguments.output, text)
 
 
 # An agent's log in its place.
@@ -83,7 +83,7 @@ def shrink(arguments: Namespace) -> None:
     config = config_from(arguments)
     path = (_latest() if arguments.last else _named(arguments.log)).resolve()
     state = _state(path)
-    with opened(Namespace(file=str(path), format=None)) as log:
+    with opened(str(path)) as log:
         log.check_writable()
         _check_unused(path, log, state)
         config = _sized(_for_a_file(config, log), log)

@@ -26,7 +26,7 @@ _ROWS, _BAR = 10, 30
 def inspect(arguments: Namespace) -> None:
     """Show where the tokens are, and what is wrong with the history."""
     config = config_from(arguments)
-    with opened(arguments) as log:
+    with opened(arguments.file, arguments.format) as log:
         request = open_request(log.recorded if arguments.whole else log.request, **log.options)
         figures = {"log": log.name, **_figures(request, config)}
         figures["calls_on_other_branches"] = log.calls_left_out()

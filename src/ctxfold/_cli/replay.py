@@ -35,12 +35,12 @@ def replay(arguments: Namespace) -> None:
     if arguments.html == "-" and arguments.json:
         raise InvalidInput("--json and --html - would both write to standard output")
     for file in files:
-        check_output(Namespace(file=file, output=arguments.html))
+        check_output(arguments.html, file)
     played = compare(
         files, strategies, config, format=arguments.format, detailed=bool(arguments.html), with_misses=arguments.json
     )
     if arguments.html:  # Before the table, whose reader may have gone.
-        write_output(Namespace(output=arguments.html), harmless(replay_page(played)))
+        write_output(arguments.html, harmless(replay_page(played)))
     if arguments.json:
         show(json.dumps(summary(played) | {"misses": misses(played)}, ensure_ascii=False, indent=2) + "\n")
     elif arguments.html != "-":
@@ -123,7 +123,7 @@ def _recordings(
     files: dict[str, bool], config: Config, format: str | None, make_recording: MakeRecording
 ) -> Iterator[tuple[int, Recording]]:
     def read(file: str) -> list[Recording]:
-        with opened(Namespace(file=file, format=format)) as log:
+        with opened(file, format) as log:
             return [make_recording(file, log, config)]
 
     return read_each(files.items(), read, "replayed")

@@ -45,14 +45,14 @@ def checked(arguments: Namespace, flag: str, check: Check) -> Any:
 
 
 @contextmanager
-def opened(arguments: Namespace, checked: bool = True) -> Iterator[Log]:
-    """The input file. While it is in use, errors about input get its name."""
-    piped = arguments.file == "-"
-    name = "standard input" if piped else arguments.file
+def opened(file: str, format: str | None = None, checked: bool = True) -> Iterator[Log]:
+    """An input file, or standard input for "-". While it is in use, errors about input get its name."""
+    piped = file == "-"
+    name = "standard input" if piped else file
     try:
         try:
             with open(0 if piped else name, "rb", closefd=not piped) as stream:
-                log = open_log(stream, arguments.format, checked=checked)
+                log = open_log(stream, format, checked=checked)
         except OSError as error:
             raise InvalidInput(error.strerror) from None
         yield log
@@ -62,24 +62,24 @@ def opened(arguments: Namespace, checked: bool = True) -> Iterator[Log]:
         tell(f"warning: {name}: {warning}")
 
 
-def check_output(arguments: Namespace) -> None:
+def check_output(name: str | None, input_file: str) -> None:
     """Refuse an output that cannot or must not be written, before any work is done."""
-    if arguments.output in (None, "-"):
+    if name is None or name == "-":
         return
-    output = Path(arguments.output)
+    output = Path(name)
     if output.is_dir() or not output.parent.is_dir():
         raise InvalidInput(f"{output}: {'is a folder' if output.is_dir() else 'its folder does not exist'}")
-    source = 0 if arguments.file == "-" else arguments.file
+    source = 0 if input_file == "-" else input_file
     if output.is_file() and os.path.exists(source) and os.path.samestat(output.stat(), os.stat(source)):
         raise InvalidInput(f"{output}: is the input, which is never overwritten; name another file")
 
 
-def write_output(arguments: Namespace, text: str) -> None:
-    """Write the result, whole or not at all."""
-    if arguments.output in (None, "-"):
+def write_output(name: str | None, text: str) -> None:
+    """Write the result, whole or not at all. Without a name, or with "-", it goes to standard output."""
+    if name is None or name == "-":
         show(text)
         return
-    output = Path(arguments.output)
+    output = Path(name)
     data = gzip.compress(encoded(text), mtime=0) if output.suffix.lower() == ".gz" else encoded(text)
     try:
         if output.exists() and not output.is_file():  # A device or a pipe must not be replaced.

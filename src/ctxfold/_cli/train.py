@@ -37,7 +37,7 @@ def train(arguments: Namespace) -> None:
 
     made = _generate(arguments)
     if arguments.targets:
-        write_output(Namespace(output=arguments.targets), "".join(f"{readable(r)}\n" for rows in made for r in rows))
+        write_output(arguments.targets, "".join(f"{readable(r)}\n" for rows in made for r in rows))
     if arguments.output:
         _fit(arguments, config, (Lesson.of_targets(rows, _sized(config)) for rows in tracked(made, "Reading")))
 
@@ -55,7 +55,7 @@ def _check(arguments: Namespace, files: dict[str, bool]) -> None:
         raise InvalidInput("-o and --targets name the same file")
     for file in files or [""]:
         for output in (arguments.output, arguments.targets):
-            check_output(Namespace(file=file, output=output))
+            check_output(output, file)
 
 
 def _generate(arguments: Namespace) -> list[list[Json]]:
@@ -75,7 +75,7 @@ def _recorded(files: dict[str, bool], config: Config, format: str | None) -> Ite
     from .._train.targets import grouped
 
     def read(file: str) -> Iterator[Lesson]:
-        with opened(Namespace(file=file, format=format), checked=False) as log:
+        with opened(file, format, checked=False) as log:
             if workflows := grouped(log.source.values):
                 yield from (Lesson.of_targets(rows, _sized(config)) for rows in workflows)
             else:
@@ -105,7 +105,7 @@ def _fit(arguments: Namespace, config: Config, lessons: Iterator["Lesson"]) -> N
             f"{len(batches)}; give more, or a smaller --budget"
         )
     text = fit(batches, prior).dump()
-    write_output(arguments, text)
+    write_output(arguments.output, text)
     tell(f"trained on {pluralize(len(batches), 'conversation')}, and wrote {arguments.output}; testing on the others")
     with TemporaryDirectory() as folder:  # The output may be a pipe, or the very file that training began from.
         rankers = {"given" if config.ranker else "default": prior.dump(), "trained": text}
