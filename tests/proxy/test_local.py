@@ -18,7 +18,7 @@ from support.upstream import Failure, Raw, Reply, Upstream
 
 from ctxfold import Compactor, Config
 from ctxfold._core.owner import Owner
-from ctxfold._proxy import closing_lines
+from ctxfold._run.serving import closing_lines
 from ctxfold._service import Service, saving_in_words, total_of
 
 pytestmark = pytest.mark.xdist_group("local")

@@ -109,9 +109,8 @@ def draw(figures: Json) -> None:
         for name in shown:
             table.add_column(Text(harmless(name)), justify="right", overflow="fold")
         for column in COLUMNS:
-            alarming = column.key in ("invalid", "oversized")
             cells = [
-                Text(column.show(strategies[n]), "red" if alarming and strategies[n][column.key] else "") for n in shown
+                Text(column.show(strategies[n]), "red" if column.is_alarming(strategies[n]) else "") for n in shown
             ]
             table.add_row(column.title, *cells)
         console.print(table)

@@ -11,8 +11,9 @@ from importlib.util import find_spec
 from .._core import checks
 from .._core.data import Json
 from .._core.errors import InvalidInput, missing_extra
+from .._core.owner import SCOPES
 from .._core.report import pluralize
-from .._proxy.options import SCOPES, Local, Options
+from .._proxy.options import Local, Options
 from .._service import Service, in_dollars, saving_in_words, status_line, total_of
 from .._settings.config import Config, warn_of_unused
 from .._settings.loading import gather

@@ -17,8 +17,8 @@ from .._core.checks import Check
 from .._core.data import REF_LENGTH
 from .._core.errors import InvalidInput
 from .._core.files import write_whole
-from .._core.owner import Owner, caller_of, owner_of
-from .._proxy.options import LOCAL_SCOPE, SCOPES
+from .._core.owner import SCOPES, Owner, caller_of, owner_of
+from .._proxy.options import LOCAL_SCOPE
 from .._service import Service
 from .._settings.config import Config, configure
 from .terminal import encoded, show, tell

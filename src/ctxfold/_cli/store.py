@@ -10,9 +10,9 @@ from .._compactor import Compactor, service_of
 from .._core import checks
 from .._core.data import REF_LENGTH
 from .._core.errors import InvalidInput, MissingRef
-from .._core.owner import Owner
+from .._core.owner import SCOPES, Owner
 from .._core.report import Hit, pluralize
-from .._proxy.options import LOCAL_SCOPE, SCOPES
+from .._proxy.options import LOCAL_SCOPE
 from .._service import Service, bare
 from .setup import checked, completed, config_from, matching, reached, run_of, whole_scope
 from .terminal import harmless, show, tell

@@ -223,7 +223,7 @@ class Exchange:
         """Store the request if that is wanted, if it brings its history and if a model is to read it."""
         place = self._place
         if self.is_recorded and not place:
-            self._owner = Owner(self._owner.scope, self.report.conversation)
+            self._owner = self.owner
             place = self._service.place_alone(self._unfolded, self._owner)
         if place and not self.route.counts and not self.request.off_limits:
             self._recorded = self._service.record(place, self._attempts.prepared, outcome, self.is_for_a_reply)

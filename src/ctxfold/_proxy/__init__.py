@@ -8,5 +8,3 @@ The proxy obeys three rules.
 
 Importing this package loads no web framework. `server` does.
 """
-
-from .closing import closing_lines as closing_lines

@@ -6,8 +6,9 @@ from hmac import compare_digest
 from urllib.parse import parse_qsl, quote, unquote
 
 from .._core.data import Json, digest, parse
+from .._core.owner import SCOPES
 from .._formats.base import nested
-from .options import SCOPES, Options, is_address
+from .options import Options, is_address
 
 TOKEN_HEADER = "x-ctxfold-token"
 USER_HEADER = "x-ctxfold-user"

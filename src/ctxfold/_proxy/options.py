@@ -8,8 +8,7 @@ from urllib.parse import urlsplit
 
 from .._core.checks import is_base_url
 from .._core.errors import InvalidInput
-from .._core.owner import SCOPES as SCOPES
-from .._core.owner import caller_of, is_of_a_credential
+from .._core.owner import SCOPES, caller_of, is_of_a_credential
 
 LOCAL_SCOPE = SCOPES + "local"
 

@@ -29,6 +29,10 @@ class Column(NamedTuple):
             return "-"
         return f"{self.pattern.format(-value)} lost" if value < 0 else self.pattern.format(value)
 
+    def is_alarming(self, figures: Json) -> bool:
+        """Whether the figure counts requests that a provider would have refused, and there are some."""
+        return self.key in ("invalid", "oversized") and figures[self.key] > 0
+
     def counts(self, figures: Json) -> str:
         """The two numbers behind a share."""
         if not self.cases:

@@ -107,7 +107,12 @@ def with_defaults(config: Config, agent: Agent) -> Config:
     return configure(config, {name: value for name, value in defaults.items() if not is_given(config, name)})
 
 
+def compacts_at(agent: Agent, names: Mapping[str, Any], model: str | None, window: int | None, betas: str = "") -> int:
+    """The size at which an agent compacts by itself, or 0 if that is not known. `names` give its settings."""
+    text = rendered(agent.compacts_at, {**names, "model": model or "", "window": window, "betas": betas})
+    return max(0, int(float(text or 0)))
+
+
 def usually_compacts_at(agent: Agent, model: str | None, window: int | None) -> int:
     """The size at which an agent with no settings of its own compacts, or 0 if that is not known."""
-    names = {"env": {}, "settings": {}, "flag": lambda *_: "", "model": model or "", "window": window, "betas": ""}
-    return int(float(rendered(agent.compacts_at, names) or 0))
+    return compacts_at(agent, {"env": {}, "settings": {}, "flag": lambda *_: ""}, model, window)

@@ -20,7 +20,7 @@ from .._core.errors import InvalidInput
 from .._service import Brief
 from .._settings.config import Config
 from . import settings
-from .agent import Agent, evaluated, rendered
+from .agent import Agent, compacts_at, evaluated, rendered
 from .settings import AgentSettings, SettingsLayer, merged
 from .upstreams import UpstreamServer
 
@@ -65,8 +65,7 @@ class LaunchPlan:
 
     def compacts_at(self, model: str | None, window: int | None, betas: str = "") -> int:
         """The size at which the agent compacts by itself, or 0 if that is not known."""
-        text = rendered(self.agent.compacts_at, {**self.names, "model": model or "", "window": window, "betas": betas})
-        return max(0, int(float(text or 0)))
+        return compacts_at(self.agent, self.names, model, window, betas)
 
 
 class ProxyJob(NamedTuple):

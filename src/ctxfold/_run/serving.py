@@ -4,7 +4,7 @@ import asyncio
 import gc
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -17,10 +17,11 @@ from aiohttp import web
 
 from .._core.errors import InvalidInput
 from .._core.owner import Owner
+from .._core.report import pluralize
 from .._meaning import agents
-from .._proxy import closing_lines, server
+from .._proxy import server
 from .._proxy.options import LOCAL_SCOPE, Local, Options, is_loopback
-from .._service import Answer, Service, status_line
+from .._service import Answer, Service, saving_in_words, status_line
 from .._settings.budget import known_window
 from .._settings.config import Config
 from .agent import evaluated, known_agents
@@ -102,6 +103,26 @@ def serve(job: ProxyJob, pipe: Connection) -> list[str]:
     # `asyncio.run` would wait for threads that wait for summaries.
     unreachable = asyncio.new_event_loop().run_until_complete(_serve(service, options, job, pipe))
     return closing_lines(job.config, job.address.run, unreachable)
+
+
+def closing_lines(config: Config, run: str, unreachable: Sequence[str] = ()) -> list[str]:
+    """A run's requests, compactions, recalls and saving. They are read from the store, so its proxy must have saved.
+
+    `unreachable` has a line for each upstream whose last call got no reply.
+    """
+    figures = Service(Config(store=config.store)).overview.of_run(LOCAL_SCOPE, run)
+    if not figures["requests"]:
+        return list(unreachable) or ["no request reached a model through ctxfold"]
+    counts = f"{pluralize(figures['requests'], 'request')}, {pluralize(figures['compactions'], 'compaction')}"
+    recalled = []
+    if figures["passages"]:
+        recalled.append(f"{pluralize(figures['passages'], 'passage')} beside your messages")
+    if figures["asked"]:
+        recalled.append(f"{pluralize(figures['asked'], 'look-up')} by the agent")
+    saving = saving_in_words(figures)
+    if figures["shadowed"]:
+        saving = f"shadow mode changed nothing; otherwise: {saving}"
+    return [counts, f"recalled: {', '.join(recalled) or 'nothing'}", saving, *unreachable]
 
 
 async def _serve(service: Service, options: Options, job: ProxyJob, pipe: Connection) -> list[str]:

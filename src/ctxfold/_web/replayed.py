@@ -55,7 +55,7 @@ def _rows(strategies: Json) -> list[Json]:
             cell: Json = {"text": column.show(figures), "count": column.counts(figures)}
             if column.key in full_bars:
                 cell["bar"] = (figures[column.key] or 0) / full_bars[column.key]
-            cell["is_alarming"] = column.key in ("invalid", "oversized") and figures[column.key] > 0
+            cell["is_alarming"] = column.is_alarming(figures)
             cells.append(cell)
         is_leading = column.key in _LEADING or any(cell["is_alarming"] for cell in cells)
         rows.append({"title": column.title, "meaning": column.meaning, "is_leading": is_leading, "cells": cells})
