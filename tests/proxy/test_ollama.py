@@ -60,6 +60,19 @@ def test_a_conversation_is_compacted_to_its_own_window_and_so_is_its_summary(pos
     assert all(set(one["options"]) == {"num_ctx", "num_predict"} for one in summaries)
 
 
+def test_a_summary_on_the_prefix_is_asked_for_whole_and_with_its_own_cap(tmp_path):
+    flags = ("--store", tmp_path, "--summarizer", "upstream", "--summary-on-prefix", "true", "--budget", 6000)
+    with Upstream(None) as upstream, Proxy(upstream.url, *flags, "--summary-window", "100k") as proxy:
+        upstream.other = answer
+        for steps in range(2, 30):
+            proxy.post(PATH, body(steps, num_ctx=8192, num_predict=50, stop=["x"]))
+        asked = [one.body for one in upstream.others if "Pause the work." in text_of(one.body["messages"][-1:])]
+    assert asked
+    for one in asked:
+        assert one["stream"] is False  # Ollama streams unless it is told not to.
+        assert set(one["options"]) == {"num_ctx", "num_predict"} and one["options"]["num_predict"] > 50
+
+
 def test_without_a_window_the_log_says_why_nothing_was_done(post):
     _, [sent], entry = post(request := body(), "bob")
     assert sent.body == request and entry["forwarded"] == "no_window" and "window" in entry["reason"]

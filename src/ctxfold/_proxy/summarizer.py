@@ -13,6 +13,8 @@ from .upstream import Upstream, UpstreamCall, head_of
 
 _LOW_CAP = 4096  # Any model can write this much.
 _NOT_ASKED = ("stream", "stream_options", "background", "max_completion_tokens", "generation_config", "compaction")
+# The agent's own `generationConfig` may ask for JSON. Ollama has its cap in `options`, and streams unless told not to.
+_OF_THE_QUESTION = ("max_tokens", "max_output_tokens", "store", "generationConfig", "options", "stream")
 
 
 class Caller(NamedTuple):
@@ -108,9 +110,7 @@ def _call(
 def _on_prefix(request: Json, question: Json) -> Json:
     """The agent's own request, with the question's cap on output. All that the cache depends on stays."""
     body = {key: value for key, value in request.items() if key not in _NOT_ASKED}
-    body |= {key: question[key] for key in ("max_tokens", "max_output_tokens", "store") if key in question}
-    if "generationConfig" in question:  # The agent's own config may ask for JSON.
-        body["generationConfig"] = question["generationConfig"]
+    body |= {key: question[key] for key in _OF_THE_QUESTION if key in question}
     if "inferenceConfig" in question:
         thinking = nested(nested(body, "additionalModelRequestFields"), "thinking").get("budget_tokens", 0)
         body["inferenceConfig"] = {"maxTokens": question["inferenceConfig"]["maxTokens"] + thinking}
