@@ -3,7 +3,7 @@
 Nothing here waits for the network. The sync client, the async client and the proxy each drive it in this way:
 
     while True:
-        exchange = start(rounds.api_request)       # Each round is compacted, retried and counted as any request is.
+        exchange = start(rounds.api_request)  # Each round is compacted, retried and counted as any request is.
         rounds.note(exchange.owner)
         for chunk in send(exchange):
             for shown in rounds.read(chunk):
