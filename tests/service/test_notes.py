@@ -4,7 +4,9 @@ import json
 import re
 import shutil
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ from support.proxy import LocalProxy, Proxy
 from support.recalled import recalled_in
 from support.upstream import Reply, Upstream
 
-from ctxfold import Compactor, Conversation
+from ctxfold import Compactor, Conversation, StoreError
 
 DINNER = "Suggest something for dinner"
 FLAGS = ("--budget", "3000", "--across-conversations", "true", "--summarizer", "upstream")
@@ -148,6 +150,96 @@ def test_forgetting_a_conversation_removes_its_notes_and_revives_none():
     assert exported(compactor) == {"diet": "vegan"} and not any(b"Leeds" in file.read_bytes() for file in files)
     compactor.forget(scope="ann")
     assert compactor.export(scope="ann") == {"version": 1, "scope": "ann", "notes": [], "conversations": []}
+
+
+class Interrupted(SqliteStore):
+    """Calls `interruption` before each write and each listing."""
+
+    def interruption(self):
+        pass
+
+    def add(self, values):
+        self.interruption()
+        super().add(values)
+
+    def keys(self, prefix):
+        self.interruption()
+        return super().keys(prefix)
+
+    def delete(self, keys):
+        self.interruption()
+        super().delete(keys)
+
+
+@pytest.mark.parametrize("event", ["outage", "flush"])
+def test_no_outage_or_flush_at_any_point_of_forget_costs_another_conversations_notes(event):
+    first = noting(store=SqliteStore("first.db"))
+    talk(first, "My diet is vegan. My town is York.", conversation="one")
+    talk(first, "My town is Leeds.", conversation="two")
+    for point in count():
+        path, calls = shutil.copy("first.db", f"{point}.db"), count()
+        store, other = Interrupted(path), noting(store=SqliteStore(path))
+
+        def interruption(point=point, calls=calls, other=other):
+            number = next(calls)
+            if event == "outage" and number >= point:
+                raise OSError("down")
+            if event == "flush" and number == point:
+                talk(other, "My pet is Rex.", conversation="three")
+
+        store.interruption = interruption
+        with suppress(StoreError):
+            noting(store=store).forget(scope="ann", conversation="two")
+        if next(calls) <= point:
+            break
+        assert exported(other).get("town") != "York"
+        other.forget(scope="ann", conversation="two")
+        assert exported(other) == {"diet": "vegan"} | ({"pet": "Rex"} if event == "flush" else {})
+        assert other.search("vegan", scope="ann", conversation="memory")
+        assert "Leeds" not in json.dumps(other.export(scope="ann"))
+    assert point > 5
+
+
+@pytest.mark.parametrize("call", ["os.fsync", "pathlib.Path.replace"])
+def test_a_disk_that_fails_during_forget_costs_no_other_conversations_notes(call, monkeypatch):
+    def fail(*_):
+        raise OSError("no space left")
+
+    compactor = noting(store="store")
+    talk(compactor, "My diet is vegan.", conversation="one")
+    talk(compactor, "My town is Leeds.", conversation="two")
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(call, fail)
+        compactor.forget(scope="ann", conversation="two")
+    assert exported(compactor)["diet"] == "vegan"
+    compactor.forget(scope="ann", conversation="two")
+    files = [file for file in Path("store").rglob("*") if file.is_file()]
+    assert exported(compactor) == {"diet": "vegan"} and not any(b"Leeds" in file.read_bytes() for file in files)
+    assert compactor.search("vegan", scope="ann", conversation="memory")
+
+
+def test_forgetting_every_conversation_leaves_no_record_of_their_notes():
+    compactor = noting(store="store")
+    for town in ("York", "Leeds", "Hull"):
+        talk(compactor, f"My town is {town}.", conversation=town)
+    for town in ("Hull", "Leeds", "York"):
+        compactor.forget(scope="ann", conversation=town)
+        assert exported(compactor) == {}
+    assert not list(Path("store/conversations").iterdir())
+
+
+def test_a_caller_reaches_an_end_users_notes_after_their_conversation_has_expired(monkeypatch):
+    compactor, caller = noting(), "caller-" + "0" * 32
+    talk(compactor, "My diet is vegan.", scope=f"{caller}/ann", conversation="one")
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    opening(compactor, scope=f"{caller}/ann")
+    assert compactor.gc(timedelta(minutes=30)) == 1
+    assert [note["text"] for note in compactor.export(scope=caller, conversation="one")["notes"]] == [
+        "Their diet is vegan."
+    ]
+    compactor.forget(scope=caller, conversation="one")
+    assert exported(compactor, caller) == {}
 
 
 def test_forget_tells_apart_ids_that_differ_only_in_a_space():

@@ -76,6 +76,48 @@ def test_what_is_put_comes_back_exactly_and_the_first_value_stays(store):
     assert store.starting(ANN, "k2") == [{"n": 3}]
 
 
+def test_some_entries_can_be_forgotten_and_the_rest_stay(store, tmp_path):
+    store.put(ANN, {"aa": "a qzotterq", "bb": "a qzwalrusq"}, {"k": {"of": "qzotterq"}, "l": {"n": 1}})
+    store.put(BOB, {"aa": "a heron"}, {"k": {"n": 2}})
+    assert store.search(ANN, "qzotterq", 5)
+    stamps = store.stamps(ANN, ["k"])
+    store.forget_entries(ANN, ["aa", "k", "none"])
+    store.forget_entries(Owner("team", "nobody"), ["aa"])
+    files = [file for file in (tmp_path / "store").rglob("*") if file.is_file()]
+    assert not any(b"zotterq" in file.read_bytes() for file in files)
+    assert store.held(ANN, ["aa", "bb", "k", "l"]) == {"bb", "l"} and not store.damage(ANN)
+    assert store.records(ANN, "") == [("l", {"n": 1})] and store.refs(ANN) == [("ann", "bb")]
+    assert [hit.ref for hit in store.search(Owner("team"), "qzotterq qzwalrusq", 5)] == ["bb"]
+    assert (store.original(Owner("team"), "aa"), store.find(Owner("team"), ["k"])) == ("a heron", {"k": {"n": 2}})
+    store.put(ANN, {"aa": "a stoat"}, {"k": {"n": 3}})
+    assert store.search(ANN, "stoat", 5) and store.stamps(ANN, ["k"]) != stamps
+
+
+def test_entries_that_are_put_while_others_are_forgotten_stay(store):
+    def put_and_forget(number):
+        store.put(ANN, {f"a{number}": "stays", f"b{number}": "goes"}, {f"k{number}": {}})
+        store.forget_entries(ANN, [f"b{number}"])
+        assert store.original(ANN, f"a{number}") == "stays"
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(put_and_forget, range(20)))
+    assert {ref for _, ref in store.refs(ANN)} == {f"a{number}" for number in range(20)}
+    assert len(store.records(ANN, "k")) == 20 and not store.damage(ANN)
+
+
+def test_forgotten_entries_leave_nothing_in_a_torn_line_or_a_stray_file(tmp_path):
+    store, other = open_store(tmp_path), open_store(tmp_path)
+    store.put(ANN, {"aa": "qzotterq", "bb": "stays"}, {"l": {"n": 1}})
+    assert other.find(ANN, ["l"])
+    folder = Path(store.folder(ANN))
+    (folder / ".cc.txt.1.partial").write_text("qzotterq")
+    with open(folder / "records.jsonl", "ab") as log:
+        log.write(b'{"version":1,"key":"k","data":{"of":"qzotterq')
+    store.forget_entries(ANN, ["aa"])
+    assert not any(b"zotterq" in file.read_bytes() for file in folder.iterdir())
+    assert (other.find(ANN, ["l"]), other.original(ANN, "bb")) == ({"l": {"n": 1}}, "stays")
+
+
 def test_an_original_in_pieces_is_one_text(store):
     store.put(ANN, {"a1": ["the zeb", "", "ra \ud83d\n", "三"]}, {"k": {"list": ["三", b"\xff"]}, "l": {}})
     assert store.original(ANN, "a1") == "the zebra \ud83d\n三"

@@ -12,13 +12,13 @@ VERSION = 1
 
 def exported(store: Storage, owner: Owner) -> Json:
     """Reading the data is no use of its conversations, so an export does not put off their expiry."""
-    conversations = sorted(filter(owner.answers_for, store.owners()))
-    scopes = sorted({owner.scope, *(stored.scope for stored in conversations)})
+    in_reach = sorted(filter(Owner(owner.scope).answers_for, store.owners()))  # Notes outlast their conversation.
+    scopes = sorted({owner.scope, *(stored.scope for stored in in_reach)})
     return {
         "version": VERSION,
         "scope": owner.scope,
         "notes": [note for scope in scopes for note in _notes(store, owner._replace(scope=scope))],
-        "conversations": [_conversation(store, conversation) for conversation in conversations],
+        "conversations": [_conversation(store, conversation) for conversation in filter(owner.answers_for, in_reach)],
     }
 
 

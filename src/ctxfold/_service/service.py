@@ -312,7 +312,9 @@ class Service:
 
     def forget(self, owner: Owner) -> int:
         """Remove a scope or a conversation from the store and from memory. Returns how many conversations it had."""
-        return sum(map(self._forget, self._with_end_users([owner])))
+        # An end user's notes can outlast the conversation, so having that conversation is no condition.
+        scopes = self._with_end_users([Owner(owner.scope)])
+        return sum(self._forget(Owner(one.scope, owner.conversation)) for one in scopes)
 
     def _forget(self, owner: Owner) -> int:
         # These go first, since a summary under way or an unsaved figure would be written to the store afterwards.
@@ -320,8 +322,9 @@ class Service:
         self._tally.forget(owner)
         self._limits.forget(owner)
         try:
-            kept.forget(self.store, owner)
-            return self.store.forget(owner)
+            removed = self.store.forget(owner)
+            kept.forget(self.store, owner)  # On a full disk, this needs some of the room that has just been freed.
+            return removed
         finally:
             self._live.forget(owner)  # A request may have come meanwhile.
             clear_text_caches()

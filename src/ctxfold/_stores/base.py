@@ -99,6 +99,13 @@ class Storage(ABC):
     def forget(self, owner: Owner) -> int:
         """Remove a conversation, or all of exactly this scope, in use or not, from indexes too. Returns how many."""
 
+    @abstractmethod
+    def forget_entries(self, owner: Owner, keys: Collection[str]) -> None:
+        """Remove some of a conversation's originals and records, damaged or not, from indexes too.
+
+        No failure, and no `put` at the same time, costs any other entry. An emptied conversation may stay until `gc`.
+        """
+
     def newest(self, scope: str, kinds: Sequence[str]) -> dict[str, Sequence[str]]:
         """For each conversation of a scope, the greatest name among its records of each kind, or else "".
 

@@ -6,6 +6,7 @@
 
 The logs are the truth. A write puts originals in place, appends to the log, and only then updates the index, all under
 the index's write lock. So a crash leaves at worst a torn line, which is skipped, or lines that are indexed later.
+Only `forget_entries` takes lines out of a log, by replacing the whole file under the same lock.
 
 A read compares what it finds with its hash. If they differ, the whole conversation is checked and indexed again.
 """
@@ -82,7 +83,7 @@ class FolderStore(Storage):
         return {line.key for line in lines if not line.fault and not line.has_hash}
 
     def damage(self, owner: Owner) -> list[Damage]:
-        rows = self._use(self._reads, lambda db: log_index.damage(db, owner)) or []
+        rows = self._use(self._reads, lambda db: log_index.damage(db, owner), needs_no_room=True) or []
         return [self._damage(folder, key, bool(is_original), what) for folder, key, is_original, what in rows]
 
     def find(self, owner: Owner, keys: Sequence[str]) -> dict[str, Json]:
@@ -139,6 +140,20 @@ class FolderStore(Storage):
         if removed:  # The index has no text, but the names of a scope and a conversation can tell as much.
             self._change(lambda db: db.execute("VACUUM"))
         return removed
+
+    def forget_entries(self, owner: Owner, keys: Collection[str]) -> None:
+        folder = folder_name(owner)
+
+        def rewrite(db: sqlite3.Connection) -> None:
+            with writing(db):
+                log = self._log(folder)
+                log.keep_only([line for line in log.lines() if line.key not in keys])
+                self._index_again(db, folder, log.lines())
+
+        with self._search.lock:  # The search index is erased before and after, for the reasons in `_remove`.
+            self._erase_from_search({folder})
+            self._use(self._writes, rewrite)
+            self._erase_from_search({folder})
 
     def _remove(self, choose: Callable[[sqlite3.Connection], set[str]], before: float) -> int:
         """Remove the chosen folders, apart from any that are used from this time on. Returns how many."""

@@ -264,6 +264,15 @@ class KeyValueStore(Storage):
         self._drop_holders(target.whole_scope, {entry for place in places for entry in self._empty(place)})
         return self._drop_names(places)
 
+    def forget_entries(self, owner: Owner, keys: Collection[str]) -> None:
+        place, entries = place_of(owner), [entry_of(kind, key) for kind in (RECORD, ORIGINAL) for key in keys]
+        try:
+            self._values.delete([place.key("entry", entry) for entry in entries])
+        finally:  # Some may be gone, and a second try would not name those.
+            self._index.erase([owner])
+        self._values.delete([place.key("damage", entry) for entry in entries])
+        self._drop_holders(place.whole_scope, set(entries))
+
     def _empty(self, place: KeyOwner) -> list[str]:
         """Remove a conversation's entries, and return them."""
         entries = self._values.under(place.key("entry"))

@@ -7,8 +7,9 @@ Later formats must keep `check` as it is, since that is how they are told from a
 import json
 import os
 import re
+import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -127,6 +128,27 @@ class ConversationLog:
 
         append(Path(self._path), encoded(self.size()))
         return lines
+
+    def keep_only(self, lines: Sequence[Line]) -> None:
+        """Remove all other lines and files, those that a crash has left too. With no lines, remove the folder."""
+        folder, log = Path(self._folder), Path(self._path)
+        if not folder.exists():
+            return
+        for partial in folder.glob(".*.partial"):
+            partial.unlink()
+        unwanted = set(folder.glob("*.txt")).difference(self._file(line.key) for line in lines)
+
+        # Files go before their lines. A crash in between then shows as damage, and leaves no text that nothing names.
+        def remove_files() -> None:
+            for file in unwanted:
+                file.unlink()
+
+        if lines:
+            in_order = sorted(lines, key=lambda line: line.start)
+            write_whole(log, (self._bytes(line.start, line.size) for line in in_order), last_check=remove_files)
+        else:
+            remove_files()
+            shutil.rmtree(folder)
 
     def _all_lines(self) -> Iterator[Line]:
         """Every line, apart from those that a crash has torn."""

@@ -203,6 +203,12 @@ class PostgresStore(Storage):
         query = f"DELETE FROM ctxfold_conversations WHERE id IN ({locked}) RETURNING id"
         return len(self._run(query, owner, scope_name=to_bytes(owner.scope)))
 
+    def forget_entries(self, owner: Owner, keys: Collection[str]) -> None:
+        # The conversation is locked before its entries, as in `put`, against deadlock.
+        locked = "SELECT id FROM ctxfold_conversations WHERE id = %(conversation)s FOR NO KEY UPDATE"
+        query = f"DELETE FROM ctxfold_entries WHERE conversation = ({locked}) AND key = ANY(%(keys)b::bytea[])"
+        self._run(query, owner, keys=[to_bytes(key) for key in keys])
+
     def _read(self, owner: Owner, keys: Sequence[str], data: str, which: str) -> list[Any]:
         due = _ALL_DUE if owner.conversation is None else _ONE_DUE
         query = _READ.format(data=data, which=which, due=due, margin=RENEW_SECONDS, ahead=LEASE_SECONDS)

@@ -96,6 +96,16 @@ class TemporaryStore(Storage):
             self._spilled.shred()
             return removed
 
+    def forget_entries(self, owner: Owner, keys: Collection[str]) -> None:
+        with self._lock:
+            originals = {ref: self.original(owner, ref) or "" for _, ref in self.refs(owner) if ref not in keys}
+            records = {key: record for key, record in self.records(owner, "") if key not in keys}
+            self._remove([owner])
+            if originals or records:  # Unlike `put`, this spills nothing, and so cannot fail.
+                self._memory.add(owner, True, originals)
+                self._memory.add(owner, False, records)
+            self._spilled.shred()
+
     def _look_up(self, owner: Owner, keys: Sequence[str], is_original: bool, with_data: bool) -> list[_HeldValue]:
         with self._lock:
             found = self._memory.look_up(owner, keys, is_original)

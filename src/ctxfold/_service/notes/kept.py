@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._core.data import Json, digest, well_formed
+from ..._core.data import digest, well_formed
 from ..._core.files import append, on_disk
 from ..._core.history import History
 from ..._core.owner import Owner
@@ -119,22 +119,25 @@ def without_replaced(store: Storage, scope: str, hits: list[Hit]) -> list[Hit]:
 
 
 def forget(store: Storage, owner: Owner) -> None:
-    """Remove the entries about one conversation. What they replaced stays replaced, since it is still untrue."""
+    """Remove the entries about one conversation. What they replaced stays replaced, since it is still untrue.
+
+    After a failure, another call does the rest.
+    """
     if owner.conversation is None:
         return
-    holder, entries = Owner(owner.scope, NOTES), _entries(store, owner.scope)
-    # A damaged entry has no text. It is left out, so that it is copied from its file again.
-    others = {ref: text for ref, text in entries.items() if text and not _is_about(text, owner)}
-    records: dict[str, Json] = dict(store.records(holder, Record.NOTES.key()))
-    own = [key for key, record in records.items() if record.get("conversation") == owner.conversation]
-    if len(others) == len(entries) and not own:
-        return
-    for key in own:
-        if replaces := records.pop(key)["replaces"]:
-            records[key] = {"version": _VERSION, "time": 0, "notes": [], "replaces": replaces}
-    store.forget(holder)
-    if others or any(record.get("notes") for record in records.values()):
-        store.put(holder, others, records)
+    holder = Owner(owner.scope, NOTES)
+    keys = {ref for _, ref in store.refs(holder) if _is_about(store.original(holder, ref) or "", owner)}
+    records = dict(store.records(holder, Record.NOTES.key()))
+    # A damaged entry may be about this conversation. Another's is copied from its file again.
+    keys.update(damage.key for damage in store.damage(holder))
+    own = {key for key, record in records.items() if record.get("conversation") == owner.conversation}
+    if not any(record.get("notes") for key, record in records.items() if key not in own):
+        own = set(records)  # No note is left that could be revived.
+    elif replaces := sorted({id for key in own for id in records[key]["replaces"]}):
+        remainder = {"version": _VERSION, "time": 0, "notes": [], "replaces": replaces}
+        store.put(holder, {}, {Record.NOTES.key(digest(*replaces)): remainder})
+    if keys or own:
+        store.forget_entries(holder, keys | own)
 
 
 def _read(store: Storage, scope: str) -> tuple[list[Note], set[str]]:
@@ -147,11 +150,6 @@ def _read(store: Storage, scope: str) -> tuple[list[Note], set[str]]:
             source = (record["conversation"], record["ref"], line, record["through"], record["link"])
             notes.append(Note(f"{key}:{line}", text, record["time"], *source))
     return notes, {id for _, record in records for id in record["replaces"]}
-
-
-def _entries(store: Storage, scope: str) -> dict[str, str]:
-    holder = Owner(scope, NOTES)
-    return {ref: store.original(holder, ref) or "" for _, ref in store.refs(holder)}
 
 
 def _is_about(entry: str, owner: Owner) -> bool:
