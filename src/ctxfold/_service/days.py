@@ -22,6 +22,8 @@ def follow(store: Storage, owner: Owner, branch: Branch, now: float) -> tuple[Da
     history, today = branch.history, day_of(now)
     days = [day for day in branch.days if _is_of(day, history)]
     if _ends_in_turn(history):
+        # The branch may come from another conversation that opened alike. Only the store knows a turn that is resent.
+        days = [day for day in days if day.at < history.typed[-1]]
         if not days or days[-1].date < today:
             days.append(Day(history.typed[-1], today, history.ref(history.typed[-1] + 1), is_stored=False))
         if len(history.typed) > 1 and not days[-1].is_stored:
