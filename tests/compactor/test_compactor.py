@@ -16,7 +16,7 @@ from support.histories import Script, conversation, lines
 from support.paths import FIXTURES
 
 import ctxfold
-from ctxfold import Compactor, Config, InvalidInput, MissingRef, count_tokens, handoff, testing
+from ctxfold import Compactor, Config, InvalidInput, MissingRef, count_tokens, handoff, should_compact, testing
 from ctxfold._cli.arguments import parser
 from ctxfold.integrations import sdk
 
@@ -239,3 +239,11 @@ def surface():
 def test_the_public_surface_is_pinned():
     """So that no change to the surface is an accident. Change the fixture with it."""
     assert sorted(surface()) == (FIXTURES / "surface.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("settings", [{}, {"budget": 100_000}])
+@pytest.mark.parametrize(("window", "is_due"), [(2000, True), (50_000, False)])
+def test_should_compact_goes_by_a_requests_own_window_as_prepare_does(settings, window, is_due):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": f"{n} " + "word " * 100} for n in range(41)]
+    request = {"model": "unknown", "messages": turns, "options": {"num_ctx": window}}
+    assert should_compact(request, **settings) == Compactor(**settings).prepare(request).report.compacted == is_due

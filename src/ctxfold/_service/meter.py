@@ -18,7 +18,7 @@ from .._formats.request import Request
 from .._meaning.actions import Action
 from .._providers import models
 from .._providers.counting import counter, remembering
-from .._settings.budget import NO_WINDOW, budget_for
+from .._settings.budget import NO_WINDOW, Window, budget_for, known_window
 from .._settings.config import Config, is_given
 from .._text.ranker import DEFAULT, Ranker
 
@@ -28,7 +28,7 @@ _SEARCH_TOOL = re.compile(r"""["']?name["']?[:=] ?["']([\w.:/-]*)search_history[
 
 
 class Meter:
-    """Sizes are in the counter's own units, apart from those of `tokens`."""
+    """Sizes are in the counter's own units, apart from those of `tokens` and `budget`."""
 
     def __init__(self, config: Config, ranker: Ranker = DEFAULT) -> None:
         self.config = config
@@ -47,6 +47,17 @@ class Meter:
         if self.config.counter:
             return 1.0
         return models.factor(self.config.model or request.model)
+
+    def budget(
+        self, request: Request, window: Window | None = None, stated: int | None = None, caps_output: bool = False
+    ) -> int:
+        """Like `budget_for`, but a request can give a window of its own."""
+        if own := request.window:  # The server cuts whatever is longer, and refuses nothing.
+            window = window or known_window(self.config, request.model) or Window(own, own)
+            stated = min(own, stated or own)
+        return budget_for(
+            self.config, request.model, request.output, window=window, stated=stated, caps_output=caps_output
+        )
 
     def fixed(self, request: Request, history: History | None = None) -> dict[str, Size]:
         """The sizes that no layer can change. Deferred tools count once the history has loaded them."""
@@ -67,7 +78,7 @@ class Meter:
         given = self.reader.read(request)
         if request.off_limits:
             return False
-        terms = self.terms(request, given, budget_for(self.config, request.model, request.output))
+        terms = self.terms(request, given, self.budget(request))
         facts = Facts(given.history, terms, self.workings().facts)
         return decide(DraftView(given.history, (), self.count), Budget.of(terms), facts).due
 

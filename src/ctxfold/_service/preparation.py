@@ -25,7 +25,7 @@ from .._formats.cache_markers import ending_in_marker, with_markers
 from .._formats.request import Request
 from .._formats.writer import ViewRun, Writer, messages_of
 from .._providers.prompt_cache import CacheRules
-from .._settings.budget import NO_WINDOW, Window, budget_for, known_window
+from .._settings.budget import NO_WINDOW
 from .._settings.config import Config, configure
 from .._settings.policy import policy, redaction_of
 from .._stores.base import Storage
@@ -279,13 +279,7 @@ class _Preparation:
         )
 
     def _budget(self, stated: int | None) -> int:
-        config, request, ask = self._config, self._request, self._ask
-        window = ask.window
-        if own := request.window:  # The server cuts whatever is longer, and refuses nothing.
-            window, stated = window or known_window(config, request.model) or Window(own, own), _lowest(own, stated)
-        return budget_for(
-            config, request.model, request.output, window=window, stated=stated, caps_output=ask.caps_output
-        )
+        return self._preparer.meter.budget(self._request, self._ask.window, stated, self._ask.caps_output)
 
     def _doubting(self, terms: Terms) -> Terms | None:
         """The same terms with less of what the provider has reported, for when nothing fits under them.

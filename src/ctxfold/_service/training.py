@@ -11,7 +11,6 @@ from .._engine.facts import Facts
 from .._engine.facts.ledger import Ledger
 from .._engine.terms import Occasion
 from .._formats.request import Request
-from .._settings.budget import budget_for
 from .._text.ranker import Features
 from .meter import Meter
 
@@ -37,7 +36,7 @@ class Choices(NamedTuple):
 def choices(meter: Meter, request: Request, end: int, plan: tuple[str, ...] | None) -> Choices:
     """Those of a fold of the first `end` messages."""
     given = meter.reader.read(request)
-    terms = meter.terms(request, given, budget_for(meter.config, request.model, request.output))
+    terms = meter.terms(request, given, meter.budget(request))
     terms = replace(terms, occasion=Occasion(plan=plan))
     facts, budget = Facts(given.history, terms, meter.workings().facts), Budget.of(terms)
     spans = candidates(Ledger(facts, end), int(_WORKING_SET * budget.target), meter.config.recent_files)
