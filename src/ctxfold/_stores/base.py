@@ -22,7 +22,7 @@ from .._core.report import Hit
 Text = str | list[str]
 """An original, or its pieces. A whole history as one text would be one more copy of it."""
 
-Names = Collection[str] | None
+Subset = Collection[str] | None
 """The refs or the conversations to which a search is confined, if it is."""
 
 LEASE_SECONDS = 60
@@ -84,7 +84,7 @@ class Storage(ABC):
         """The conversation and ref of each original, in no order."""
 
     @abstractmethod
-    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset = None, within: Subset = None) -> list[Hit]:
         """The best matches among the originals. Only the refs `among` and the conversations `within` compete."""
 
     @abstractmethod

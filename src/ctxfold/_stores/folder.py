@@ -27,8 +27,8 @@ from .._core.report import Hit
 from . import log_index, search_index
 from .base import (
     Damage,
-    Names,
     Storage,
+    Subset,
     Text,
     failure,
 )
@@ -107,7 +107,7 @@ class FolderStore(Storage):
     def refs(self, owner: Owner) -> list[tuple[str, str]]:
         return self._use(self._reads, lambda db: log_index.originals(db, owner), needs_no_room=True) or []
 
-    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset = None, within: Subset = None) -> list[Hit]:
         def search(db: sqlite3.Connection) -> list[Hit]:
             if within is None:
                 search_index.catch_up(db, self, owner)

@@ -29,7 +29,7 @@ from .._core.errors import StoreError
 from .._core.owner import Owner
 from .._core.protocols import Store
 from .._core.report import Hit
-from .base import LEASE_SECONDS, RENEW_SECONDS, Damage, Names, Storage, Text, encoded, failure, to_text
+from .base import LEASE_SECONDS, RENEW_SECONDS, Damage, Storage, Subset, Text, encoded, failure, to_text
 from .search_index import PrivateIndex
 from .sqlite import IN_MEMORY
 
@@ -172,7 +172,7 @@ class KeyValueStore(Storage):
         owners = self._owners_at({place for place, _ in entries})
         return [(owners[place].conversation or "", name_in(entry)) for place, entry in entries if place in owners]
 
-    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset = None, within: Subset = None) -> list[Hit]:
         return self._index.search(owner, query, limit, among, within)
 
     def owners(self) -> list[Owner]:

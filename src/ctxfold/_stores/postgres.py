@@ -23,8 +23,8 @@ from .base import (
     LEASE_SECONDS,
     RENEW_SECONDS,
     Damage,
-    Names,
     Storage,
+    Subset,
     Text,
     encoded,
     to_bytes,
@@ -167,7 +167,7 @@ class PostgresStore(Storage):
         rows = self._run(f"{query} WHERE {_owned(owner)} AND is_original AND NOT damaged", owner)
         return [(_name(name), _name(ref)) for name, ref in rows]
 
-    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset = None, within: Subset = None) -> list[Hit]:
         which = _owned(owner)
         if among is not None:
             which += " AND key = ANY(%(among)b::bytea[])"

@@ -18,7 +18,7 @@ from zlib import crc32
 from .._core.data import dumps
 from .._core.owner import Owner
 from .._core.report import Hit
-from .base import Names, Storage, to_bytes, to_text
+from .base import Storage, Subset, to_bytes, to_text
 from .search import FoundPassage, candidate_limit, is_prefix, passages, ranked, sought, spaced
 from .sqlite import IndexDamaged, PrivateDatabase, typed
 
@@ -56,7 +56,7 @@ class PrivateIndex:
         self._store: Storage = weakref.proxy(store)
         self._database, self._lock = PrivateDatabase(database_name, SCHEMA), threading.Lock()
 
-    def search(self, owner: Owner, query: str, limit: int, among: Names, within: Names) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset, within: Subset) -> list[Hit]:
         """The best matches among the store's originals."""
         with self._lock, self._database.connected() as db:
             catch_up(db, self._store, owner)
@@ -86,7 +86,7 @@ def empty_if_outdated(db: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA application_id = {_VERSION}")
 
 
-def search(db: sqlite3.Connection, owner: Owner, query: str, limit: int, among: Names, within: Names) -> list[Hit]:
+def search(db: sqlite3.Connection, owner: Owner, query: str, limit: int, among: Subset, within: Subset) -> list[Hit]:
     """The best matches among the originals that the index has caught up with."""
     phrases = []
     for word in sought(query):

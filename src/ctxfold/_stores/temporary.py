@@ -16,7 +16,7 @@ from typing import Any
 from .._core.data import Json, dumps, loads, plain
 from .._core.owner import Owner
 from .._core.report import Hit
-from .base import Names, Storage, Text, encoded, to_text, whole
+from .base import Storage, Subset, Text, encoded, to_text, whole
 from .search_index import PrivateIndex
 from .sqlite import TEMPORARY_FILE, PrivateDatabase
 
@@ -77,7 +77,7 @@ class TemporaryStore(Storage):
         originals = self._starting(owner, "", is_original=True, with_data=False)
         return [(holder.conversation or "", ref) for holder, ref, _ in originals]
 
-    def search(self, owner: Owner, query: str, limit: int, among: Names = None, within: Names = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset = None, within: Subset = None) -> list[Hit]:
         with self._lock:
             return self._index.search(owner, query, limit, among, within)
 

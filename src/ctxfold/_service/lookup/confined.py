@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from ..._core.owner import Owner
 from ..._core.report import Hit
-from ..._stores.base import Damage, Names, Storage
+from ..._stores.base import Damage, Storage, Subset
 
 
 def confined(store: Storage, scope: str, conversations: Collection[str]) -> Storage:
@@ -36,7 +36,7 @@ class _Confined:
         copies = (self._store.original(Owner(self._scope, name), ref) for name in sorted(holders))
         return next((text for text in copies if text is not None), None)
 
-    def search(self, owner: Owner, query: str, limit: int, among: Names = None) -> list[Hit]:
+    def search(self, owner: Owner, query: str, limit: int, among: Subset = None) -> list[Hit]:
         return self._store.search(owner, query, limit, among, self._names_of(owner))
 
     def damage(self, owner: Owner) -> list[Damage]:
