@@ -14,7 +14,7 @@ from .._core.errors import InvalidInput, missing_extra
 from .._core.owner import SCOPES
 from .._core.report import pluralize
 from .._proxy.options import Local, Options
-from .._service import Service, in_dollars, saving_in_words, status_line, total_of
+from .._service import Service, saving_in_short, saving_in_words, status_line, total_of
 from .._settings.config import Config, warn_of_unused
 from .._settings.loading import gather
 from .brief import brief_to_start_with
@@ -83,9 +83,7 @@ def status(arguments: Namespace) -> None:
 def _described(row: Json) -> list[str]:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["last_used"]))
     caller = harmless_line(row["agent"] or row["scope"].removeprefix(SCOPES)[:8], 11)
-    saved = f"{row['saved']:,} tokens"
-    if row["dollars_baseline"] and not row["saved_unpriced"]:
-        saved = in_dollars(row["dollars_saved"])
+    saved = saving_in_short(row)
     lines = [_ROW.format(row["conversation"], caller, when, f"{row['requests']:,}", f"{row['compactions']:,}", saved)]
     if end_user := row["scope"].partition("/")[2]:
         lines.append(f"  end user {harmless_line(end_user, _WIDTH)}")

@@ -15,7 +15,7 @@ from .journal.journal import acting_layers as acting_layers
 from .journal.journal import last_step as last_step
 from .journal.journal import with_earlier as with_earlier
 from .journal.overview import Overview as Overview
-from .journal.overview import in_dollars as in_dollars
+from .journal.overview import saving_in_short as saving_in_short
 from .journal.overview import saving_in_words as saving_in_words
 from .journal.overview import status_line as status_line
 from .journal.overview import total_of as total_of

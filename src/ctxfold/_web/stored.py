@@ -10,7 +10,7 @@ from .._core.data import Json
 from .._core.errors import MissingRef
 from .._core.owner import Owner
 from .._core.report import Hit
-from .._service import Meter, Service, in_dollars, saving_in_words, total_of
+from .._service import Meter, Service, saving_in_short, saving_in_words, total_of
 from .._text.escapes import unescaped
 from .recorded import Recorded, figures_of, unrecorded
 
@@ -125,8 +125,4 @@ def _title(row: Json) -> str:
 
 
 def _saving(row: Json) -> str:
-    if not row["requests"]:
-        return ""
-    if row["dollars_baseline"] and not row["saved_unpriced"]:
-        return in_dollars(row["dollars_saved"])
-    return f"{row['saved']:,} tokens"
+    return saving_in_short(row) if row["requests"] else ""

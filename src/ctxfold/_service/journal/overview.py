@@ -158,13 +158,23 @@ def status_line(figures: Json) -> str:
     facts = [f"view {_in_thousands(figures['size'])}"] if figures.get("size") else []
     facts.append(pluralize(figures["compactions"], "compaction"))
     saved, amount = figures["saved"], f"{_in_thousands(abs(figures['saved']))} tokens"
-    if figures["dollars_baseline"] and not figures["saved_unpriced"]:
+    if _is_priced(figures):
         saved = round(figures["dollars_saved"], 2)
-        amount = in_dollars(abs(saved))
+        amount = _in_dollars(abs(saved))
     if saved:
         bound = "at most" if saved > 0 and figures["without_limit"] else "about"
         facts.append(f"{'would have ' if figures['shadowed'] else ''}{_verb(saved)} {bound} {amount}")
     return f"ctxfold: {' · '.join(facts)}"
+
+
+def saving_in_short(figures: Json) -> str:
+    """The saving as one amount, for a table."""
+    return _in_dollars(figures["dollars_saved"]) if _is_priced(figures) else f"{figures['saved']:,} tokens"
+
+
+def _is_priced(figures: Json) -> bool:
+    """Whether the dollars stand for the whole saving."""
+    return bool(figures["dollars_baseline"]) and not figures["saved_unpriced"]
 
 
 def _in_thousands(tokens: int) -> str:
@@ -179,6 +189,6 @@ def _verb(saved: float) -> str:
     return "saved" if saved > 0 else "lost"
 
 
-def in_dollars(amount: float) -> str:
+def _in_dollars(amount: float) -> str:
     """An amount as text, with a sign if it is a loss."""
-    return f"{'-' if amount < 0 else ''}${abs(amount):,.2f}"
+    return f"{'-' if round(amount, 2) < 0 else ''}${abs(amount):,.2f}"
