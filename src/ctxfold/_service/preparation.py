@@ -36,7 +36,6 @@ from .archive.unfolding import Unfolded, Unfolder
 from .ask import Ask
 from .cache_use import last_stored_use, store_use
 from .calibration import Anchor, receipt_for
-from .events import announce
 from .journal import projects
 from .limits import Limits
 from .live import LiveConversation, LiveConversations
@@ -177,7 +176,7 @@ class _Preparation:
         if not self._store(planned, stored, None if is_plain else runs, event):
             return None
         if event:
-            announce(self._config, event)
+            telemetry.announce(self._config, event)
         if preparer.summaries and (task := planned.summary_ahead):
             preparer.summaries.start(conversation, task, lambda text: self._on_prefix(task, text))
         messages, whole = self._request.rebuilt(self._marked(planned, runs))
@@ -230,7 +229,7 @@ class _Preparation:
             result = plan(self._history, edits, terms, workings, found)
         self._flush_notes(result, edits)
         if result.verdict.due:
-            announce(self._config, self._event("started", result))
+            telemetry.announce(self._config, self._event("started", result))
         while not isinstance(result, Plan):
             if isinstance(result, NeedFiles):
                 terms = replace(terms, files={**terms.files, **{path: self._read(path) for path in result.paths}})

@@ -1,4 +1,5 @@
-"""The log at DEBUG, and a span for each view. Both hold sizes, names of layers and their reasons, and never content.
+"""What the caller is told of the work: an event for each compaction, the log, and a span for each view. All hold
+sizes, names of layers and their reasons, and never content.
 
 OpenTelemetry is slow to import, and only a program that has imported it can have set it up. So it is not imported here
 before that, and other programs pay nothing.
@@ -12,14 +13,26 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .._core.report import Forwarded, Report
+from .._core.errors import call_setting
+from .._core.report import Event, Forwarded, Report
 from .._providers.overflow import ErrorClass
+from .._settings.groups import ServiceSettings
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
 _logger = logging.getLogger("ctxfold")
 _Attributes = dict[str, str | int | bool | list[str]]
+
+
+def announce(settings: ServiceSettings, event: Event) -> None:
+    """Pass an event on to whoever has asked for it."""
+    if settings.notify and event.kind == "finished":
+        # As a warning it shows even where logging has not been set up.
+        message = "compacted the conversation from %d to %d tokens: %s"
+        _logger.warning(message, event.tokens_before, event.tokens_after, event.reason)
+    if settings.on_event:
+        call_setting("on_event", settings.on_event, event)
 
 
 @contextmanager
