@@ -39,7 +39,7 @@ from .calibration import Anchor, receipt_for
 from .journal import projects
 from .limits import Limits
 from .live import LiveConversation, LiveConversations
-from .lookup import last_answer, turns
+from .lookup import turns
 from .lookup.confined import confined
 from .lookup.searching import Searcher
 from .meter import Meter
@@ -107,7 +107,7 @@ class Preparer:
         if not self.crosses_conversations(owner) or unfolded.request.off_limits:
             return
         with self.holding(unfolded, owner) as conversation:
-            last_answer.keep(self.store, self.meter, conversation.owner, unfolded, answer)
+            turns.keep_with_answer(self.store, self.meter, conversation.owner, unfolded, answer)
 
     def facts(self, request: Request, owner: Owner) -> Facts:
         """The facts of a history or a view, for a use that has limits of its own."""

@@ -1,10 +1,14 @@
 """Storing every step of a conversation, so that the scope's other conversations can find it and recall from it."""
 
+import logging
 import time
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from ..._core.data import Json
+from ..._core.errors import StoreError
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._core.report import Hit
@@ -19,12 +23,16 @@ from ..._engine.recall.passages import (
     passages_of,
     questions_in,
 )
+from ..._formats.reader import Given
+from ..._formats.steps import build
 from ..._settings.groups import ContentSettings
 from ..._stores.base import Storage, Text
 from ..._text.passages import chunks
 from ..._text.redact import redacted
 from ..archive.originals import text_of_messages
-from ..archive.records import Record, turn_ref, turn_refs
+from ..archive.records import Record, answer_digest, turn_ref, turn_refs
+from ..archive.unfolding import Unfolded
+from ..meter import Meter
 from .searching import Searcher
 
 _USUALLY_NEW = 8  # Steps. If the step before the last so many is stored, all earlier steps are.
@@ -63,6 +71,26 @@ def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
         records |= {key: {"version": _LINK_VERSION, "ref": ref} for key in _links_to(step, facts)}
     if new:
         store.put(owner, originals, records)
+
+
+def keep_with_answer(store: Storage, meter: Meter, owner: Owner, unfolded: Unfolded, answer: str) -> None:
+    """Store the steps that the store lacks, and the answer that follows them, which no later request may ever bring.
+
+    The reply has been paid for by now, so a store that fails is no reason to withhold it.
+    """
+    request, given, format = unfolded.request, unfolded.given, unfolded.request.format
+    history = given.history
+    try:
+        if answer.strip():
+            # The request stored its own steps. If they are gone, the conversation was forgotten while the model wrote.
+            if not history.steps or not store.held(owner, turn_refs(history, len(history.messages))):
+                return
+            reply = meter.reader.message(format, format.say("assistant", answer))
+            messages = [*history.messages, replace(reply, digest=answer_digest(reply))]
+            given = Given(build(messages, format.grammar, history), [*given.originals, None])
+        keep(store, owner, meter.facts(request, given, unfolded.branch.workings), False)
+    except StoreError as error:
+        logging.getLogger("ctxfold").warning("an answer was not stored for other conversations: %s", error)
 
 
 def matching(searcher: Searcher, config: ContentSettings, owner: Owner, history: History, words: str) -> list[Passage]:

@@ -13,7 +13,7 @@ from ..._stores.base import Storage
 from ..archive.records import Record
 from ..archive.unfolding import Unfolded, Unfolder
 from ..live import LiveConversation
-from ..lookup import last_answer
+from ..lookup import turns
 from ..meter import Meter
 from . import kept
 from .writing import NoteWriter
@@ -98,7 +98,7 @@ class MemoryFlush:
             return
         if self._config.across_conversations and is_personal(owner.scope):
             # A step that is stored after a note is taken for later word on its subject.
-            last_answer.keep(self._store, self._meter, owner, unfolded, "")
+            turns.keep_with_answer(self._store, self._meter, owner, unfolded, "")
         raws = [message.raw for message in history.messages[since:]]
         recent = self._unfolder.unfold(open_request(raws, unfolded.request.format.name), owner.scope)
         earlier = kept.current(self._store, owner.scope, sources())
