@@ -247,3 +247,10 @@ def test_should_compact_goes_by_a_requests_own_window_as_prepare_does(settings, 
     turns = [{"role": ("user", "assistant")[n % 2], "content": f"{n} " + "word " * 100} for n in range(41)]
     request = {"model": "unknown", "messages": turns, "options": {"num_ctx": window}}
     assert should_compact(request, **settings) == Compactor(**settings).prepare(request).report.compacted == is_due
+
+
+def test_a_view_names_our_recall_though_another_tool_searches_history_too():
+    names = ["browser_search_history", "fold_recall", "fold_search_history"]
+    tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in names]
+    view = Compactor(budget=3000).prepare(Script().user("Go.").work(25).messages, tools=tools)
+    assert set(re.findall(r"\w+_recall", text_of(view.messages))) == {"fold_recall"}

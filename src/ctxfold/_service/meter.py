@@ -24,7 +24,7 @@ from .._text.ranker import DEFAULT, Ranker
 
 _MARGIN = 3  # Tokens. On a very short request the estimate needs a margin of its own.
 _FIXED_SIZES = 1000  # The most system prompts and lists of tools whose sizes are remembered.
-_SEARCH_TOOL = re.compile(r"""["']?name["']?[:=] ?["']([\w.:/-]*)search_history["']""")
+_TOOL_NAME = re.compile(r"""["']?name["']?[:=] ?["']([\w.:/-]*)(recall|search_history)["']""")
 
 
 class Meter:
@@ -126,6 +126,9 @@ def _recall_tool(request: Request) -> str | None:
     # Codex has its tools among its messages, and adds those that are new to a session where the session has got to.
     messages = (*request.prompt, *request.messages)
     among_messages = [message["tools"] for message in messages if isinstance(message, dict) and "tools" in message]
-    if found := _SEARCH_TOOL.search(str([request.fixed, among_messages])):
-        return f"{found[1]}recall"
-    return None
+    found = _TOOL_NAME.findall(str([request.fixed, among_messages]))
+    prefixes: list[str] = [prefix for prefix, name in found if name == "search_history"]
+    if not prefixes:
+        return None
+    # Another tool's name can end in the same way, so a whole pair comes first.
+    return max(prefixes, key=lambda prefix: (prefix, "recall") in found) + "recall"
