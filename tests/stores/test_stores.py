@@ -118,6 +118,19 @@ def test_forgotten_entries_leave_nothing_in_a_torn_line_or_a_stray_file(tmp_path
     assert (other.find(ANN, ["l"]), other.original(ANN, "bb")) == ({"l": {"n": 1}}, "stays")
 
 
+@pytest.mark.parametrize("removal", [lambda store: store.forget(ANN), lambda store: store.gc(time.time() + 1)])
+def test_an_original_that_was_searched_before_it_got_its_hash_leaves_no_word_in_the_index(removal, tmp_path):
+    store = open_store(tmp_path)
+    folder = Path(store.folder(ANN))
+    folder.mkdir(parents=True)
+    (folder / "aa.txt").write_text("qzotterq")
+    (folder / "records.jsonl").write_text(json.dumps({"version": 1, **ANN._asdict(), "time": 0, "ref": "aa"}) + "\n")
+    assert store.search(ANN, "qzotterq", 5)
+    store.put(ANN, {"aa": "qzotterq"}, {})
+    assert removal(store) == 1
+    assert b"zotterq" not in (tmp_path / "search.sqlite").read_bytes()
+
+
 def test_an_original_in_pieces_is_one_text(store):
     store.put(ANN, {"a1": ["the zeb", "", "ra \ud83d\n", "三"]}, {"k": {"list": ["三", b"\xff"]}, "l": {}})
     assert store.original(ANN, "a1") == "the zebra \ud83d\n三"

@@ -139,7 +139,7 @@ def owners(db: sqlite3.Connection) -> set[Owner]:
 
 
 def remove(db: sqlite3.Connection, conversations: Iterable[Owner]) -> None:
-    """Take conversations out of the index. No search finds them then, but their words linger in its bytes."""
+    """Take conversations out of the index. No search finds them then, but their words linger until the next `erase`."""
     with db:
         _remove(db, conversations)
 
@@ -150,12 +150,12 @@ def erase(db: sqlite3.Connection, conversations: Iterable[Owner]) -> bool:
     The rest is copied, but is not indexed again.
     """
     with db:
-        if was_indexed := _remove(db, conversations):
+        was_indexed = _remove(db, conversations)
+        if is_due := db.execute("PRAGMA user_version").fetchone() == (_VACUUM_DUE,):
             _drop_removed_words(db)
-            db.execute(f"PRAGMA user_version = {_VACUUM_DUE}")
     # Even with `secure_delete`, a row that SQLite once moved to another page can have left a copy on the first. VACUUM
     # cannot be part of a transaction, so the file notes that one is due, and after a crash the next call does it.
-    if db.execute("PRAGMA user_version").fetchone() == (_VACUUM_DUE,):
+    if is_due:
         db.execute("VACUUM")
         db.execute("PRAGMA user_version = 0")
     return was_indexed
@@ -202,7 +202,7 @@ def _checksum(*row: Any) -> int:
 
 
 def _remove(db: sqlite3.Connection, conversations: Iterable[Owner]) -> bool:
-    """Returns whether any of the conversations was in the index."""
+    """Returns whether any of the conversations was in the index. If so, the file notes that its bytes have remnants."""
     removed = False
     for owner in conversations:
         removed |= bool(db.execute(f"DELETE FROM caught_up WHERE {_OF_CONVERSATION}", owner).rowcount)
@@ -213,6 +213,8 @@ def _remove(db: sqlite3.Connection, conversations: Iterable[Owner]) -> bool:
             db.execute(f"DELETE FROM checks WHERE id IN (SELECT id FROM passages WHERE {_OF_CONVERSATION})", owner)
             db.execute(f"DELETE FROM passages WHERE {_OF_CONVERSATION}", owner)
             removed = True
+    if removed:
+        db.execute(f"PRAGMA user_version = {_VACUUM_DUE}")
     return removed
 
 
