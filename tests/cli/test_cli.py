@@ -14,7 +14,7 @@ from support.dialects import CHAT
 from support.histories import Script, lines
 from support.paths import FIXTURES
 
-from ctxfold import count_tokens
+from ctxfold import Compactor, count_tokens
 from ctxfold._agents import json_file
 
 MESSAGES = Script().user("Fix the café's 队列 🙂\u2028\ud83d.").work(20).call("bash", {}, lines(900)).messages
@@ -161,6 +161,12 @@ def test_inspect_shows_where_the_tokens_are_and_what_is_wrong(run):
     assert [(problem["kind"], problem["index"]) for problem in figures["problems"]] == [("orphan_result", 45)]
     out = run("inspect", name)[1]
     assert re.search(r"tool +[\d,]+ +9\d% +█+", out) and "[red]x" in out and "\x1b" not in out
+
+
+def test_inspect_gives_the_budget_that_a_requests_own_window_leaves(run):
+    body = {"model": "unknown", "messages": [{"role": "user", "content": "Hello"}], "options": {"num_ctx": 8192}}
+    figures = json.loads(run("inspect", save(body), "--budget", "100k", "--json")[1])
+    assert figures["budget"] == Compactor(budget="100k").prepare(body).report.budget < 8192
 
 
 def test_a_wrapper_is_not_taken_for_a_message_and_its_system_prompt_counts(run):

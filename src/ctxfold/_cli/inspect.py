@@ -13,7 +13,6 @@ from .._core.report import pluralize
 from .._formats.request import Request, open_request
 from .._providers.counting import MESSAGE_TOKENS
 from .._service import Meter, problems
-from .._settings.budget import budget_for
 from .._settings.config import Config
 from .._text.redact import redacted
 from .._text.shortening import one_line
@@ -66,7 +65,7 @@ def _figures(request: Request, config: Config) -> Json:
         "turns": sum(message.typed for message in history.messages),
         "calls": sum(len(step.pairs) for step in history.steps),
         "tokens": ceil(roles.total() * factor),
-        "budget": budget_for(config, output=request.output) if config.budget or config.window or config.model else None,
+        "budget": meter.budget(request) if config.budget or config.window or config.model else None,
         "by_role": scaled(roles - Counter(margin=roles["margin"])),
         "by_tool": scaled(tools),
         "largest": [

@@ -312,9 +312,11 @@ class Service:
 
     def forget(self, owner: Owner) -> int:
         """Remove a scope or a conversation from the store and from memory. Returns how many conversations it had."""
-        # An end user's notes can outlast the conversation, so having that conversation is no condition.
-        scopes = self._with_end_users([Owner(owner.scope)])
-        return sum(self._forget(Owner(one.scope, owner.conversation)) for one in scopes)
+        removed = sum(map(self._forget, self._with_end_users([owner])))
+        # Notes outlast their conversation, so they are sought apart. On a full disk they need the room just freed.
+        for notes in self._with_end_users([Owner(owner.scope, kept.NOTES)]):
+            kept.forget(self.store, Owner(notes.scope, owner.conversation))
+        return removed
 
     def _forget(self, owner: Owner) -> int:
         # These go first, since a summary under way or an unsaved figure would be written to the store afterwards.
@@ -322,9 +324,7 @@ class Service:
         self._tally.forget(owner)
         self._limits.forget(owner)
         try:
-            removed = self.store.forget(owner)
-            kept.forget(self.store, owner)  # On a full disk, this needs some of the room that has just been freed.
-            return removed
+            return self.store.forget(owner)
         finally:
             self._live.forget(owner)  # A request may have come meanwhile.
             clear_text_caches()
