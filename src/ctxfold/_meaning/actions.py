@@ -8,7 +8,6 @@ from .._core.cache import cached_property
 from .._core.data import Json, parse, readable
 from .._core.history import Pair, is_focus_tool
 from .._core.protocols import Reducer
-from .._text.redact import redacted
 from .._text.shortening import one_line
 from . import agents, file_text, jobs, outcome, shell, tools, user_words
 from .calls import PATCH, Call, unwrapped
@@ -83,7 +82,7 @@ class Action(Call):
         """What the call asked the user, or told them."""
         if self.gives_answer:
             return self.text(_ANSWER) or ""
-        return redacted("\n".join(user_words.questions_in(self.arguments)), self._settings)
+        return self.redacted("\n".join(user_words.questions_in(self.arguments)))
 
     @cached_property
     def answers(self) -> Sequence[user_words.UserAnswer]:
@@ -95,7 +94,7 @@ class Action(Call):
             return [user_words.UserAnswer(self.questions, feedback)] if feedback else []
         questions = user_words.questions_in(self.arguments)
         answers = user_words.answers_in(unwrapped(self.pair.result.part.text), questions)
-        return [answer._replace(question=redacted(answer.question, self._settings)) for answer in answers]
+        return [answer._replace(question=self.redacted(answer.question)) for answer in answers]
 
     @cached_property
     def approved_plan(self) -> str:
@@ -122,7 +121,7 @@ class Action(Call):
         is_bookkeeping = is_focus_tool(self.name)
         is_bookkeeping |= any(tools.is_among(self.name, key) for key in ("proposes_plan", "enters_mode", "loads_skill"))
         if self.kind == "effect" or (self.kind == "other" and not self.only_looks and not is_bookkeeping):
-            arguments = parse(redacted(readable(self.arguments), self._settings))
+            arguments = parse(self.redacted(readable(self.arguments)))
             if not isinstance(arguments, dict):  # Redaction has broken the JSON.
                 return self.brief
             return f"{self.name} {outcome.key_arguments(arguments)}".rstrip()
@@ -203,7 +202,7 @@ class Action(Call):
         elif self.only_looks:
             return None
         id = jobs.started_id(result, self.in_background)
-        if id is None or redacted(id, self._settings) != id:
+        if id is None or self.redacted(id) != id:
             return None
         # A call that names the job only asks after it, unless it gives a new agent its name.
         if jobs.is_named(id, self.pair.call.part.text) and not (self.kind == "agent" and self.text(_PURPOSE)):

@@ -66,6 +66,10 @@ class Call:
         if self.kind in ("ask", "agent", "effect"):
             self.broad_kind = "other"
 
+    def redacted(self, text: str) -> str:
+        """Some text of the call or of its result, fit to be shown."""
+        return redacted(text, self._settings)
+
     # The call.
 
     def text(self, keys: Sequence[str], within: Json | None = None) -> str | None:
@@ -74,7 +78,7 @@ class Call:
             within = self.arguments
         for key in keys:
             if isinstance(value := within.get(key), str):
-                return redacted(value, self._settings)
+                return self.redacted(value)
         return None
 
     @property
@@ -89,8 +93,8 @@ class Call:
         if not isinstance(words, list):
             return self.text(_COMMAND) or ""
         if words[1:2] in (["-c"], ["-lc"]):
-            return redacted(" ".join(map(str, words[2:])), self._settings)
-        return redacted(shlex.join(map(str, words)), self._settings)
+            return self.redacted(" ".join(map(str, words[2:])))
+        return self.redacted(shlex.join(map(str, words)))
 
     def in_folder(self, command: str) -> str:
         """Some of the command, after a change to the folder that the call gave in an argument of its own."""
@@ -100,7 +104,7 @@ class Call:
     @cached_property
     def argument_text(self) -> str:
         """The text of all the arguments."""
-        return redacted("\n".join(_strings(self.arguments)), self._settings)
+        return self.redacted("\n".join(_strings(self.arguments)))
 
     @cached_property
     def brief(self) -> str:
@@ -113,7 +117,7 @@ class Call:
             return f"{self.name} {self.in_folder(with_filters(self.command, size))}"
         if self.path:
             return f"{self.name} {one_line(f'{self.path} {self.range}', 200)}"
-        return f"{self.name} {with_filters(redacted(readable(self.arguments), self._settings), 200)}"
+        return f"{self.name} {with_filters(self.redacted(readable(self.arguments)), 200)}"
 
     @property
     def _verb(self) -> str | None:
@@ -141,7 +145,7 @@ class Call:
     @cached_property
     def output(self) -> str:
         """What the tool itself returned, fit to be shown."""
-        return redacted(self.raw_output, self._settings)
+        return self.redacted(self.raw_output)
 
     @cached_property
     def raw_output(self) -> str:

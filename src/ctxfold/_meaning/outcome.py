@@ -11,6 +11,7 @@ from typing import Any
 
 from .._core.data import Json, parse, readable
 from .._core.history import Part
+from .._text.escapes import without_colours
 from .._text.shortening import ERROR_WORD, one_line, with_filters
 from . import agents, shell
 
@@ -153,7 +154,7 @@ def says_passed(output: str) -> bool:
 
 def _last_lines(output: str) -> list[str]:
     """The last lines that have words, the last first, without colours."""
-    lines = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", output[-_LAST_LINES * _LONGEST_LINE :]).splitlines()
+    lines = without_colours(output[-_LAST_LINES * _LONGEST_LINE :]).splitlines()
     if len(output) > _LAST_LINES * _LONGEST_LINE and lines:
         lines[0] = "…" + lines[0]
     return [line.strip() for line in reversed(lines) if re.search(r"\w", line)][:_LAST_LINES]

@@ -69,7 +69,8 @@ class ReadableResult:
         if "<" in output[:2000] and "</" in output and origin_of(self._call) in ("other", "program", "snapshot"):
             from .._text.page_text import page_text
 
-            return page_text(output) or output
+            if page := page_text(output):
+                return self._call.redacted(page)  # Tags may have stood between a name and its value.
         return output
 
     @cached_property

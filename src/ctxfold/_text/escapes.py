@@ -1,4 +1,4 @@
-"""Reading JSON's escapes, which many programs write for all that is not ASCII."""
+"""Reading escapes: JSON's, which many programs write for all that is not ASCII, and a terminal's."""
 
 import json
 import re
@@ -9,6 +9,12 @@ _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.?)*+"?')
 _STRAY = re.compile(r"\\[^\"\\/bfnrtu]")
 _CHARACTERS = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
+_COLOUR = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]*+[A-Za-z]")
+
+
+def without_colours(text: str) -> str:
+    """A text without a terminal's codes, also where JSON has escaped them."""
+    return _COLOUR.sub("", text) if "\x1b" in text or "\\u001" in text else text
 
 
 def unescaped(text: str) -> str:

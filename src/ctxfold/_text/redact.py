@@ -15,6 +15,7 @@ from enum import Enum
 from .._core.data import well_formed
 from .._core.errors import call_setting
 from .._settings.groups import ContentSettings
+from .escapes import without_colours
 from .secret_columns import cells_under
 from .shortening import Excerpts, Range
 
@@ -37,6 +38,12 @@ def _with_clues(*patterns: tuple[str, str]) -> list[tuple[str, re.Pattern[str]]]
     return [(clue, re.compile(pattern)) for clue, pattern in patterns]
 
 
+def _opening_a_word(start: str, word: str = r"[\w-]") -> str:
+    r"""A pattern for a start that no `word` runs into. An escape such as `\n` or `%3D` ends in a letter, but is none."""
+    escapes = (r"\\[nrt]", r"\\u[0-9a-fA-F]{4}", "%[0-9A-F]{2}")
+    return f"{start}(?:(?<!{word}{start})|{'|'.join(f'(?<={escape}{start})' for escape in escapes)})"
+
+
 # In each of these shapes, the group is the secret.
 _KEY_SHAPES = _with_clues(
     (
@@ -46,13 +53,17 @@ _KEY_SHAPES = _with_clues(
         r"(?=(?:\s|\\[rn]){1,20}+[A-Za-z0-9+/]{16}|.{0,200}?(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40})"
         r".*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))",
     ),
-    ("I", r"(A[KS]IA(?<![A-Za-z0-9]{8})[A-Z0-9]{16})"),
+    ("I", rf"({_opening_a_word('A[KS]IA', '[A-Za-z0-9]{4}')}[A-Z0-9]{{16}})"),
     ("z", r"(AIza[\w-]{30,})"),
-    (".eyJ", r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})"),
+    (".eyJ", rf"({_opening_a_word('eyJ')}[\w-]{{8,}}+\.eyJ[\w-]{{8,}}+\.[\w-]{{8,}})"),
 )
 # Identifiers and placeholders can have these shapes too, as `sk_test_helpers` does.
 _LIKELY_SHAPES = _with_clues(
-    ("k", r"(sk[-_](?<![\w-]sk.)(?:(?:live|test|ant|proj)[-_][\w-]{8,}|(?=[\w-]{0,99}\d)[\w-]{20,}|[A-Za-z]{20,}))"),
+    (
+        "k",
+        f"({_opening_a_word('sk[-_]')}"
+        r"(?:(?:live|test|ant|proj)[-_][\w-]{8,}|(?=[\w-]{0,99}\d)[\w-]{20,}|[A-Za-z]{20,}))",
+    ),
     ("g", r"(g(?:h[pousr]_[A-Za-z0-9]{20,}|ithub_pat_\w{20,}|lpat-[\w-]{20,}))"),
     ("x", r"(xox[abeprs]-[\w-]{10,})"),
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
@@ -83,7 +94,7 @@ _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
 # Names are matched in lower case. The first group is what follows the word in its name.
 # The second matches if no value is assigned, but the name may be an option's or a column's.
-_ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?: {0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
+_ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?:[ \t]{0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
 _OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n\])]|\\[rnt]"
 _OF_GENERATED = (
     _ENDING % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |]|(?:,? ["']?)[\w+/=.-]{16}"""
@@ -112,7 +123,7 @@ _ASSIGNMENT = re.compile(
     rf"""
     \\?["']?\]?
     (?P<operator> (?::\ ?[\w&'\[\]|\ ]{{1,30}}?|\ string)\ =\ (?=["'])  # With a type, as in `token: str = "..."`.
-      | \ {{0,30}}+ (?: := | => | =(?![=~]) | :(?!:) ) \ {{0,30}}+ )
+      | [\ \t]{{0,30}}+ (?: := | => | =(?![=~]) | :(?!:) ) [\ \t]{{0,30}}+ )
     (?: b?(?P<quote>\\?["']|`) (?P<quoted>(?:(?!(?P=quote)).)*+) (?P=quote)(?!\w)
       | (?P<bare>[^\s"'`\\,;&]{{1,{_LONGEST_VALUE}}}+) )
     """,
@@ -162,9 +173,14 @@ def redacted(text: str, settings: ContentSettings) -> str:
 
 def hide_credentials(text: str) -> str:
     """Replace whatever looks like a key, a token or a password."""
-    spans = [*_shaped_secrets(text), *_named_secrets(text)]
-    if not spans:
-        return text
+    # A terminal's colours may stand between a name and its value, so a text with a credential loses them.
+    for reading in dict.fromkeys([without_colours(text), text]):
+        if spans := [*_shaped_secrets(reading), *_named_secrets(reading)]:
+            return _without(spans, reading)
+    return text
+
+
+def _without(spans: list[Range], text: str) -> str:
     pieces, at = [], 0
     for start, end in sorted(spans):
         if start >= at:
