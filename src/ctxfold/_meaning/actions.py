@@ -20,6 +20,7 @@ _CONTENT, _OLD, _NEW, _PURPOSE, _BACKGROUND, _ANSWER = (
 _OPENING_MARKUP = re.compile(r"(?:<[\w-]+>|[\s\[<(])*")
 _UNCHANGED = re.compile(agents.any_of("results", "unchanged"))
 _IDENTIFIES = re.compile(r"(?i)(?:id|name|path|url|number|to)$")
+_LONGEST_REPLY = 1000  # Characters of a result that may be the user's answer.
 
 
 class Action(Call):
@@ -92,9 +93,16 @@ class Action(Call):
         if self.gives_answer:
             feedback = user_words.feedback_in(self.pair.result.part.text)
             return [user_words.UserAnswer(self.questions, feedback)] if feedback else []
-        questions = user_words.questions_in(self.arguments)
-        answers = user_words.answers_in(unwrapped(self.pair.result.part.text), questions)
+        answers = user_words.answers_in(unwrapped(self.pair.result.part.text), self.arguments)
         return [answer._replace(question=self.redacted(answer.question)) for answer in answers]
+
+    @property
+    def _may_hold_answer(self) -> bool:
+        """Whether a question's result reads as the harness's word, which the user could have written too.
+
+        Such a result stays on record as a tool's output, like that of any other message that was sent.
+        """
+        return self.kind == "ask" and self.worked and bool(self.raw_output) and not (self.gives_answer or self.answers)
 
     @cached_property
     def approved_plan(self) -> str:
@@ -109,7 +117,7 @@ class Action(Call):
     @property
     def binds(self) -> bool:
         """Whether the result has something that could not be looked up again, so that no stub can stand for it."""
-        return bool(self.refusal or self.answers or self.approved_plan or self.job_id)
+        return bool(self.refusal or self.answers or self._may_hold_answer or self.approved_plan or self.job_id)
 
     # Effects and jobs.
 
@@ -118,6 +126,8 @@ class Action(Call):
         """The call with its key arguments, if it may have changed something outside the workspace."""
         if self.kind == "run":
             return self.in_folder(shell.effects_as_run(self.command))
+        if self._may_hold_answer:
+            return f"{self.name} {one_line(self.questions, 160)}".rstrip()
         is_bookkeeping = is_focus_tool(self.name)
         is_bookkeeping |= any(tools.is_among(self.name, key) for key in ("proposes_plan", "enters_mode", "loads_skill"))
         if self.kind == "effect" or (self.kind == "other" and not self.only_looks and not is_bookkeeping):
@@ -153,7 +163,9 @@ class Action(Call):
             return outcome.outcome_of_command(self.output, self.command, self.failed)
         if self.shows_state:  # The result is the page, and will soon be out of date.
             return ""
-        return outcome.outcome_of_tool(self.output, self.arguments)
+        if self._may_hold_answer:
+            return one_line(self.output, _LONGEST_REPLY)
+        return outcome.outcome_of_tool(self.readable.text, self.arguments)
 
     @property
     def is_ok(self) -> bool:

@@ -5,6 +5,7 @@ it ran.
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -46,16 +47,30 @@ def refusal_in(result: str) -> str | None:
 
 def questions_in(arguments: Json) -> list[str]:
     """The questions of a call to a question tool."""
+    return [question.text for question in _questions(arguments)]
+
+
+class _Question(NamedTuple):
+    text: str
+    names: list[str]
+    """What a result may call the question: its text, its id or its header."""
+
+
+def _questions(arguments: Json) -> list[_Question]:
     asked = arguments.get("questions")
-    if not isinstance(asked, list):
-        asked = [arguments]
     found = []
-    for question in asked:
-        if isinstance(question, dict):
-            question = next((question[key] for key in _QUESTION if key in question), None)
-        if isinstance(question, str) and question:
-            found.append(well_formed(question))
+    for question in asked if isinstance(asked, list) else [arguments]:
+        fields = question if isinstance(question, dict) else {_QUESTION[0]: question}
+        text = next((fields[key] for key in _QUESTION if key in fields), None)
+        if isinstance(text, str) and text:
+            found.append(_Question(well_formed(text), [text, *_names_in(fields)]))
     return found
+
+
+def _names_in(record: Json) -> list[str]:
+    """The values by which a record says which question it is about."""
+    about = (value for key, value in record.items() if _ABOUT_KEY.fullmatch(key) or _ASKED_KEY.fullmatch(key))
+    return [str(value) for value in about if isinstance(value, (str, int))]
 
 
 def feedback_in(result: str) -> str:
@@ -68,18 +83,15 @@ def feedback_in(result: str) -> str:
     return ""
 
 
-def answers_in(result: str, questions: list[str]) -> list[UserAnswer]:
+def answers_in(result: str, arguments: Json) -> list[UserAnswer]:
     """The answers in the result of a question tool."""
+    questions = questions_in(arguments)
     asked = "\n".join(questions)
     result = _without_header(result)
     data = parse(result)
     if isinstance(data, (dict, list)):
-        words = [well_formed(text) for text in _answers_in_json(data, isinstance(data, list), 0) if text.strip()]
-        if not words and isinstance(data, dict) and _is_filled_form(data):
-            return [UserAnswer(asked, result)]
-        if len(words) == len(questions):
-            return list(map(UserAnswer, questions, words))
-        return [UserAnswer(asked, "\n".join(words))] * bool(words)
+        answers = _answers_in_json(data, _questions(arguments))
+        return [UserAnswer(asked, result)] if answers is None else answers
 
     result = _ENDING.sub("", result).strip()
     if pairs := _quoted_pairs(result, questions):
@@ -96,27 +108,79 @@ def answers_in(result: str, questions: list[str]) -> list[UserAnswer]:
     return [UserAnswer(asked, result)]
 
 
+class _Value(NamedTuple):
+    """A text or a number in a result that is JSON."""
+
+    text: str
+    is_answer: bool
+    """Whether it lies under a key that names an answer."""
+    is_plain: bool
+    """Whether it can be understood without its own key."""
+    question: int | None
+    """The place of the question that the result puts it under."""
+
+
+def _answers_in_json(data: Json | list[Any], questions: list[_Question]) -> list[UserAnswer] | None:
+    """Each question's answer. None means that only the whole result shows all that the user said, and to what."""
+    values = list(_Values(questions).within(data, _Value("", isinstance(data, list), True, None)))
+    if not any(value.is_answer for value in values):
+        return None if isinstance(data, dict) and _is_filled_form(data) else []
+    if not all(value.is_answer and value.is_plain for value in values):
+        return None
+    if len(questions) < 2:
+        return [UserAnswer("".join(one.text for one in questions), "\n".join(value.text for value in values))]
+    texts: defaultdict[int, list[str]] = defaultdict(list)
+    for value in values:
+        if value.question is None:
+            return None
+        texts[value.question].append(value.text)
+    return [UserAnswer(questions[place].text, "\n".join(texts[place])) for place in sorted(texts)]
+
+
 def _is_filled_form(record: Json) -> bool:
     """Whether all the fields of a result are the user's, since none is one that a harness would write."""
     known = (_ANSWER_KEY.search, _NO_ANSWER_KEY.search, _ASKED_KEY.fullmatch, _ABOUT_KEY.fullmatch)
     return bool(record) and not any(matches(key) for key in record for matches in known)
 
 
-def _answers_in_json(value: Any, is_answer: bool, depth: int) -> Iterator[str]:
-    """The texts under keys that name an answer. The question and its options are often there too."""
-    if depth > _DEEPEST:
-        return
-    if isinstance(value, dict):
-        for key, item in value.items():
-            # Answers may be listed by their questions' ids, and those can be any word.
-            is_about_it = _ABOUT_KEY.fullmatch(key) and not (is_answer and isinstance(item, (dict, list)))
-            if not is_about_it and not _ASKED_KEY.fullmatch(key):
-                yield from _answers_in_json(item, is_answer or bool(_ANSWER_KEY.search(key)), depth + 1)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _answers_in_json(item, is_answer, depth + 1)
-    elif is_answer and isinstance(value, (str, int, float)):
-        yield str(value)
+class _Values:
+    """Finds the values in a result, apart from the questions, their options and the harness's own fields."""
+
+    def __init__(self, questions: list[_Question]) -> None:
+        self._count = len(questions)
+        uses = Counter(name for question in questions for name in set(question.names))
+        self._places = {str(place): place for place in range(len(questions))}
+        self._places |= {
+            name: at for at, question in enumerate(questions) for name in question.names if uses[name] == 1
+        }
+
+    def within(self, data: Any, outer: _Value, depth: int = 0) -> Iterator[_Value]:
+        """The values in some data. `outer` has what the keys around the data say of them."""
+        if depth > _DEEPEST:
+            return
+        if isinstance(data, dict):
+            if named := [self._places[name] for name in _names_in(data) if name in self._places and not name.isdigit()]:
+                outer = outer._replace(question=named[0])
+            for key, item in data.items():
+                if inner := self._under(key, item, outer):
+                    yield from self.within(item, inner, depth + 1)
+        elif isinstance(data, list):
+            is_in_order = outer.question is None and len(data) == self._count
+            for place, item in enumerate(data):
+                yield from self.within(item, outer._replace(question=place) if is_in_order else outer, depth + 1)
+        elif data is not None and str(data).strip() and (outer.is_answer or not isinstance(data, bool)):
+            yield outer._replace(text=well_formed(str(data)))
+
+    def _under(self, key: str, item: Any, outer: _Value) -> _Value | None:
+        """What a key says of the values under it, or None if they are not the user's."""
+        if outer.is_answer and outer.question is None and key in self._places:
+            return outer._replace(is_plain=True, question=self._places[key])
+        # Answers may be listed by their questions' ids, and those can be any word.
+        is_about_it = _ABOUT_KEY.fullmatch(key) and not (outer.is_answer and isinstance(item, (dict, list)))
+        if is_about_it or _ASKED_KEY.fullmatch(key):
+            return None
+        names_answer = bool(_ANSWER_KEY.search(key))
+        return outer._replace(is_answer=outer.is_answer or names_answer, is_plain=names_answer)
 
 
 def _quoted_pairs(result: str, questions: list[str]) -> list[UserAnswer]:
