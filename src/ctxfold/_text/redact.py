@@ -39,7 +39,7 @@ def _with_clues(*patterns: tuple[str, str]) -> list[tuple[str, re.Pattern[str]]]
 
 
 def _opening_a_word(start: str, word: str = r"[\w-]") -> str:
-    r"""A pattern for a start that no `word` runs into. An escape such as `\n` or `%3D` ends in a letter, but is none."""
+    r"""A pattern for a start that no `word` runs into. An escape such as `\n` or `%3D` is no word."""
     escapes = (r"\\[nrt]", r"\\u[0-9a-fA-F]{4}", "%[0-9A-F]{2}")
     return f"{start}(?:(?<!{word}{start})|{'|'.join(f'(?<={escape}{start})' for escape in escapes)})"
 
