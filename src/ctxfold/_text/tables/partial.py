@@ -29,11 +29,7 @@ _MOST_QUOTED, _MOST_CUTS, _FEWEST_ROWS = 240, 3, 20
 def beside_rows(table: Table) -> str:
     """A sentence that quotes what else the original says, or nothing if that cannot mean that rows are missing."""
     rows = len(table.rows) + sum(map(len, table.margins.values()))
-    if isinstance(table.around, str):
-        lines = [line.strip() for line in reversed(table.around.split("\n"))]
-        said = [line for line in lines if not _NOTHING_SAID.fullmatch(line) and not _is_count(line, rows)]
-    else:
-        said = list(dict.fromkeys(_fields(table.around, "", rows, len(table.columns))))
+    said = list(dict.fromkeys(_fields(table.around, "", rows, len(table.columns))))
     if not said:
         return ""
     # A count of all the records is the plainest sign, and a flag the next.
@@ -97,12 +93,16 @@ def _has_number_above(text: str, rows: int) -> bool:
 
 
 def _fields(value: Any, name: str, rows: int, columns: int) -> Iterator[str]:
-    """The fields of the JSON around some records, as name=value."""
-    if isinstance(value, dict):
+    """The lines around some records, the last first, and the fields of the JSON around them, as name=value."""
+    if isinstance(value, str) and not name:
+        for line in map(str.strip, reversed(value.split("\n"))):
+            if not (line == PLACE_OF_TABLE or _NOTHING_SAID.fullmatch(line) or _is_count(line, rows)):
+                yield line
+    elif isinstance(value, dict):
         for key, item in value.items():
             yield from _fields(item, key, rows, columns)
     elif isinstance(value, list):
-        if PLACE_OF_TABLE in readable(value) or len(value) == 1:
+        if not name or len(value) == 1 or PLACE_OF_TABLE in readable(value):
             for item in reversed(value):
                 yield from _fields(item, name, rows, columns)
         elif value and not (len(value) == columns and name in ("columns", "fields")):

@@ -64,10 +64,15 @@ def _opens_json(line: str) -> bool:
 
 
 def _opening_value(text: str) -> tuple[Any, list[str]]:
-    """The JSON value in a text's first lines, or None, and the lines with words after that value."""
+    """The JSON value in a text's first lines, or None, and the lines with words after that value.
+
+    A value that is shorter than what follows gives None, since a larger table may be there.
+    """
     try:
         _, end = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):
+        return None, []
+    if 2 * end < len(text.rstrip()):
         return None, []
     rest_of_line, *after = text[end:].split("\n")
     return parse(text[:end] + rest_of_line), [line for line in after if line.strip()]
