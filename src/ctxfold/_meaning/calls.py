@@ -25,7 +25,6 @@ _RECALLING_COMMANDS = ("ctxfold recall ", "ctxfold search ", "ctxfold query ")
 # What harnesses put around a tool's own output.
 _JSON_WRAPPER, _JSON_WRAPPER_KEYS = re.compile(r'\{\s*"(?:output|returncode)":'), {"metadata", "returncode"}
 _ENVELOPES = agents.patterns("results", "envelopes")
-_PREAMBLE = re.compile(agents.any_of("results", "preambles"))
 _TRAILER = re.compile(agents.any_of("results", "trailers"))
 
 
@@ -138,7 +137,7 @@ class Call:
         by_arguments = outcome.only_reads(self.arguments)
         if by_arguments is None:
             return self._verb == "looks"
-        return by_arguments
+        return by_arguments and self._verb != "changes"  # A query may choose the rows that a tool deletes.
 
     # The result.
 
@@ -275,7 +274,7 @@ def unwrapped(result: str) -> str:
         if isinstance(wrapper, dict) and wrapper.keys() & _JSON_WRAPPER_KEYS:
             result = str(wrapper.get("output", result))
     result = enveloped(result).inside
-    if preamble := _PREAMBLE.match(result):
+    if preamble := outcome.PREAMBLE.match(result):
         result = result[preamble.end() :]
     result = without_known_blocks(result)
     if trailer := _TRAILER.search("\n" + result):

@@ -21,6 +21,7 @@ _HARNESS_EXIT = re.compile(
     rf"""(?:^[^\w\n]*+(?:error\W++)?(?:(?:the )?(?:command|process)\b.{{0,40}}?)?|["<]){_EXIT.pattern}""",
     re.IGNORECASE | re.MULTILINE,
 )
+PREAMBLE = re.compile(agents.any_of("results", "preambles"))
 _ERROR_LABEL = (
     r"errors?|\w+(?:error|exception)|exception|fatal|failed|failure|enoent"
     r"|fehler|erreur|errore|erro|fout|błąd|hata|ошибка|错误|錯誤|失败|失敗|エラー|오류"
@@ -55,7 +56,9 @@ _NOTICE_LINES, _NOTICE_SIZE = 2, 600  # A fetched text that is longer than this 
 _CHANGING_STATEMENT = re.compile(
     r"(?i)\s*(?:insert into|update \S+ set|delete from|(?:drop|alter|create|truncate) table)\b"
 )
-_SQL_COMMENTS = re.compile(r"(?:\s*(?:--.*|/\*(?s:.*?)\*/))*+")
+_SQL_COMMENT = r"--.*|/\*(?s:.*?)(?:\*/|\Z)"
+# The group is a statement, without the comments before it.
+_SQL_STATEMENT = re.compile(rf"""(?:\s|{_SQL_COMMENT})*+((?:'[^']*+'?|"[^"]*+"?|{_SQL_COMMENT}|[^;])*+)""")
 _READING_STATEMENT = re.compile(
     r"(?i)\s*(?:select|show|describe|explain|with(?!.*\b(?:insert|update|delete)\b))\b", re.DOTALL
 )
@@ -108,13 +111,17 @@ def exit_status(result: str, in_prose: bool = False) -> str | None:
     `in_prose` says that the text may merely talk of a status, as a log or the user does.
     """
     head = result[:1000].removeprefix("OBSERVATION:\n")
-    preamble, has_preamble, _ = head.partition("Output:\n")
-    if not has_preamble:
-        preamble = f"{head[:40]}\n{result[-90:]}"
     pattern = _HARNESS_EXIT if in_prose else _EXIT
-    if status := pattern.search(preamble):
-        return status[1]
-    return None
+    opening, has_label, _ = head.partition("Output:\n")
+    preamble = PREAMBLE.match(head)
+    if preamble and (preamble[0].endswith("Output:\n") or pattern.search(preamble[0])):
+        status = pattern.search(preamble[0])
+    else:
+        status = pattern.search(f"{opening if has_label else head[:40]}\n{result[-90:]}")
+        # A command may print the status of one of its own steps, which must not hide a harness's last word.
+        if status and status[1] == "0" and not in_prose:
+            status = _HARNESS_EXIT.match(result[-90:].rstrip().rpartition("\n")[2]) or status
+    return status[1] if status else None
 
 
 def error_lines(output: str) -> str:
@@ -214,11 +221,11 @@ def only_reads(arguments: Json) -> bool | None:
         return method.upper() == "GET"
     statement = next((arguments[key] for key in _STATEMENTS if key in arguments), None)
     if isinstance(statement, str):
-        statement = _SQL_COMMENTS.sub("", statement, count=1)
-        if _READING_STATEMENT.match(statement):
-            return True
-        if _CHANGING_STATEMENT.match(statement):
+        each = list(filter(str.strip, _SQL_STATEMENT.findall(statement)))
+        if any(map(_CHANGING_STATEMENT.match, each)):
             return False
+        if each and all(map(_READING_STATEMENT.match, each)):
+            return True
     return None
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._core.cache import caching_text
@@ -25,7 +25,8 @@ _LOOKUP, _SETTING, _HARMLESS = (
 _LOOKS = set(agents.listed("tool_names", "looks"))
 _CHECK = re.compile(r"test|check|lint|build|make|spec|verify|vet|tsc|mypy|tox")
 _PROGRAM = re.compile(r"\S+(?: run)?(?: [a-z][a-z:-]*(?= |$))?")
-_REHEARSAL = re.compile(r" (?:--dry-run(?:=client|=server)?|--help|--version|--collect-only)(?!\S)")
+# Before a value, `--version` says which version to install or deploy.
+_REHEARSAL = re.compile(r" (?:--dry-run(?:=client|=server)?|--help|--version(?! +[^\s<>&-](?!>))|--collect-only)(?!\S)")
 _INCIDENTAL = re.compile(
     r""" (?:-a?m |--(?:message|title|body)[ =]|-F - <<)(?:"(?:[^"\\]|\\.)*"|'[^']*'|\S+)| \d?[<>]+&? ?\S+| -\S*""",
     re.DOTALL,
@@ -121,16 +122,49 @@ def changed_files(command: str) -> Sequence[str]:
 
 
 def removed_files(command: str) -> list[str]:
-    """The paths that a command plainly deletes, or moves elsewhere."""
-    found = []
-    for stage in stages(command):
-        program, *words = stage.removeprefix("git ").split() or [""]
-        paths = [word.strip("'\"") for word in words if not word.startswith("-")]
-        if program == "rm" and "--cached" not in words:
-            found += paths
-        elif program == "mv" and len(paths) == 2:
-            found.append(paths[0])
-    return found
+    """The paths that a command plainly deletes, or moves elsewhere.
+
+    A path ends in a slash if its removal may have been skipped or undone. Such a path names no file that is known to
+    be gone, and only puts the files of a folder in doubt.
+    """
+    if not any(map(_removed_by, stages(command))):
+        return []
+    found = pipelines(command)
+    is_gone: dict[str, bool] = {}
+    for pipeline, condition in zip(found, _conditions(found), strict=True):
+        for simple in (simple for stage in pipeline for simple in _commands_in(stage)):
+            removed = _removed_by(simple)
+            may_write = _works(simple) and not simple.startswith("git ")
+            for path in _PATH.findall(simple) if may_write else changed_files(simple):
+                if path in is_gone and path not in removed:
+                    is_gone[path] = False
+            is_gone |= {path: condition is None or is_gone.get(path, False) for path in removed}
+    return [path if is_sure else f"{path}/" for path, is_sure in is_gone.items()]
+
+
+def _removed_by(stage: str) -> list[str]:
+    program, *words = stage.removeprefix("git ").split() or [""]
+    if program not in ("rm", "mv") or "--cached" in words or _REHEARSAL.search(stage):
+        return []
+    paths = [word.strip("'\"") for word in words if not word.startswith("-")]
+    return paths if program == "rm" else paths[:1] * (len(paths) == 2)
+
+
+def _conditions(found: Sequence[PipedStages]) -> Iterator[int | None]:
+    """For each pipeline, the place of the nearest one that may have had it skipped, with no failure to show that."""
+    open_ifs: list[int] = []
+    in_chain = None
+    for at, pipeline in enumerate(found):
+        keywords, joint = pipeline[0].written.split(maxsplit=2)[:2], pipeline[-1].joint
+        if keywords[0] == "fi":
+            del open_ifs[-1:]
+        yield open_ifs[-1] if in_chain is None and open_ifs else in_chain
+        if keywords[0] == "if" or keywords in (["then", "if"], ["else", "if"], ["do", "if"]):
+            open_ifs.append(at)
+        if joint == "||" or (joint == "&&" and _COMPARES.match(pipeline[-1].bare)):
+            in_chain = at
+        elif joint != "&&":
+            in_chain = None
 
 
 @caching_text(1024)
@@ -154,6 +188,8 @@ def hides_status(command: str) -> bool:
         for stage in pipeline:
             is_piped = stage.joint == "|" and "pipefail" not in command
             if any(map(_works, _commands_in(stage))) and (is_piped or not counts):
+                return True
+            if stage.bare and any(map(working_stages, stage.substituted)):  # As in `echo "$(make)"`.
                 return True
             if hides_status(stage.script or remote_script(stage.bare)):
                 return True
@@ -185,12 +221,16 @@ def ends_in_effect(command: str) -> bool:
 
 
 def effects_as_run(command: str) -> str:
-    """A command that has effects, on one line. A long one keeps those, and what sets their folder and variables."""
+    """A command that has effects, on one line. A long one keeps those, their conditions, folder and variables."""
     found = pipelines(command)
     programs = [{program(one) for stage in pipeline for one in _effects_in(stage)} for pipeline in found]
     if not any(programs):
         return ""
     last = max(at for at, names in enumerate(programs) if names)
+    deciding: set[int | None] = set()
+    for at, condition in reversed(list(enumerate(_conditions(found)))):
+        if programs[at] or at in deciding:
+            deciding.add(condition)
     kept: list[PipedStages | None] = []
     seen: set[str] = set()
     shown = 0
@@ -199,7 +239,8 @@ def effects_as_run(command: str) -> str:
             is_known = any(is_lasting(one) for stage in pipeline for one in _effects_in(stage))
             stays = shown < _REPEATS_SHOWN or (not names <= seen and (is_known or shown < _MOST_SHOWN))
         else:
-            stays = len(command) <= _SHOWN_WHOLE or (at < last and _sets_up(pipeline[0]) and shown < _MOST_SHOWN)
+            matters = at in deciding or (at < last and _sets_up(pipeline[0]))
+            stays = len(command) <= _SHOWN_WHOLE or (matters and shown < _MOST_SHOWN)
         kept.append(pipeline if stays else None)
         seen |= names
         shown += stays

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from .._core.data import Json, parse
 from .._text.shortening import one_line
 from . import agents
 from .actions import Action
@@ -10,6 +11,7 @@ from .actions import Action
 _LIST, _TEXT = agents.listed("arguments", "todo_list"), agents.listed("arguments", "todo_text")
 _BOXES = {"completed": "x", "done": "x", "in_progress": ">", "cancelled": "-"}
 _CHECKBOX = re.compile(r"(?m)^ {0,8}(?:[-*]|\d{1,3}\.) \[([ xX])\] +(.+)")
+_LINE_WITH_BOX = re.compile(r" *(?:(?:[-*]|\d{1,3}\.) )?\[([ xX])\] +(.+)")
 
 
 class TodoItem(NamedTuple):
@@ -38,7 +40,9 @@ class TodoItem(NamedTuple):
         return one_line(self.text, 200)
 
     def __str__(self) -> str:
-        return f"- [{self.box}] {self.title}"
+        # An empty box alone would say that the item is still to be done, which "skipped" or "failed" does not mean.
+        is_told = self.status in _BOXES or self.status in ("", "pending")
+        return f"- [{self.box}] {self.title}" + ("" if is_told else f" ({one_line(self.status, 40)})")
 
 
 def checklist(reply: str) -> list[TodoItem]:
@@ -86,14 +90,15 @@ class TodoList:
         """Follow a call to a todo tool. Some send the whole list each time, and others add or update one item."""
         arguments = call.arguments
         listed = next((arguments[key] for key in _LIST if key in arguments), None)
-        if isinstance(listed, str):
-            listed = [line for line in listed.split("\n") if line.strip()]
+        if isinstance(listed, str):  # Models often write a list's JSON into a string.
+            rows = parse(listed)
+            listed = rows if isinstance(rows, list) else [line for line in listed.split("\n") if line.strip()]
         if isinstance(listed, list):
             self.replace([_item(call, row) for row in listed])
         elif "taskId" in arguments:
             id = str(arguments["taskId"])
             old = self._by_id.get(id, TodoItem("", ""))
-            self._by_id[id] = TodoItem(call.text(["subject"]) or old.text, str(arguments.get("status", old.status)))
+            self._by_id[id] = TodoItem(call.text(["subject"]) or old.text, _status(call, arguments) or old.status)
         else:
             id = str(len(self._by_id) + 1)
             if number := re.search(r"#(\d+)", call.output):
@@ -102,6 +107,14 @@ class TodoList:
 
 
 def _item(call: Action, row: object) -> TodoItem:
-    if not isinstance(row, dict):
+    if isinstance(row, str) and (line := _LINE_WITH_BOX.match(row)):
+        row = {"text": line[2], "status": "pending" if line[1] == " " else "done"}
+    elif not isinstance(row, dict):
         row = {"text": row}
-    return TodoItem(call.text(_TEXT, row) or "", str(row.get("status")))
+    return TodoItem(call.text(_TEXT, row) or "", _status(call, row))
+
+
+def _status(call: Action, row: Json) -> str:
+    """A row's status, which some tools give as a flag, as in `"done": true`."""
+    status = call.text(["status"], row) or next((status for status in _BOXES if row.get(status) is True), "")
+    return status.lower().replace("-", "_")

@@ -42,9 +42,17 @@ def verb_of(name: str) -> Literal["looks", "changes"] | None:
     if words[:2] in (["check", "in"], ["check", "out"]):
         return "changes"
     if "and" in words or "or" in words:  # As in `get_or_create_user`.
-        words.reverse()
-    elif words and words[-1] in _LOOKS:  # As in `order_status`, unless it opens with an undoubted verb.
+        verbs = [_first_verb(half.split()) for half in re.split(r"\b(?:and|or)\b", " ".join(words))]
+        if "changes" in verbs:
+            return "changes"
+        # A second verb follows in `find_and_replace`, and only a second thing in `get_date_and_time`.
+        return verbs[-1] if words[1:2] in (["and"], ["or"]) else verbs[-1] or verbs[0]
+    if words and words[-1] in _LOOKS:  # As in `order_status`, unless it opens with an undoubted verb.
         words = [word for word in words if word not in ("order", "issue", "refund", "book", "commit", "post")]
+    return _first_verb(words)
+
+
+def _first_verb(words: list[str]) -> Literal["looks", "changes"] | None:
     for word in words:
         if word in _LOOKS:
             return "looks"

@@ -1,0 +1,129 @@
+"""A checkpoint tells of each effect that there may have been, and of none that there may not."""
+
+import json
+
+import pytest
+from support.checkpoints import begin, fold, section
+
+from ctxfold._meaning import outcome, shell, tools
+
+EFFECTS = "Calls with effects"
+LONG_PATH = "/var/lib/greenhouse/" + "releases/" * 12 + "marker"
+
+
+def ran(command, result="", script=None):
+    return fold((script or begin()).call("bash", {"command": command}, result))
+
+
+@pytest.mark.parametrize("command", ["helm upgrade api ./chart --version 1.2.3", "./deploy.sh --version v2"])
+def test_a_command_that_names_a_version_is_no_rehearsal(command):
+    assert command in section(ran(command), EFFECTS)
+
+
+@pytest.mark.parametrize("command", ["helm --version", "./deploy.sh --version 2>&1", "helm --version --short"])
+def test_a_command_that_asks_for_a_version_has_no_effect(command):
+    assert not shell.effects(command)
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        (f"grep -q sent {LONG_PATH} || ./publish.sh", "- grep -q sent /var"),
+        (f"test -f {LONG_PATH} && ./publish.sh; ls", "- test -f /var"),
+        (f"if [ -f {LONG_PATH} ]; then echo new; ./publish.sh; fi", "- if [ -f /var"),
+        (f"ls {LONG_PATH} || true; ./publish.sh", "- … ./publish.sh"),
+    ],
+)
+def test_an_effect_that_may_have_been_skipped_is_shown_with_its_condition(command, shown):
+    assert section(ran(command), EFFECTS).startswith(shown)
+
+
+@pytest.mark.parametrize(("command", "hides"), [('echo "at $(./deploy.sh)"', True), ("url=$(./deploy.sh)", False)])
+def test_a_status_is_not_that_of_a_command_inside_an_argument(command, hides):
+    assert shell.hides_status(command) is hides
+
+
+@pytest.mark.parametrize(
+    ("command", "is_gone"),
+    [
+        ("rm pump.py", True),
+        ("cd . && rm pump.py && git add pump.py; ls pump.py", True),
+        ("ls x || true; mv pump.py old.py", True),
+        ("if [ -f x ]; then ls; fi; rm pump.py", True),
+        ("mv pump.py pump.bak && pytest; mv pump.bak pump.py", False),
+        ("rm pump.py; echo x > pump.py", False),
+        ("rm pump.py && git restore pump.py", False),
+        ("test -f lock && rm pump.py; ls", False),
+        ("pytest || rm pump.py", False),
+        ("if [ -f lock ]; then ls; rm pump.py; fi", False),
+        ("git rm --dry-run pump.py", False),
+    ],
+)
+def test_a_file_is_called_deleted_only_if_it_is_known_to_be(command, is_gone):
+    script = begin().call("write", {"path": "pump.py", "content": "print('the pump is running')\n"}, "Written.")
+    assert ("deleted: pump.py" in section(ran(command, script=script), "Files")) is is_gone
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "hook exit code: 0\n{}Exit code: 2",
+        "Exit code: 0\n{}Exit code: 2",
+        "Output:\n{}Exit code: 2",
+        "Command: ./release.sh\nDirectory: (root)\nOutput: Build Output:\n{}Error: (none)\nExit Code: 2",
+        "check exit code 0\nOutput:\n{}[The command completed with exit code 2.]",
+    ],
+)
+def test_what_a_command_prints_does_not_hide_its_failure(result):
+    assert "./release.sh" in section(ran("./release.sh", result.format("working on it\n" * 20)), "Failures")
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Wall time: 1 s\nProcess exited with code 0\nOutput:\nExit code: 2",
+        '<returncode>0</returncode>\n<output>\n{"ExitCode": 137}\n</output>',
+        'Exit code: 0\n{\n  "name": "greenhouse-worker",\n  "ExitCode": 137\n}',
+    ],
+)
+def test_what_a_command_prints_does_not_hide_its_success(result):
+    assert outcome.exit_status(result) == "0"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_effect"),
+    [
+        ("execute_sql", {"sql": "SELECT count(*) FROM beds; DELETE FROM beds WHERE id = 7"}, True),
+        ("query", {"sql": "SELECT 1; -- it's old\nDROP TABLE beds;"}, True),
+        ("execute_sql", {"sql": "/* a; b */ SELECT '; delete from beds'; SELECT 2; -- done"}, False),
+        ("delete_rows", {"query": "select * from beds where id = 4"}, True),
+        ("find_and_replace", {"doc": "d1", "find": "a", "replace": "b"}, True),
+        ("get_date_and_time", {"zone": "UTC"}, False),
+        ("search_and_read", {"topic": "ferns"}, False),
+    ],
+)
+def test_a_call_that_looks_first_may_still_change_something(tool, arguments, is_effect):
+    assert (tool in section(fold(begin().call(tool, arguments, "3")), EFFECTS)) is is_effect
+
+
+def test_either_half_of_a_name_may_say_that_a_tool_changes_something():
+    assert {tools.verb_of(name) for name in ("get_or_create_user", "create_and_get_user")} == {"changes"}
+
+
+@pytest.mark.parametrize(
+    "todos",
+    [
+        "[x] Ship\n[ ] Tag",
+        "- [x] Ship\n- [ ] Tag",
+        json.dumps([{"content": "Ship", "status": "completed"}, {"content": "Tag", "status": "pending"}]),
+        [{"content": "Ship", "status": "Completed"}, {"content": "Tag", "status": "Pending"}],
+        [{"content": "Ship", "done": True}, {"content": "Tag", "done": False}],
+    ],
+)
+def test_a_finished_item_is_not_shown_as_open(todos):
+    assert section(fold(begin().call("write_todos", {"todos": todos}, "Saved.")), "Plan") == "- [x] Ship\n- [ ] Tag"
+
+
+def test_an_unknown_status_is_quoted():
+    todos = [{"content": "Mail the grower", "status": "skipped"}, {"content": "Tag", "status": "pending"}]
+    assert "Mail the grower (skipped)" in section(fold(begin().call("write_todos", {"todos": todos}, "Saved.")), "Plan")
