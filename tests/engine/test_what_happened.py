@@ -127,3 +127,27 @@ def test_a_finished_item_is_not_shown_as_open(todos):
 def test_an_unknown_status_is_quoted():
     todos = [{"content": "Mail the grower", "status": "skipped"}, {"content": "Tag", "status": "pending"}]
     assert "Mail the grower (skipped)" in section(fold(begin().call("write_todos", {"todos": todos}, "Saved.")), "Plan")
+
+
+@pytest.mark.parametrize(
+    ("id", "result", "still_runs"),
+    [
+        ("b77", "b77 has not yet finished", True),
+        ("b77", "b77 hasn't completed", True),
+        ("b771", "b771 completed", True),
+        ("b77", "b771 is running, b77 completed", False),
+        ("b77", "b77 has finished", False),
+    ],
+)
+def test_a_job_runs_until_its_own_end_is_told(id, result, still_runs):
+    started = "Command running in background with ID: b77"
+    script = begin().call("bash", {"command": "./sync.sh", "run_in_background": True}, started)
+    assert ("b77: bash ./sync.sh" in section(fold(script.call("get_job", {"id": id}, result)), "Started")) is still_runs
+
+
+def test_a_command_does_not_get_the_result_of_a_session_with_a_longer_id():
+    script = begin().call(
+        "exec_command", {"cmd": "./deploy.sh"}, "Chunk ID: 1\nProcess running with session ID 123\nOutput:\n"
+    )
+    script.call("write_stdin", {"session_id": 1234}, "Chunk ID: 2\nProcess exited with code 1\nOutput:\nlint broke")
+    assert "./deploy.sh" not in section(fold(script), "Failures")

@@ -229,7 +229,7 @@ class Action(Call):
     def finished_by(self, poll: "Action") -> "Action | None":
         """For a command that outlasted its call: the same call with its real result, if `poll` has brought that."""
         call, result = poll.pair
-        if self.kind != "run" or result is None or not self.job_id or self.job_id not in call.part.text:
+        if self.kind != "run" or result is None or not self.job_id or not jobs.is_named(self.job_id, call.part.text):
             return None
         if outcome.exit_status(result.part.text) is None:
             return None

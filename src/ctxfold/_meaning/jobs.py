@@ -14,9 +14,10 @@ _AGENT_FIELD = re.compile(r"(?im)^agent[ _-]?id:")
 _STATE_FIELD = re.compile(r"""(?i)\b(?:status|state)["']?[>:=] ?["']?([^\n<",]+)""")
 _RUNNING = re.compile(r"(?i)background|\brunning\b|\basync|\b(?:queued|started|launched|spawned|accepted)\b")
 _ENDED = re.compile(
-    r"(?i)(?<!not )(?<!when it has )\b(?:completed|finished|exited|failed|errored|killed|stopped|done|cancell?ed"
+    r"(?i)\b(?:completed|finished|exited|failed|errored|killed|stopped|done|cancell?ed"
     r"|terminated|succeeded|idle|shutdown|not.found|unknown)\b(?!\W?: ?(?:false|null|0)\b)|exit.code"
 )
+_NOT_YET = re.compile(r"(?i)(?:\bnot|n['’]t|\bwhen) (?:\w+ ){0,2}\Z")  # What leads up to an end that is still to come.
 _NOT_ENDED = re.compile(r"(?i)\b(?:running|pending|in.progress|timed.out)\b")
 _RESULT_TAG = re.compile(r"(?s)<(result|report)>(?:(.*)</\1>|.*)")  # Without its second group if the tag is left open.
 _NEXT_NOTICE = re.compile(r"(?=<[\w-]*notification>)")
@@ -41,7 +42,7 @@ def started_id(result: str, in_background: bool) -> str | None:
     # A long result is the work itself, unless an agent's id has a line of its own near the top.
     if len(opening) >= _NOTICE and not (in_background or _AGENT_FIELD.search(opening, 0, _NOTICE // 2)):
         return None
-    is_bare_record = isinstance(parse(opening), dict) and not _ENDED.search(opening)
+    is_bare_record = isinstance(parse(opening), dict) and not _end_in(opening)
     if in_background or is_bare_record or _RUNNING.search(opening[: match.end() + len(_id_in(match)) + 60]):
         return _id_in(match)
     return None
@@ -51,13 +52,15 @@ def says_ended(id: str, text: str, about_it: bool) -> bool:
     """Whether a result or a notice says that a job has ended. `about_it` means that it is about no other job."""
     if about_it:  # What the job itself has printed says nothing of its state.
         text = text.partition("Output:\n")[0]
-    at = text.find(id)
-    if at >= 0:
+    if id in text:
+        if not (named := _naming(id, text)):  # The text is about a job with a longer id.
+            return False
+        at = named.start()
         # What follows may be the state of another job in a list, so only the first word on a state counts.
         after = text[at + len(id) : at + len(id) + _NEARBY]
         if _ENDED.search(after) or _NOT_ENDED.search(after):
             return _first_state_is_end(after)
-        return bool(_ENDED.search(text[max(0, at - 60) : at]))
+        return bool(_end_in(text[max(0, at - 60) : at]))
     return about_it and _first_state_is_end(text[:_NEARBY])
 
 
@@ -83,7 +86,7 @@ def notice_ends(id: str, call_id: str, notice: str) -> bool:
 
 def is_named(id: str, text: str) -> bool:
     """Whether a text has an id, and not just a longer one that contains it."""
-    return id in text and re.search(rf"(?<!\w){re.escape(id)}(?![\w/-])", text) is not None
+    return id in text and _naming(id, text) is not None
 
 
 def reports_in_notice(notice: str) -> list[str]:
@@ -114,8 +117,18 @@ def _id_in(match: re.Match[str]) -> str:
     return next(filter(None, match.groups()))
 
 
+def _naming(id: str, text: str) -> re.Match[str] | None:
+    return re.search(rf"(?:(?<!\w)|(?<=\\n)){re.escape(id)}(?![\w/-])", text)
+
+
+def _end_in(text: str) -> re.Match[str] | None:
+    """The first word that says that something has ended."""
+    ends = _ENDED.finditer(text)
+    return next((end for end in ends if not _NOT_YET.search(text, max(0, end.start() - 40), end.start())), None)
+
+
 def _first_state_is_end(text: str) -> bool:
-    ended, running = _ENDED.search(text), _NOT_ENDED.search(text)
+    ended, running = _end_in(text), _NOT_ENDED.search(text)
     if ended is None:
         return False
     return running is None or ended.start() < running.start()
