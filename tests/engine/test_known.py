@@ -342,3 +342,12 @@ def test_an_edit_does_not_hide_that_git_may_have_changed_the_file():
 def test_a_command_that_sets_its_own_status_can_fail():
     script = begin().call("bash", {"command": "echo Dry; exit 3"}, "Dry\n<shellId: 1 completed with exit code 3>")
     assert "exit 3 (this call has not succeeded since)" in section(fold(script), "Failures")
+
+
+@pytest.mark.parametrize(
+    ("command", "other"), [("pytest tests/test_a.py", "pytest b{}.py"), ("git push", "git tag v{}")]
+)
+def test_a_failure_stays_mended_however_often_its_program_has_run_since(command, other):
+    others = [(other.format(number), exited("")) for number in range(70)]
+    text = ran((command, exited("error: no gas", 1)), (command, exited("")), *others)
+    assert "has not succeeded" not in text

@@ -12,7 +12,7 @@ from ..._text.shortening import one_line
 from .. import tuning
 from ..facts.files import File
 from ..facts.ledger import Ledger
-from ..facts.record import Failure
+from ..facts.record import Failure, is_lasting
 from ..terms import ModelSummary
 from ..wording import Wording
 from .offers import Chosen, Listing, Quotations, Section, Tier
@@ -90,7 +90,7 @@ class Sections:
         def age(failure: Failure) -> int:
             if failure.resolved:
                 return (now - failure.time) * tuning.SETTLED_AGE
-            if failure.action.effect and failure.action.is_certain_effect:
+            if is_lasting(failure.action):
                 return min(now - failure.time, tuning.LASTS) // 2
             return now - failure.time
 

@@ -8,6 +8,7 @@ from ..._meaning.actions import Action
 from ..._meaning.standing import Standing
 from ..._meaning.todo import TodoItem
 from ..._text.shortening import Folder, common_folder
+from .. import tuning
 from . import Facts, todo_after
 from .files import File, files
 from .record import Deed, Failure, Job, effects, failures, running_jobs, useful_commands
@@ -108,7 +109,7 @@ class Ledger:
     @cached_property
     def failures(self) -> list[Failure]:
         """The newest failure of each distinct attempt, newest first. Their times count in the whole history."""
-        return failures(self.facts.deeds, self.start, self.end)
+        return failures(self._deeds, self.facts.deeds, since=len(self.facts.steps) - tuning.LASTS)
 
     @cached_property
     def _deeds(self) -> list[Deed]:

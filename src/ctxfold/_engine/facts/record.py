@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ..._meaning import shell
@@ -12,6 +12,7 @@ from .. import tuning
 from .step import StepFacts
 
 _OFTEN = 3  # Times that a command is run.
+_MOST_FAILURES = 200  # Each costs a search of the later calls, and no checkpoint has room for more.
 _PRINTED = " # → "
 
 
@@ -80,29 +81,33 @@ def effects(deeds: Iterable[Deed], jobs: Iterable[Job]) -> list[Action]:
     return found
 
 
-def failures(deeds: Sequence[Deed], start: int, end: int) -> list[Failure]:
-    """Those in a range of messages, newest first. Later calls may have put one right."""
-    # Later attempts by their first word. An unclear one has the output of a try that gave no sign of how it went.
-    worked: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
-    unclear: defaultdict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
-    found: dict[tuple[str, ...], Failure] = {}
-    oldest = next((place for place, deed in enumerate(deeds) if deed.action.failed), len(deeds))
-    for action, time in reversed(deeds[oldest:]):
-        if action.succeeded and not action.job_id:
-            for attempt in action.attempts:
-                if len(worked[attempt[0]]) < tuning.MOST_TRACKED or len(attempt) == 1:
-                    worked[attempt[0]].add(attempt)
-        elif action.is_uncertain or (action.worked and not action.job_id):
-            for attempt in action.attempts:
-                if len(unclear[attempt[0]]) < tuning.MOST_TRACKED:
-                    unclear[attempt[0]].setdefault(attempt, action.output)
-        elif action.failed and start <= action.pair.call.at < end and (attempt := action.attempts[-1]) not in found:
-            resolved = any(shell.covers(other, attempt) for other in worked[attempt[0]])
-            retries = [output for other, output in unclear[attempt[0]].items() if shell.covers(other, attempt)]
-            # After an unclear try the failure is neither mended nor known to stand, unless its error came again.
-            if resolved or not retries or action.error.rpartition("\n")[2] in retries[0]:
-                found[attempt] = Failure(action, time, resolved)
-    return list(found.values())
+def is_lasting(action: Action) -> bool:
+    """Whether a call is for an effect that is known to last."""
+    return bool(action.effect) and action.is_certain_effect
+
+
+def failures(deeds: Sequence[Deed], all_deeds: Sequence[Deed], since: int) -> list[Failure]:
+    """Those among some deeds, newest first. Of those before the time `since`, only a lasting effect's still counts."""
+    newest: dict[tuple[str, ...], Deed] = {}
+    for deed in reversed(deeds):
+        if deed.action.failed and (deed.time >= since or is_lasting(deed.action)):
+            newest.setdefault(deed.action.attempts[-1], deed)
+    found = []
+    for action, time in islice(newest.values(), _MOST_FAILURES):
+        tries = [one for one in later_tries(action, all_deeds) if one.is_uncertain or (one.worked and not one.job_id)]
+        resolved = any(one.succeeded for one in tries)
+        # After a try that gave no sign of how it went, the failure is known to stand only if its error came again.
+        if resolved or not tries or action.error.rpartition("\n")[2] in tries[0].output:
+            found.append(Failure(action, time, resolved))
+    return found
+
+
+def later_tries(failed: Action, deeds: Sequence[Deed]) -> Iterator[Action]:
+    """The calls after a failure that tried the same, in any form, newest first."""
+    tried = failed.attempts[-1]
+    for later, _ in takewhile(lambda deed: deed.action.key > failed.key, reversed(deeds)):
+        if any(attempt[0] == tried[0] and shell.covers(attempt, tried) for attempt in later.attempts):
+            yield later
 
 
 def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:

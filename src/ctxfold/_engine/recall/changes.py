@@ -1,15 +1,14 @@
 """Whether what a tool once showed is still so."""
 
 from collections import defaultdict
-from itertools import takewhile
 from typing import NamedTuple
 
 from ..._core.cache import cached_property
-from ..._meaning import shell
 from ..._meaning.actions import Action
 from ..._meaning.file_text import Replacement, folders_of, may_name
 from .. import tuning
 from ..facts import Facts
+from ..facts.record import later_tries
 from .passages import Passage
 
 
@@ -50,11 +49,8 @@ class Changes:
         action = self._facts.action_of(passage.source) if passage.source and not passage.origin else None
         if action is None or not action.failed:
             return None
-        tried = action.attempts[-1]
-        for later, _ in takewhile(lambda deed: deed.action.key > action.key, reversed(self._facts.deeds)):
-            if any(attempt[0] == tried[0] and shell.covers(attempt, tried) for attempt in later.attempts):
-                return later if later.worked else None
-        return None
+        last = next(later_tries(action, self._facts.deeds), None)
+        return last if last and last.worked else None
 
     def _follow(self, passage: Passage, path: str) -> list[LaterChange]:
         edits: list[LaterChange] = []
