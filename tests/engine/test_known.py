@@ -351,3 +351,28 @@ def test_a_failure_stays_mended_however_often_its_program_has_run_since(command,
     others = [(other.format(number), exited("")) for number in range(70)]
     text = ran((command, exited("error: no gas", 1)), (command, exited("")), *others)
     assert "has not succeeded" not in text
+
+
+def read_both(first, second):
+    script = begin().call("Read", {"file_path": first}, "# Guide\nHow to water the tomatoes.")
+    return script.call("Read", {"file_path": second}, "# Greenhouse\nWhat the controller is for.")
+
+
+def test_a_file_is_not_taken_for_its_namesake_in_a_subfolder():
+    text = fold(read_both("docs/README.md", "README.md"))
+    assert "### docs/README.md (whole)\n```\n# Guide" in text and "### README.md (whole)\n```\n# Greenhouse" in text
+
+
+@pytest.mark.parametrize("root", ["", "/repo/"])
+def test_a_write_that_may_be_to_another_file_leaves_that_in_doubt(root):
+    script = read_both(f"{root}docs/README.md", f"{root}README.md")
+    files = section(fold(script.call("Write", {"file_path": "README.md", "content": "# New"}, "ok")), "Files")
+    assert "- changed: README.md\n" in files and "docs/README.md" in files.partition("- read (stale")[2]
+
+
+@pytest.mark.parametrize(("root", "deleted"), [("", ["- deleted: README.md"]), ("/repo/", [])])
+def test_only_the_file_that_a_command_surely_removed_is_deleted(root, deleted):
+    script = read_both(f"{root}docs/README.md", f"{root}README.md").call("Bash", {"command": "rm README.md"}, "")
+    files = section(fold(script), "Files").splitlines()
+    assert [line for line in files if "deleted" in line] == deleted
+    assert not any(line.startswith("- read:") for line in files)

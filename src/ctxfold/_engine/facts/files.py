@@ -1,5 +1,6 @@
 """What is known of each file's text, replayed from reads, writes and edits. No disk is read."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +10,7 @@ from ..._meaning.actions import Action
 from ..._meaning.file_text import GAP, Replacement, folders_of, may_name
 from .. import tuning
 
+_ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
 _DRIFT = 3  # Lines by which the place of a piece may be off, since blank lines at its start are lost.
 
 
@@ -93,8 +95,6 @@ class File:
             self.stale = True
         if any(may_name(path, self.path) for path in action.changed_files):
             self.stale, self.events = True, []
-        if any(f"/{self.path}".endswith("/" + path.removeprefix("./").lstrip("/")) for path in action.removed_files):
-            self.note_write(None)
 
 
 def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
@@ -109,15 +109,18 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
                 for file in by_name.get(name, ()):
                     file.note_command(action)
             for path in action.removed_files:
+                # A fuller path than the file's own may lead anywhere, so a deletion by it proves nothing.
+                if (gone := _known_as(by_name, path)) and gone.path.endswith(path.removeprefix("./")):
+                    gone.note_write(None)
                 removed.setdefault(_name_of(path.rstrip("/")), {})[path] = time
             if not action.only_looks:
                 last_command = time
         elif action.is_uncertain and action.kind == "write":
             for path, _ in action.written:
-                for file in by_name.get(path.rpartition("/")[2], ()):
+                for file in by_name.get(_name_of(path), ()):
                     file.stale = True
         elif action.is_uncertain and action.kind == "read" and action.pair.result:
-            if action.path.rpartition("/")[2] not in by_name:  # What it showed is unknown, so it renews nothing.
+            if _name_of(action.path) not in by_name:  # What it showed is unknown, so it renews nothing.
                 _touch(by_name, action.path, time)
         elif not action.worked:
             continue
@@ -125,7 +128,10 @@ def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
             _touch(by_name, action.path, time).note_read(action, last_command)
         elif action.kind == "write":
             for path, event in action.written:
-                _touch(by_name, path, time).note_write(event)
+                written = _touch(by_name, path, time)
+                written.note_write(event)
+                for other in _may_be(by_name, written.path):
+                    other.stale = True
     found = [file for namesakes in by_name.values() for file in namesakes]
     for file in found if removed else ():
         for folder in folders_of(file.path):
@@ -157,18 +163,26 @@ def _confirms(read: Action, pieces: list[Piece]) -> bool:
     return read.says_unchanged or (is_one_new_line and pieces[0].text.count("\n") > 2)
 
 
-def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
+def _may_be(by_name: dict[str, list[File]], path: str) -> list[File]:
+    """The files whose path is a longer or a shorter form of this one. From another folder, it would name them."""
+    namesakes = by_name.get(_name_of(path), ())
+    return [file for file in namesakes if file.path.endswith("/" + path) or path.endswith("/" + file.path)]
+
+
+def _known_as(by_name: dict[str, list[File]], path: str) -> File | None:
     """The file that a path names. A relative path is the same file as the one absolute path that ends in it."""
     path = path.removeprefix("./")
-    namesakes = by_name.setdefault(_name_of(path), [])
-    same = [file for file in namesakes if file.path == path]
-    if not same:
-        same = [file for file in namesakes if file.path.endswith("/" + path) or path.endswith("/" + file.path)]
-    if len(same) == 1:
-        file = same[0]
-    else:
+    same = [file for file in by_name.get(_name_of(path), ()) if file.path == path]
+    same = same or [file for file in _may_be(by_name, path) if _ABSOLUTE.match(max(path, file.path, key=len))]
+    return same[0] if len(same) == 1 else None
+
+
+def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
+    """The file that a call has just read or written."""
+    file, path = _known_as(by_name, path), path.removeprefix("./")
+    if file is None:
         file = File(path)
-        namesakes.append(file)
+        by_name.setdefault(_name_of(path), []).append(file)
     file.path, file.time = max(path, file.path, key=len), time
     return file
 
