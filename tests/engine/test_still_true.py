@@ -346,3 +346,13 @@ def test_a_time_that_is_none_gives_no_date(stamp):
     script.messages[0]["timestamp"] = stamp
     text = recalled_in(view_after(script, QUESTION, snipping()).messages)
     assert "lost a pane" in text and "Sent on" not in text
+
+
+@pytest.mark.parametrize("result", ["", "Dismissed."])
+def test_a_question_that_got_no_answer_comes_back_with_the_ref_of_its_call(result):
+    question = "Which glaze should KILN_ZETA_9 get for the firing?"
+    script = Script().user("Book it.").call("AskUserQuestion", {"questions": [{"question": question}]}, result)
+    compactor = Compactor(budget=BUDGET, layers=["snip"])
+    view = view_after(bury(script.say("Done.")), "What did you ask about KILN_ZETA_9?", compactor)
+    assert question in recalled_in(view.messages)
+    assert any(question in compactor.recall(ref) for ref in view.report.recalled)

@@ -94,7 +94,9 @@ class RecalledText:
         """The part that a passage is from. Its text may have been redacted or unwrapped, so a match may be lacking."""
         if passage.source:
             return passage.source
-        spots = self._history.spots(passage.at, self._history.step_at(passage.at).end)
+        step = self._history.step_at(passage.at)
+        # A question or a plan has the place of its result, which need not repeat the call's words.
+        spots = [*self._history.spots(passage.at, step.end), *self._history.spots(step.start, passage.at)]
         with_text = [spot for spot in spots if spot.part.text and spot.part.kind is not Kind.THINKING]
         return next((spot for spot in with_text if passage.whole[:30] in spot.part.text), with_text[0])
 
