@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.dialects import text_of
-from support.histories import Script
+from support.histories import Script, lines
 from support.recalled import BUDGET, booking, bury, passages, recalled_in, view_after
 
 from ctxfold import Compactor
@@ -356,3 +356,13 @@ def test_a_question_that_got_no_answer_comes_back_with_the_ref_of_its_call(resul
     view = view_after(bury(script.say("Done.")), "What did you ask about KILN_ZETA_9?", compactor)
     assert question in recalled_in(view.messages)
     assert any(question in compactor.recall(ref) for ref in view.report.recalled)
+
+
+@pytest.mark.parametrize(("beside", "label"), [(["Fire the kiln."], "A block in a user message"), ([], "User")])
+def test_a_block_comes_back_as_the_users_only_if_it_was_all_of_a_request(beside, label):
+    script = Script().user("Hello there.").say("Hello.")
+    for text in [*beside, f"<memo>\n{lines(150)}\nKILN_ZETA_9 must be wiped.\n{lines(150, 'shelf')}\n</memo>"]:
+        script.user(text)
+    view = view_after(bury(script.say("Done.")), "What about KILN_ZETA_9?", Compactor(budget=BUDGET, layers=["snip"]))
+    [found] = [its for its, words in passages(view) if "must be wiped" in words]
+    assert found.startswith(label)

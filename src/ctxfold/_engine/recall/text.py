@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ..._core import markers
+from ..._core.cache import cached_property
 from ..._core.history import Kind, Spot
+from ..._meaning.speakers import tag_around
 from ..._text.passages import header
 from ..._text.prose import CUT
 from ..._text.quoting import quote
@@ -58,22 +60,36 @@ class RecalledText:
 
     def _label(self, passage: Passage) -> str:
         wording = self._wording
+        if self._is_set_apart(passage):
+            return wording["recalled_block"].format(ref=self._ref(passage))
         # A ref would add nothing to the whole of a plain statement.
         is_plain = passage.is_whole and not (passage.origin or passage.author or passage.is_inherited)
         if is_plain and passage.speaker == "user":
             return wording["label"].format(speaker=wording["user"])
         if is_plain and passage.speaker == "agent":
             return wording["answer"]
-        if passage.origin:
-            ref = passage.origin.ref
-        else:
-            at, slot, _ = self.source(passage)
-            ref = self._history.messages[at].ref(slot)
+        ref = self._ref(passage)
         if passage.author:
             speaker = named(wording, "user" if passage.speaker == "user" else "assistant", passage.author)
             return wording["recalled_named"].format(speaker=speaker, ref=ref)
         key = "inherited" if passage.is_inherited else passage.speaker
         return wording[f"recalled_{key}"].format(ref=ref, call=passage.call)
+
+    def _ref(self, passage: Passage) -> str:
+        if passage.origin:
+            return passage.origin.ref
+        at, slot, _ = self.source(passage)
+        return self._history.messages[at].ref(slot)
+
+    def _is_set_apart(self, passage: Passage) -> bool:
+        """Whether a passage is of a block that a harness may have added. Only its own conversation could tell more."""
+        if passage.speaker != "user" or not tag_around(passage.whole):
+            return False
+        return bool(passage.origin) or (passage.at, passage.whole) in self._set_apart
+
+    @cached_property
+    def _set_apart(self) -> set[tuple[int, str]]:
+        return {(words.at, words.text) for words in self._facts.dialogue.set_apart}
 
     def _changes_since(self, passages: Sequence[Passage]) -> Iterator[str]:
         wording = self._wording
