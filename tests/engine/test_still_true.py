@@ -366,3 +366,10 @@ def test_a_block_comes_back_as_the_users_only_if_it_was_all_of_a_request(beside,
     view = view_after(bury(script.say("Done.")), "What about KILN_ZETA_9?", Compactor(budget=BUDGET, layers=["snip"]))
     [found] = [its for its, words in passages(view) if "must be wiped" in words]
     assert found.startswith(label)
+
+
+def test_reading_the_escapes_of_a_record_brings_no_credential_to_light():
+    record = '{"id":"KILN_ZETA_9","dsn":"host\\u003ddb password\\u003dhunter2Xy9Qq7 port\\u003d5432"}'
+    script = Script().user("Look it up.").call("get_settings", {"id": "KILN_ZETA_9"}, record).say("Done.")
+    view = view_after(bury(script), "What about KILN_ZETA_9?", Compactor(budget=BUDGET, layers=["snip"]))
+    assert "host=db" in recalled_in(view.messages) and "hunter2" not in text_of(view.messages)

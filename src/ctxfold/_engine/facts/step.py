@@ -68,6 +68,10 @@ class StepFacts:
     def has_calls(self) -> bool:
         return bool(self._pairs)
 
+    def redacted(self, text: str) -> str:
+        """A text of the step's, as it may be copied."""
+        return redacted(text, self._settings)
+
     @cached_property
     def actions(self) -> list[Action]:
         """The calls with their results, for deciding what stays in view."""
@@ -119,7 +123,7 @@ class StepFacts:
         """The dates that the step states."""
         spoken = (pair for pair in enumerate(self.messages, self.start) if not self._drops(pair[1].role))
         found = (date for at, message in spoken for date in stated_in(message, at))
-        return tuple(date for date in found if redacted(date.text, self._settings) == date.text)
+        return tuple(date for date in found if self.redacted(date.text) == date.text)
 
     @cached_property
     def subjects(self) -> set[str]:
@@ -194,7 +198,7 @@ class StepFacts:
             wraps_answer = not speakers.HARNESS_TAG.match(block) and any(words in block for words in users_words)
             is_output = any(block in one.text for one in loaded) or (action.says_unchanged and block in action.output)
             if action.pair.result and not (wraps_answer or is_output or speakers.is_passing(block)):
-                yield standing.from_end_of_result(redacted(block, self._settings), action, *action.pair.result.place)
+                yield standing.from_end_of_result(self.redacted(block), action, *action.pair.result.place)
 
     @cached_property
     def said(self) -> Sequence[UserWords | Speech]:
@@ -221,7 +225,7 @@ class StepFacts:
                 reports.append(passage.text)
             elif speakers.is_notification(passage):
                 reports += jobs.reports_in_notice(passage.text)
-        return [Speech(at, redacted(report, self._settings), "report") for report in reports]
+        return [Speech(at, self.redacted(report), "report") for report in reports]
 
     def _users_words(self, at: int, inside: list[Utterance]) -> list[UserWords]:
         """A block in a tag is an entry of its own, since only the whole dialogue shows whether it is the user's."""
@@ -289,7 +293,7 @@ class StepFacts:
         for call, result in self._pairs:
             if call.slot < 0 and result and result.part.name:  # The call is written out as XML, which ends the reply.
                 text = text.partition(f"<{call.part.name}>")[0].rstrip()
-        return redacted(text, self._settings)
+        return self.redacted(text)
 
     @property
     def checklist(self) -> list[todo.TodoItem]:
@@ -334,7 +338,7 @@ class StepFacts:
                 speaker = "harness"
                 if passage.speaker == "typed":
                     speaker = "user"
-                yield redacted(passage.text, self._settings), speaker, speaker, False
+                yield self.redacted(passage.text), speaker, speaker, False
         for action in self.calls:
             label = short_path(action.path) or action.name
             if not self._drops("assistant"):
