@@ -302,7 +302,16 @@ def test_a_rejected_plan_is_not_approved_and_plan_mode_goes_on():
 @pytest.mark.parametrize("agreement", ["Ja, mach das so.", "好的，就按这个来", "Implement the plan."])
 def test_a_plan_that_was_agreed_in_words_stays_whole(agreement):
     text = fold(begin().say(PLAN).user(agreement).work(20), budget=8000)
-    assert ("You, with the plan that the user then took up:", PLAN) in dialogue(text)
+    assert ("You, with a plan to which the user then replied:", PLAN) in dialogue(text)
+
+
+@pytest.mark.parametrize("reply", ["No.", "I reject this plan, only look at the logs."])
+def test_a_reply_to_a_plan_is_quoted_and_not_called_an_approval(reply):
+    text = fold(begin().say(PLAN).user(reply).work(20), budget=8000)
+    assert [entry for entry in dialogue(text) if entry[1] in (PLAN, reply)] == [
+        ("You, with a plan to which the user then replied:", PLAN),
+        ("User (in progress):", reply),
+    ]
 
 
 # When turns must go.

@@ -76,7 +76,7 @@ class Dialogue:
 
     @property
     def plans(self) -> list[Speech]:
-        """What the user has approved, newest first: the latest marked plan, and a later answer with numbered steps."""
+        """What the user may have approved, newest first: the latest marked plan, and a later answer with steps."""
         found: list[Speech] = []
         later_requests = 0
         for entry in reversed(self.entries):

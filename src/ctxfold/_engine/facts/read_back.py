@@ -11,12 +11,14 @@ from ..._meaning.standing import Source, Standing, from_harness
 from .. import wording
 from .said import Speech, SpeechKind, UserWords
 
-# The headings and labels of release 0.1.0 that have changed since.
+# The headings and labels of earlier releases that have changed since.
 _RELEASED = {
     "From the harness (not the user's words)": "standing",
     "来自运行环境（不是用户的原话）": "standing",
     "You concluded:": "answer",
     "你的结论：": "answer",
+    "You, with the plan that the user then took up:": "plan_answer",
+    "你给出了随后被用户采纳的计划：": "plan_answer",
 }
 _LISTS = ("effects", "jobs", "commands", "failures", "files", "plan")
 _TEXTS = ("earlier", "summary", "notes")
