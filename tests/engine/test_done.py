@@ -411,3 +411,15 @@ def test_the_real_claude_codes_agent_is_listed_until_it_reports(flag, tmp_path):
         agent.run("Fit the valves.")
     [log] = agent.home.glob("**/agent-*.jsonl")
     assert jobs(sent[3]) == f"- {log.stem.removeprefix('agent-')}: Agent Audit" and jobs(sent[-1]) == ""
+
+
+def test_two_long_runs_of_messages_are_not_compared_pair_by_pair(monkeypatch):
+    judged = []
+    monkeypatch.setattr("ctxfold._engine.facts.dialogue.calls_off", judged.append)
+    script = begin()
+    for run in range(2):
+        for number in range(100):
+            script.user(f"Water bed {number} of row {run} today.")
+        script.work(1)
+    fold(script)
+    assert 0 < len(judged) < 1000

@@ -1,6 +1,5 @@
 """The dialogue: what the user and the agent said, in order, and what came of each of the user's turns."""
 
-import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -158,14 +157,13 @@ class Dialogue:
         """Decide whether the latest turn has replaced the jobs that were open before it, or was only an aside."""
         if not self._latest:
             return
-        for job in self._open[: -len(self._latest)] if self._latest[-1] in self._open else self._open:
-            if not all(_is_aside(turn, job) for turn in self._latest):
-                job.status = "interrupted"
+        jobs = self._open[: -len(self._latest)] if self._latest[-1] in self._open else self._open
+        for job in _replaced_by(self._latest, jobs) if jobs else ():
+            job.status = "interrupted"
         self._open = [turn for turn in self._open if turn.status == "in_progress"]
         # Asides are over once the next turn comes, and the job is what must not be forgotten.
-        for aside in self._open[1 : -tuning.OPEN_TURNS]:
-            if aside not in self._latest:
-                aside.status = "interrupted"
+        for aside in set(self._open[1 : -tuning.OPEN_TURNS]).difference(self._latest):
+            aside.status = "interrupted"
         self._open = [turn for turn in self._open if turn.status == "in_progress"]
 
 
@@ -194,12 +192,17 @@ def _between_replies(steps: Sequence[StepFacts]) -> Iterator[tuple[list[UserWord
     yield words, follows_calls
 
 
-def _is_aside(turn: Turn, job: Turn) -> bool:
-    if turn.words.length > tuning.ASIDE or calls_off(turn.words.text):
-        return False
-    if turn.is_bare or not turn.subjects or not job.subjects:
-        return True
-    folders, job_folders = ({subject for subject in one.subjects if subject.endswith("/")} for one in (turn, job))
-    if folders and job_folders:
-        return any(posixpath.commonprefix([one, other]) in (one, other) for one in folders for other in job_folders)
-    return bool(turn.subjects & job.subjects)
+def _replaced_by(turns: Sequence[Turn], jobs: list[Turn]) -> list[Turn]:
+    """The jobs to which some turns, sent one after another, are more than an aside."""
+    if any(turn.words.length > tuning.ASIDE or calls_off(turn.words.text) for turn in turns):
+        return jobs
+    subjects = {subject for turn in turns if not turn.is_bare for subject in turn.subjects}
+    return [job for job in jobs if subjects and job.subjects and not _overlap(subjects, job.subjects)]
+
+
+def _overlap(subjects: set[str], others: set[str]) -> bool:
+    """Whether two pieces of work are in the same folders or, if either has no files, use the same tools."""
+    folders, other_folders = ({subject for subject in some if subject.endswith("/")} for some in (subjects, others))
+    if folders and other_folders:
+        return any(one.startswith(other) or other.startswith(one) for one in folders for other in other_folders)
+    return bool(subjects & others)
