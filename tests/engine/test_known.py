@@ -376,3 +376,11 @@ def test_only_the_file_that_a_command_surely_removed_is_deleted(root, deleted):
     files = section(fold(script), "Files").splitlines()
     assert [line for line in files if "deleted" in line] == deleted
     assert not any(line.startswith("- read:") for line in files)
+
+
+def test_effects_that_are_left_out_are_not_called_earlier_than_an_older_one_that_stays():
+    script = begin().call("pay_invoice", {"id": "INV-7"}, "paid")
+    for number in range(300):
+        script.call("send_email", {"to": f"grower{number}@example.org"}, "sent")
+    effects = section(fold(script, budget=3000), EFFECTS).splitlines()
+    assert effects[0].startswith("- Others, left out: ") and "INV-7" in effects[1]

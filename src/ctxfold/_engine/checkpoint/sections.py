@@ -167,11 +167,13 @@ class _Effects:
         for place, (line, tool, lasts) in reversed(list(enumerate(lines))):
             ranked.append((not lasts, later[tool], -place, tool, line))
             later[tool] += 1
-        self._tools: dict[Item, str] = {}
+        tools: dict[int, tuple[Item, str]] = {}
         for may_not_last, later_ones, place, tool, line in sorted(ranked):
             tier = Tier.OPEN if may_not_last or later_ones >= tuning.RECENT_STEPS else Tier.VITAL
             weight = tuning.LESSER if may_not_last else tuning.GREATER
-            self._tools[self._listing.add(line, weight, -place, tier, by_words=True)] = tool
+            tools[-place] = self._listing.add(line, weight, -place, tier, by_words=True), tool
+        self._tools = dict(tools.values())
+        self._oldest_first = [tools[place][0] for place in sorted(tools)]
         self.items = self._listing.items
 
     def text(self, chosen: Chosen) -> str:
@@ -179,7 +181,9 @@ class _Effects:
         left_out = Counter(tool for item, tool in self._tools.items() if item not in chosen)
         if entries and left_out:
             counts = ", ".join(f"{count} of {tool}" for tool, count in left_out.most_common(4))
-            entries.insert(0, self._wording["effects_left_out"].format(counts=counts))
+            are_earlier = all(item in chosen for item in self._oldest_first[-len(entries) :])
+            phrase = self._wording["effects_left_out" if are_earlier else "other_effects_left_out"]
+            entries.insert(0, phrase.format(counts=counts))
         return section(self._wording["effects"], entries)
 
     def _line(self, action: Action) -> str:
