@@ -104,3 +104,11 @@ def test_a_tail_does_not_begin_with_a_system_message():
     messages = script.work(1).messages
     report = Compactor(budget=50_000, tail=0, tail_messages=3).compact(messages).report
     assert report.messages_folded == len(messages) - 5
+
+
+def test_the_squeeze_clips_other_results_before_the_users_answer():
+    answer = " ".join(f"Rule {number}: never touch valve {number * 7}." for number in range(100))
+    asking = "ask000001", "AskUserQuestion", {"questions": [{"question": "Rules?"}]}, answer, None
+    others = [(f"run00000{number}", "bash", {"command": "./status"}, lines(100), None) for number in range(9)]
+    view = Compactor(budget=5000, layers=["fold"]).prepare(Script().user("Go.").calls([asking, *others]).messages)
+    assert "squeeze" in str(view.report) and answer in text_of(view.messages)

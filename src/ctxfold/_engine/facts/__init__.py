@@ -65,6 +65,11 @@ class Facts:
         """The call that a part answers, if it answers one."""
         return self.of(self.history.step_at(result.at)).actions_by_result.get(result.place)
 
+    def has_users_words(self, result: Spot) -> bool:
+        """Whether a part brings the user's answer to a call, or their reason for refusing it."""
+        action = self.action_of(result)
+        return bool(action and (action.answers or action.refusal))
+
     @cached_property
     def deeds(self) -> list[Deed]:
         """Every call that a checkpoint may tell of, with its final result."""

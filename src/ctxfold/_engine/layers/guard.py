@@ -88,7 +88,7 @@ class Guard:
 
 def _is_output(spot: Spot, facts: Facts) -> bool:
     """Whether a program wrote this part, and other text can stand in for it."""
-    part, action = spot.part, facts.action_of(spot)
-    if part.rigid or (action and (action.answers or action.refusal)):
+    part = spot.part
+    if part.rigid or facts.has_users_words(spot):
         return False
     return part.kind is Kind.RESULT or (part.kind is Kind.TEXT and part.speaker in ("passing", "report"))

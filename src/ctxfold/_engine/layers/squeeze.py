@@ -142,7 +142,7 @@ def _may_clip(spot: Spot, facts: Facts, everything: bool) -> bool:
     if everything:
         return kind in (Kind.RESULT, Kind.MEDIA, Kind.TEXT) and role != "system"
     is_injected = kind is Kind.TEXT and role == "user" and not typed(spot.part)
-    return (kind is Kind.RESULT or is_injected) and not facts.protected(spot.at)
+    return (kind is Kind.RESULT or is_injected) and not (facts.protected(spot.at) or facts.has_users_words(spot))
 
 
 def _explanation(smallest: DraftView, budget: Budget) -> str:
