@@ -151,3 +151,33 @@ def test_a_command_does_not_get_the_result_of_a_session_with_a_longer_id():
     )
     script.call("write_stdin", {"session_id": 1234}, "Chunk ID: 2\nProcess exited with code 1\nOutput:\nlint broke")
     assert "./deploy.sh" not in section(fold(script), "Failures")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda folder: {"command": f"cd {folder} && cat package.json"},
+        lambda folder: {"command": "cat package.json", "workdir": folder},
+        lambda folder: {"command": f"cd ../{folder} && cat ./package.json", "workdir": "docs"},
+    ],
+    ids=["cd", "argument", "both"],
+)
+def test_files_of_one_name_that_were_printed_in_two_folders_are_two_files(arguments):
+    script = begin()
+    for folder in ("web", "api"):
+        script.call("bash", arguments(folder), f'{{\n  "name": "the-greenhouse-{folder}"\n}}')
+    text = fold(script)
+    for folder in ("web", "api"):
+        assert f'### {folder}/package.json (whole)\n```\n{{\n  "name": "the-greenhouse-{folder}"' in text
+
+
+def test_a_password_whose_equals_sign_json_has_escaped_is_hidden():
+    result = r'{"url": "jdbc:postgresql://db/shop?user\u003dann\u0026password\u003dS3cr3tXy9\u0026ssl\u003d1"}'
+    text = fold(begin().call("get_settings", {}, result))
+    assert "password=[redacted]" in text and "S3cr3tXy9" not in text
+
+
+def test_a_job_does_not_end_with_a_call_that_has_its_id_inside_a_longer_one():
+    script = begin().call("bash", {"command": "./deploy.sh", "run_in_background": True}, "Started with ID: 4242")
+    script.call("merge_request", {"number": 142421}, "status: completed")
+    assert "4242: " in section(fold(script), "Started")

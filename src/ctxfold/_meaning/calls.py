@@ -55,7 +55,7 @@ class Call:
             self.kind = "read"
         elif self.kind == "run" and PATCH in self.command:
             self.kind = "write"
-        elif self.kind == "run" and (printed := shell.printed_file(self.command)):
+        elif self.kind == "run" and (printed := shell.printed_file(self.command, self._folder)):
             self.kind = "read"
             self.path, self.range = printed
         if (self.kind == "read" and not self.path) or (self.kind == "search" and outcome.posts(arguments)):
@@ -95,10 +95,15 @@ class Call:
             return self.redacted(" ".join(map(str, words[2:])))
         return self.redacted(shlex.join(map(str, words)))
 
-    def in_folder(self, command: str) -> str:
-        """Some of the command, after a change to the folder that the call gave in an argument of its own."""
+    @cached_property
+    def _folder(self) -> str:
+        """Where the command runs, if the call gives that in an argument of its own."""
         folder = one_line(self.text(_FOLDER) or "", 400)
-        return f"cd {shlex.quote(folder)} && {command}" if folder not in ("", ".") and command else command
+        return "" if folder == "." else folder
+
+    def in_folder(self, command: str) -> str:
+        """Some of the command, after a change to the call's folder."""
+        return f"cd {shlex.quote(self._folder)} && {command}" if self._folder and command else command
 
     @cached_property
     def argument_text(self) -> str:

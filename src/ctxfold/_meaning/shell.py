@@ -1,5 +1,6 @@
 """What a shell command does, as far as its text shows."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from .._core.cache import caching_text
 from . import agents
 from .shell_syntax import PipedStages, Stage, on_one_line, pipelines, remote_script, unquoted
 
-_CHANGE_DIRECTORY = re.compile(r"\s*cd\s+\S+\s*(?:&&|;)\s*")
+_CHANGE_DIRECTORY = re.compile(r"\s*cd\s+(\S+)\s*(?:&&|;)\s*")
 _PRINTERS = ("cat", "nl", "sed", "head", "tail", "bat")
 _WHOLE_PRINTERS = ("cat", "nl", "bat")
 _PATH = re.compile(r"[\w./~*-]+")
@@ -56,9 +57,10 @@ def without_cd(command: str) -> str:
     return command
 
 
-def printed_file(command: str) -> PrintedFile | None:
-    """The file, if all that a command does is to print some of it."""
-    command = without_cd(command)
+def printed_file(command: str, folder: str = "") -> PrintedFile | None:
+    """The file, if all that a command does is to print some of it. `folder` is where the command starts."""
+    if moved := _CHANGE_DIRECTORY.match(command):
+        folder, command = _path_from(folder, moved[1].strip("'\"")), command[moved.end() :]
     if len(command) > 400 or not command.startswith(_PRINTERS) or re.search(r"[;&<>*$`\n]| -i", command):
         return None
     try:
@@ -71,11 +73,19 @@ def printed_file(command: str) -> PrintedFile | None:
     files = [word for word in words if not re.fullmatch(r"-.*|\+?[\d,]+p?", word)]
     if len(files) != 1:
         return None
+    path = _path_from(folder, files[0])
     if len(stages) == 1 and program in _WHOLE_PRINTERS:
-        return PrintedFile(files[0], "")
+        return PrintedFile(path, "")
     if lines := re.search(r"(?<!\d)(\d++),(\d++)p", command):
-        return PrintedFile(files[0], f"{lines[1]}-{lines[2]}")
-    return PrintedFile(files[0], command)
+        return PrintedFile(path, f"{lines[1]}-{lines[2]}")
+    return PrintedFile(path, command)
+
+
+def _path_from(folder: str, path: str) -> str:
+    """A path as it would be written outside the folder. Two folders may each have a file of the same name."""
+    if not folder or path.startswith(("~", "$")) or path[1:2] == ":":
+        return path
+    return posixpath.normpath(posixpath.join(folder, path))
 
 
 @caching_text(1024)

@@ -9,12 +9,18 @@ _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.?)*+"?')
 _STRAY = re.compile(r"\\[^\"\\/bfnrtu]")
 _CHARACTERS = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
+_PUNCTUATION = re.compile(r"\\(?<!\\\\)u00(?!22)([23][0-9a-fA-F])")
 _COLOUR = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]*+[A-Za-z]")
 
 
 def without_colours(text: str) -> str:
     """A text without a terminal's codes, also where JSON has escaped them."""
     return _COLOUR.sub("", text) if "\x1b" in text or "\\u001" in text else text
+
+
+def with_plain_punctuation(text: str) -> str:
+    """A text without the escapes that some encoders write for `=`, `&` and the like, and that JSON does not need."""
+    return _PUNCTUATION.sub(lambda escape: chr(int(escape[1], 16)), text) if "\\u00" in text else text
 
 
 def unescaped(text: str) -> str:

@@ -15,7 +15,7 @@ from enum import Enum
 from .._core.data import well_formed
 from .._core.errors import call_setting
 from .._settings.groups import ContentSettings
-from .escapes import without_colours
+from .escapes import with_plain_punctuation, without_colours
 from .secret_columns import cells_under
 from .shortening import Excerpts, Range
 
@@ -173,8 +173,8 @@ def redacted(text: str, settings: ContentSettings) -> str:
 
 def hide_credentials(text: str) -> str:
     """Replace whatever looks like a key, a token or a password."""
-    # A terminal's colours may stand between a name and its value, so a text with a credential loses them.
-    for reading in dict.fromkeys([without_colours(text), text]):
+    # Colours and escapes may stand between a name and its value, so a text with a credential loses them.
+    for reading in dict.fromkeys([with_plain_punctuation(without_colours(text)), text]):
         if spans := [*_shaped_secrets(reading), *_named_secrets(reading)]:
             return _without(spans, reading)
     return text

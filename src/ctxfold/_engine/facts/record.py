@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._meaning import shell
 from ..._meaning.actions import Action
-from ..._meaning.jobs import notice_ends, says_ended
+from ..._meaning.jobs import is_named, notice_ends, says_ended
 from .. import tuning
 from .step import StepFacts
 
@@ -193,10 +193,10 @@ def _ends(step: StepFacts, id: str, running: dict[str, Job]) -> bool:
         call, result = action.pair
         if result is None or action.kind in ("read", "write", "search"):
             continue
-        names_it = id in call.part.text
+        names_it = is_named(id, call.part.text)
         # A short number turns up by chance, so it counts only in the answer to a call that names it.
         if names_it or (len(id) > 6 and action.kind != "run"):
-            is_only_one = names_it and sum(other in call.part.text for other in running) == 1
+            is_only_one = names_it and sum(is_named(other, call.part.text) for other in running) == 1
             if says_ended(id, result.part.text, is_only_one):
                 return True
     return False

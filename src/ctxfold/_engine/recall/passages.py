@@ -20,7 +20,7 @@ from .. import tuning
 from ..facts.said import UserWords
 from ..facts.step import StepFacts
 
-Speaker = Literal["user", "agent", "report", "call", "output", "note"]
+PassageSpeaker = Literal["user", "agent", "report", "call", "output", "note"]
 
 _QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")  # In a URL, a word follows it.
 _FILE = re.compile(r"(?<![\w./:-])[\w./-]*\w\.[A-Za-z]\w*")
@@ -42,7 +42,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     """A chunk of one text."""
 
     at: int
-    speaker: Speaker
+    speaker: PassageSpeaker
     whole: str
     start: int
     end: int
@@ -133,7 +133,7 @@ def passages_of(step: StepFacts) -> list[Passage]:
     """Those of one step, in order."""
     found: list[Passage] = []
     for said in step.recorded_words:
-        speaker: Speaker = "agent"
+        speaker: PassageSpeaker = "agent"
         if isinstance(said, UserWords):
             speaker = "user"
         elif said.kind == "report":
@@ -174,7 +174,7 @@ def _readable(action: Action, step: StepFacts) -> str:
 
 def _cut(
     at: int,
-    speaker: Speaker,
+    speaker: PassageSpeaker,
     text: str,
     call: str = "",
     source: Spot | None = None,

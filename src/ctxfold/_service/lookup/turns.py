@@ -18,7 +18,7 @@ from ..._engine.recall.passages import (
     REPLIES,
     OtherConversation,
     Passage,
-    Speaker,
+    PassageSpeaker,
     is_short_reply,
     passages_of,
     questions_in,
@@ -40,7 +40,7 @@ _LINK_VERSION = 1
 _HITS, _FOLLOWED = 60, 3
 _LONGEST = 50_000  # Characters of one text that can be recalled. Search still finds the rest.
 _ROLES = {"user": "user", "agent": "assistant", "call": "assistant", "report": "tool", "output": "tool"}
-_Stored = tuple[Speaker, str, str, str]
+_Stored = tuple[PassageSpeaker, str, str, str]
 
 
 def keep(store: Storage, owner: Owner, facts: Facts, heals: bool) -> None:
