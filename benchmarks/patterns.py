@@ -71,16 +71,18 @@ def uses() -> Iterator[Use]:
                     held[module_name, name] = list(_patterns_in(values.get(name)))
         # A loop over patterns applies them under another name.
         loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.comprehension))]
-        for call in ast.walk(tree):
-            if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS):
+        calls = {node.func: node for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        for applied in ast.walk(tree):
+            if not (isinstance(applied, ast.Attribute) and applied.attr in _METHODS):
                 continue
-            method = call.func.attr if call.func.attr in _ONCE else "finditer"
-            if "count=1" in map(ast.unparse, call.keywords):
+            call = calls.get(applied)  # A method may also be handed to `map` or `filter`.
+            method = applied.attr if applied.attr in _ONCE else "finditer"
+            if call and "count=1" in map(ast.unparse, call.keywords):
                 method = "search"
-            name = ast.unparse(call.func.value).partition("[")[0].rpartition(".")[2]
-            if isinstance(call.func.value, ast.Attribute):  # The pattern is a field of some object.
+            name = ast.unparse(applied.value).partition("[")[0].rpartition(".")[2]
+            if isinstance(applied.value, ast.Attribute):  # The pattern is a field of some object.
                 fields[name].add(method)
-            if name == "re":
+            if call and name == "re":
                 with suppress(NameError, TypeError):  # The pattern is put together from a function's own variables.
                     pattern = re.compile(eval(ast.unparse(call.args[0]), values))
                     yield Use(f"{module_name}:{call.lineno}", pattern, method)
