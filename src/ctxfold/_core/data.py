@@ -135,6 +135,11 @@ def digest(*texts: str) -> str:
     return sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
+def short_digest(*texts: str) -> str:
+    """A hash of some texts, as long as a ref."""
+    return digest(*texts)[:REF_LENGTH]
+
+
 def fingerprint(message: Json) -> tuple[str, int]:
     """A message's hash, whatever its cache markers, and its size on the wire."""
     text = _canonical(unmarked(message, unwrap=True))

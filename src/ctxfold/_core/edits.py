@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar
 
-from .data import REF_LENGTH, Json, digest
+from .data import Json, short_digest
 from .errors import StoreError
 from .history import History, Role
 
@@ -95,7 +95,7 @@ class Drop(_Edit):
 
     def ref(self, history: History) -> str:
         """The ref under which the steps are stored."""
-        return digest("focus", history.chain[self.at], history.chain[self.end])[:REF_LENGTH]
+        return short_digest("focus", history.chain[self.at], history.chain[self.end])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -121,7 +121,7 @@ class Recall(_Edit):
 
     def ref(self, history: History) -> str:
         """The ref in the passages' marker, under which the refs of their sources are stored."""
-        return digest("recall", history.chain[self.at + 1])[:REF_LENGTH]
+        return short_digest("recall", history.chain[self.at + 1])
 
 
 Edit = Replace | Omit | Mend | Fold | Drop | Recall

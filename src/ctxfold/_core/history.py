@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from .data import REF_LENGTH, Json, Path, digest
+from .data import REF_LENGTH, Json, Path, short_digest
 
 Speaker = Literal["typed", "standing", "passing", "report", "unknown", "earlier"]
 """Who wrote a text in a user message. The user typed it, or a harness injected it: as standing text, or as passing text
@@ -195,7 +195,7 @@ class Message(Struct, frozen=True, eq=False, gc=False):
 
 @lru_cache(maxsize=2048)  # Only hashes. Each compaction asks again for the ref of every stub in view.
 def _ref_of_part(message_digest: str, index: int) -> str:
-    return digest(message_digest, str(index))[:REF_LENGTH]
+    return short_digest(message_digest, str(index))
 
 
 class Spot(NamedTuple):

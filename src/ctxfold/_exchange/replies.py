@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core.data import dumps, parse
 from .._core.errors import InvalidInput
-from .._formats.usage import HOSTED_ITEM, Reported, report_of
+from .._formats.usage import HOSTED_ITEM, OLLAMAS_FIELDS, Reported, report_of
 
 LONGEST_HEAD = 1 << 20  # Bytes that are read before any are passed on. Some events repeat the prompt and the tools.
 PATIENCE = 2  # Seconds for which a reply that has said nothing yet is held back.
@@ -24,7 +24,7 @@ _LONGEST_ERROR = _LONGEST_USAGE = 2000
 _LONGEST_TYPE = 100
 _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
 # Ollama's figures are fields of its last line.
-_OWN_FIGURES = re.compile(rb'(?<!\\)"(prompt_eval_count|prompt_eval_cached_count|eval_count)"\s*:\s*(\d{1,12})\s*[,}]')
+_OWN_FIGURES = re.compile(rb'(?<!\\)"(%b)"\s*:\s*(\d{1,12})\s*[,}]' % "|".join(OLLAMAS_FIELDS).encode())
 _ERROR = re.compile(r'(?<!\\)"error"\s*:\s*(?=\{)|(?=\{"type":\s*"error")')
 _HOSTED_ITEM = re.compile(rf'"type"\s*:\s*"(?:{HOSTED_ITEM})"'.encode())
 _ITEMS = re.compile(rb'"(?:output|content)"\s*:\s*\[')

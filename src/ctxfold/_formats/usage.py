@@ -43,7 +43,7 @@ _OUTPUT = (
     "eval_count",
 )
 _THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count")  # Gemini counts these apart from its output.
-_OLLAMAS_FIELDS = ("prompt_eval_count", "prompt_eval_cached_count", "eval_count")  # Of the reply, which has no usage.
+OLLAMAS_FIELDS = ("prompt_eval_count", "prompt_eval_cached_count", "eval_count")  # Of the reply, which has no usage.
 _USES_OF_HOSTED_TOOLS = ("server_tool_use", "server_side_tool_usage_details", "num_server_side_tools_used")
 
 # The two patterns name what a client runs, so that a tool or a call of a new type is taken to be the provider's.
@@ -85,7 +85,7 @@ def report_in(reply: object) -> Reported | None:
             with suppress(InvalidInput):
                 return report_of(usage, ran_tools)
     if isinstance(_field(reply, "prompt_eval_count"), int):
-        return report_of({key: _field(reply, key) for key in _OLLAMAS_FIELDS})
+        return report_of({key: _field(reply, key) for key in OLLAMAS_FIELDS})
     return None
 
 

@@ -113,10 +113,9 @@ def exit_status(result: str, in_prose: bool = False) -> str | None:
     head = result[:1000].removeprefix("OBSERVATION:\n")
     pattern = _HARNESS_EXIT if in_prose else _EXIT
     opening, has_label, _ = head.partition("Output:\n")
-    preamble = PREAMBLE.match(head)
-    if preamble and (preamble[0].endswith("Output:\n") or pattern.search(preamble[0])):
-        status = pattern.search(preamble[0])
-    else:
+    preamble = found[0] if (found := PREAMBLE.match(head)) else ""
+    status = pattern.search(preamble)
+    if not status and not preamble.endswith("Output:\n"):
         status = pattern.search(f"{opening if has_label else head[:40]}\n{result[-90:]}")
         # A command may print the status of one of its own steps, which must not hide a harness's last word.
         if status and status[1] == "0" and not in_prose:

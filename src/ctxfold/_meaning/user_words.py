@@ -85,12 +85,13 @@ def feedback_in(result: str) -> str:
 
 def answers_in(result: str, arguments: Json) -> list[UserAnswer]:
     """The answers in the result of a question tool."""
-    questions = questions_in(arguments)
+    with_names = _questions(arguments)
+    questions = [question.text for question in with_names]
     asked = "\n".join(questions)
     result = _without_header(result)
     data = parse(result)
     if isinstance(data, (dict, list)):
-        answers = _answers_in_json(data, _questions(arguments))
+        answers = _answers_in_json(data, with_names)
         return [UserAnswer(asked, result)] if answers is None else answers
 
     result = _ENDING.sub("", result).strip()

@@ -5,7 +5,7 @@ Cold state is whole texts in the store. The short forms that stand for them in a
 
 from typing import Any
 
-from .._core.data import Json
+from .._core.data import Json, short_digest
 from .._core.history import History
 from .._core.owner import Owner
 from .._engine.checkpoint import Checkpoints
@@ -20,7 +20,7 @@ from .._text.pack import Packing
 from .._text.shortening import one_line, shorten
 from .archive.damage import all_records
 from .archive.originals import text_of_messages
-from .archive.records import Record, short_digest
+from .archive.records import Record
 from .preparation import Preparer
 
 REQUESTS_KEY = "user_requests"

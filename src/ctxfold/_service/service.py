@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._core.cache import clear_text_caches
-from .._core.data import Json, dumps
+from .._core.data import Json, dumps, short_digest
 from .._core.edits import Fold
 from .._core.errors import MissingRef
 from .._core.owner import Owner, is_of_a_credential
@@ -20,7 +20,6 @@ from . import expiry, telemetry
 from .archive import rounds
 from .archive.archive import Archive
 from .archive.damage import unsearchable
-from .archive.records import short_digest
 from .archive.unfolding import Unfolded
 from .archive.upgrade import upgrading
 from .ask import Ask
@@ -313,9 +312,10 @@ class Service:
     def forget(self, owner: Owner) -> int:
         """Remove a scope or a conversation from the store and from memory. Returns how many conversations it had."""
         removed = sum(map(self._forget, self._with_end_users([owner])))
-        # Notes outlast their conversation, so they are sought apart. On a full disk they need the room just freed.
-        for notes in self._with_end_users([Owner(owner.scope, kept.NOTES)]):
-            kept.forget(self.store, Owner(notes.scope, owner.conversation))
+        if owner.conversation is not None:
+            # Notes outlast their conversation, so they are sought apart. On a full disk they need the room just freed.
+            for notes in self._with_end_users([Owner(owner.scope, kept.NOTES)]):
+                kept.forget(self.store, Owner(notes.scope, owner.conversation))
         return removed
 
     def _forget(self, owner: Owner) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._compactor import Compactor
-from .._core.data import REF_LENGTH, Json, Path, digest, dumps, parse, plain, value_at, well_formed
+from .._core.data import Json, Path, dumps, parse, plain, short_digest, value_at, well_formed
 from .._core.errors import CtxfoldError, InvalidInput
 from .._core.owner import Owner, owner_of
 
@@ -55,7 +55,7 @@ class Copy(NamedTuple):
     @property
     def hash(self) -> str:
         """A hash of the state and its numbers. Without those, a damaged number could make later messages look old."""
-        return digest(dumps(self))[:REF_LENGTH]
+        return short_digest(dumps(self))
 
 
 def encode(value: Any) -> str:

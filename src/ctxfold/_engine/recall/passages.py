@@ -144,11 +144,11 @@ def passages_of(step: StepFacts) -> list[Passage]:
             passages = (replace(passage, author=said.author, is_inherited=is_inherited) for passage in passages)
         found += passages
     for action in step.recorded_actions:
-        found += _of_action(action, step)
+        found += _of_action(action)
     return sorted(found, key=lambda passage: passage.at)
 
 
-def _of_action(action: Action, step: StepFacts) -> Iterator[Passage]:
+def _of_action(action: Action) -> Iterator[Passage]:
     call, result = action.pair
     if action.kind in ("ask", "agent", "plan") or action.refusal is not None:  # The dialogue or the plan has those.
         return
@@ -161,14 +161,14 @@ def _of_action(action: Action, step: StepFacts) -> Iterator[Passage]:
         yield from _cut(call.at, "call", action.argument_text, action.brief, call, path, of_call)
     # A write's confirmation only repeats the path, and would match whenever the file does.
     if result and not (is_native and action.kind == "write" and action.path and action.worked):
-        yield from _cut(result.at, "output", _readable(action, step), action.brief, result, path, of_output)
+        yield from _cut(result.at, "output", _readable(action), action.brief, result, path, of_output)
 
 
-def _readable(action: Action, step: StepFacts) -> str:
+def _readable(action: Action) -> str:
     """A result's text. JSON is redacted again once its escapes are read, since they may have hidden a credential."""
     output = action.readable.text
     if "\\u" in output and output.startswith(("{", "[")):
-        return step.redacted(unescaped(output))
+        return action.redacted(unescaped(output))
     return output
 
 

@@ -7,7 +7,7 @@ A record that has no `version` is of version 1.
 from collections.abc import Iterable, Iterator
 from enum import StrEnum, unique
 
-from ..._core.data import REF_LENGTH, Json, digest
+from ..._core.data import REF_LENGTH, Json, digest, short_digest
 from ..._core.history import History, Kind, Message
 from ..._core.owner import Owner
 from ..._formats.steps import EMPTY
@@ -89,11 +89,6 @@ class Record(StrEnum):
     def key(self, name: str = "") -> str:
         """The key of a record of this kind. With the start of a name, it is the start of such keys."""
         return self + name
-
-
-def short_digest(*texts: str) -> str:
-    """A hash of some texts, as long as a ref."""
-    return digest(*texts)[:REF_LENGTH]
 
 
 def turn_ref(history: History, end: int) -> str:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-from ..._core.data import Json, fingerprint
+from ..._core.data import Json, fingerprint, short_digest
 from ..._core.edits import Drop, Edit, Fold, Mend, Omit, Replace, decode
 from ..._core.errors import Damaged, StoreError
 from ..._core.history import History, Kind, Message
@@ -27,7 +27,7 @@ from ..._formats.writer import ViewRun, Writer
 from ..._stores.base import Damage, Storage, Text, UnhashedRecord, UnhashedText, whole
 from .damage import HEALING
 from .originals import link, text_of_messages, text_of_part, unlinked
-from .records import Record, folds, ref_of, short_digest
+from .records import Record, folds, ref_of
 
 # What data of an unexpected shape raises. `InvalidInput` is a `ValueError`.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..._core import markers
-from ..._core.data import Json
+from ..._core.data import Json, short_digest
 from ..._core.errors import MissingRef
 from ..._core.history import History, Kind
 from ..._core.owner import Owner
@@ -18,7 +18,7 @@ from ..._meaning.calls import is_recall
 from ..._meaning.speakers import typed
 from ..._stores.base import Storage
 from ..archive.originals import heading, whole_original
-from ..archive.records import Record, folds, short_digest
+from ..archive.records import Record, folds
 from ..live import LiveConversations
 from ..prepared import Prepared
 from . import journal, projects, sessions

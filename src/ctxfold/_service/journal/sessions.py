@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._core.cache import Cache
-from ..._core.data import Json, digest, readable
+from ..._core.data import Json, digest, readable, short_digest
 from ..._core.history import History, Step
 from ..._core.owner import Owner
 from ..._formats.reader import Given
 from ..._formats.request import Request
 from ..._stores.base import Storage
-from ..archive.records import Record, short_digest
+from ..archive.records import Record
 from . import journal
 
 PERIOD = 3600  # Seconds.

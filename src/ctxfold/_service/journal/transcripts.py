@@ -7,7 +7,7 @@ request pays for it.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..._core.data import Json
+from ..._core.data import Json, short_digest
 from ..._core.history import Kind, Part
 from ..._core.owner import Owner
 from ..._formats import named
@@ -15,7 +15,7 @@ from ..._meaning.calls import is_recall
 from ..._meaning.speakers import utterances, words_of_user
 from ..._stores.base import Storage
 from ..archive.originals import heading
-from ..archive.records import Record, short_digest
+from ..archive.records import Record
 from . import journal, sessions
 
 VERSION = 1

@@ -11,14 +11,14 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._core.data import digest, well_formed
+from ..._core.data import digest, short_digest, well_formed
 from ..._core.files import append, on_disk
 from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.report import Hit
 from ..._engine.dates import day_of
 from ..._stores.base import Storage
-from ..archive.records import Record, short_digest
+from ..archive.records import Record
 
 NOTES = "memory"
 """The conversation under which a scope's notes are stored."""
@@ -123,8 +123,6 @@ def forget(store: Storage, owner: Owner) -> None:
 
     After a failure, another call does the rest.
     """
-    if owner.conversation is None:
-        return
     holder = Owner(owner.scope, NOTES)
     keys = {ref for _, ref in store.refs(holder) if _is_about(store.original(holder, ref) or "", owner)}
     records = dict(store.records(holder, Record.NOTES.key()))
