@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ctxfold import Config
 from ctxfold._agents.log import Log
 from ctxfold._core.data import Json, parse, readable, well_formed
-from ctxfold._core.history import History, Kind, Message, Part, Step
+from ctxfold._core.history import History, Message, Part, Step
 from ctxfold._replay import Recording
 
 _SYSTEM = ("system", "instructions")
@@ -49,6 +49,6 @@ def _text(message: Message) -> str:
         if message.role == "system" or part.speaker != "typed"
         else part.text
         for part in message.parts
-        if part.text and (part.kind is Kind.TEXT or part.loose)
+        if part.text and (part.kind == "text" or part.loose)
     )
     return well_formed("\n".join(texts))

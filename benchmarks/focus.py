@@ -21,7 +21,7 @@ from chat import as_chat
 from ctxfold import Config, CtxfoldError, tool_definitions
 from ctxfold._cli.replay import _recordings, draw, find
 from ctxfold._core.data import Json, readable
-from ctxfold._core.history import COMPLETE_FOCUS, START_FOCUS, History, Kind, Step
+from ctxfold._core.history import COMPLETE_FOCUS, START_FOCUS, History, Step
 from ctxfold._meaning.actions import Action
 from ctxfold._replay import Recording, choose, play, summary
 from ctxfold._replay.needs import Needs
@@ -38,7 +38,7 @@ def actions(step: Step, config: Config) -> list[Action]:
 
 def reply_text(history: History, step: Step) -> str:
     spots = (spot for spot in history.spots(step.start, step.end) if history.messages[spot.at].role == "assistant")
-    return "\n".join(spot.part.text for spot in spots if spot.part.kind is Kind.TEXT).strip()
+    return "\n".join(spot.part.text for spot in spots if spot.part.kind == "text").strip()
 
 
 def looks(action: Action) -> bool:

@@ -123,7 +123,7 @@ def test_what_is_said_to_be_carried_is_read_as_a_block_of_no_known_kind(format):
         parts = [named(format).read_block(block, ())]
         if format == "openai-responses":
             parts += named(format).read(block).parts
-        assert {part.kind.value for part in parts} == {"other"}, name
+        assert {part.kind for part in parts} == {"other"}, name
 
 
 @pytest.mark.parametrize("format", ["gemini", "bedrock"])

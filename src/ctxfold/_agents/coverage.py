@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.data import Json, value_at
 from .._core.errors import InvalidInput
-from .._core.history import Kind, Part
+from .._core.history import Part
 from .._core.report import pluralize
 from .._formats.base import Format
 from .._formats.request import as_message
@@ -50,7 +50,7 @@ class Coverage:
             except InvalidInput:
                 continue  # Whoever needs this message will name it and its fault.
             for part in parts:
-                if part.kind is Kind.CALL:
+                if part.kind == "call":
                     self._calls.add((part.id, part.text))
                 if blocks and (kind := _foreign_type(format, raw, part)):
                     self.miss("block", f"of type {kind!r:.40}", value_at(raw, part.path))
@@ -111,9 +111,7 @@ def calls_in(format: Format, messages: Iterable[Any]) -> set[tuple[str, str]]:
     calls: set[tuple[str, str]] = set()
     for message in messages:
         with suppress(InvalidInput):
-            calls.update(
-                (part.id, part.text) for part in format.read(as_message(message)).parts if part.kind is Kind.CALL
-            )
+            calls.update((part.id, part.text) for part in format.read(as_message(message)).parts if part.kind == "call")
     return calls
 
 
@@ -126,7 +124,7 @@ def unknown_fields(holder: Json, known: Collection[str]) -> Iterator[tuple[str, 
 
 def _foreign_type(format: Format, raw: Json, part: Part) -> str | None:
     """The type of a part's block, if the format neither reads such a block nor knows it as its own."""
-    if part.kind is not Kind.OTHER or len(part.path) != 2 or not isinstance(block := value_at(raw, part.path), dict):
+    if part.kind != "other" or len(part.path) != 2 or not isinstance(block := value_at(raw, part.path), dict):
         return None
     if format.knows(block):
         return None

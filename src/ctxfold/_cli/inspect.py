@@ -8,7 +8,6 @@ from math import ceil
 
 from .._agents.log import Log
 from .._core.data import Json
-from .._core.history import Kind
 from .._core.report import pluralize
 from .._formats.request import Request, open_request
 from .._providers.counting import MESSAGE_TOKENS
@@ -51,7 +50,7 @@ def _figures(request: Request, config: Config) -> Json:
         roles[message.role] += MESSAGE_TOKENS
     for at, slot, part in history.spots(0):
         tokens, action = history.messages[at].sizes[slot].tokens, calls.get((at, slot))
-        role = "tool" if part.kind is Kind.RESULT else history.messages[at].role
+        role = "tool" if part.kind == "result" else history.messages[at].role
         roles[role] += tokens
         tools.update({action.name: tokens} if action else {})
         items.append((tokens, at, role, part, action))
@@ -72,7 +71,7 @@ def _figures(request: Request, config: Config) -> Json:
             {
                 "index": at + offset,
                 "tokens": round(tokens * factor),
-                "kind": role if part.kind is Kind.TEXT else part.kind.value,
+                "kind": role if part.kind == "text" else part.kind,
                 "about": action.brief if action else one_line(redacted(part.text[:2000], config), 100) or part.name,
             }
             for tokens, at, role, part, action in sorted(items, key=lambda item: -item[0])[:_ROWS]

@@ -12,7 +12,7 @@ from .._core import checks, markers
 from .._core.checks import without_password
 from .._core.data import Json
 from .._core.errors import InvalidInput
-from .._core.history import Kind, Part
+from .._core.history import Part
 from .._core.owner import Owner, owner_of
 from .._core.report import pluralize
 from .._formats import named
@@ -106,7 +106,7 @@ def _messages(sent: Sent) -> Iterator[str]:
             text = part.text
             if part.attachments or (part.extra_tokens and not text):
                 text += "\n" * bool(text) + "(with content that is not text; --json has it)"
-            if text or part.kind is not Kind.TEXT:
+            if text or part.kind != "text":
                 yield f"{heading(at, role, part)}{text}\n"
 
 

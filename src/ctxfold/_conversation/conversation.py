@@ -13,7 +13,7 @@ from .._compactor import Beside, Compactor, Limit, RecallRange, service_of
 from .._core import checks
 from .._core.data import Json, plain
 from .._core.errors import InvalidInput
-from .._core.history import History, Kind, Message
+from .._core.history import History, Message
 from .._core.loop import in_thread
 from .._core.owner import Owner, owner_of
 from .._core.report import Event, Hit, Report, View
@@ -252,7 +252,7 @@ def _repeats(first: Message, second: Message) -> bool:
         return False
     if first.raw == second.raw:
         return True
-    is_all_text = all(part.kind is Kind.TEXT for part in (*first.parts, *second.parts))
+    is_all_text = all(part.kind == "text" for part in (*first.parts, *second.parts))
     return is_all_text and first.marked != second.marked and _words(first) == _words(second)
 
 

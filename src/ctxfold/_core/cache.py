@@ -23,6 +23,9 @@ class Cache(Generic[T]):
         self._entries: LRUCache[Hashable, T] = LRUCache(capacity)
         self._lock = threading.Lock()
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def get(self, key: Hashable) -> T | None:
         """The value under a key, if it is still held."""
         with self._lock:

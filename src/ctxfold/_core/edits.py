@@ -1,8 +1,10 @@
 """The changes that turn a history into a view. Edits are stored, so their fields are part of the store's format."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
 from typing import ClassVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .data import Json, short_digest
 from .errors import StoreError
@@ -11,8 +13,7 @@ from .history import History, Role
 Notes = tuple[tuple[Role, str], ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Edit:
+class _Edit(Struct, frozen=True, kw_only=True, gc=False):
     kind: ClassVar[str]
     """The name under which this class is stored."""
 
@@ -25,8 +26,7 @@ class _Edit:
     """Whether the edit was made in a compaction that the gates started, and not by a layer on its own condition."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Replace(_Edit):
+class Replace(_Edit, frozen=True, kw_only=True):
     """A part becomes this text."""
 
     kind = "replace"
@@ -36,8 +36,7 @@ class Replace(_Edit):
     keeps_media: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Omit(_Edit):
+class Omit(_Edit, frozen=True, kw_only=True):
     """A part is left out."""
 
     kind = "omit"
@@ -45,8 +44,7 @@ class Omit(_Edit):
     slot: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Mend(_Edit):
+class Mend(_Edit, frozen=True, kw_only=True):
     """A broken step is put in order."""
 
     kind = "mend"
@@ -54,8 +52,7 @@ class Mend(_Edit):
     end: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Fold(_Edit):
+class Fold(_Edit, frozen=True, kw_only=True):
     """Some steps become a checkpoint, or a boundary marker."""
 
     kind = "fold"
@@ -83,8 +80,7 @@ class Fold(_Edit):
         return edits
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Drop(_Edit):
+class Drop(_Edit, frozen=True, kw_only=True):
     """The steps of a completed focus are left out."""
 
     kind = "drop"
@@ -98,8 +94,7 @@ class Drop(_Edit):
         return short_digest("focus", history.chain[self.at], history.chain[self.end])
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Recall(_Edit):
+class Recall(_Edit, frozen=True, kw_only=True):
     """Passages that are out of view are put beside a user's message. With no text, there are none, or none any more."""
 
     kind = "recall"
@@ -130,8 +125,7 @@ _CLASSES: dict[str, type[Edit]] = {edit.kind: edit for edit in (Replace, Omit, M
 _STORED_NAMES = {"topic": "focus"}
 _FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
 _STORED_FIELDS = {
-    kind: [(field.name, _STORED_NAMES.get(field.name, field.name)) for field in fields(edit)]
-    for kind, edit in _CLASSES.items()
+    kind: [(name, _STORED_NAMES.get(name, name)) for name in edit.__struct_fields__] for kind, edit in _CLASSES.items()
 }
 
 

@@ -6,7 +6,6 @@ the garbage collector can pass over: being frozen, they are in no circle of refe
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from enum import Enum
 from functools import lru_cache
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -20,6 +19,8 @@ Speaker = Literal["typed", "standing", "passing", "report", "unknown", "earlier"
 that matters only at the time. A report is a sub-agent's, and unknown text may be the user's or the harness's. Earlier
 text stands for steps that are gone."""
 Role = Literal["system", "user", "assistant", "tool"]
+Kind = Literal["text", "thinking", "call", "result", "media", "summary", "other"]
+"""What a part is. A summary is what the provider's own compaction left."""
 START_FOCUS, COMPLETE_FOCUS = "start_focus", "complete_focus"
 FIND_TOOLS, CALL_TOOL = "find_tools", "call_tool"
 COMPACTION, TOOL_CHANGES = "compaction", "tool_changes"
@@ -35,18 +36,6 @@ def is_tool(name: str, tool: str) -> bool:
 def is_focus_tool(name: str) -> bool:
     """Whether a call starts or completes a focus."""
     return is_tool(name, START_FOCUS) or is_tool(name, COMPLETE_FOCUS)
-
-
-class Kind(Enum):
-    """What a part is."""
-
-    TEXT = "text"
-    THINKING = "thinking"
-    CALL = "call"
-    RESULT = "result"
-    MEDIA = "media"
-    SUMMARY = "summary"  # What the provider's own compaction left.
-    OTHER = "other"
 
 
 class Attachment(NamedTuple):
@@ -178,15 +167,13 @@ class Message(Struct, frozen=True, eq=False, gc=False):
     @property
     def instructs(self) -> bool:
         """Whether this is a system message, or changes the tools as one does."""
-        return self.role == "system" or any(
-            part.name == TOOL_CHANGES and part.kind is Kind.OTHER for part in self.parts
-        )
+        return self.role == "system" or any(part.name == TOOL_CHANGES and part.kind == "other" for part in self.parts)
 
     @property
     def author(self) -> str:
         """The name that it gives its speaker, as messages do in a chat of several people or agents."""
         name = self.raw.get("name")
-        return name if isinstance(name, str) and any(part.kind is Kind.TEXT for part in self.parts) else ""
+        return name if isinstance(name, str) and any(part.kind == "text" for part in self.parts) else ""
 
     def ref(self, index: int) -> str:
         """The ref under which a part's text is stored."""

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, cast
 
 from .data import digest
-from .history import History, Kind, Message, Part, Role
+from .history import History, Message, Part, Role
 
 What = Literal["checkpoint", "snipped", "cleared", "clipped", "orphan", "focus", "note", "recalled"]
 JSON_OPENING = '{"note": "'  # Clipped JSON holds its marker, so that it is still JSON.
@@ -55,7 +55,7 @@ def find(text: str, call: str = "", start: int = 0) -> Marker | None:
 def opening(part: Part, role: Role = "user") -> Marker | None:
     """The marker of a part that ctxfold wrote. Recalled text in the agent's role is the model's own echo."""
     marker = find(part.text, part.id) if "[ctxfold:" in part.text[:32] else None
-    if marker and marker.what == "recalled" and role == "assistant" and part.kind is Kind.TEXT:
+    if marker and marker.what == "recalled" and role == "assistant" and part.kind == "text":
         return None
     return marker
 

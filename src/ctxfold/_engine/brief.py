@@ -1,8 +1,9 @@
 """The brief: a checkpoint of a whole history, in words for a reader who was not there."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from .._core.cache import cached_property
 from .._core.edits import Notes

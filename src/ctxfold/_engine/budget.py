@@ -5,8 +5,10 @@ There are two units. `limit` and `tokens` are what the provider is expected to r
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from math import ceil
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .._core.cache import cached_property
 from .._core.history import Size, total
@@ -18,8 +20,7 @@ from .terms import Calibration, Terms
 from .view import DraftView
 
 
-@dataclass(frozen=True, kw_only=True)
-class Budget:
+class Budget(Struct, frozen=True, kw_only=True, dict=True):
     """The limits of one request."""
 
     limit: int

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from .._core.history import Kind, Message
+from .._core.history import Message
 from .._meaning.speakers import utterances
 from .._text.quoting import quote
 from . import tuning
@@ -57,7 +57,7 @@ def last_before(dates: Sequence[Date], at: int) -> Date | None:
 def stated_in(message: Message, at: int) -> Iterator[Date]:
     """The dates in a short notice, or in a stamp that opens what someone said."""
     for part in message.parts:
-        if part.kind is not Kind.TEXT:
+        if part.kind != "text":
             continue
         texts = utterances(part) if message.role == "user" else [(message.role, part.text)]
         for speaker, text in texts:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .._core import markers
 from .._core.edits import Replace
-from .._core.history import COMPACTION, History, Kind, Message, Part, Size, Spot, Step
+from .._core.history import COMPACTION, History, Message, Part, Size, Spot, Step
 from . import tuning
 from .facts import Facts
 from .view import DraftView
@@ -59,7 +59,7 @@ def kept_by_fold(view: DraftView, facts: Facts, end: int, spare: float, for_medi
 
 def is_required(system_message: Message) -> bool:
     """Whether a system message is more than text, and so may add or remove tools."""
-    return any(part.kind is not Kind.TEXT for part in system_message.parts)
+    return any(part.kind != "text" for part in system_message.parts)
 
 
 def _system_messages(facts: Facts, end: int) -> tuple[set[int], Trims]:
@@ -93,7 +93,7 @@ def _system_messages(facts: Facts, end: int) -> tuple[set[int], Trims]:
 
 def _running(history: History, end: int) -> list[Spot]:
     """The calls before `end` that have not had their last result, newest first."""
-    ended = {tie.earlier.place for tie in history.ties if tie.later.part.kind is Kind.RESULT and _is_last(tie.later)}
+    ended = {tie.earlier.place for tie in history.ties if tie.later.part.kind == "result" and _is_last(tie.later)}
     running = []
     for call in reversed(history.open_calls):
         own = (result for other, result in history.step_at(call.at).pairs if other.place == call.place)
@@ -114,7 +114,7 @@ def _providing(history: History, end: int) -> list[Spot]:
     last_call = {call.part.name: step.start for step in history.steps for call, _ in step.pairs}
 
     def last_use(spot: Spot) -> int:
-        if spot.part.kind is not Kind.RESULT and history.messages[spot.at].role == "user":
+        if spot.part.kind != "result" and history.messages[spot.at].role == "user":
             return len(history.messages) + spot.at  # An instruction is in use all the time.
         return max(spot.at, *(last_call.get(name, 0) for name in spot.part.provides))
 
@@ -199,8 +199,8 @@ def _trimmed(view: DraftView, step: Step, needed: set[Place]) -> tuple[set[int],
             is_block = len(spot.part.path) > 1
             if (spot.at in holders and is_block) or messages[spot.at].role == "user":
                 trims[spot.place] = ""
-    for at in {spot.at for spot in spots if spot.place in needed and spot.part.kind is Kind.MEDIA}:
-        texts = (spot.place for spot in spots if spot.at == at and spot.part.kind is Kind.TEXT and spot.place in trims)
+    for at in {spot.at for spot in spots if spot.place in needed and spot.part.kind == "media"}:
+        texts = (spot.place for spot in spots if spot.at == at and spot.part.kind == "text" and spot.place in trims)
         if first_text := next(texts, None):
             trims[first_text] = markers.ATTACHED
     kept = {spot.at for spot in spots if trims.get(spot.place) != ""}
@@ -214,9 +214,9 @@ def _is_needed(pair: Sequence[Spot | None], step: Step, needed: set[Place]) -> b
 
 def _is_spare(part: Part) -> bool:
     """Whether a part can be left out of a message that stays. A part without text is a mark that costs nothing."""
-    if part.kind is Kind.OTHER:
+    if part.kind == "other":
         return bool(part.text) and not part.rigid
-    return part.kind in (Kind.TEXT, Kind.MEDIA, Kind.SUMMARY) and not part.rigid
+    return part.kind in ("text", "media", "summary") and not part.rigid
 
 
 def _shown(history: History, messages: Iterable[int], trims: Mapping[Place, str]) -> Iterator[Place]:

@@ -1,7 +1,9 @@
 """The engine's one entrance. Only this file knows which layers there are, and in which order they run."""
 
 from copy import copy
-from dataclasses import replace
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from .._core.edits import Edit, Edits, Fold, Recall
 from .._core.errors import CannotFit
@@ -115,9 +117,10 @@ def plan(
             return NeedSummary(verdict=verdict, tokens_before=tokens_before, task=task)
 
     workings.measured, outcome = view.measured, verdict
-    before, after = (without_confirmation(one) if terms.occasion.is_typed else one.edits for one in (arrived, view))
-    if verdict.due and after == before:
-        outcome = verdict.held_by(Hold.NOTHING_TO_REMOVE, budget)
+    if verdict.due:
+        before, after = (without_confirmation(one) if terms.occasion.is_typed else one.edits for one in (arrived, view))
+        if after == before:
+            outcome = verdict.held_by(Hold.NOTHING_TO_REMOVE, budget)
     return Plan(
         verdict=verdict,
         outcome=outcome,
@@ -204,32 +207,41 @@ class _Pipeline:
     def run(self, phase: Phase, view: DraftView, budget: Budget) -> DraftView:
         """Apply the proposal of each layer of a phase in turn."""
         for layer in self._layers:
-            if phase in layer.phase:
-                proposal = layer.propose(view, budget, self._facts)
-                before, view = view, view.apply(proposal.edits, layer.name, budget.compacting)
-                freed, reason = 0, proposal.reason
-                if proposal.edits:
-                    freed = budget.tokens(before) - budget.tokens(view)
-                    if view.fold is not before.fold:
-                        self.wants_summary = proposal.wants_summary
-                        if view.fold and self._facts.has_own_reducers:
-                            reason = with_checkpoint_problems(reason, self._facts, view.fold.end)
-                self._report(layer.name, len(proposal.edits), freed, reason)
+            if phase not in layer.phases:
+                continue
+            proposal = layer.propose(view, budget, self._facts)
+            if not proposal.edits:
+                self._report_idle(layer.name, proposal.reason)
+                continue
+            before, view, reason = view, view.apply(proposal.edits, layer.name, budget.compacting), proposal.reason
+            if view.fold is not before.fold:
+                self.wants_summary = proposal.wants_summary
+                if view.fold and self._facts.has_own_reducers:
+                    reason = with_checkpoint_problems(reason, self._facts, view.fold.end)
+            self._report(layer.name, len(proposal.edits), budget.tokens(before) - budget.tokens(view), reason)
         return view
 
     def skip(self, phase: Phase) -> None:
         """Report on the layers that run in no other phase."""
         for layer in self._layers:
-            if layer.phase == phase:
-                self._report(layer.name, 0, 0, "no compaction is due")
+            if layer.phases == (phase,):
+                self._report_idle(layer.name, "no compaction is due")
+
+    def _report_idle(self, name: str, reason: str) -> None:
+        first = self._reports.get(name)
+        if not (first and first.edits):
+            self._reports[name] = _idle(name, reason)
 
     def _report(self, name: str, edits: int, freed: int, reason: str) -> None:
         first = self._reports.get(name)
         if first and first.edits:
-            if not edits:
-                return
             edits, freed, reason = first.edits + edits, first.tokens_freed + freed, f"{first.reason}, then {reason}"
         self._reports[name] = LayerReport(name=name, edits=edits, tokens_freed=freed, reason=reason)
+
+
+@lru_cache(maxsize=256)  # Nearly every request has the same few.
+def _idle(name: str, reason: str) -> LayerReport:
+    return LayerReport(name=name, edits=0, tokens_freed=0, reason=reason)
 
 
 def _need_passages(

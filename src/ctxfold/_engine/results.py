@@ -1,7 +1,8 @@
 """What `plan` returns: the plan, a request for something that takes I/O, or the reason why nothing can fit."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from .._core.edits import Edits
 from .._core.report import LayerReport
@@ -10,8 +11,7 @@ from .gate import Verdict
 from .view import DraftView
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Struct, frozen=True, kw_only=True):
     """What every result says."""
 
     verdict: Verdict
@@ -32,22 +32,19 @@ class SummaryTask(NamedTuple):
     """The edits of the view that the provider has in its cache."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class NeedSummary(Result):
+class NeedSummary(Result, frozen=True, kw_only=True):
     """Plan again with `Terms.summary` set, to an empty summary if none can be had."""
 
     task: SummaryTask
 
 
-@dataclass(frozen=True, kw_only=True)
-class NeedFiles(Result):
+class NeedFiles(Result, frozen=True, kw_only=True):
     """Plan again with these paths in `Terms.files`."""
 
     paths: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class NeedPassages:
+class NeedPassages(Struct, frozen=True, kw_only=True):
     """Plan again with the answer as `found`. This request comes before the gates are checked, and has no verdict."""
 
     words: str
@@ -56,15 +53,13 @@ class NeedPassages:
     """The passages whose closeness in meaning is wanted."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Unfit(Result):
+class Unfit(Result, frozen=True, kw_only=True):
     """What may not be touched is larger than the budget."""
 
     explanation: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan(Result):
+class Plan(Result, frozen=True, kw_only=True):
     """The view to send."""
 
     view: DraftView

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._core import markers
 from .._core.edits import Replace
-from .._core.history import Kind, Spot
+from .._core.history import Spot
 from .._core.report import pluralize
 from .._meaning import shell
 from .._meaning.actions import Action
@@ -41,7 +41,7 @@ def clip(view: DraftView, facts: Facts, spot: Spot, limit: int, head_only: bool)
         return f"{markers.mark('clipped', ref, spot.part.id)} {what_was_cut} {facts.recall.for_ref(ref)}".rstrip()
 
     source = LongText(spot.part.text, note, how_to_query=facts.recall.how_to_query())
-    if spot.part.kind is not Kind.RESULT:
+    if spot.part.kind != "result":
         return Clip(Replace(at=spot.at, slot=spot.slot, text=clip_typed(source, limit, view.count, head_only)))
     output, added = split_at_blocks(spot.part.text)
     if view.count(added) > limit // 2:
@@ -109,7 +109,7 @@ def stub(view: DraftView, facts: Facts, spot: Spot, action: Action | None = None
         about = f"{action.brief}: printed {_opening(action) + action.last_word!r}, "
     else:
         about = f"{action.brief}: "
-    if part.kind is Kind.RESULT and part.images:
+    if part.kind == "result" and part.images:
         about += f"{part.images} images, "
     about += f"{message.sizes[spot.slot].tokens:,} tokens removed."
     output, _ = split_at_blocks(part.text)

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from .._core.history import Size
 from .._providers.counting import Count
@@ -83,8 +84,7 @@ class ModelSummary(NamedTuple):
     """How many messages it covers."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
+class Terms(Struct, frozen=True, kw_only=True):
     """What one request must meet, what it asks for, and the answers to what `plan` has requested so far."""
 
     config: Config

@@ -6,17 +6,17 @@ that the provider is expected to report.
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .._core import markers
 from .._core.cache import cached_property
 from .._core.data import readable
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace, combine
-from .._core.history import History, Kind, Message, Part, Role, Size, Spot, Step, total
+from .._core.history import History, Message, Part, Role, Size, Spot, Step, total
 from .._providers.counting import MESSAGE_TOKENS, Count, measure, measure_text
 from .terms import ModelSummary
 
@@ -35,23 +35,32 @@ class _SizeChanges:
         return self._sums[-1] - self._sums[bisect_left(self._places, start)]
 
 
+_NO_CHANGES = _SizeChanges({})
+
+
 class Measured(NamedTuple):
     """Some edits, sorted and measured. This holds for every history that opens with the same messages."""
 
     edits: Edits
     edits_hash: int
     opening: Sequence[Message]
-    """The messages as far as the last one with an edited part."""
+    """The messages as far as the last one that has changed in size."""
     wide: Edits
     """The edits that are not of single parts."""
     of_parts: Mapping[tuple[int, int], Replace | Omit]
     changes: Mapping[tuple[int, int], Size]
     """By how much each of those parts has changed."""
     of_messages: _SizeChanges
+    """What those parts, and recalled passages, change in the size of each message."""
+    fold: Fold | None
+    notes: Size
+    """The size of what stands in for the folded steps."""
 
 
-@dataclass(frozen=True)
-class DraftView:
+_UNEDITED = Measured((), hash(()), [], (), {}, {}, _NO_CHANGES, None, Size())
+
+
+class DraftView(Struct, frozen=True, eq=False, dict=True):
     """Immutable, so a layer can try edits out by applying them."""
 
     history: History
@@ -60,7 +69,7 @@ class DraftView:
     drops_thinking: bool = True
     new_summary: ModelSummary | None = None
     """A summary that has just been written for the next checkpoint."""
-    like: Measured | None = field(default=None, compare=False, repr=False)
+    like: Measured | None = None
     """The measures of an earlier view by the same counter. They only save time."""
 
     def apply(self, edits: Sequence[Edit], layer: str = "", due: bool = False) -> "DraftView":
@@ -88,17 +97,16 @@ class DraftView:
         """How many messages the history has."""
         return len(self.history.messages)
 
-    @cached_property
+    @property
     def fold(self) -> Fold | None:
         """The edit that stands in for the oldest steps."""
-        return next((edit for edit in self.measured.wide if isinstance(edit, Fold)), None)
+        return self.measured.fold
 
-    @cached_property
+    @property
     def start(self) -> int:
         """The first message that is not folded."""
-        if self.fold is None:
-            return 0
-        return self.fold.end
+        fold = self.measured.fold
+        return fold.end if fold else 0
 
     @property
     def outgrown(self) -> bool:
@@ -156,6 +164,8 @@ class DraftView:
     @cached_property
     def dropped(self) -> frozenset[int]:
         """The messages that completed focuses leave out."""
+        if not self.drops:
+            return frozenset()
         step_at = self.history.step_at
         return frozenset(
             at for drop in self.drops for at in range(drop.at, drop.end) if step_at(at).start not in drop.kept
@@ -203,21 +213,22 @@ class DraftView:
     def _size_after(self, edit: Replace | Omit, part: Part) -> Size:
         if isinstance(edit, Omit):
             return self.note_size(markers.NO_THINKING)
-        if edit.keeps_media or part.kind is Kind.CALL:
-            return measure(structs.replace(part, text=edit.text), self.count)
+        if edit.keeps_media or part.kind == "call":
+            return measure(replace(part, text=edit.text), self.count)
         return measure_text(edit.text, self.count)
 
     @cached_property
     def size(self) -> Size:
         """The size of the view's history."""
-        totals = self.history.totals
-        sizes = [totals[-1].less(totals[self.start]), self.measured.of_messages.total, self._other_changes.total]
-        if self.fold:
-            sizes += [self.note_size(text, role) for role, text in self.fold.notes]
-            sizes += self._kept_sizes(self.fold)
+        totals, measured = self.history.totals, self.measured
+        sizes = [totals[-1].less(totals[self.start]), measured.of_messages.total, measured.notes]
+        if measured.wide:
+            sizes.append(self._other_changes.total)
+        if measured.fold and measured.fold.kept:
+            sizes += self._kept_sizes(measured.fold)
         if self.reset is None:
             return total(sizes)
-        return structs.replace(total(sizes), tokens=self.used_from(self.reset))
+        return replace(total(sizes), tokens=self.used_from(self.reset))
 
     @property
     def used(self) -> int:
@@ -245,13 +256,16 @@ class DraftView:
     @cached_property
     def measured(self) -> Measured:
         """The edits, of which only those are measured that an earlier view did not have."""
+        if not self.edits:
+            return _UNEDITED
         messages, like = self.history.messages, self.like
         if like and like.opening != messages[: len(like.opening)]:
             like = None
         if like and like.edits == self.edits:
             return like
         wide = tuple(edit for edit in self.edits if not isinstance(edit, (Replace, Omit)))
-        trims = [trim for edit in wide if isinstance(edit, Fold) for trim in edit.part_edits()]
+        fold = next((edit for edit in wide if isinstance(edit, Fold)), None)
+        trims = fold.part_edits() if fold else []
         of_parts = {(edit.at, edit.slot): edit for edit in (*self.edits, *trims) if isinstance(edit, (Replace, Omit))}
         changes: dict[tuple[int, int], Size] = {}
         by_message: dict[int, Size] = {}
@@ -263,24 +277,25 @@ class DraftView:
                 change = self._size_after(edit, messages[at].parts[slot]).less(messages[at].sizes[slot])
             changes[place] = change
             by_message[at] = by_message[at].plus(change) if at in by_message else change
-        opening = messages[: max(by_message, default=-1) + 1]
-        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, _SizeChanges(by_message))
+        for recall in wide:
+            if isinstance(recall, Recall) and recall.text:
+                by_message[recall.at] = self.note_size(recall.text, recall.role).plus(by_message.get(recall.at, Size()))
+        opening, of_messages = messages[: max(by_message, default=-1) + 1], _SizeChanges(by_message)
+        notes = total(self.note_size(text, role) for role, text in fold.notes) if fold else Size()
+        return Measured(self.edits, hash(self.edits), opening, wide, of_parts, changes, of_messages, fold, notes)
 
     @cached_property
     def _other_changes(self) -> _SizeChanges:
-        """What repairs, recalled passages and focuses add to the changes of parts."""
+        """What repairs and focuses add to the measured changes."""
         messages = self.history.messages
         changes: dict[int, Size] = {}
         if mended := {edit.at for edit in self.measured.wide if isinstance(edit, Mend)}:
             for step in self.steps:
                 if step.start in mended:
                     changes[step.start] = changes.get(step.start, Size()).plus(self._added_by_repair(step))
-        for recall in self.recalls:
-            if recall.text:
-                changes[recall.at] = changes.get(recall.at, Size()).plus(self.note_size(recall.text, recall.role))
         for at in self.dropped:
             changes[at] = Size().less(messages[at].size).less(self.measured.of_messages.by_message.get(at, Size()))
-        return _SizeChanges(changes)
+        return _SizeChanges(changes) if changes else _NO_CHANGES
 
     def _kept_sizes(self, fold: Fold) -> list[Size]:
         """The sizes of the messages that outlive a fold, and of what the writer may add to their steps."""
@@ -307,10 +322,10 @@ class DraftView:
 
     def note_size(self, text: str, role: Role = "user") -> Size:
         """The size of a message that ctxfold adds. A result comes with the call that is made up for it."""
-        parts = [Part(Kind.TEXT, (), text)]
+        parts = [Part("text", (), text)]
         if role == "tool":
             id, arguments = markers.carrier_id(text), readable(markers.CARRIER_ARGUMENTS)
-            parts = [Part(Kind.CALL, (), arguments, id, markers.CARRIER_TOOL), Part(Kind.RESULT, (), text, id)]
+            parts = [Part("call", (), arguments, id, markers.CARRIER_TOOL), Part("result", (), text, id)]
         return total(size for part in parts for size in (measure(part, self.count), Size(MESSAGE_TOKENS, _NOTE_BYTES)))
 
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from .._core.data import Json, parse, plain
-from .._core.history import Kind
 from .._core.protocols import Summary
 from .._formats import named
 from .._formats.base import nested
@@ -140,8 +139,8 @@ def _summary(format: str, answer: Json) -> Summary:
     elif "outputTokens" in usage:
         usage = {**usage, "output_tokens": usage["outputTokens"]}
     return Summary(
-        text="".join(part.text for part in parts if part.kind is Kind.TEXT),
-        stop_reason="tool_use" if any(part.kind is Kind.CALL for part in parts) else reason and str(reason).lower(),
+        text="".join(part.text for part in parts if part.kind == "text"),
+        stop_reason="tool_use" if any(part.kind == "call" for part in parts) else reason and str(reason).lower(),
         usage=usage,
     )
 

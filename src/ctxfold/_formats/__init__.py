@@ -19,6 +19,7 @@ _MODULES = (
     "pi",
     "ollama",
 )
+_COMMON_ROLES = ("user", "assistant", "system")
 FORMATS: dict[str, Format] = {f.name: f for f in (import_module(f".{name}", __name__).FORMAT for name in _MODULES)}
 
 
@@ -34,7 +35,7 @@ def recognise(messages: Iterable[Json], body: Json, candidates: Sequence[Format]
     if len(candidates) == 1:
         return candidates[0]
     for index, raw in enumerate(messages):
-        if len(raw) == 2 and raw.get("role") in ("user", "assistant") and isinstance(raw.get("content"), str):
+        if len(raw) == 2 and raw.get("role") in _COMMON_ROLES and isinstance(raw.get("content"), str):
             continue  # No format claims plain text, and a chat may have thousands of such messages.
         for format in candidates:
             if format.claims(raw):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from .._core import markers
 from .._core.data import Json, Path, readable
-from .._core.history import TOOL_CHANGES, Image, Kind, Part, Role
+from .._core.history import TOOL_CHANGES, Image, Part, Role
 from .._providers import media
 from .._providers.models import CLAUDE
 from .base import Format, MessageParts, block_types, made_by, nested, opaque, role_of, string, thinking
@@ -58,7 +58,7 @@ class Anthropic(Format):
         elif raw.get("isSummary"):  # Roo Code's, for what stands in for earlier messages.
             parts = [replace(part, speaker="earlier") for part in parts]
         if raw.get("clear_at") not in (None, "never"):
-            parts = [replace(part, expires=part.kind is Kind.TEXT) for part in parts]
+            parts = [replace(part, expires=part.kind == "text") for part in parts]
         # Stored edits name a part by its place, so parts that earlier releases did not read come last.
         parts += _tool_changes(content)
         if raw.get("output_config"):
@@ -74,9 +74,9 @@ class Anthropic(Format):
     def read_block(self, block: Json, path: Path) -> Part:
         match block.get("type"):
             case "text":
-                return Part(Kind.TEXT, path, string(block, "text"))
+                return Part("text", path, string(block, "text"))
             case "tool_use":
-                call = Part(Kind.CALL, path, readable(block.get("input")), string(block, "id"), string(block, "name"))
+                call = Part("call", path, readable(block.get("input")), string(block, "id"), string(block, "name"))
                 return made_by(call, nested(block, "caller").get("tool_id"))
             case "tool_result":
                 failed = bool(block.get("is_error")) or block.get("status") == "failed"
@@ -85,7 +85,7 @@ class Anthropic(Format):
             case "thinking" | "redacted_thinking":
                 return thinking(path, block.get("thinking"), block.get("signature") or block.get("data"))
             case "compaction" if block.get("content"):
-                return replace(opaque(block, path, Kind.SUMMARY), text=str(block["content"]), provides=())
+                return replace(opaque(block, path, "summary"), text=str(block["content"]), provides=())
             case "image":
                 return media.part(path, "image", nested(block, "source").get("data"))
             case "document":
@@ -95,7 +95,7 @@ class Anthropic(Format):
                 else:
                     part = media.part(path, "document", source.get("data"))
                 texts = (str(text) for text in (block.get("title"), block.get("context"), part.text) if text)
-                return replace(part, kind=Kind.MEDIA, name="document", text="\n".join(texts))
+                return replace(part, kind="media", name="document", text="\n".join(texts))
         return media.in_block(block, path) or opaque(block, path)
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
@@ -115,10 +115,10 @@ class Anthropic(Format):
     def as_result(self, text: str) -> list[Json]:
         id = markers.carrier_id(text)
         call = {"type": "tool_use", "id": id, "name": markers.CARRIER_TOOL, "input": dict(markers.CARRIER_ARGUMENTS)}
-        return [{"role": "assistant", "content": [call]}, self.result(Part(Kind.CALL, (), id=id), call, text)]
+        return [{"role": "assistant", "content": [call]}, self.result(Part("call", (), id=id), call, text)]
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is Kind.RESULT and not part.loose:
+        if part.kind == "result" and not part.loose:
             content = value.get("content")
             return {
                 **value,

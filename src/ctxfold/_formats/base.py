@@ -165,7 +165,7 @@ class Format(ABC):
     def media_in(self, content: object) -> list[Json]:
         """The blocks of some content that are media."""
         blocks = content if isinstance(content, list) else ()
-        return [block for block in blocks if isinstance(block, dict) and self.read_block(block, ()).kind is Kind.MEDIA]
+        return [block for block in blocks if isinstance(block, dict) and self.read_block(block, ()).kind == "media"]
 
     def join(self, first: Json, second: Json) -> list[Json]:
         """Two neighbouring messages, as one if the provider wants that."""
@@ -183,13 +183,13 @@ class Format(ABC):
     def read_content(self, content: object, path: Path) -> Iterator[Part]:
         """Read a string, or a list of blocks."""
         if isinstance(content, str):
-            yield Part(Kind.TEXT, path, content)
+            yield Part("text", path, content)
         elif isinstance(content, list):
             for index, block in enumerate(content):
                 if not isinstance(block, (dict, str)):
                     raise InvalidInput(f"block {index} must be an object, not {block!r:.40}")
                 where = (*path, index)
-                yield self.read_block(block, where) if isinstance(block, dict) else Part(Kind.TEXT, where, block)
+                yield self.read_block(block, where) if isinstance(block, dict) else Part("text", where, block)
         elif content is not None:
             raise InvalidInput(f"content must be text or a list of blocks, not {content!r:.40}")
 
@@ -198,11 +198,11 @@ class Format(ABC):
         has_blocks = isinstance(content, list) and content and all(isinstance(block, dict) for block in content)
         if content is not None and not has_blocks:
             text = content if isinstance(content, str) else readable(content)
-            return Part(Kind.RESULT, path, text, id=id, failed=failed)
+            return Part("result", path, text, id=id, failed=failed)
         inner = list(self.read_content(content, ()))
         provides = tuple(name for part in inner for name in part.provides)
         return Part(
-            Kind.RESULT,
+            "result",
             path,
             "\n".join(part.text for part in inner if part.text),
             id=id,
@@ -225,7 +225,7 @@ def thinking(path: Path, text: object, signature: object) -> Part:
     """Signed reasoning. The signature holds all of it, and the text may be a summary or nothing."""
     shown, hidden = str(text or ""), len(signature) if isinstance(signature, (str, bytes)) else 0
     unseen = max(0, hidden - len(shown)) // 4
-    return Part(Kind.THINKING, path, shown, signed=bool(hidden), extra_tokens=unseen, extra_bytes=hidden)
+    return Part("thinking", path, shown, signed=bool(hidden), extra_tokens=unseen, extra_bytes=hidden)
 
 
 def made_by(call: Part, program: object) -> Part:
@@ -269,7 +269,7 @@ def block_types(raw: Json) -> set[str]:
     )
 
 
-def opaque(block: Json, path: Path, kind: Kind = Kind.OTHER) -> Part:
+def opaque(block: Json, path: Path, kind: Kind = "other") -> Part:
     """A block or item that is only counted and carried: one of a server's own tools, or any of an unknown type.
 
     Nothing here goes by the block's type, so a type that a provider adds next year gets the same care. Encrypted

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
-from .._core.history import Image, Kind, Part, Role
+from .._core.history import Image, Part, Role
 from .._providers import media
 from .base import Format, MessageParts, nested, opaque, role_of, string, thinking
 from .steps import Grammar
@@ -42,13 +42,11 @@ class Bedrock(Format):
         kind = next(iter(block), "")
         value = nested(block, kind)
         if kind == "text":
-            return Part(Kind.TEXT, path, string(block, "text"))
+            return Part("text", path, string(block, "text"))
         if kind == "json":
-            return Part(Kind.TEXT, path, readable(block["json"]))
+            return Part("text", path, readable(block["json"]))
         if kind == "toolUse" and value.get("type") != "server_tool_use":
-            return Part(
-                Kind.CALL, path, readable(value.get("input")), string(value, "toolUseId"), string(value, "name")
-            )
+            return Part("call", path, readable(value.get("input")), string(value, "toolUseId"), string(value, "name"))
         if kind == "toolResult" and not value.get("type"):
             return self.read_result(
                 value.get("content"), path, string(value, "toolUseId"), value.get("status") == "error"
@@ -59,8 +57,8 @@ class Bedrock(Format):
         if kind in _MEDIA and not (source := nested(value, "source")).keys() & {"text", "content"}:
             return media.part(path, kind, source.get("bytes"))
         if kind in _MEDIA:
-            return replace(opaque(block, path, Kind.MEDIA), name=kind)
-        return Part(Kind.OTHER, path) if kind == "cachePoint" else opaque(block, path)
+            return replace(opaque(block, path, "media"), name=kind)
+        return Part("other", path) if kind == "cachePoint" else opaque(block, path)
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"toolSpec": {"name": name, "description": description, "inputSchema": {"json": schema}}}
@@ -84,7 +82,7 @@ class Bedrock(Format):
         return {"text": text}
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is not Kind.RESULT or part.loose:
+        if part.kind != "result" or part.loose:
             return self.text_block(text)
         content = [self.text_block(text), *self.media_in(value["toolResult"].get("content") if keeps_media else None)]
         return {"toolResult": {**value["toolResult"], "content": content}}

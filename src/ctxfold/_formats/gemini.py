@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, plain, readable
-from .._core.history import Image, Kind, Part, Role
+from .._core.history import Image, Part, Role
 from .._providers import media
 from .._providers.models import GEMINI
 from .base import Format, MessageParts, nested, opaque, role_of, string
@@ -110,7 +110,7 @@ class Gemini(Format):
 
     def result(self, call: Part, original: Json, text: str) -> Json:
         message = self.answer(call, original, text)
-        return {**message, "parts": [self.rewrite(message["parts"][0], Part(Kind.RESULT, ()), text, False)]}
+        return {**message, "parts": [self.rewrite(message["parts"][0], Part("result", ()), text, False)]}
 
     def say(self, role: Role, text: str) -> Json:
         return {"role": "model" if role == "assistant" else "user", "parts": [self.text_block(text)]}
@@ -119,7 +119,7 @@ class Gemini(Format):
         return {"text": text}
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is not Kind.RESULT or part.loose:
+        if part.kind != "result" or part.loose:
             return super().rewrite(value, part, text, keeps_media)
         key = "function_response" if value.get("function_response") else "functionResponse"
         kept = {name: item for name, item in value[key].items() if keeps_media or name != "parts"}
@@ -136,7 +136,7 @@ class Gemini(Format):
     def _unsigned(self, block: Json, path: Path) -> Part:
         if isinstance(call := _get(block, "function_call"), dict):
             name = string(call, "name")
-            return Part(Kind.CALL, path, readable(call.get("args") or {}), str(call.get("id") or name), name)
+            return Part("call", path, readable(call.get("args") or {}), str(call.get("id") or name), name)
         if isinstance(answer := _get(block, "function_response"), dict):
             name, response = string(answer, "name"), nested(answer, "response")
             only = next(iter(response.values())) if len(response) == 1 else None
@@ -148,7 +148,7 @@ class Gemini(Format):
             sort = str(_get(held, "mime_type")).partition("/")[0]
             return media.part(path, sort if sort in ("image", "audio", "video") else "document", held.get("data"))
         if isinstance(block.get("text"), str):
-            return Part(Kind.THINKING if block.get("thought") else Kind.TEXT, path, block["text"])
+            return Part("thinking" if block.get("thought") else "text", path, block["text"])
         return opaque({key: value for key, value in block.items() if not key.startswith("thought")}, path)
 
 

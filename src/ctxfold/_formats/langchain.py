@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.errors import InvalidInput
-from .._core.history import Image, Kind, Part, Role
+from .._core.history import Image, Part, Role
 from .._providers.models import provider_of
 from . import anthropic, openai_chat
 from .base import Format, MessageParts, nested, objects, opaque, role_of, string, thinking
@@ -44,25 +44,25 @@ class LangChain(Format):
         if source := nested(raw, "additional_kwargs").get("lc_source"):  # Middleware wrote the message, not the user.
             parts = [replace(part, speaker="earlier" if source == "summarization" else "standing") for part in parts]
         if isinstance(reasoning := nested(raw, "additional_kwargs").get("reasoning_content"), str):
-            parts.append(Part(Kind.THINKING, ("additional_kwargs", "reasoning_content"), reasoning))
+            parts.append(Part("thinking", ("additional_kwargs", "reasoning_content"), reasoning))
         if not _is_from_claude(nested(raw, "response_metadata")):
             parts = [replace(part, signed=False) for part in parts]
         for key in ("tool_calls", "invalid_tool_calls"):
             for index, call in enumerate(objects(raw, key)):
                 id, name = str(call.get("id") or ""), str(call.get("name") or "")
-                parts.append(Part(Kind.CALL, (key, index), readable(call.get("args")), id, name))
+                parts.append(Part("call", (key, index), readable(call.get("args")), id, name))
         return MessageParts(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
         if block.get("type") in ("tool_use", "tool_call", "function_call"):  # Such blocks repeat `tool_calls`.
-            return Part(Kind.OTHER, path)
+            return Part("other", path)
         if block.get("type") == "reasoning_content":  # langchain-aws.
             reasoning = nested(block, "reasoning_content")
             return thinking(path, reasoning.get("text"), reasoning.get("signature"))
         if block.get("type") == "reasoning" and (signature := nested(block, "extras").get("signature")):
             return thinking(path, block.get("reasoning"), signature)
         if block.get("type") == "reasoning":
-            return opaque(block, path, Kind.THINKING)
+            return opaque(block, path, "thinking")
         is_anthropic = block.get("type") in ("thinking", "redacted_thinking") or "source" in block
         return (anthropic.FORMAT if is_anthropic else openai_chat.FORMAT).read_block(block, path)
 

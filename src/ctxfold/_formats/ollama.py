@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
 from .._core.errors import InvalidInput
-from .._core.history import Image, Kind, Part, Role
+from .._core.history import Image, Part, Role
 from .._providers import media
 from .base import Format, MessageParts, nested, objects, opaque, role_of, string
 from .steps import Grammar
@@ -43,17 +43,17 @@ class Ollama(Format):
         pictures = [media.part(("images", at), "image", data) for at, data in enumerate(images)]
         if role == "tool":  # The result is the whole message, so that its images leave the view with its text.
             name = str(raw.get("tool_name") or raw.get("name") or "")
-            result = Part(Kind.RESULT, (), content, id=str(raw.get("tool_call_id") or name), name=name)
+            result = Part("result", (), content, id=str(raw.get("tool_call_id") or name), name=name)
             return MessageParts(role, [media.holding(result, [one for part in pictures for one in part.attachments])])
-        parts = [Part(Kind.THINKING, ("thinking",), string(raw, "thinking"))] if raw.get("thinking") else []
+        parts = [Part("thinking", ("thinking",), string(raw, "thinking"))] if raw.get("thinking") else []
         if content:
-            parts.append(Part(Kind.TEXT, ("content",), content))
+            parts.append(Part("text", ("content",), content))
         # No stub can stand in a list of images, so these leave the view only with their message.
         parts += [replace(picture, rigid=True) for picture in pictures]
         for at, call in enumerate(objects(raw, "tool_calls")):
             function = nested(call, "function")
             name, arguments = string(function, "name"), readable(function.get("arguments") or {})
-            parts.append(Part(Kind.CALL, ("tool_calls", at), arguments, id=str(call.get("id") or name), name=name))
+            parts.append(Part("call", ("tool_calls", at), arguments, id=str(call.get("id") or name), name=name))
         return MessageParts(role, parts)
 
     def read_block(self, block: Json, path: Path) -> Part:
@@ -70,7 +70,7 @@ class Ollama(Format):
         return text
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is not Kind.RESULT:
+        if part.kind != "result":
             return text
         return {key: item for key, item in value.items() if keeps_media or key != "images"} | {"content": text}
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
-from .._core.history import Kind, Part, Role
+from .._core.history import Part, Role
 from .._providers import media
 from .base import Format, MessageParts, block_types, nested, objects, opaque, role_of, string
 from .ollama import lacks_ids
@@ -39,12 +39,12 @@ class OpenAIChat(Format):
         if role == "tool":
             return MessageParts(role, [self.read_result(raw.get("content"), ("content",), _answered(raw))])
         parts = [
-            Part(Kind.THINKING, (k,), raw[k]) for k in ("reasoning_content", "reasoning") if isinstance(raw.get(k), str)
+            Part("thinking", (k,), raw[k]) for k in ("reasoning_content", "reasoning") if isinstance(raw.get(k), str)
         ]
         if raw.get("reasoning_details"):
             parts.append(_reasoning(raw, "reasoning_details"))
         parts += self.read_content(raw.get("content"), ("content",))
-        parts += [Part(Kind.OTHER, (key,), raw[key]) for key in ("name", "refusal") if isinstance(raw.get(key), str)]
+        parts += [Part("other", (key,), raw[key]) for key in ("name", "refusal") if isinstance(raw.get(key), str)]
         for index, call in enumerate(objects(raw, "tool_calls")):
             parts.append(_call(_called(call), ("tool_calls", index), string(call, "id")))
         if legacy := nested(raw, "function_call"):
@@ -56,7 +56,7 @@ class OpenAIChat(Format):
     def read_block(self, block: Json, path: Path) -> Part:
         kind = str(block.get("type"))
         if kind == "text":
-            return Part(Kind.TEXT, path, string(block, "text"))
+            return Part("text", path, string(block, "text"))
         if kind in _MEDIA:
             sort, key = _MEDIA[kind]
             data = nested(block, kind).get(key, block.get(kind))
@@ -76,7 +76,7 @@ def _reasoning(raw: Json, key: str) -> Part:
     blocks = [block for block in raw[key] if isinstance(block, dict)] if isinstance(raw[key], list) else []
     sealed = [block for block in blocks if block.get("signature") or block.get("data")]
     signed = any(str(block.get("format") or "unknown").startswith(("anthropic", "unknown")) for block in sealed)
-    return replace(opaque({key: raw[key]}, (key,), Kind.THINKING), signed=signed)
+    return replace(opaque({key: raw[key]}, (key,), "thinking"), signed=signed)
 
 
 def _called(call: Json) -> Json:
@@ -92,7 +92,7 @@ def _called(call: Json) -> Json:
 def _call(function: Json, path: Path, id: str) -> Part:
     arguments = function.get("arguments", function.get("input", ""))
     text = arguments if isinstance(arguments, str) else readable(arguments)
-    return Part(Kind.CALL, path, text, id=id, name=string(function, "name"))
+    return Part("call", path, text, id=id, name=string(function, "name"))
 
 
 def _answered(raw: Json) -> str:

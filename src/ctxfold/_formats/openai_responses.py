@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, fingerprint, readable
-from .._core.history import COMPACTION, Image, Kind, Part, Role
+from .._core.history import COMPACTION, Image, Part, Role
 from .._providers import media
 from .._providers.models import OPENAI
 from .base import ASKS_TO_COMPACT, Format, MessageParts, block_types, made_by, nested, objects, opaque, role_of, string
@@ -77,7 +77,7 @@ class OpenAIResponses(Format):
         if kind in _SETTINGS or kind in ("compaction", "compaction_summary"):
             return MessageParts("system", [replace(opaque(raw, ()), name="" if kind in _SETTINGS else COMPACTION)])
         if kind in _REMINDERS:
-            return MessageParts("system", [opaque(raw, (), Kind.TEXT)])
+            return MessageParts("system", [opaque(raw, (), "text")])
         if kind == "image_generation_call":
             return MessageParts("assistant", [replace(media.part((), "image", raw.get("result")), rigid=True)])
 
@@ -87,7 +87,7 @@ class OpenAIResponses(Format):
         id = raw.get("call_id") or (raw.get("id") if kind == "local_shell_call_output" else None)
         is_half_of_pair = id and kind.endswith(("_call", "_output"))
         if not is_half_of_pair or raw.get("execution") == "server" or kind.startswith(_SERVER_CALLS):
-            part = opaque(raw, (), Kind.THINKING if kind == "reasoning" else Kind.OTHER)
+            part = opaque(raw, (), "thinking" if kind == "reasoning" else "other")
             role: Role = "tool" if kind == "mcp_approval_response" else "assistant"
             if kind == "tool_search_output":
                 # The server's search has no call id, so its step is all that ties it to its call.
@@ -100,13 +100,13 @@ class OpenAIResponses(Format):
         name = str(raw.get("name") or kind.removesuffix("_call"))
         # Other agents go on while one waits, and nothing says by when a call of an unknown type needs an output.
         stays_open = bool(raw.get("async") or raw.get("async_") or raw.get("agent")) or kind not in _CLIENT_CALLS
-        call = Part(Kind.CALL, (), text, id=str(id), name=name, stays_open=stays_open)
+        call = Part("call", (), text, id=str(id), name=name, stays_open=stays_open)
         return MessageParts("assistant", [made_by(call, program)], attached)
 
     def read_block(self, block: Json, path: Path) -> Part:
         match block.get("type"):
             case "input_text" | "output_text" | "text":
-                return Part(Kind.TEXT, path, string(block, "text"))
+                return Part("text", path, string(block, "text"))
             case "input_image" | "computer_screenshot":
                 return media.part(path, "image", block.get("image_url"))
             case "input_file":
@@ -139,11 +139,11 @@ class OpenAIResponses(Format):
         return {"type": "input_text", "text": text}
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is Kind.THINKING or (part.kind is Kind.OTHER and part.name == COMPACTION):
+        if part.kind == "thinking" or (part.kind == "other" and part.name == COMPACTION):
             return self.say("system", text)
         if part.name == "shell_call":
             return _shell_output(text, value[-1].get("outcome"))
-        if isinstance(value, dict) and part.kind is Kind.TEXT:
+        if isinstance(value, dict) and part.kind == "text":
             return {**value, "text": text, **({"annotations": []} if "annotations" in value else {})}
         return super().rewrite(value, part, text, keeps_media)
 
@@ -152,7 +152,7 @@ class OpenAIResponses(Format):
         if kind == "shell_call" and isinstance(output, list) and output and all(isinstance(r, dict) for r in output):
             text = "\n".join(str(run[key]) for run in output for key in ("stdout", "stderr") if run.get(key))
             failed = any(nested(run, "outcome").get("exit_code") != 0 for run in output)
-            return Part(Kind.RESULT, ("output",), text, id=id, name=kind, failed=failed)
+            return Part("result", ("output",), text, id=id, name=kind, failed=failed)
         blocks = [output] if kind == "computer_call" and isinstance(output, dict) else output
         part = self.read_result(blocks, ("output",), id, raw.get("status") == "failed")
         is_for_program = nested(raw, "caller").get("type") == "program"

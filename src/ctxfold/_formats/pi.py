@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
-from .._core.history import Image, Kind, Part, Role
+from .._core.history import Image, Part, Role
 from .._providers import media
 from .base import Format, MessageParts, block_types, opaque, role_of, string, thinking
 from .steps import Grammar
@@ -35,10 +35,10 @@ class PiMessages(Format):
             id, failed = string(raw, "toolCallId"), bool(raw.get("isError"))
             return MessageParts(role, [self.read_result(raw.get("content"), ("content",), id, failed)])
         if kind in _SUMMARIES:
-            return MessageParts(role, [Part(Kind.TEXT, ("summary",), string(raw, "summary"), speaker="earlier")])
+            return MessageParts(role, [Part("text", ("summary",), string(raw, "summary"), speaker="earlier")])
         if kind == "bashExecution":
-            output = Part(Kind.TEXT, ("output",), str(raw.get("output") or ""), speaker="passing")
-            return MessageParts(role, [Part(Kind.OTHER, ("command",), string(raw, "command")), output])
+            output = Part("text", ("output",), str(raw.get("output") or ""), speaker="passing")
+            return MessageParts(role, [Part("other", ("command",), string(raw, "command")), output])
         parts = list(self.read_content(raw.get("content"), ("content",)))
         if role == "system" and raw.keys() - {"role", "content"}:
             parts.append(opaque({key: value for key, value in raw.items() if key != "content"}, ("sections",)))
@@ -52,11 +52,9 @@ class PiMessages(Format):
     def read_block(self, block: Json, path: Path) -> Part:
         match block.get("type"):
             case "text":
-                return Part(Kind.TEXT, path, string(block, "text"))
+                return Part("text", path, string(block, "text"))
             case "toolCall":
-                return Part(
-                    Kind.CALL, path, readable(block.get("arguments")), string(block, "id"), string(block, "name")
-                )
+                return Part("call", path, readable(block.get("arguments")), string(block, "id"), string(block, "name"))
             case "thinking":
                 return thinking(path, block.get("thinking"), block.get("thinkingSignature"))
         return media.in_block(block, path) or opaque(block, path)

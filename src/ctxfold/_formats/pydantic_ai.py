@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._core.data import Json, Path, readable
-from .._core.history import Image, Kind, Part, Role, Speaker
+from .._core.history import Image, Part, Role, Speaker
 from .._providers import media
 from .base import Format, MessageParts, nested, objects, opaque, role_of, string, thinking
 from .steps import Grammar
@@ -66,9 +66,7 @@ class PydanticAI(Format):
         blocks = objects(raw, "parts")
         parts = [part for slot, block in enumerate(blocks) for part in self._parts(block, ("parts", slot))]
         if raw.get("kind") == _PROMPT:
-            return MessageParts(
-                "system", [*parts, Part(Kind.TEXT, ("instructions",), str(raw.get("instructions") or ""))]
-            )
+            return MessageParts("system", [*parts, Part("text", ("instructions",), str(raw.get("instructions") or ""))])
         role = role_of(raw, _ROLES, "kind")
         if role == "user" and blocks and all(map(_is_prompt, blocks)):
             role = "system"
@@ -81,7 +79,7 @@ class PydanticAI(Format):
             sort = str(block.get("media_type") or kind).replace("-", "/").partition("/")[0]
             return media.part(path, sort if sort in ("image", "audio", "video") else "document", block.get("data"))
         if kind in ("text-content", "structured-content"):
-            return Part(Kind.TEXT, (*path, "content"), string(block, "content"))
+            return Part("text", (*path, "content"), string(block, "content"))
         return opaque(block, path)
 
     def with_images(self, text: str, images: Sequence[Image]) -> Any:
@@ -103,7 +101,7 @@ class PydanticAI(Format):
         return {"part_kind": kind, "content": text}
 
     def rewrite(self, value: Any, part: Part, text: str, keeps_media: bool) -> Any:
-        if part.kind is not Kind.RESULT or part.loose:
+        if part.kind != "result" or part.loose:
             return text  # Wherever a text or an attachment can be, so can a string.
         files = _files(value.get("content")) if keeps_media else []
         # A `tool_kind` promises content of a certain type, which this no longer is.
@@ -115,7 +113,7 @@ class PydanticAI(Format):
         if kind == "tool-call":
             arguments = block.get("args") or {}
             text = arguments if isinstance(arguments, str) else readable(arguments)
-            return [Part(Kind.CALL, path, text, string(block, "tool_call_id"), string(block, "tool_name"))]
+            return [Part("call", path, text, string(block, "tool_call_id"), string(block, "tool_name"))]
         if kind == "tool-return" or (kind == "retry-prompt" and block.get("tool_name")):
             return [self._result(block, path)]
         if kind == "thinking":
@@ -126,7 +124,7 @@ class PydanticAI(Format):
             return list(self.read_content(content, (*path, "content")))
         if kind in ("system-prompt", "retry-prompt", "retry-feedback", "capability") and isinstance(content, str):
             speaker: Speaker = "passing" if kind.startswith("retry") else "standing"
-            return [Part(Kind.TEXT, (*path, "content"), content, speaker=speaker)]
+            return [Part("text", (*path, "content"), content, speaker=speaker)]
         if kind == "file":
             return [replace(self.read_block(nested(block, "content"), path), rigid=True)]
         return [opaque(block, path)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 from .._core.data import Json, unmarked
-from .._core.history import History, Kind, Message
+from .._core.history import History, Message
 from .._providers.counting import Count
 from .._providers.models import Provider, provider_of
 from . import steps, text_results
@@ -137,7 +137,7 @@ class Reader:
         message = read(format, raw, self._count, provider)
         if message.role != "user" or not message.parts:
             return message
-        if self._is_output and message.parts[0].kind is Kind.TEXT and self._is_output(as_message(raw)):
+        if self._is_output and message.parts[0].kind == "text" and self._is_output(as_message(raw)):
             return text_results.all_as_results(message)
         return text_results.with_second_reading(message)
 

@@ -10,7 +10,7 @@ from .._core import markers
 from .._core.cache import Cache
 from .._core.data import CACHE_MARKERS, Json, fingerprint, plain, readable
 from .._core.errors import InvalidInput, setting_behind
-from .._core.history import History, Kind, Message, Part, Size, total
+from .._core.history import History, Message, Part, Size, total
 from .._meaning.speakers import typed, with_commands_attributed
 from .._providers import media
 from .._providers.counting import MESSAGE_TOKENS, Count, measure
@@ -24,7 +24,7 @@ from .lifetimes import asked_of_cache
 
 _SLACK = 96  # Bytes for a message's cache marker, and for clients that put spaces in their JSON.
 _MESSAGE_BYTES, _PART_BYTES = 880, 600  # In memory, beside their texts.
-_SHARED = (Kind.TEXT, Kind.RESULT)
+_SHARED = ("text", "result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ class Request:
             key = hash((data, name, self.format.name, provider, loaded))
             if (size := known.get(key)) is None:
                 text = "\n".join(_texts(value, lambda tool: self.format.shown_tool(tool, loaded)))
-                part = Part(Kind.TEXT, (), text)
+                part = Part("text", (), text)
                 if is_system and (with_media := opaque({name: plain(value)}, ())).attachments:
                     part = media.priced(with_media, provider)
                 size = known.setdefault(key, Size(measure(part, count).tokens + MESSAGE_TOKENS, len(data)))
@@ -186,12 +186,12 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     parts = [media.priced(part, provider or format.provider) for part in parts]
     if role == "user" and len(parts) > 1:
         parts = with_commands_attributed(parts)
-    kinds = [part.kind for part in parts if part.text or part.kind is not Kind.OTHER]
-    role = "tool" if role == "user" and set(kinds) == {Kind.RESULT} else role
+    kinds = [part.kind for part in parts if part.text or part.kind != "other"]
+    role = "tool" if role == "user" and set(kinds) == {"result"} else role
     sizes = tuple([measure(part, count) for part in parts])
     of_parts = total(sizes)
     size = Size(MESSAGE_TOKENS + of_parts.tokens, length + _SLACK, of_parts.images)
-    resets, marked = Kind.SUMMARY in kinds, any(markers.opening(part, role) for part in parts)
+    resets, marked = "summary" in kinds, any(markers.opening(part, role) for part in parts)
     speaks = role == "user" and any(map(typed, parts))
     return Message(
         raw, role, tuple(parts), sizes, size, identity, _weight(parts, length), attached, resets, marked, speaks

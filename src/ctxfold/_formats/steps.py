@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from .._core.data import digest
 from .._core.history import (
     History,
-    Kind,
     Message,
     Pair,
     Part,
@@ -76,7 +75,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
             outputs.append(at)
         if first_typed is None and message.typed:
             first_typed = at
-        if first_call is None and any(part.kind is Kind.CALL for part in message.parts):
+        if first_call is None and any(part.kind == "call" for part in message.parts):
             first_call = at
         chain.append(digest(chain[-1], message.digest))
         totals.append(totals[-1].plus(message.size))
@@ -129,7 +128,7 @@ def _if_before(place: int | None, end: int) -> int | None:
 
 
 def _is_focus_call(part: Part) -> bool:
-    return part.kind is Kind.CALL and is_focus_tool(part.name)
+    return part.kind == "call" and is_focus_tool(part.name)
 
 
 class _EarlierCalls:
@@ -151,7 +150,7 @@ class _EarlierCalls:
         if result.id in self._open or not result.may_repeat:
             return self._open.get(result.id)
         spots = _spots(self._messages, self._searched, start)
-        self._all |= {spot.part.id: spot for spot in spots if spot.part.kind is Kind.CALL}
+        self._all |= {spot.part.id: spot for spot in spots if spot.part.kind == "call"}
         self._searched = start
         return self._all.get(result.id)
 
@@ -177,7 +176,7 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _Ea
         Spot(at, slot, part)
         for at in range(start, replied)
         for slot, part in enumerate(messages[at].parts)
-        if part.kind is Kind.CALL
+        if part.kind == "call"
     ]
     owed: defaultdict[str, deque[int]] = defaultdict(deque)
     for number, call in enumerate(calls):
@@ -196,12 +195,12 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _Ea
         if (messages[at].role == "assistant" and not is_aside) or (at > end and is_complete):
             break
         for slot, part in enumerate(messages[at].parts):
-            if part.kind is Kind.OTHER and (named := next(filter(None, map(owed.get, part.needs)), None)):
+            if part.kind == "other" and (named := next(filter(None, map(owed.get, part.needs)), None)):
                 results[named.popleft()] = Spot(at, slot, replace(part, rigid=True))  # A result of an unknown type.
                 end = max(end, at + 1)
-            elif part.kind is not Kind.RESULT:
+            elif part.kind != "result":
                 is_among_results = grammar.mixed_parts and bool(results)
-                interrupted |= part.kind is not Kind.OTHER and not is_aside and not is_among_results
+                interrupted |= part.kind != "other" and not is_aside and not is_among_results
             elif part.loose and owed[part.id]:
                 results[owed[part.id].popleft()] = Spot(at, slot, part)
                 end = max(end, at + 1)
@@ -236,7 +235,7 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _Ea
 def _is_aside(message: Message) -> bool:
     """Whether an item is neither the user's message nor the start of a new reply."""
     if message.role == "assistant":
-        return all(part.kind is Kind.OTHER for part in message.parts)
+        return all(part.kind == "other" for part in message.parts)
     return message.raw.get("role") != "user"
 
 
@@ -297,7 +296,7 @@ def _spots(messages: Sequence[Message], start: int, end: int) -> Iterator[Spot]:
 
 
 def _ids(spot: Spot) -> tuple[str, ...]:
-    if spot.part.kind is Kind.CALL:
+    if spot.part.kind == "call":
         return (spot.part.id, *spot.part.offers)
     return spot.part.offers
 
@@ -323,7 +322,7 @@ def _mark_program_results(messages: list[Message], start: int) -> None:
 
 def _for_program(message: Message, calls: set[str]) -> Message:
     """A program parses what it gets, so those results stay whole. They take up none of the model's window."""
-    slots = [slot for slot, part in enumerate(message.parts) if part.kind is Kind.RESULT and part.id in calls]
+    slots = [slot for slot, part in enumerate(message.parts) if part.kind == "result" and part.id in calls]
     if not slots:
         return message
     parts, sizes, size = list(message.parts), list(message.sizes), message.size

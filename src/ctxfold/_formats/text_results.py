@@ -34,7 +34,7 @@ def with_second_reading(message: Message) -> Message:
     """A user message that also has its reading as a tool's output, if it opens like one."""
     if _has_named_results(message):
         return replace(message, as_output=_with_named_results(message))
-    if message.parts[0].kind is Kind.TEXT and WRAPPED_RESULT.match(message.parts[0].text):
+    if message.parts[0].kind == "text" and WRAPPED_RESULT.match(message.parts[0].text):
         return replace(message, as_output=all_as_results(message))
     return message
 
@@ -47,20 +47,20 @@ def all_as_results(message: Message) -> Message:
 def _with_named_results(message: Message) -> Message:
     """A user message with the texts that are headed by a tool's name read as results."""
     parts = tuple(_named_results(message.parts))
-    if all(part.kind is Kind.RESULT for part in parts):
+    if all(part.kind == "result" for part in parts):
         return replace(message, role="tool", parts=parts, typed=False)
     return replace(message, parts=parts, typed=any(map(typed, parts)))
 
 
 def _as_result(part: Part) -> Part:
-    if part.kind is Kind.TEXT:
-        return replace(part, kind=Kind.RESULT, loose=True)
+    if part.kind == "text":
+        return replace(part, kind="result", loose=True)
     return part
 
 
 def _has_named_results(message: Message) -> bool:
     """Whether some text of a message opens with the header of a named result."""
-    return any(part.kind is Kind.TEXT and _OPENING.match(part.text) for part in message.parts)
+    return any(part.kind == "text" and _OPENING.match(part.text) for part in message.parts)
 
 
 def _named_results(parts: Sequence[Part]) -> Iterator[Part]:
@@ -68,17 +68,17 @@ def _named_results(parts: Sequence[Part]) -> Iterator[Part]:
     announced = None
     for part, following in zip(parts, [*parts[1:], None], strict=True):
         if announced is not None:
-            yield replace(part, kind=Kind.RESULT, loose=True, name=announced)
+            yield replace(part, kind="result", loose=True, name=announced)
             announced = None
-        elif part.kind is Kind.TEXT and (opening := _OPENING.match(part.text)):
+        elif part.kind == "text" and (opening := _OPENING.match(part.text)):
             name = next(filter(None, opening.groups()), "")
             # Earlier releases of these agents give the header a block of its own.
             is_bare = opening.end() == len(part.text) and RESULT_HEADER.match(part.text)
-            if is_bare and following and following.kind is Kind.TEXT:
+            if is_bare and following and following.kind == "text":
                 announced = name
                 yield replace(part, speaker="passing")
             else:
-                yield replace(part, kind=Kind.RESULT, loose=True, name=name)
+                yield replace(part, kind="result", loose=True, name=name)
         else:
             yield part
 
@@ -130,15 +130,15 @@ def _answering(parts: Sequence[Part], calls: Sequence[Part]) -> tuple[Part, ...]
         if slot in ids:
             paired[slot] = replace(parts[slot], id=ids[slot])
         else:
-            paired[slot] = replace(parts[slot], kind=Kind.TEXT, loose=False, name="", speaker="passing")
+            paired[slot] = replace(parts[slot], kind="text", loose=False, name="", speaker="passing")
     return tuple(paired)
 
 
 def _unanswered(messages: Sequence[Message], at: int) -> list[Part]:
     """The native calls of the reply just before a message, to which that message has no native result."""
-    answered = {part.id for part in messages[at].parts if part.kind is Kind.RESULT}
+    answered = {part.id for part in messages[at].parts if part.kind == "result"}
     parts = (part for message in reversed(list(_reply_before(messages, at))) for part in message.parts)
-    return [part for part in parts if part.kind is Kind.CALL and part.id not in answered]
+    return [part for part in parts if part.kind == "call" and part.id not in answered]
 
 
 class _Wrapped(NamedTuple):
@@ -199,7 +199,7 @@ def _answers_named_call(messages: Sequence[Message], at: int, *, is_native: bool
 
 def _answers_native_call(messages: Sequence[Message], at: int) -> bool:
     """Whether a message answers a native call in plain text, the only use that such an agent has for a wrapper."""
-    if _has(messages[at], Kind.RESULT) or not any(_has(message, Kind.CALL) for message in _reply_before(messages, at)):
+    if _has(messages[at], "result") or not any(_has(message, "call") for message in _reply_before(messages, at)):
         return False
     # A person who interrupts a call also leaves it without a result.
     wrapped = _Wrapped.of(messages[at])
@@ -230,7 +230,7 @@ def _answers_written_call(messages: Sequence[Message], at: int, outputs: Sequenc
 
 
 def _text_of(message: Message) -> str:
-    return "\n".join(part.text for part in message.parts if part.kind is Kind.TEXT)
+    return "\n".join(part.text for part in message.parts if part.kind == "text")
 
 
 def _reply_before(messages: Sequence[Message], at: int) -> Iterator[Message]:
@@ -242,11 +242,11 @@ def _reply_before(messages: Sequence[Message], at: int) -> Iterator[Message]:
 def _may_ask_for_output(message: Message) -> bool:
     if message.role != "assistant":
         return any(part.loose for part in message.parts)
-    return any(part.kind is Kind.TEXT and WRITTEN_CALL.search(part.text) for part in message.parts)
+    return any(part.kind == "text" and WRITTEN_CALL.search(part.text) for part in message.parts)
 
 
 def _has(message: Message, kind: Kind) -> bool:
-    return any(part.kind is kind for part in message.parts)
+    return any(part.kind == kind for part in message.parts)
 
 
 def written_pairs(messages: Sequence[Message], at: int, results: Sequence[Spot]) -> Iterator[Pair]:
@@ -265,7 +265,7 @@ def _written_action(text: str) -> Part:
     pieces = text.split("```")
     language, _, code = pieces[-2].partition("\n") if len(pieces) > 2 else ("action", "", text[-200:])
     name = "bash" if re.search("sh|^$", language) else language
-    return Part(Kind.CALL, (), code.strip(), name=name)
+    return Part("call", (), code.strip(), name=name)
 
 
 def _written_calls(reply: str, name: str) -> list[Part]:
@@ -274,7 +274,7 @@ def _written_calls(reply: str, name: str) -> list[Part]:
     for piece in reply.split(f"</{name}>")[:-1]:
         _, is_opened, inside = piece.rpartition(f"<{name}>")
         if is_opened:
-            calls.append(Part(Kind.CALL, (), readable(_arguments(inside)), name=name))
+            calls.append(Part("call", (), readable(_arguments(inside)), name=name))
     return calls
 
 

@@ -51,7 +51,7 @@ _CLIENTS_TOOL = r"function|custom|namespace|local_shell|apply_patch|(?:computer|
 _CLIENTS_CALL = r"(?:function|custom_tool|local_shell|shell|apply_patch|computer|tool_search|tool)_call\b"
 HOSTED_ITEM = rf"(?!{_CLIENTS_CALL})\w+_call|\w+_(?:call|search)_output|program_output|(?:server|mcp)_tool_use"
 """The types of the items and blocks of a reply that show that the provider ran a tool."""
-_SEARCHING_MODEL = r"search|sonar|compound|:online"
+_SEARCHING_MODEL = re.compile(r"search|sonar|compound|:online")
 
 
 class Reported(NamedTuple):
@@ -66,9 +66,11 @@ class Reported(NamedTuple):
 
 def offers_hosted_tools(body: Json, tools: object) -> bool:
     """Whether the provider may run tools of its own for a request. Gemini's have no type, and are counted apart."""
+    if not (body or tools):
+        return False
     if any(body.get(key) is not None for key in ("web_search_options", "search_parameters", "mcp_servers", "plugins")):
         return True
-    if re.search(_SEARCHING_MODEL, str(body.get("model"))):
+    if _SEARCHING_MODEL.search(str(body.get("model"))):
         return True
     kinds = {str(_field(tool, "type") or "function") for tool in (tools if isinstance(tools, (list, tuple)) else ())}
     return not all(re.fullmatch(_CLIENTS_TOOL, kind) for kind in kinds)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._core import markers
 from .._core.data import Json, Path, value_at, with_value_at
 from .._core.edits import Drop, Edit, Edits, Fold, Mend, Omit, Recall, Replace
-from .._core.history import TOOL_CHANGES, History, Kind, Part, Role, Spot, Step
+from .._core.history import TOOL_CHANGES, History, Part, Role, Spot, Step
 from .base import Format
 from .lifetimes import longest_first
 
@@ -104,7 +104,7 @@ class Writer:
         note = format.say("user", recall.text)
         if recall.as_block and isinstance(note.get(format.content_key), str):
             note[format.content_key] = [format.text_block(recall.text)]
-        if any(part.kind is Kind.RESULT or part.needs for part in self.history.messages[recall.at].parts):
+        if any(part.kind == "result" or part.needs for part in self.history.messages[recall.at].parts):
             return format.join(message, note)
         return format.join(note, message)
 
@@ -130,7 +130,7 @@ class Writer:
             if isinstance(edit, Replace):
                 part = parts[edit.slot]
                 value = value_at(raw, part.path)
-                if part.kind is Kind.CALL:
+                if part.kind == "call":
                     changes[part.path] = self.format.with_arguments(value, edit.text)
                 else:
                     changes[part.path] = self.format.rewrite(value, part, edit.text, edit.keeps_media)
@@ -143,9 +143,7 @@ class Writer:
 
     def _filling(self, parts: Sequence[Part], changes: Mapping[Path, Any]) -> dict[Path, Any]:
         """The change that keeps a message from being empty, which is refused. Reasoning in a field is no content."""
-        content = [
-            part for part in parts if part.kind is not Kind.THINKING or part.path[:1] == (self.format.content_key,)
-        ]
+        content = [part for part in parts if part.kind != "thinking" or part.path[:1] == (self.format.content_key,)]
         if not content:
             return {(self.format.content_key,): markers.NO_THINKING}
         if all(changes.get(part.path) is _GONE for part in content):

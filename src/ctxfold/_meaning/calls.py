@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._core import markers
 from .._core.cache import cached_property
 from .._core.data import Json, parse, readable
-from .._core.history import CALL_TOOL, Kind, Pair, Part, is_tool
+from .._core.history import CALL_TOOL, Pair, Part, is_tool
 from .._settings.groups import ContentSettings
 from .._text.redact import redacted
 from .._text.shortening import one_line, with_filters
@@ -246,7 +246,7 @@ def _as_meant(call: Part) -> tuple[str, Json]:
 
 def is_recall(part: Part) -> bool:
     """Whether a part is a call that recalls or searches, by a tool or by the shell."""
-    if part.kind is not Kind.CALL:
+    if part.kind != "call":
         return False
     if is_tool(part.name, "recall") or is_tool(part.name, "search_history"):
         return True

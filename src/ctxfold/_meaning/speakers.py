@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from .._core import markers
-from .._core.history import Kind, Part, Speaker
+from .._core.history import Part, Speaker
 from . import agents
 
 _NOTIFICATION_TAG = re.compile(agents.any_of("tags", "notification"))
@@ -63,7 +63,7 @@ class Utterance(NamedTuple):
 
 def utterances(part: Part) -> list[Utterance]:
     """Split a part of a user message by who wrote it."""
-    if part.kind is not Kind.TEXT:
+    if part.kind != "text":
         return []
     found = []
     for speaker, text in _split_at_markers(part.text):

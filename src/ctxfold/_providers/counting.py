@@ -16,7 +16,7 @@ from typing import Any
 from zlib import adler32
 
 from .._core.errors import InvalidInput, call_setting, due_to, missing_extra
-from .._core.history import Kind, Part, Size
+from .._core.history import Part, Size
 from .estimate_table import PAIRS, RUNS, UNIT
 
 Count = Callable[[str], int]
@@ -30,7 +30,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def measure(part: Part, count: Count) -> Size:
     """The size of one part."""
     tokens = (count(part.text) if part.text else 0) + part.extra_tokens
-    if part.kind is Kind.CALL:
+    if part.kind == "call":
         tokens += count(part.name) + CALL_TOKENS
     if part.for_program:
         tokens = 0

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from .._core.cache import Cache
 from .._core.data import Json, Path
-from .._core.history import Attachment, Image, Kind, Part
+from .._core.history import Attachment, Image, Part
 from .models import Provider
 
 _PATCH, _LONGEST_SIDE, _MOST_TOKENS = 28, 2576, 4784  # Claude's rule, which is the dearest of the common ones.
@@ -42,7 +42,7 @@ _prices: Cache[_Price] = Cache(1000)  # A system prompt's media are read on ever
 
 def part(path: Path, sort: str, data: object) -> Part:
     """The part for some media. `data` is bytes, base64 or a data URL; anything else means that it is held elsewhere."""
-    return holding(Part(Kind.MEDIA, path, name=sort), [_attachment(sort, data)])
+    return holding(Part("media", path, name=sort), [_attachment(sort, data)])
 
 
 def holding(part: Part, attachments: list[Attachment]) -> Part:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from .._core.data import parse
-from .._core.history import History, Kind, Message, Step
+from .._core.history import History, Message, Step
 from .._formats.request import Request
 from .._meaning.speakers import utterances
 
@@ -88,9 +88,9 @@ def names_in(text: str) -> set[str]:
 
 def _said(message: Message) -> Iterator[str]:
     for part in message.parts:
-        if part.kind is Kind.CALL:
+        if part.kind == "call":
             yield from (text for _, text in _arguments(part.text))
-        elif part.kind in (Kind.TEXT, Kind.RESULT, Kind.SUMMARY):
+        elif part.kind in ("text", "result", "summary"):
             yield part.text
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 
 from .._core.data import plain
 from .._core.errors import CannotFit
-from .._core.history import History, Kind, Message
+from .._core.history import History, Message
 from .._formats.request import Request
 from .._providers.prompt_cache import cache_rules
 from .._service import Prepared
@@ -153,7 +153,7 @@ def _spoken(message: Message) -> str:
     """The text in which a turn counts as kept. A short turn, such as "yes", is also in most results and replies."""
     parts = message.parts if message.role != "assistant" or message.marked else ()
     # A slash command is logged in pieces, which only `turns_in` puts together.
-    return "\n".join([*(part.text for part in parts if part.kind is Kind.TEXT), *turns_in(message)])
+    return "\n".join([*(part.text for part in parts if part.kind == "text"), *turns_in(message)])
 
 
 def _usual_cost(tokens: int, cached: int) -> float:

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from .._core.history import Kind, Message
+from .._core.history import Message
 
 _SHORTEST_SENTENCE = 20  # Characters. Shorter ones, such as "Let me check.", say little and are found anywhere.
 
@@ -105,4 +105,4 @@ def sentences(text: str) -> Iterator[str]:
 
 def _text_of(message: Message) -> str:
     """The text in which prose counts as kept. In a result or a call, a model would not take it for its own words."""
-    return "\n".join(part.text for part in message.parts if part.kind in (Kind.TEXT, Kind.SUMMARY))
+    return "\n".join(part.text for part in message.parts if part.kind in ("text", "summary"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._core.data import Json
 from .._core.edits import Fold, Replace
 from .._core.errors import InvalidInput, unknown
-from .._core.history import Kind, Spot
+from .._core.history import Spot
 from .._core.owner import Owner
 from .._formats.writer import Writer, messages_of
 from .._providers.counting import MESSAGE_TOKENS
@@ -115,7 +115,7 @@ def masking(recording: Recording) -> Prepare:
     def prepare(given: Any) -> Any:
         request = recording.open(given)
         history = reader.read(request).history
-        results.extend(spot for spot in history.spots(len(view)) if spot.part.kind is Kind.RESULT)
+        results.extend(spot for spot in history.spots(len(view)) if spot.part.kind == "result")
         view.extend(request.messages[len(view) :])
         old = results[:-_KEPT_RESULTS]
         del results[:-_KEPT_RESULTS]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._core import markers
 from .._core.data import Json
-from .._core.history import Kind, Message, Part
+from .._core.history import Message, Part
 from .._providers.counting import MESSAGE_TOKENS, Count
 
 GROUPS = ("fixed", "checkpoint", "user", "agent", "calls", "results", "stubs", "recalled")
@@ -38,9 +38,9 @@ class ShownPiece(NamedTuple):
         """Which of `GROUPS` the piece is in."""
         if self.mark:
             return _GROUP_OF_MARK.get(self.mark, "stubs")
-        if self.kind == Kind.SUMMARY.value:
+        if self.kind == "summary":
             return "checkpoint"
-        if self.kind == Kind.CALL.value:
+        if self.kind == "call":
             return "calls"
         return {"system": "fixed", "user": "user", "assistant": "agent"}.get(self.role, "results")
 
@@ -80,7 +80,7 @@ class Texts:
         if name in self.numbers:
             return
         if field.startswith(("system", "instructions")):
-            piece = ShownPiece("system", Kind.TEXT.value, plain_text(value))
+            piece = ShownPiece("system", "text", plain_text(value))
         else:
             piece = ShownPiece(
                 "system", "tool", json.dumps(value, ensure_ascii=False, default=str), _name_in(value) or field
@@ -121,9 +121,9 @@ class Texts:
 
     def _note_original(self, ref: str, part: Part, number: int) -> None:
         self.originals[ref] = number
-        if part.kind is Kind.CALL:
+        if part.kind == "call":
             self._newest_calls[part.id] = number
-        elif part.id in self._newest_calls and part.kind is Kind.RESULT:
+        elif part.id in self._newest_calls and part.kind == "result":
             self._calls.setdefault(number, self._newest_calls[part.id])
 
     def _piece_data(self, number: int) -> Json:
@@ -149,13 +149,11 @@ def plain_text(value: object) -> str:
 
 
 def _pieces(role: str, part: Part) -> Iterator[ShownPiece]:
-    if not (part.text or part.extra_tokens or part.kind in (Kind.CALL, Kind.RESULT)):
+    if not (part.text or part.extra_tokens or part.kind in ("call", "result")):
         return
-    if part.kind is Kind.RESULT:
+    if part.kind == "result":
         role = "tool"
-    whole = ShownPiece(
-        role, part.kind.value, part.text, part.name, part.id, failed=part.failed, unshown=part.extra_tokens
-    )
+    whole = ShownPiece(role, part.kind, part.text, part.name, part.id, failed=part.failed, unshown=part.extra_tokens)
     if part.attachments:
         whole = whole._replace(media=hash(part.attachments))
     marked = list(_markers_in(part))
@@ -174,7 +172,7 @@ def _pieces(role: str, part: Part) -> Iterator[ShownPiece]:
 
 def _markers_in(part: Part) -> Iterator[markers.Marker]:
     """A part's markers. Recalled passages can follow a user's words, and a tool that prints one does not count."""
-    marker = markers.find(part.text) if part.kind is Kind.TEXT else markers.opening(part)
+    marker = markers.find(part.text) if part.kind == "text" else markers.opening(part)
     while marker:
         yield marker
         marker = markers.find(part.text, part.id, marker.end)

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from .._core.data import REF_LENGTH, Json
-from .._core.history import Kind
 from .._core.stretches import shared_start, stretches
 from .texts import GROUPS, Texts
 
@@ -106,7 +105,7 @@ class Difference:
     def _of_steps(self, went: Sequence[int], came: Sequence[int]) -> list[Change]:
         pieces = self._texts.pieces
         main = next((pieces[number].mark for number in came if pieces[number].mark in _FOR_STEPS), "")
-        if not main and any(pieces[number].kind == Kind.SUMMARY.value for number in self._new):
+        if not main and any(pieces[number].kind == "summary" for number in self._new):
             main = "provider"
         elif not main and self._dropped:  # A rewind also takes stubs away, and brings their originals back.
             main = "agent"
@@ -116,7 +115,7 @@ class Difference:
                 how = "agent"
             elif pieces[number].mark == "recalled":
                 how = "released"
-            elif pieces[number].kind == Kind.THINKING.value and not main:
+            elif pieces[number].kind == "thinking" and not main:
                 how = "thinking"
             else:
                 how = main or "removed"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._core.data import Json, digest, readable
-from .._core.history import Kind, Message
+from .._core.history import Message
 from .._formats.request import Request, read
 from .._service import Prepared, acting_layers
 from .needs import call_text
@@ -94,9 +94,9 @@ class ViewTrace:
     def _readable(self, number: int) -> str:
         """A piece's text as the scoring searches it."""
         piece = self._texts.pieces[number]
-        if piece.kind == Kind.CALL.value:
+        if piece.kind == "call":
             return call_text(piece.text)
-        if piece.kind == Kind.THINKING.value:
+        if piece.kind == "thinking":
             return ""
         return piece.text
 

@@ -1,6 +1,6 @@
 """What a view has brought back and left out, for reports and metrics. Each thing is counted on one request only."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from .._core.edits import Edits
 from .._core.history import History

@@ -36,6 +36,9 @@ class Learnt(NamedTuple):
     """The same for bytes."""
 
 
+_NOTHING_LEARNT = Learnt(None, None, None)
+
+
 class _LearntLimit(NamedTuple):
     value: int | None
     """None ends an earlier limit."""
@@ -54,6 +57,8 @@ class Limits:
 
     def of(self, owner: Owner, model: str | None, ask: Ask) -> Learnt:
         """What holds now. Only the first call for a scope and a model reads the store."""
+        if not (self._store or self._known):
+            return _NOTHING_LEARNT
         subject, oldest = _subject(model, ask), time() - _LIFE
         if self._store and not self._sought.get((owner.scope, subject)):
             self._load(self._store, owner.scope, subject)

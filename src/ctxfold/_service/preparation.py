@@ -1,16 +1,18 @@
 """The one way through: from a request, by way of the store and the engine, to a view."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec.structs import replace
 
 from .._core.data import Json, digest
 from .._core.edits import Edits, Recall
 from .._core.errors import CannotFit, call_setting
-from .._core.history import History, Kind, total
+from .._core.history import History, total
 from .._core.owner import Owner, caller_of, is_of_a_credential, is_personal
 from .._core.report import Event, Forwarded, Report, SummaryReport, View
 from .._engine.checkpoint import shows_summary
@@ -242,7 +244,7 @@ class _Preparation:
         report = self._summary_report
         if report and report.source != "ledger" and not shows_summary(result.view):
             problems = (*report.problems, "no room was left for it")
-            self._summary_report = replace(report, source="ledger", problems=problems)
+            self._summary_report = dataclasses.replace(report, source="ledger", problems=problems)
         return result
 
     def _flush_notes(self, result: Result, edits: Edits) -> None:
@@ -499,7 +501,7 @@ class _Preparation:
 def conversation_id(history: History) -> str:
     """The ref of its messages up to the first that the user typed."""
     for at, message in enumerate(history.messages):
-        if message.role != "user" or message.typed or any(part.kind is not Kind.TEXT for part in message.parts):
+        if message.role != "user" or message.typed or any(part.kind != "text" for part in message.parts):
             return history.ref(at + 1)
     return history.ref(len(history.messages))
 

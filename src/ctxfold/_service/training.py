@@ -1,8 +1,9 @@
 """What the engine has to choose from at a fold, in the ranker's terms."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .._engine.budget import Budget
 from .._engine.checkpoint.names import sightings

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..._core.cache import cached_property
-from ..._core.history import Kind
 from ..._settings.groups import CheckpointSettings
 from ..._text.pack import Item, Packing
 from ..._text.words import stems
@@ -133,7 +132,7 @@ class CheckpointText:
             packing.add(_still_open(packing, self._dialogue, *offered.values()), limit, tuning.WORTH_SAYING)
             return {}
         spots = self.view.spots(ledger.end)
-        tail = "\n".join(self.view.text_of(spot) for spot in spots if spot.part.kind is not Kind.THINKING)
+        tail = "\n".join(self.view.text_of(spot) for spot in spots if spot.part.kind != "thinking")
         # The user may have pasted a file that the agent then read.
         in_view = "\n".join([*self._standing_texts.values(), self._dialogue.text(packing.chosen), tail])
         spans = candidates(ledger, limit, self.settings.recent_files)

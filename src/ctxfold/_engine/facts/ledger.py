@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..._core.cache import cached_property
-from ..._core.history import COMPLETE_FOCUS, Kind, is_tool
+from ..._core.history import COMPLETE_FOCUS, is_tool
 from ..._meaning.actions import Action
 from ..._meaning.standing import Standing
 from ..._meaning.todo import TodoItem
@@ -100,9 +100,9 @@ class Ledger:
                         ("pinned_user", p.text) for place, p in step.passages if place == at and p.speaker != "typed"
                     ]
                 for part in message.parts:
-                    if part.kind is Kind.RESULT:
+                    if part.kind == "result":
                         found.append(("pinned_tool", part.text))
-                    elif message.role == "assistant" and part.kind in (Kind.TEXT, Kind.CALL):
+                    elif message.role == "assistant" and part.kind in ("text", "call"):
                         found.append(("pinned_assistant", " ".join(filter(None, (part.name, part.text)))))
         return [(label, text) for label, text in found if text]
 

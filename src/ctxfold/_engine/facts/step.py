@@ -16,7 +16,7 @@ from msgspec import Struct
 from ..._agents.codex import code_mode
 from ..._core import markers
 from ..._core.cache import cached_property
-from ..._core.history import History, Kind, Message, Role, Spot, Step
+from ..._core.history import History, Message, Role, Spot, Step
 from ..._meaning import jobs, speakers, standing, todo, tools
 from ..._meaning.actions import Action
 from ..._meaning.calls import unwrapped
@@ -102,9 +102,9 @@ class StepFacts:
         found = []
         for at, message in enumerate(self.messages, self.start):
             for part in message.parts:
-                if part.kind is Kind.TEXT and message.role == "user":
+                if part.kind == "text" and message.role == "user":
                     found += [(at, passage) for passage in utterances(part)]
-                elif part.kind is Kind.SUMMARY or (part.kind is Kind.TEXT and markers.holds_checkpoint(part)):
+                elif part.kind == "summary" or (part.kind == "text" and markers.holds_checkpoint(part)):
                     found.append((at, Utterance("earlier", part.text)))
         if found and self._awaited_skill and found[0][1].speaker == "typed" and "\n" in found[0][1].text:
             found[0] = found[0][0], Utterance("standing", found[0][1].text)
@@ -170,7 +170,7 @@ class StepFacts:
             found += self._in_passages()
         for at, message in enumerate(self.messages, self.start):
             if message.role == "system" and not message.marked:
-                texts = [part.text for part in message.parts if part.kind is Kind.TEXT and not part.expires]
+                texts = [part.text for part in message.parts if part.kind == "text" and not part.expires]
                 found.append(Standing("\n\n".join(texts), "system", at, 0))
         return tuple(found)
 
@@ -247,7 +247,7 @@ class StepFacts:
 
     def _media_in(self, at: int) -> tuple[Spot, ...]:
         parts = self.messages[at - self.start].parts
-        return tuple(Spot(at, slot, part) for slot, part in enumerate(parts) if part.kind is Kind.MEDIA)
+        return tuple(Spot(at, slot, part) for slot, part in enumerate(parts) if part.kind == "media")
 
     def _said_in(self, action: Action) -> Iterator[UserWords | Speech]:
         if action.pair.result is None:
@@ -350,7 +350,7 @@ class StepFacts:
     @cached_property
     def _written(self) -> str:
         parts = [part for message in self.messages if message.role == "assistant" for part in message.parts]
-        texts = [part.text for part in parts if part.kind is Kind.TEXT and not markers.opening(part, "assistant")]
+        texts = [part.text for part in parts if part.kind == "text" and not markers.opening(part, "assistant")]
         return "\n".join(texts).strip()
 
     def _drops(self, role: Role) -> bool:

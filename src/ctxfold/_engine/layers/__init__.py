@@ -1,8 +1,10 @@
 """What a layer is. Each has a file in this folder, and `plan.py` puts them in order."""
 
 from collections.abc import Sequence
-from enum import Flag, auto
-from typing import NamedTuple, Protocol
+from enum import Enum, auto
+from typing import Protocol
+
+from msgspec import Struct
 
 from ..._core.edits import Edit
 from ..budget import Budget
@@ -10,7 +12,7 @@ from ..facts import Facts
 from ..view import DraftView
 
 
-class Phase(Flag):
+class Phase(Enum):
     """When a layer runs. The phases follow each other in this order, and a layer can be in several."""
 
     ARRIVAL = auto()
@@ -25,7 +27,7 @@ class Phase(Flag):
     """After a compaction, for what is only added if there is room."""
 
 
-class Proposal(NamedTuple):
+class Proposal(Struct, frozen=True):
     """What a layer wants done."""
 
     edits: Sequence[Edit]
@@ -40,7 +42,10 @@ class Layer(Protocol):
 
     name: str
     """The name is stored with each edit and shown in reports, so it never changes."""
-    phase: Phase
+
+    @property
+    def phases(self) -> Sequence[Phase]:
+        """When the layer runs."""
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         """The edits that this view needs from this layer."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..._core import markers
 from ..._core.data import readable, well_formed
 from ..._core.edits import Replace
-from ..._core.history import Kind, Spot, Step
+from ..._core.history import Spot, Step
 from ..._core.report import pluralize
 from ..._meaning.actions import Action
 from ..._settings.groups import LayerSettings
@@ -44,7 +44,7 @@ class Clear:
     """With `spares_records`, file contents, records and failures are left for a checkpoint to keep the best of."""
 
     name = "clear"
-    phase = Phase.OWN_CONDITION | Phase.COMPACTION
+    phases = (Phase.OWN_CONDITION, Phase.COMPACTION)
 
     def __init__(self, settings: LayerSettings, tail: Tail, spares_records: bool) -> None:
         self._settings, self._tail, self._spares_records = settings, tail, spares_records
@@ -219,7 +219,7 @@ def _least_missed_first(candidates: list[_Clearable], view: DraftView, facts: Fa
 def _unused_media(view: DraftView, budget: Budget, facts: Facts, step: Step) -> Iterator[Spot]:
     """A step's media, apart from those of the open turns that are small enough to stay."""
     for spot in view.spots(step.start, step.end):
-        if spot.part.kind is not Kind.MEDIA:
+        if spot.part.kind != "media":
             continue
         if spot not in facts.open_media or view.size_of(spot).tokens > tuning.FAIR_SHARE * budget.room:
             yield spot

@@ -1,6 +1,6 @@
 """The confirm layer: has the model tell a user who typed a command what came of it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ..._core import markers
 from ..._core.edits import Edits, Recall
@@ -15,7 +15,7 @@ class Confirm:
     """Puts a note beside the command. The model's reply is the one place that every agent shows to its user."""
 
     name = "confirm"
-    phase = Phase.ROOM_LEFT
+    phases = (Phase.ROOM_LEFT,)
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self._checkpoints = checkpoints

@@ -34,7 +34,7 @@ class Focus:
     """Folds each completed focus that is still in view."""
 
     name = "focus"
-    phase = Phase.OWN_CONDITION
+    phases = (Phase.OWN_CONDITION,)
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self._checkpoints = checkpoints

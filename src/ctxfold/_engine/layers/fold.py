@@ -14,7 +14,7 @@ class FoldLayer:
     """Folds all steps before the tail, unless the view is already down to the target."""
 
     name = "fold"
-    phase = Phase.COMPACTION
+    phases = (Phase.COMPACTION,)
 
     def __init__(self, tail: Tail, checkpoints: Checkpoints) -> None:
         self._tail, self._checkpoints = tail, checkpoints

@@ -1,6 +1,6 @@
 """The guard layer: clips a result that is too large as it first arrives, which costs no cache."""
 
-from ..._core.history import Kind, Spot
+from ..._core.history import Spot
 from ..._core.report import pluralize
 from ..._meaning import tools
 from ..._meaning.calls import is_recall
@@ -25,7 +25,7 @@ class Guard:
     """
 
     name = "guard"
-    phase = Phase.ARRIVAL | Phase.COMPACTION
+    phases = (Phase.ARRIVAL, Phase.COMPACTION)
 
     def __init__(self, settings: LayerSettings, checkpoints: Checkpoints, is_lenient: bool) -> None:
         self._settings, self._checkpoints, self._is_lenient = settings, checkpoints, is_lenient
@@ -91,4 +91,4 @@ def _is_output(spot: Spot, facts: Facts) -> bool:
     part = spot.part
     if part.rigid or facts.has_users_words(spot):
         return False
-    return part.kind is Kind.RESULT or (part.kind is Kind.TEXT and part.speaker in ("passing", "report"))
+    return part.kind == "result" or (part.kind == "text" and part.speaker in ("passing", "report"))

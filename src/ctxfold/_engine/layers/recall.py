@@ -1,6 +1,6 @@
 """The recall layer, which puts what a new turn refers to beside it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ..._core import markers
 from ..._core.edits import Recall
@@ -29,7 +29,7 @@ class AutoRecall:
     """
 
     name = "recall"
-    phase = Phase.ARRIVAL | Phase.ROOM_LEFT
+    phases = (Phase.ARRIVAL, Phase.ROOM_LEFT)
 
     def __init__(
         self, settings: RecallSettings, checkpoints: Checkpoints, indexes: Indexes, found: TurnFindings | None

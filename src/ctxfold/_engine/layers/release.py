@@ -12,7 +12,7 @@ class Release:
     """Recalled passages go first, since they can always come back. The layer runs even with recall turned off."""
 
     name = "release"
-    phase = Phase.COMPACTION
+    phases = (Phase.COMPACTION,)
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         edits = [Recall(at=edit.at) for edit in view.recalls if edit.text]

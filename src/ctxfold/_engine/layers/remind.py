@@ -15,7 +15,7 @@ class Remind:
     """After so many calls without a focus call, says so in a result as it first arrives, which costs no cache."""
 
     name = "remind"
-    phase = Phase.ARRIVAL
+    phases = (Phase.ARRIVAL,)
 
     def __init__(self, every: int, checkpoints: Checkpoints) -> None:
         self._every, self._checkpoints = every, checkpoints

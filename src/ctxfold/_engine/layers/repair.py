@@ -2,7 +2,7 @@
 
 from ..._core import markers
 from ..._core.edits import Edit, Mend, Replace
-from ..._core.history import COMPACTION, Kind
+from ..._core.history import COMPACTION
 from ..._core.report import pluralize
 from ..budget import Budget
 from ..facts import Facts
@@ -14,7 +14,7 @@ class Repair:
     """Mends each broken step that has not been mended."""
 
     name = "repair"
-    phase = Phase.ARRIVAL
+    phases = (Phase.ARRIVAL,)
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         mended_until = {edit.at: edit.end for edit in view.edits if isinstance(edit, Mend)}
@@ -52,7 +52,7 @@ def _without_stranded_reasoning(view: DraftView) -> list[Edit]:
     messages = view.history.messages
 
     def is_reasoning(at: int) -> bool:
-        return [(part.kind, part.path) for part in messages[at].parts] == [(Kind.THINKING, ())]
+        return [(part.kind, part.path) for part in messages[at].parts] == [("thinking", ())]
 
     edits: list[Edit] = []
     for spot in (spot for at in _in_view(view) if is_reasoning(at) for spot in view.spots(at, at + 1)):
@@ -74,7 +74,7 @@ def _without_compactions(view: DraftView) -> list[Edit]:
     first_reply = next((at for at, message in enumerate(messages) if message.role == "assistant"), view.length)
     edits: list[Edit] = []
     for spot in (spot for at in _in_view(view) if at > first_reply for spot in view.spots(at, at + 1)):
-        if spot.part.kind is Kind.OTHER and spot.part.name == COMPACTION and not view.edit_of(spot):
+        if spot.part.kind == "other" and spot.part.name == COMPACTION and not view.edit_of(spot):
             marker = markers.mark("cleared", messages[spot.at].ref(spot.slot))
             edits.append(Replace(at=spot.at, slot=spot.slot, text=f"{marker} A summary that could not be decrypted."))
     return edits

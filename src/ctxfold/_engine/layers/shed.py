@@ -1,6 +1,6 @@
 """The shed layer, which stubs media to get within the limits on bytes and images."""
 
-from ..._core.history import Kind, Part
+from ..._core.history import Part
 from ..._core.report import pluralize
 from .. import tuning
 from ..budget import Budget
@@ -14,7 +14,7 @@ class Shed:
     """Stubs the oldest media, in the tail too. The media of the request in progress go last."""
 
     name = "shed"
-    phase = Phase.LAST_RESORT
+    phases = (Phase.LAST_RESORT,)
 
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         if not budget.too_heavy(view):
@@ -39,4 +39,4 @@ class Shed:
 
 
 def _has_media(part: Part) -> bool:
-    return part.kind in (Kind.RESULT, Kind.MEDIA) and not part.rigid and bool(part.extra_bytes or part.images)
+    return part.kind in ("result", "media") and not part.rigid and bool(part.extra_bytes or part.images)

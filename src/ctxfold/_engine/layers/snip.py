@@ -19,7 +19,7 @@ class Snip:
     """
 
     name = "snip"
-    phase = Phase.OWN_CONDITION | Phase.COMPACTION
+    phases = (Phase.OWN_CONDITION, Phase.COMPACTION)
 
     def __init__(self, settings: LayerSettings, tail: Tail, checkpoints: Checkpoints, keeps_checkpoint: bool) -> None:
         self._settings, self._tail, self._checkpoints = settings, tail, checkpoints

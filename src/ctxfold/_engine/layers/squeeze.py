@@ -4,12 +4,13 @@ Each measure is harsher than the one before, and starts again from the same view
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from math import ceil
+
+from msgspec.structs import replace
 
 from ..._core.edits import Edit
 from ..._core.errors import CannotFit
-from ..._core.history import Kind, Spot, Step
+from ..._core.history import Spot, Step
 from ..._meaning.speakers import typed
 from ..._settings.groups import LayerSettings
 from ..._text.shortening import fair_share
@@ -29,7 +30,7 @@ class Squeeze:
     """Makes the view fit, or raises `CannotFit`."""
 
     name = "squeeze"
-    phase = Phase.LAST_RESORT
+    phases = (Phase.LAST_RESORT,)
 
     def __init__(self, settings: LayerSettings, checkpoints: Checkpoints) -> None:
         self._settings, self._checkpoints = settings, checkpoints
@@ -122,9 +123,9 @@ def _clips(
         if part_size <= cap:
             continue
         for_text = cap - spot.part.extra_tokens
-        if spot.part.kind is not Kind.MEDIA and for_text >= tuning.SMALLEST_EXCERPT:
+        if spot.part.kind != "media" and for_text >= tuning.SMALLEST_EXCERPT:
             clips.append(clipped(spot, for_text))
-        elif spot.part.kind is not Kind.TEXT:
+        elif spot.part.kind != "text":
             clips.append(Clip(stub(view, facts, spot, keeps_blocks=False)))
     return clips
 
@@ -140,9 +141,9 @@ def _may_clip(spot: Spot, facts: Facts, everything: bool) -> bool:
     if spot.part.rigid:
         return False
     if everything:
-        return kind in (Kind.RESULT, Kind.MEDIA, Kind.TEXT) and role != "system"
-    is_injected = kind is Kind.TEXT and role == "user" and not typed(spot.part)
-    return (kind is Kind.RESULT or is_injected) and not (facts.protected(spot.at) or facts.has_users_words(spot))
+        return kind in ("result", "media", "text") and role != "system"
+    is_injected = kind == "text" and role == "user" and not typed(spot.part)
+    return (kind == "result" or is_injected) and not (facts.protected(spot.at) or facts.has_users_words(spot))
 
 
 def _explanation(smallest: DraftView, budget: Budget) -> str:

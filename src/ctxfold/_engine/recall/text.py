@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ..._core import markers
 from ..._core.cache import cached_property
-from ..._core.history import Kind, Spot
+from ..._core.history import Spot
 from ..._meaning.speakers import tag_around
 from ..._text.passages import header
 from ..._text.prose import CUT
@@ -113,7 +113,7 @@ class RecalledText:
         step = self._history.step_at(passage.at)
         # A question or a plan has the place of its result, which need not repeat the call's words.
         spots = [*self._history.spots(passage.at, step.end), *self._history.spots(step.start, passage.at)]
-        with_text = [spot for spot in spots if spot.part.text and spot.part.kind is not Kind.THINKING]
+        with_text = [spot for spot in spots if spot.part.text and spot.part.kind != "thinking"]
         return next((spot for spot in with_text if passage.whole[:30] in spot.part.text), with_text[0])
 
     def _when(self, passage: Passage) -> str:

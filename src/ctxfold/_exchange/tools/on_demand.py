@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from ..._core.data import CACHE_MARKERS, Json, parse, readable, unmarked
-from ..._core.history import CALL_TOOL, FIND_TOOLS, History, Kind
+from ..._core.history import CALL_TOOL, FIND_TOOLS, History
 from ..._formats.base import nested
 from ..._meaning.speakers import typed
 from ..._providers.counting import Count
@@ -92,7 +92,7 @@ class OnDemand:
     def _called(self, history: History, length: int) -> Iterator[str]:
         """The listed tools that the model has called, the latest first."""
         for message in reversed(history.messages[:length]):
-            for part in (part for part in message.parts if part.kind is Kind.CALL):
+            for part in (part for part in message.parts if part.kind == "call"):
                 call = FunctionCall(part.id, part.name, part.text)
                 if (name := (self.meant_by(call) or call).name) in self._catalogue.sizes:
                     yield name

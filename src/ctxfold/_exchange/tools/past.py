@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from ..._core.data import Json, digest, fingerprint, parse
-from ..._core.history import COMPACTION, Kind, Part
+from ..._core.history import COMPACTION, Part
 from ..._core.owner import Owner, is_personal
 from ..._formats.base import Format
 from ..._formats.request import as_message
@@ -115,7 +115,7 @@ class Past:
             if is_reply:
                 parts = [part for reading in readings for part in reading.parts]
                 link = digest(link, *_gist(parts))
-                if any(part.kind is Kind.CALL and len(part.id) >= _RANDOM_ID for part in parts):
+                if any(part.kind == "call" and len(part.id) >= _RANDOM_ID for part in parts):
                     prompt = None
                 yield _ReplySpan(places[0], places[-1] + 1, digest(link, prompt) if prompt else link)
                 continue
@@ -136,9 +136,9 @@ def _is_the_models(role: str, parts: Sequence[Part]) -> bool:
 
 
 def _gist(parts: Sequence[Part]) -> list[str]:
-    text = "".join("".join(part.text.split()) for part in parts if part.kind is Kind.TEXT)
+    text = "".join("".join(part.text.split()) for part in parts if part.kind == "text")
     calls = (
-        {"id": part.id, "name": part.name, "input": parse(part.text) or {}} for part in parts if part.kind is Kind.CALL
+        {"id": part.id, "name": part.name, "input": parse(part.text) or {}} for part in parts if part.kind == "call"
     )
     return [text, *sorted(fingerprint(call)[0] for call in calls)]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ..._core.data import dumps, value_at
 from ..._core.errors import MissingRef
-from ..._core.history import History, Kind, Message, Part
+from ..._core.history import History, Message, Part
 from ..._core.owner import Owner
 from ..._stores.base import Storage, Text
 from . import damage
@@ -26,7 +26,7 @@ def text_of_messages(history: History, start: int, end: int) -> list[str]:
 
 def heading(at: int, role: str, part: Part) -> str:
     """The line over a part of the message in this place."""
-    what = role if part.kind is Kind.TEXT else f"{part.kind.value} {part.name}".strip()
+    what = role if part.kind == "text" else f"{part.kind} {part.name}".strip()
     return f"=== message {at + 1}: {what} ===\n"
 
 

@@ -5,7 +5,7 @@ next request then never extends the one whose edits were stored. So the history 
 those edits, by which a history that has gone on with another ending finds them.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ..._core.data import Json, digest
 from ..._core.edits import Edit, Edits, Fold, Recall, Replace, reach
@@ -68,4 +68,4 @@ def _text_hash(edit: Edit, history: History) -> str:
     if not isinstance(edit, Replace) or edit.slot >= len(parts):
         return ""
     part = parts[edit.slot]
-    return digest(part.kind.name, part.id, part.text)
+    return digest(part.kind.upper(), part.id, part.text)

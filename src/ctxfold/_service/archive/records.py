@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum, unique
 
 from ..._core.data import REF_LENGTH, Json, digest, short_digest
-from ..._core.history import History, Kind, Message
+from ..._core.history import History, Message
 from ..._core.owner import Owner
 from ..._formats.steps import EMPTY
 from ..._stores.base import Storage
@@ -102,7 +102,7 @@ def turn_refs(history: History, end: int) -> list[str]:
     Clients send a reply back with fields added or dropped, so that ref goes by the reply's text alone.
     """
     refs, last = [turn_ref(history, end)], history.messages[end - 1]
-    if last.role == "assistant" and not any(part.kind is Kind.CALL for part in last.parts):
+    if last.role == "assistant" and not any(part.kind == "call" for part in last.parts):
         before = history.chain[history.step_at(end - 1).start]
         refs.append(short_digest("turn", digest(before, answer_digest(last))))
     return refs
@@ -110,7 +110,7 @@ def turn_refs(history: History, end: int) -> list[str]:
 
 def answer_digest(reply: Message) -> str:
     """What stands for the hash of a reply that no request has brought."""
-    return digest("answer", "".join(part.text for part in reply.parts if part.kind is Kind.TEXT).strip())
+    return digest("answer", "".join(part.text for part in reply.parts if part.kind == "text").strip())
 
 
 def ref_of(digests: Iterable[str]) -> str:

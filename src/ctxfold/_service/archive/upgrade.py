@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, cast
 from ..._core.data import Json, fingerprint, short_digest
 from ..._core.edits import Drop, Edit, Fold, Mend, Omit, Replace, decode
 from ..._core.errors import Damaged, StoreError
-from ..._core.history import History, Kind, Message
+from ..._core.history import History, Message
 from ..._core.owner import Owner
 from ..._formats import named, steps
 from ..._formats.base import Format
@@ -279,7 +279,7 @@ def _is_shown(history: History, at: int, shown: str, edits: Sequence[Edit]) -> b
         return True
     if any(isinstance(edit, Fold | Drop) and edit.at <= at < edit.end for edit in edits):
         return True
-    kept = (part for part in message.parts if part.kind is not Kind.THINKING)
+    kept = (part for part in message.parts if part.kind != "thinking")
     return all(part.text in shown and part.id in shown for part in kept)
 
 

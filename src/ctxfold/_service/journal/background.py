@@ -8,7 +8,7 @@ from operator import eq
 
 from ..._core.cache import cached_property
 from ..._core.data import Json
-from ..._core.history import Kind, Part
+from ..._core.history import Part
 from ..._core.owner import Owner
 from ..._formats import named
 from ..._meaning.speakers import typed, utterances
@@ -114,7 +114,7 @@ class Background:
         if any(_is_summary(part) for _, parts in self._read(later, new) for part in parts):
             return []
         for role, parts in self._read(earlier, lost):
-            if role == "assistant" or any(part.kind is Kind.RESULT for part in parts):
+            if role == "assistant" or any(part.kind == "result" for part in parts):
                 return []
             if role == "user" and any(map(typed, parts)):
                 return lost
@@ -127,7 +127,7 @@ class Background:
 
 
 def _is_summary(part: Part) -> bool:
-    return part.kind is Kind.SUMMARY or any(one.speaker == "earlier" for one in utterances(part))
+    return part.kind == "summary" or any(one.speaker == "earlier" for one in utterances(part))
 
 
 def _lines(texts: Iterable[str]) -> set[str]:

@@ -9,6 +9,8 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ..._core import markers
 from ..._core.data import Json
 from ..._core.errors import InvalidInput
@@ -70,7 +72,7 @@ def for_a_launch(meter: Meter, request: Request, given: Given, budget: int, sour
 def _texts(
     meter: Meter, request: Request, given: Given, budget: int, source: str, place: str | None, is_reviewed: bool
 ) -> list[str]:
-    terms = replace(meter.terms(request, given, budget), is_reviewed=is_reviewed)
+    terms = structs.replace(meter.terms(request, given, budget), is_reviewed=is_reviewed)
     return [text for _, text in brief(given.history, terms, meter.workings().facts, source, place)]
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ..._core import markers
 from ..._core.data import Json, short_digest
 from ..._core.errors import MissingRef
-from ..._core.history import History, Kind
+from ..._core.history import History
 from ..._core.owner import Owner
 from ..._core.report import View
 from ..._core.stretches import stretches
@@ -219,7 +219,7 @@ class _DroppedKeeper:
             for part in (part for part in lost if part.text not in self._written):
                 pieces += ["\n", heading(at, role, part), part.text]
                 places.add(at)
-                is_work = is_work or role == "assistant" or part.kind is Kind.RESULT
+                is_work = is_work or role == "assistant" or part.kind == "result"
             if len(lost) == sum(bool(part.text) for part in parts):
                 whole.append(name)
         if not is_work:  # What went was a question on the side, or a turn that the user took back.

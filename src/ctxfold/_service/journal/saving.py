@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..._core.data import dumps
 from ..._core.edits import Drop, Edits, Fold, Omit, Replace
-from ..._core.history import FIND_TOOLS, History, Kind, Pair, is_tool
+from ..._core.history import FIND_TOOLS, History, Pair, is_tool
 from ..._core.report import Receipt, Report
 from ..._meaning.calls import is_recall
 from ..._providers.prices import Tokens
@@ -212,7 +212,7 @@ def _is_read_again(pair: Pair, history: History, edits: Edits) -> bool:
     sample = text[(len(text) - _SAMPLE) // 2 :][:_SAMPLE]
     for at in reversed(range(pair.call.at)):
         for slot, part in enumerate(history.messages[at].parts):
-            if part.kind is Kind.RESULT and sample in part.text:
+            if part.kind == "result" and sample in part.text:
                 return _is_gone(at, slot, sample, tuple(edit for edit in edits if edit.since <= pair.call.at))
     return False
 

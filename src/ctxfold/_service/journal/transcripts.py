@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..._core.data import Json, short_digest
-from ..._core.history import Kind, Part
+from ..._core.history import Part
 from ..._core.owner import Owner
 from ..._formats import named
 from ..._meaning.calls import is_recall
@@ -43,13 +43,13 @@ def transcript_of(messages: Iterable[tuple[int, str, Sequence[Part]]]) -> Sessio
     look_ups: set[str] = set()
     for at, role, parts in messages:
         for part in parts:
-            if part.kind is Kind.CALL:
+            if part.kind == "call":
                 look_ups = look_ups | {part.id} if is_recall(part) else look_ups - {part.id}
-            text = words_of_user(utterances(part)) if role == "user" and part.kind is Kind.TEXT else part.text
-            is_look_up = part.kind in (Kind.CALL, Kind.RESULT) and part.id in look_ups
-            if text and role != "system" and part.kind is not Kind.THINKING and not is_look_up:
+            text = words_of_user(utterances(part)) if role == "user" and part.kind == "text" else part.text
+            is_look_up = part.kind in ("call", "result") and part.id in look_ups
+            if text and role != "system" and part.kind != "thinking" and not is_look_up:
                 pieces.append(heading(at, role, part) + text)
-                speakers.append((line, role if part.kind is Kind.TEXT else part.kind.value))
+                speakers.append((line, role if part.kind == "text" else part.kind))
                 line += pieces[-1].count("\n") + 1
     return SessionText("\n".join(pieces), speakers)
 
@@ -73,7 +73,7 @@ def write(store: Storage, owner: Owner, name: str, beside: dict[str, Json]) -> N
             role, parts, _ = named(format).read(found[block])
             messages.append((at, role, parts))
     if steps and (answer := journal.reply_to(store, owner, steps[-1].record)):
-        messages.append((len(steps[-1].history), "assistant", [Part(Kind.TEXT, (), answer)]))
+        messages.append((len(steps[-1].history), "assistant", [Part("text", (), answer)]))
     transcript = transcript_of(messages)
     record = {"version": VERSION, "ref": transcript.ref, "speakers": transcript.speakers}
     originals = {transcript.ref: transcript.text} if transcript.text else {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._core.edits import Replace
-from ..._core.history import History, Kind, Part
+from ..._core.history import History, Part
 from ..._engine.view import DraftView
 from ..._meaning.speakers import utterances
 from ..._settings.groups import ContentSettings
@@ -47,9 +47,9 @@ def _entries(view: DraftView, end: int, settings: ContentSettings) -> Iterator[L
     tools: dict[str, str] = {}
     for spot in view.history.spots(view.start, end):
         part, role = spot.part, view.history.messages[spot.at].role
-        if part.kind is Kind.RESULT:
+        if part.kind == "result":
             role = "tool"
-        if part.kind is Kind.CALL:
+        if part.kind == "call":
             tools[part.id] = one_line(part.name, 60)
         if settings.roles.get(role) == "drop":
             continue
@@ -62,22 +62,22 @@ def _entries(view: DraftView, end: int, settings: ContentSettings) -> Iterator[L
 
 
 def _labelled(part: Part, role: str, tool: str) -> Iterator[LabelledText]:
-    if part.kind is Kind.CALL:
+    if part.kind == "call":
         yield f"Agent called {tool}:", part.text or "{}"
-    elif part.kind is Kind.RESULT:
+    elif part.kind == "result":
         media = "\n[image]" * part.images
         if part.extra_tokens and not media:
             media = "\n[attachment]"
         yield f"{'Error' if part.failed else 'Output'} from {tool}:", (part.text + media).strip("\n")
-    elif part.kind is Kind.MEDIA:
+    elif part.kind == "media":
         yield "Attached:", f"[{part.name or 'attachment'}]"
-    elif part.kind is Kind.SUMMARY:
+    elif part.kind == "summary":
         yield _EARLIER, part.text
-    elif part.kind is Kind.TEXT and role == "user":
+    elif part.kind == "text" and role == "user":
         yield from ((_LABELS.get(speaker, _HARNESS), text) for speaker, text in utterances(part))
-    elif part.kind is Kind.TEXT and role == "assistant":
+    elif part.kind == "text" and role == "assistant":
         yield _AGENT, part.text
-    elif part.kind is Kind.TEXT:
+    elif part.kind == "text":
         yield _HARNESS, part.text
-    elif part.kind is Kind.OTHER:
+    elif part.kind == "other":
         yield "Other data:", part.text
