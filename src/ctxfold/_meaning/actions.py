@@ -319,5 +319,13 @@ class Action(Call):
             return paths
         return []
 
+    @cached_property
+    def touched_names(self) -> tuple[str, ...]:
+        """The names of all files and folders that the call may have changed or removed. An empty one may be any."""
+        rewritten = self.rewritten_files
+        paths = (*self.changed_files, *self.removed_files, *(["*"] if rewritten is None else rewritten))
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return tuple("" if "*" in name else name for name in names if name)
+
     def _change(self, edit: Json) -> Replacement:
         return Replacement(self.text(_OLD, edit) or "", self.text(_NEW, edit) or "", bool(edit.get("replace_all")))

@@ -42,18 +42,19 @@ def _before_edits(calls: Sequence[Action]) -> set[Call]:
     found: set[Call] = set()
     removed: dict[str, set[str]] = {}  # By the file's name.
     replaced: dict[str, set[str]] = {}  # The paths of files that may have changed throughout, likewise.
+    changed: set[str] = set()  # The names in both.
     for call in reversed(calls):
-        if call.kind in ("run", "search") and call.only_looks and (removed or replaced):
-            names = call.readable.file_names
-            lines = set().union(*(removed[name] for name in names & removed.keys()))
-            paths = [path for name in names & replaced.keys() for path in replaced[name]]
-            is_replaced = paths and any(may_name(path, shown) for shown in files_shown(call) for path in paths)
-            if is_replaced or any(map(call.raw_output.__contains__, lines)):
-                found.add(call)
+        if call.kind in ("run", "search") and call.only_looks and changed:
+            for name in call.readable.file_names & changed:
+                paths = replaced.get(name, ())
+                is_replaced = paths and any(may_name(path, shown) for shown in files_shown(call) for path in paths)
+                if is_replaced or any(map(call.raw_output.__contains__, removed.get(name, ()))):
+                    found.add(call)
+                    break
         if not call.changed_files:
             continue
         for path, event in call.written if call.kind == "write" else zip(call.changed_files, repeat(None)):
-            name = path.rpartition("/")[2]
+            changed.add(name := path.rpartition("/")[2])
             if isinstance(event, Replacement):
                 removed.setdefault(name, set()).update(map(str.strip, event.removed_lines))
             else:

@@ -4,9 +4,9 @@ Tier by tier, the item that adds the most worth for each token is taken, again a
 time that it has been shown, so the third telling of a thing gives way to the first of another.
 """
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from heapq import heapify, heappop, heappush
 from itertools import chain, repeat
 from math import fsum, inf, log
 from typing import TypeVar
@@ -58,10 +58,10 @@ class Packing:
         end, chosen, gain = self.spent + limit, self.chosen, self._gain
         offered = [item for item in items if item.worth and item.cost <= limit and item not in chosen]
         queue = [(item.tier, -gain(item) / (item.cost or 1), place, item) for place, item in enumerate(offered)]
-        heapq.heapify(queue)
+        heapify(queue)
         cheapest = min([item.cost for item in offered], default=0)
         while queue and (left := end - self.spent) >= cheapest:
-            tier, queued_at, place, item = heapq.heappop(queue)
+            tier, queued_at, place, item = heappop(queue)
             if item.cost > left or item in chosen:
                 continue
             bundle = [item]
@@ -75,7 +75,7 @@ class Packing:
                 continue
             # The item was queued without what it needs, and before its words were shown, so another may be better.
             if density < -queued_at * _NEARLY_AS_GOOD:
-                heapq.heappush(queue, (tier, -density, place, item))
+                heappush(queue, (tier, -density, place, item))
             else:
                 self._take(bundle)
 

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable
 
+_FENCE = re.compile("```+")
+
 
 def quote(text: str) -> str:
     """The text exactly as it is, between delimiters that it does not contain, to be put after a label."""
     if '"' not in text and text.isprintable():
         return f' "{text}"'
-    fence = max(re.findall("```+", text), default="``") + "`"
+    fence = "```"
+    if fence in text:
+        fence = max(_FENCE.findall(text)) + "`"
     return f"\n{fence}\n{text}\n{fence}"
 
 

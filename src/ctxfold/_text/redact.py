@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 
+from .._core.cache import caching_words
 from .._core.data import well_formed
 from .._core.errors import call_setting
 from .._settings.groups import ContentSettings
@@ -171,6 +172,7 @@ def redacted(text: str, settings: ContentSettings) -> str:
     return well_formed(text)
 
 
+@caching_words(1 << 12)  # Paths and commands come again and again.
 def hide_credentials(text: str) -> str:
     """Replace whatever looks like a key, a token or a password."""
     # Colours and escapes may stand between a name and its value, so a text with a credential loses them.

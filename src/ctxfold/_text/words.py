@@ -5,6 +5,7 @@ stemmer cannot change a view.
 """
 
 import re
+from itertools import chain
 
 import snowballstemmer
 
@@ -73,8 +74,7 @@ def stems(text: str) -> list[str]:
 
 def terms(text: str) -> set[str]:
     """A text's distinct stems, with those of the pieces of its identifiers, so that "retry limit" finds retryLimit."""
-    found: set[str] = set()
-    return found.union(*map(_terms_of, set(text.encode(errors="replace").translate(_PUNCTUATION).split())))
+    return set(chain.from_iterable(map(_terms_of, text.encode(errors="replace").translate(_PUNCTUATION).split())))
 
 
 def terms_of_word(word: str) -> tuple[str, ...]:

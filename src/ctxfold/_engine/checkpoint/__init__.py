@@ -94,7 +94,7 @@ class Checkpoints:
             # Between turns, a checkpoint that is smaller than a written handover need not make room for the tail.
             return max(allowance, min(budget.target, 2 * tuning.HANDOVER, facts.dialogue_tokens))
         messages, totals = facts.history.messages, facts.history.totals
-        results = (action.pair.result for action, _ in facts.deeds if action.kind == "read")
+        results = (deed.action.pair.result for deed in facts.deeds if deed.action.kind == "read")
         reads = [messages[result.at].sizes[result.slot].tokens for result in results if result]
         most = budget.trigger - tail - 2 * median_high(reads or [0])
         if not facts.queries:  # What the plan or the topic needs is worth an earlier next compaction.

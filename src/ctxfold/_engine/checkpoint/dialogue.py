@@ -99,7 +99,7 @@ class DialogueSection:
 
     def _date_item(self, entry: Turn | Speech) -> list[Item]:
         """The line with an entry's date, which it shares with the others of that day."""
-        if not (line := self._date_line(entry)):
+        if not (self._dates and (line := self._date_line(entry))):
             return []
         return [self._date_items.setdefault(line, Item(self._facts.count(line) + 1))]
 
@@ -192,7 +192,7 @@ class DialogueSection:
                 flush()
                 requests.append(self._wording["turns_left_out"].format(count=left_out))
                 left_out = 0
-            if day != (line := self._date_line(entry)):
+            if self._dates and day != (line := self._date_line(entry)):
                 flush()
                 requests.append(day := line)
             if isinstance(entry, Speech) and entry.kind == "remark" and not (entry.author or entry.is_inherited):

@@ -5,8 +5,7 @@ fifth of that for each token, and every other rate in `tuning.py` is set against
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from enum import IntEnum
-from typing import Protocol
+from typing import Final, Protocol
 
 from ..._providers.counting import Count
 from ..._text.pack import Item, pack
@@ -18,16 +17,16 @@ from .. import tuning
 Chosen = Collection[Item]
 
 
-class Tier(IntEnum):
-    """What cannot be looked up comes first."""
+class Tier:
+    """The tiers of a checkpoint's items. What cannot be looked up comes first."""
 
-    ESSENTIAL = 0
+    ESSENTIAL: Final = 0
     """Pins, and the user's own words in the request that is being worked on."""
-    VITAL = 1
+    VITAL: Final = 1
     """What would be done twice or left undone without it. It may go past the allowance."""
-    RECORD = 2
+    RECORD: Final = 2
     """Short records of where the work stands."""
-    OPEN = 3
+    OPEN: Final = 3
     """All else, which competes by its worth."""
 
 
@@ -68,7 +67,7 @@ class Listing:
         self._entries: list[tuple[float, Item, str]] = []
         self._offered = 0
 
-    def add(self, entry: str, rate: float, place: float = 0, tier: Tier = Tier.OPEN, by_words: bool = False) -> Item:
+    def add(self, entry: str, rate: float, place: float = 0, tier: int = Tier.OPEN, by_words: bool = False) -> Item:
         """Offer an entry, which is shown in the order of `place`. Its rate falls with the length of those before.
 
         The rate is for each token, or `by_words` for each telling word.
@@ -93,7 +92,7 @@ class Sizes:
     """A text that can stay at any of several sizes. Each item is the step from one size to the next."""
 
     def __init__(
-        self, text: str, count: Count, shortened: Callable[[int], str], rate: float, tier: Tier, needs: Sequence[Item]
+        self, text: str, count: Count, shortened: Callable[[int], str], rate: float, tier: int, needs: Sequence[Item]
     ) -> None:
         self._text, self._shortened = text, shortened
         self._sizes: dict[Item, int] = {}
@@ -121,7 +120,7 @@ class Sizes:
 class Quotations:
     """A section of whole texts, each after its label. Long ones are shortened before the oldest goes."""
 
-    def __init__(self, title: str, labelled: Iterable[tuple[str, str]], count: Count, tier: Tier) -> None:
+    def __init__(self, title: str, labelled: Iterable[tuple[str, str]], count: Count, tier: int) -> None:
         self._title, self._count, self._tier = title, count, tier
         self._heading = heading(title, count)
         self._texts = [(label, self._sizes(label, text)) for label, text in labelled]

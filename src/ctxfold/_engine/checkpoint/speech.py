@@ -57,7 +57,7 @@ class SpeechOffer:
         self.items = items = sentence_items(speech.text, pieces, words, weight, label, count)
         if not items:
             return
-        for piece, item in zip(pieces, items, strict=True):
+        for piece, item in zip(pieces, items, strict=True) if "**" in speech.text else ():
             if piece.shape != "code" and speech.text.find("**", piece.start, piece.end) >= 0:
                 item.worth *= tuning.GREATER
         # The end of a remark announces the call that follows, and that of an answer offers more work.
@@ -98,10 +98,12 @@ class SpeechOffer:
 
     def text(self, chosen: Chosen) -> str:
         """What stays of it."""
+        if self._label not in chosen:
+            return ""
         kept = {number for number, item in enumerate(self.items) if item in chosen}
         if not kept:
             return ""
-        if self._speech.is_short or len(kept) == len(self._speech.pieces):
+        if len(kept) == len(self._speech.pieces) or self._speech.is_short:
             return self._speech.text
         return joined(self._speech.text, self._speech.pieces, kept)
 

@@ -171,11 +171,12 @@ class CheckpointText:
 
     def _frame(self, room: Room, has_gaps: bool) -> tuple[str, str]:
         wording, recall = self.sections.wording, self.facts.recall
-        is_mid_turn = any(isinstance(entry, Turn) and entry.status == "in_progress" for entry in self._said)
+        turns = self._dialogue.turns
+        is_mid_turn = any(turn.status == "in_progress" for turn in turns)
         if self.bare or room.most < 2 * tuning.FRAME:  # Explanations would crowd out the user's words.
             return wording["bare"], self.settings.continuation or wording["bare_mid_turn"] * is_mid_turn
         opening = [wording["intro"], wording["rules_in_doubt" if has_gaps else "rules_hold"]]
-        if any(isinstance(entry, Turn) and entry.words.author for entry in self._said):
+        if any(turn.words.author for turn in turns):
             opening.append(wording["named"])
         if any(isinstance(entry, Speech) and entry.is_inherited for entry in self._said):
             opening.append(wording["inherited"])
@@ -232,5 +233,5 @@ class CheckpointText:
 
 def _still_open(packing: Packing, *sections: Section) -> list[Item]:
     """The items that have to compete, and that have not been chosen yet."""
-    offered = (item for section in sections for item in section.items)
-    return [item for item in offered if item.tier == Tier.OPEN and item not in packing.chosen]
+    chosen = packing.chosen
+    return [item for section in sections for item in section.items if item.tier == Tier.OPEN and item not in chosen]

@@ -8,6 +8,8 @@ from itertools import accumulate, chain, islice, pairwise
 from math import sqrt
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ..._text.passages import blocks_of, entry, header, is_record
 from ..._text.ranker import Features
 from ..._text.relevance import Search, searches
@@ -26,7 +28,7 @@ _SEARCHED_FOR_TODO, _SEARCHED_FOR_PLAN, _SEARCHED_FOR_TOPIC = 120_000, 1_000_000
 _BLOCKS_A_QUERY = 16  # That are looked into, or more in a large working set.
 
 
-class _SearchedBlock(NamedTuple):
+class _SearchedBlock(Struct, frozen=True, gc=False):
     span: int
     start: int
     text: str
@@ -133,15 +135,15 @@ def _searched_blocks(number: int, span: Span) -> Iterator[_SearchedBlock]:
 def _entries_in(blocks: list[_SearchedBlock], search: Search, found: Sequence[Span]) -> dict[tuple[int, Range], bool]:
     """The entries around the terms in some blocks. A block where only the title matches is there whole, as False."""
     has_term = {}
-    for number, start, text, kept_with in blocks:
+    for block in blocks:
         reached = 0
-        for at in search.places(text):
-            if start + at >= reached:
-                where = entry(found[number].text, start + at)
-                has_term[number, where] = True
+        for at in search.places(block.text):
+            if block.start + at >= reached:
+                where = entry(found[block.span].text, block.start + at)
+                has_term[block.span, where] = True
                 reached = where[1]
         if not reached:
-            has_term[number, kept_with] = False
+            has_term[block.span, block.kept_with] = False
     return has_term
 
 

@@ -5,9 +5,11 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
+from functools import partial
 from itertools import chain
 from math import log
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..._core.cache import cached_property
 from ..._core.history import History, Spot, Step
@@ -29,7 +31,7 @@ from .said import UserWords
 from .step import FactCache, StepFacts
 
 
-class Age(NamedTuple):
+class Age(Struct, frozen=True, gc=False):
     """How long ago a step was. Both figures are logarithms, since old things do come back."""
 
     steps: float
@@ -59,7 +61,7 @@ class Facts:
     @cached_property
     def steps(self) -> list[StepFacts]:
         """The facts of every step."""
-        return [self.of(step) for step in self.history.steps]
+        return list(map(partial(self._cache.of, self.history), self.history.steps))
 
     def action_of(self, result: Spot) -> Action | None:
         """The call that a part answers, if it answers one."""

@@ -59,7 +59,7 @@ class Ledger:
     @cached_property
     def effects(self) -> list[Action]:
         """The calls that may have changed something outside the workspace, oldest first."""
-        return effects(self._deeds, self.jobs)
+        return effects([deed.action for deed in self._deeds], self.jobs)
 
     @cached_property
     def one_offs(self) -> set[Action]:
@@ -75,7 +75,7 @@ class Ledger:
     @cached_property
     def commands(self) -> list[str]:
         """Those that worked and are likely to be needed again, the likeliest first."""
-        return useful_commands(self._deeds, self.carried("commands"))
+        return useful_commands([deed.action for deed in self._deeds], self.carried("commands"))
 
     @property
     def focus_notes(self) -> list[str]:

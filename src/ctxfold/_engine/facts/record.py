@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..._meaning import shell
 from ..._meaning.actions import Action
@@ -16,7 +18,7 @@ _MOST_FAILURES = 200  # Each costs a search of the later calls, and no checkpoin
 _PRINTED = " # → "
 
 
-class Deed(NamedTuple):
+class Deed(Struct, frozen=True):
     """A call, and the number of its step in the whole history."""
 
     action: Action
@@ -52,13 +54,14 @@ def deeds_in(steps: Sequence[StepFacts]) -> list[Deed]:
         for action in step.recorded_actions:
             if action.pair.call.at < step.start and action.key in places:  # A late result, for a call that stayed open.
                 own = places[action.key]
-                found[own] = found[own]._replace(action=action)
+                found[own] = Deed(action, found[own].time)
             else:
                 own = places[action.key] = len(found)
                 found.append(Deed(action, time))
+            arguments = action.pair.call.part.text
             for id, place in running.items():
-                if finished := found[place].action.finished_by(action):
-                    found[place] = found[place]._replace(action=finished)
+                if id in arguments and (finished := found[place].action.finished_by(action)):
+                    found[place] = Deed(finished, found[place].time)
                     del running[id]
                     polls.add(own)
                     break
@@ -70,11 +73,11 @@ def deeds_in(steps: Sequence[StepFacts]) -> list[Deed]:
     return [deed for place, deed in enumerate(found) if place not in polls]
 
 
-def effects(deeds: Iterable[Deed], jobs: Iterable[Job]) -> list[Action]:
+def effects(actions: Iterable[Action], jobs: Iterable[Job]) -> list[Action]:
     """The calls that may have changed something outside the workspace. A command can, even if it fails later on."""
     running = {job.id for job in jobs}
     found = []
-    for action, _ in deeds:
+    for action in actions:
         may_have_run = action.effect and action.refusal is None and (not action.failed or action.has_several_steps)
         if may_have_run and action.job_id not in running:
             found.append(action)
@@ -93,21 +96,26 @@ def failures(deeds: Sequence[Deed], all_deeds: Sequence[Deed], since: int) -> li
         if deed.action.failed and (deed.time >= since or is_lasting(deed.action)):
             newest.setdefault(deed.action.attempts[-1], deed)
     found = []
-    for action, time in islice(newest.values(), _MOST_FAILURES):
+    for deed in islice(newest.values(), _MOST_FAILURES):
+        action = deed.action
         tries = [one for one in later_tries(action, all_deeds) if one.is_uncertain or (one.worked and not one.job_id)]
         resolved = any(one.succeeded for one in tries)
         # After a try that gave no sign of how it went, the failure is known to stand only if its error came again.
         if resolved or not tries or action.error.rpartition("\n")[2] in tries[0].output:
-            found.append(Failure(action, time, resolved))
+            found.append(Failure(action, deed.time, resolved))
     return found
 
 
 def later_tries(failed: Action, deeds: Sequence[Deed]) -> Iterator[Action]:
     """The calls after a failure that tried the same, in any form, newest first."""
     tried = failed.attempts[-1]
-    for later, _ in takewhile(lambda deed: deed.action.key > failed.key, reversed(deeds)):
-        if any(attempt[0] == tried[0] and shell.covers(attempt, tried) for attempt in later.attempts):
-            yield later
+    for deed in reversed(deeds):
+        if deed.action.key <= failed.key:
+            return
+        for attempt in deed.action.attempts:
+            if attempt[0] == tried[0] and shell.covers(attempt, tried):
+                yield deed.action
+                break
 
 
 def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:
@@ -125,19 +133,19 @@ def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:
     return list(running.values())
 
 
-def useful_commands(deeds: Iterable[Deed], listed: Iterable[str]) -> list[str]:
+def useful_commands(actions: Iterable[Action], listed: Iterable[str]) -> list[str]:
     """The commands that worked and are likely to be needed again, such as the tests', the likeliest first.
 
     Each is whole, as it was run. Where only its output showed that it worked, that line follows as a comment.
     """
     runs: defaultdict[str, list[Action]] = defaultdict(list)
-    for action, _ in deeds:
+    for action in actions:
         if action.kind == "run" and action.worked and not action.job_id:
             runs[action.in_folder(action.command.strip())].append(action)
     forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for command, actions in runs.items():
-        for routine in actions[0].routines:
-            forms[routine][command] += len(actions)
+    for command, its_runs in runs.items():
+        for routine in its_runs[0].routines:
+            forms[routine][command] += len(its_runs)
     # Those that a checkpoint listed keep their rank, or each restart would add another form of the same command.
     known = {entry.partition(_PRINTED)[0]: entry for entry in (line.removeprefix("- ") for line in listed)}
     for command in known:

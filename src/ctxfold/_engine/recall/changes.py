@@ -74,11 +74,9 @@ class Changes:
     def _changers(self) -> dict[str, set[Action]]:
         """The calls that may have changed files or folders, by name. Those that may have changed any are under ""."""
         found: defaultdict[str, set[Action]] = defaultdict(set)
-        for action, _ in self._facts.deeds:
-            rewritten = action.rewritten_files
-            for path in (*action.changed_files, *action.removed_files, *(["*"] if rewritten is None else rewritten)):
-                if name := path.rstrip("/").rpartition("/")[2]:
-                    found["" if "*" in name else name].add(action)
+        for deed in self._facts.deeds:
+            for name in deed.action.touched_names:
+                found[name].add(deed.action)
         return found
 
     @cached_property

@@ -120,8 +120,12 @@ class _Bundles:
     """What must come with each passage. Passages are known here by their numbers."""
 
     def __init__(self, query: TurnQuery, matches: list[PassageMatch]) -> None:
-        self._query, self._matches = query, matches
-        self._index, self._passages = query.index, query.index.words.passages
+        self._query, self._index, self._passages = query, query.index, query.index.words.passages
+        self._outputs: defaultdict[str, list[int]] = defaultdict(list)
+        """The matches among each call's output, the best first."""
+        for match in matches:
+            if self._passages[match.number].speaker == "output":
+                self._outputs[self._passages[match.number].call].append(match.number)
         self._needed: dict[int, list[int]] = {}
 
     def of(self, number: int) -> Iterator[tuple[int, list[int], float]]:
@@ -213,16 +217,18 @@ class _Bundles:
         """The passages that soon follow one, in its conversation."""
         conversation = self._passages[number].conversation
         near = range(number + 1, min(self._index.length, number + _ANSWER_WITHIN))
+        if conversation is None:  # An index has either this conversation's passages, or those of others.
+            return iter(near)
         return (other for other in near if self._passages[other].conversation == conversation)
 
     def _is_output_of(self, number: int, call: Passage) -> bool:
-        return self._passages[number].speaker == "output" and self._passages[number].call == call.call
+        passage = self._passages[number]
+        return passage.call == call.call and passage.speaker == "output"
 
     def _later_results(self, number: int) -> list[int]:
         """Of the same call, the one that matches best and the last. For a record, also the last call on its id."""
         passage, index = self._passages[number], self._index
-        again = [match.number for match in self._matches if self._is_output_of(match.number, passage)]
-        found = [other for other in again if self._passages[other].at > passage.at][:1]
+        found = [other for other in self._outputs[passage.call] if self._passages[other].at > passage.at][:1]
 
         # These need not have any of the turn's words. Part of a long one would say nothing, so they must be whole.
         if rarest := min(sorted(terms(passage.call)), key=index.count, default=None):

@@ -27,6 +27,8 @@ class Postings:
         self.passages: list[Passage] = []
         self.sizes: list[int] = []
         """How many distinct terms each has."""
+        self.weights: list[float] = []
+        """How much a match of each counts."""
         self.holders: defaultdict[str, list[int]] = defaultdict(list)
 
     @property
@@ -39,6 +41,7 @@ class Postings:
         for passage in passages:
             number, terms = len(self.passages), passage.terms()
             self.sizes.append(len(terms))
+            self.weights.append(passage.weight)
             self.passages.append(passage)
             for term in terms:
                 holders[term].append(number)
@@ -46,7 +49,7 @@ class Postings:
     def first(self, length: int) -> "Postings":
         """A copy of the first passages."""
         copy = Postings()
-        copy.passages, copy.sizes = self.passages[:length], self.sizes[:length]
+        copy.passages, copy.sizes, copy.weights = self.passages[:length], self.sizes[:length], self.weights[:length]
         for term, numbers in self.holders.items():
             if numbers[0] < length:
                 copy.holders[term] = numbers[: bisect_left(numbers, length)]

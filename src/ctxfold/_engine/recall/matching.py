@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from heapq import nlargest
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..._text.words import terms
 from .. import tuning
@@ -16,7 +17,7 @@ _CANDIDATES = 40  # Passages that are rated in full, with their neighbours.
 _REACH = 3  # Passages on either side. One further away would lend next to nothing.
 
 
-class PassageMatch(NamedTuple):
+class PassageMatch(Struct, frozen=True, gc=False):
     """A passage that a turn may refer to."""
 
     number: int
@@ -47,6 +48,7 @@ class TurnQuery:
 
         # A turn that takes up the words of the last reply is about that, and not about something earlier.
         self._taken_up = terms(last_reply)
+        self._names = {term for term in self.weights if is_name(term) and term not in self._taken_up}
         new = sum(rarity[term] for term in rarity if term not in self._taken_up)
         self._novelty = new / (sum(rarity.values()) or 1)
 
@@ -64,9 +66,9 @@ class TurnQuery:
         for term, weight in self.weights.items():
             for number in self.index.holders(term):
                 rough[number] += weight
-        passages = self.index.words.passages
-        rated = sorted([(score * passages[number].weight, number) for number, score in rough.items()])
-        likeliest = [number for _, number in rated[-_CANDIDATES:]]
+        weights = self.index.words.weights
+        rated = nlargest(_CANDIDATES, [(score * weights[number], number) for number, score in rough.items()])
+        likeliest = [number for _, number in rated]
         if self._similarity:
             likeliest += nlargest(_CANDIDATES, range(self.index.length), key=self._closeness)
         numbers = {other for number in likeliest for other in (number, *self._neighbours(number))}
@@ -81,9 +83,9 @@ class TurnQuery:
             for term in self._held[other]:
                 if share > shares.get(term, 0):
                     shares[term] = share
-        score = sum(self.weights[term] * share for term, share in shares.items()) / self._total
+        score = sum([self.weights[term] * share for term, share in shares.items()]) / self._total
         # Nobody uses an id or a symbol twice by chance, so a rare one is enough however long the turn is.
-        name = max((self.weights[term] for term in own if is_name(term) and term not in self._taken_up), default=0)
+        name = max([0, *map(self.weights.__getitem__, self._names.intersection(own))])
         sureness = max(score * self._novelty, tuning.SURE * name)
         if len(shares) < 2 and not name and not self.reading.asks:  # "Now commit it" is about no earlier commit.
             sureness = 0
