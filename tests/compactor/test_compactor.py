@@ -254,3 +254,10 @@ def test_a_view_names_our_recall_though_another_tool_searches_history_too():
     tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in names]
     view = Compactor(budget=3000).prepare(Script().user("Go.").work(25).messages, tools=tools)
     assert set(re.findall(r"\w+_recall", text_of(view.messages))) == {"fold_recall"}
+
+
+@pytest.mark.parametrize("names", [["x_search_history"], ["search_history"], ["x_search_history", "y_recall"]])
+def test_a_view_names_no_recall_if_only_other_tools_are_named_like_ours(names):
+    tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in names]
+    view = Compactor(budget=3000).prepare(Script().user("Go.").work(25).messages, tools=tools)
+    assert view.report.compacted and "recall" not in text_of(view.messages)

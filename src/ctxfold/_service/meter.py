@@ -127,8 +127,5 @@ def _recall_tool(request: Request) -> str | None:
     messages = (*request.prompt, *request.messages)
     among_messages = [message["tools"] for message in messages if isinstance(message, dict) and "tools" in message]
     found = _TOOL_NAME.findall(str([request.fixed, among_messages]))
-    prefixes: list[str] = [prefix for prefix, name in found if name == "search_history"]
-    if not prefixes:
-        return None
-    # Another tool's name can end in the same way, so a whole pair comes first.
-    return max(prefixes, key=lambda prefix: (prefix, "recall") in found) + "recall"
+    recalls = (prefix for prefix, name in found if name == "recall")
+    return next((f"{prefix}recall" for prefix in recalls if (prefix, "search_history") in found), None)

@@ -189,7 +189,8 @@ def _own_tools(request: object) -> int:
     tools = request.get("tools") if isinstance(request, dict) else None
     functions = (tool.get("function", tool) for tool in tools or () if isinstance(tool, dict))
     named = {str(tool.get("name")): tool for tool in functions if isinstance(tool, dict)}
-    unprefixed = ("recall", "search_history") if "search_history" in named else ()
+    pair = {"recall", "search_history"}
+    unprefixed = pair if pair <= named.keys() else ()
     ours = [tool for name, tool in named.items() if "ctxfold" in name or name in unprefixed]
     return len(dumps(ours)) // _BYTES_A_TOKEN
 
