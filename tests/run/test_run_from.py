@@ -161,3 +161,10 @@ def test_the_earlier_agents_words_stay_its_own_through_folds_and_recall(ok):
     later = bury(Script().user(text, typed=False).say("Ready."))
     view = view_after(later, "Why Beanstalk for the mailer?", Compactor(budget=4000, layers=["snip"]))
     assert re.search(r'earlier session \(ref=\w+\): "I chose Beanstalk', recalled_in(view.messages))
+
+
+def test_a_brief_ends_without_a_password_that_tags_part_from_its_name(ok):
+    page = "<html><body><p><b>password:</b> Tr0ub4dor-x9</p></body></html>"
+    Path("log.json").write_text(json.dumps(Script().user("Look.").call("open_page", {"page": "me"}, page).messages))
+    brief = ok("brief", "log.json")[0]
+    assert "password: [redacted]" in brief and "Tr0ub4dor" not in brief

@@ -505,3 +505,32 @@ def test_the_command(run):
         status, out, err = run("compact", "history.json", *flags.split())
     assert status == 0 and GIST in out and "summary by the summarizer" in err
     assert "backlog" in text_of(upstream.requests[0].body)
+
+
+PASSWORD = "Tr0ub4dor-x9"
+IN_BOLD = f"<p><b>password:</b> {PASSWORD}</p>"
+
+
+@pytest.mark.parametrize("on_prefix", [False, True])
+@pytest.mark.parametrize(
+    "page",
+    [
+        IN_BOLD,
+        f"<html><body><nav>{IN_BOLD}</nav><main>Welcome</main></body></html>",
+        f"<table><tr><th>user</th><th>password</th></tr>\n<tr><td>ann</td>\n<td>{PASSWORD}</td></tr></table>",
+        f"<table><tr><td>Password:</td><td>{PASSWORD}</td></tr></table>",
+        f"<dl><dt>Password:</dt><dd>{PASSWORD}</dd></dl>",
+        json.dumps({"body": IN_BOLD}).replace("<", "\\u003c"),
+    ],
+    ids=["fragment", "menu", "column", "row", "list", "in JSON"],
+)
+def test_a_password_that_tags_part_from_its_name_does_not_reach_the_summarizer(page, on_prefix):
+    script = Script().user(TASK).call("open_page", {"page": "settings"}, page).work(10)
+    compact(model := Model(), script.messages, summary_on_prefix=on_prefix)
+    assert "[redacted]" in model.read and PASSWORD not in model.read and model.requests[0].request is None
+
+
+def test_markup_without_a_credential_reaches_the_summarizer_as_it_is():
+    form = '<form>\n  <label>Password:</label>\n  <input type="password">\n  <button>Sign in</button>\n</form>'
+    compact(model := Model(), Script().user(TASK).call("read_file", {"path": "a.html"}, form).work(10).messages)
+    assert form in model.read

@@ -120,3 +120,10 @@ print(recalled_in(view_after(script, {TURN!r}, compactor).messages), compactor.s
 """
     done = subprocess.run([python, "-c", program], capture_output=True, text=True, env={"HOME": os.getcwd()})
     assert done.stdout.count(FACT) == 2, done.stderr
+
+
+def test_the_embedder_is_sent_no_password_that_tags_part_from_its_name():
+    compactor = Compactor(budget=BUDGET, embedder=(embedder := Embedder()))
+    compactor.prepare(told("<p><b>password:</b> Tr0ub4dor-x9</p>").messages)
+    compactor.search("password")
+    assert "password: [redacted]" in embedder.texts and "Tr0ub4dor" not in str(embedder.texts)
