@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+import openai
 import pytest
 from support.dialects import text_of
 from support.histories import Script
@@ -18,7 +19,9 @@ from support.proxy import LocalProxy, Proxy
 from support.recalled import recalled_in
 from support.upstream import Reply, Upstream
 
-from ctxfold import Compactor, Conversation, StoreError
+from ctxfold import Compactor, Conversation, InvalidInput, StoreError
+from ctxfold.handoff import Sender
+from ctxfold.integrations.sdk import wrap
 
 DINNER = "Suggest something for dinner"
 FLAGS = ("--budget", "3000", "--across-conversations", "true", "--summarizer", "upstream")
@@ -353,3 +356,20 @@ def test_notes_and_answers_of_format_1_open_whole():
     chat = Conversation("store/chat.jsonl", budget=3000, scope="ann", store="store", memory="notes")
     chat.start_afresh()
     assert not Path("notes").exists()
+
+
+def test_no_conversation_is_stored_as_one_with_the_notes():
+    compactor, plain = noting(store="store"), Compactor(budget=3000, store="store")
+    with pytest.raises(InvalidInput, match="choose another id"):
+        talk(compactor, "My town is York.", conversation="memory")
+    talk(compactor, "My diet is vegan.", conversation="one")
+    with pytest.raises(InvalidInput, match="choose another id"):
+        talk(plain, "My town is York.", conversation="memory")
+    with pytest.raises(InvalidInput, match="choose another id"):
+        Sender(plain, "memory", scope="ann")
+    with Upstream(lambda _: Reply("Done.")) as upstream, openai.OpenAI(base_url=upstream.url, api_key="dummy") as own:
+        client = wrap(own, compactor, scope="ann", conversation="memory")
+        with pytest.raises(InvalidInput, match="choose another id"):
+            client.chat.completions.create(model="gpt-5", messages=Script().user("My town is York.").messages)
+    assert "York" not in json.dumps(compactor.export(scope="ann")) and exported(compactor) == {"diet": "vegan"}
+    talk(plain, "My town is Oslo.", scope="bob", conversation="memory")

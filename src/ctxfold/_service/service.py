@@ -85,10 +85,12 @@ class Service:
 
     def prepare(self, request: Request, owner: Owner, ask: Ask) -> Prepared:
         """The view of a request."""
+        self._preparer.notes.check_name(owner)
         return self._preparer.prepare(self.read(request, owner.scope), owner, ask)
 
     def attempts(self, unfolded: Unfolded, owner: Owner, ask: Ask) -> Attempts:
         """The view of a request that has been read, and smaller ones for if the provider refuses it."""
+        self._preparer.notes.check_name(owner)
         return Attempts(self._preparer, unfolded, owner, ask)
 
     def observe(self, report: Report, receipt: Receipt, reported: Reported) -> bool:
@@ -346,6 +348,7 @@ class Service:
 
     def handoff(self, owner: Owner) -> Handoff:
         """What the sender of a handoff needs."""
+        self._preparer.notes.check_name(owner)
         return Handoff(self.store, self._preparer, owner)
 
     # The notes of a caller that keeps the history. All others get theirs as their requests are prepared.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from ..._core.errors import InvalidInput, due_to
 from ..._core.history import History
 from ..._core.owner import Owner, is_personal
 from ..._engine.results import Plan, Result
@@ -69,6 +70,12 @@ class MemoryFlush:
         if not is_personal(owner.scope):
             return bool(self._folder and self.bookmark)
         return bool(self._folder or (self._config.across_conversations and self._writer.model))
+
+    def check_name(self, owner: Owner) -> None:
+        """Refuse a conversation that would be stored as one with its scope's notes, and be forgotten with them."""
+        if owner.conversation == kept.NOTES and (self.is_on(owner) or kept.current(self._store, owner.scope)):
+            error = InvalidInput(f"conversation: this scope's notes are stored as {kept.NOTES!r}; choose another id")
+            raise due_to("conversation", error)
 
     def is_near(self, result: Result) -> bool:
         """Whether a compaction is due, or is within the lead. A large message can skip the lead."""
