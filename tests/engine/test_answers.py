@@ -51,7 +51,7 @@ def test_a_result_stays_whole_if_its_values_alone_would_mislead(arguments, resul
     "result",
     [
         "Error handling in the parser, and never touch billing.",
-        "Timeout: 30 seconds, never more.",
+        "Timeout: whatever the gateway allows, never more.",
         "What matters most here? Postgres, and never MySQL.",
         '{"city": "Oslo", "start_time": "9am"}',
     ],
@@ -60,3 +60,18 @@ def test_an_answer_that_reads_like_a_harnesss_notice_stays_as_tool_output(result
     text = fold(begin().call("ask_user", {"question": "What matters most here?"}, result))
     assert section(text, "Calls with effects") == f"- ask_user What matters most here? → {result}"
     assert len(users_words(text)) == 1
+
+
+@pytest.mark.parametrize("result", ["Timeout: 30 s", "Timeout: 30 seconds, never more."])
+def test_a_value_for_a_timeout_is_the_users(result):
+    assert users_words(fold(begin().call("ask_user", {"question": "Which limits?"}, result)))[1:] == [result]
+
+
+@pytest.mark.parametrize("choice", ["Timeout", "No response", "Error handling", "User declined"])
+def test_a_choice_that_the_call_offered_is_the_users_however_it_reads(choice):
+    flat = {"question": "What did you see?", "options": ["A crash", choice]}
+    nested = {"questions": [{"question": "What did you see?", "options": [{"label": choice}]}]}
+    for arguments in (flat, nested):
+        assert users_words(fold(begin().call("ask_user", arguments, choice)))[1:] == [choice]
+    other = {"questions": [{"question": "What did you see?", "header": choice, "options": ["A crash"]}]}
+    assert users_words(fold(begin().call("ask_user", other, choice)))[1:] == []

@@ -79,6 +79,7 @@ def test_only_the_users_part_of_an_answer_is_theirs(tool, arguments, result, wor
         "User dismissed the question.",
         "Error: no terminal is attached",
         "Timed out after 300 seconds",
+        "Timeout: nobody answered in 300 seconds",
         "No response from the user.",
         '{"answers": {}}',
         '{"status": "timeout"}',

@@ -99,6 +99,8 @@ def answers_in(result: str, arguments: Json) -> list[UserAnswer]:
         return pairs
     if opening := _OPENING.match(result):
         return [UserAnswer(asked, result[opening.end() :])]
+    if result and _is_offered(result, arguments):
+        return [UserAnswer(asked, result)]
     # Some tools only show the question, and the answer comes as the next message.
     if (
         not result
@@ -107,6 +109,18 @@ def answers_in(result: str, arguments: Json) -> list[UserAnswer]:
     ):
         return []
     return [UserAnswer(asked, result)]
+
+
+def _is_offered(result: str, data: Any, is_listed: bool = False, depth: int = 0) -> bool:
+    """Whether a result is one of the choices that the call lists. The user picked it, however it reads."""
+    if depth > _DEEPEST or not isinstance(data, (dict, list)):
+        return is_listed and data == result
+    if isinstance(data, list):
+        return any(_is_offered(result, item, is_listed, depth + 1) for item in data)
+    return any(
+        _is_offered(result, item, key != "questions" if isinstance(item, list) else is_listed, depth + 1)
+        for key, item in data.items()
+    )
 
 
 class _Value(NamedTuple):
