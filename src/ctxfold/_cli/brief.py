@@ -79,7 +79,7 @@ def _earlier_session(service: Service, name: str) -> _EarlierSession:
 
 def _source_of(log: Log) -> str:
     times = sorted(filter(None, (log.header.started, *(charge.time for charge in log.charges()))))
-    days = " to ".join(dict.fromkeys(f"{one.astimezone():%Y-%m-%d}" for one in times[:1] + times[-1:]))
+    days = " to ".join(dict.fromkeys(f"{one:%Y-%m-%d}" for one in times[:1] + times[-1:]))
     where = log.header.folder and f"in {log.header.folder}"
     source = harmless_line(", ".join(filter(None, (log.described, days, where))), _LONGEST_NAME)
     return source + _OF_A_SUB_AGENT * bool(log.header.parent)

@@ -23,7 +23,7 @@ from ctxfold._service import Service
 from ctxfold._service.journal.projects import project_of
 
 TOOLS = [{"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}]
-TODAY = time.strftime("%Y-%m-%d")
+TODAY = time.strftime("%Y-%m-%d", time.gmtime())
 
 
 def send(service, script, run, folder="/srv/queue", **origin):
@@ -207,3 +207,21 @@ def test_a_damaged_session_leaves_the_rest_of_the_project_searchable(service, ru
     file.write_text(file.read_text().replace("pomegranate", "pomegranite"))
     status, found, told = run("search", "voucher", "--run", "new", "--store", "store")
     assert status == 0 and "quince" in found and "pomegranite" not in found and "some hits may be missing" in told
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="needs a time zone that can be set")
+@pytest.mark.parametrize("zone", ["EAST-24", "WEST+24"])
+def test_hits_and_briefs_give_a_sessions_day_in_utc(service, ok, monkeypatch, zone):
+    row = {"type": "user", "uuid": "u", "parentUuid": None, "message": {"role": "user", "content": "Go."}}
+    Path("log.jsonl").write_text(json.dumps({**row, "timestamp": "2026-03-04T22:30:00Z"}) + "\n")
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        try:
+            send(service, read("plum"), "old", agent="claude")
+            send(service, Script(CHAT).user("Which voucher?"), "new")
+            assert f"claude, {TODAY})" in tool(service, "new", "search_history", query="voucher")
+            assert "2026-03-04" in ok("brief", "log.jsonl")[0]
+        finally:
+            patch.undo()
+            time.tzset()

@@ -1,6 +1,5 @@
 """What a reader must know of a text from a local agent's conversation: whose it is, from when, and if it was undone."""
 
-import time
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
@@ -10,6 +9,7 @@ from ..._core.cache import cached_property
 from ..._core.data import Json
 from ..._core.history import Kind, Part
 from ..._core.owner import Owner
+from ..._engine.dates import day_of
 from ..._formats import named
 from ..._meaning.speakers import typed, utterances
 from ..._stores.base import Storage
@@ -47,11 +47,11 @@ class Background:
 
     @cached_property
     def source(self) -> str:
-        """The agent, and the days on which it worked."""
+        """The agent, and the days in UTC on which it worked."""
         if not (self._members and self._entries):
             return ""
         times = (self._entries[end].record["time"] for end in (0, -1))
-        days = " to ".join(dict.fromkeys(time.strftime("%Y-%m-%d", time.localtime(one)) for one in times))
+        days = " to ".join(dict.fromkeys(map(day_of, times)))
         agent = self._members[-1]["agent"] or "an agent"
         return f"{'a sub-agent of ' * self._is_helper}{agent}, {days}"
 
