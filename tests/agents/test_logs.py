@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.checkpoints import checkpoint_in, section, users_words
 from support.dialects import ANTHROPIC, PI, RESPONSES, text_of
 from support.logs import (
     TASK,
@@ -346,3 +347,19 @@ def test_recalled_passages_are_never_written_into_a_log(log, ok, served_before):
     ok("compact", file, "--budget", 4000, "-o", "small")
     assert " recalled ref=" not in Path("small").read_text(encoding="utf-8")
     assert question in text_of(live("small")[-1]) and ok("restore", "small")[0].encode() == file.read_bytes()
+
+
+@pytest.mark.parametrize("cleared_first", [False, True])
+def test_claude_codes_summary_is_earlier_context_however_it_opens(ok, cleared_first):
+    log = started(ClaudeLog)
+    log.compact("So far: the pump was mended.")
+    log.user("Carry on.")
+    log.work("second", 12)
+    file = log.save()
+    if cleared_first:
+        ok("compact", file, "--budget", 4000, "--layers", "clear", "--force", "-o", file := "cleared")
+        assert [row.get("isCompactSummary") for row in rows_in(file) if "So far" in str(row)] == [True, True]
+    ok("compact", file, "--budget", 1200, "--force", "-o", "small")
+    text = checkpoint_in(live("small"))
+    assert users_words(text) == ["Carry on."] and "the pump was mended" in section(text, "Earlier")
+    assert ok("restore", "small")[0].encode() == log.save().read_bytes()

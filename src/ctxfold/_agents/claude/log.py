@@ -143,7 +143,13 @@ class ClaudeCodeLog(TreeLog):
                     [*gathering["content"], *content], key=lambda block: not _is(block, "tool_result")
                 )
             else:
-                messages.append({"role": "user", "content": content, **({"isMeta": True} if row.get("isMeta") else {})})
+                message = {"role": "user", "content": content}
+                if row.get("isMeta"):
+                    message["isMeta"] = True
+                # A checkpoint is known by its marker, and must stay as it was written to be restored.
+                if row.get("isCompactSummary") and not self.checkpoint_in(message):
+                    message["isSummary"] = True
+                messages.append(message)
         return [(first_rows.get(at), message) for at, message in enumerate(messages) if message["content"]]
 
     def recording(self, view: View) -> list[Json]:
@@ -176,7 +182,7 @@ class ClaudeCodeLog(TreeLog):
                     "assistant",
                     message={"id": id, "type": "message", "model": model, **body, "stop_reason": stop, "usage": usage},
                 )
-            elif message is view.messages[0] and self.checkpoint_in(message):
+            elif message.get("isSummary") or (message is view.messages[0] and self.checkpoint_in(message)):
                 add("user", message=body, isVisibleInTranscriptOnly=True, isCompactSummary=True)
             else:
                 add("user", message=body, **({"isMeta": True} if message.get("isMeta") else {}))
