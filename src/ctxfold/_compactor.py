@@ -191,7 +191,7 @@ class Compactor:
 
     def run_tool_with_images(self, view: View, name: str, arguments: Any) -> Any:
         """Like `run_tool`, but a result with images is given as content in the view's format, if that allows them."""
-        text, images = self._answer(view, name, arguments)
+        text, images, _ = self._answer(view, name, arguments)
         if not images:
             return text
         return named(view.report.format).with_images(text, images)

@@ -11,6 +11,7 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 from support.dialects import ANTHROPIC, png
 from support.histories import Script, lines
+from support.launch import Launch, post
 from support.proxy import LocalProxy, Proxy
 from support.upstream import Reply, Upstream
 
@@ -168,3 +169,38 @@ def test_a_table_is_queried_and_an_image_comes_as_an_image():
             )
 
     asyncio.run(agent())
+
+
+def test_both_servers_give_the_same_results_and_flag_only_failures():
+    async def agent(launch):
+        run = launch.variables["CTXFOLD_RUN"]
+        async with server("--no-focus", "--budget", "8k", CTXFOLD_RUN=run) as client:
+
+            async def both(name, **arguments):
+                message = {"id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+                result = json.loads(post(launch.tools, message, {"Authorization": f"Bearer {run}"})[1])["result"]
+                answer = await call(client, name, **arguments)
+                assert (result["content"][0]["text"], result["isError"]) == answer
+                return answer
+
+            text, failed = await both("search_history", query="voucher")
+            assert failed and "No request of this run" in text
+            script = Script().user("Go.").call("bash", {"command": "./dump"}, f"Error: no voucher\n{lines(200)}")
+            launch.post(
+                "OPENAI_BASE_URL", "/chat/completions", {"model": "m", "messages": script.work(30, 60).messages}
+            )
+            assert await both("search_history", query="zeppelin") == ("No match.", False)
+            found, failed = await both("search_history", query="voucher")
+            assert not failed
+            ref = re.match(r"ref=(\w+)", found)[1]
+            whole, _ = await both("recall", ref=ref)
+            text, failed = await both("recall", ref=ref, offset=str(whole.index("Error: ")))
+            assert text.startswith("Error: no voucher") and not failed
+            assert (await both("recall", ref=ref, offset="soon"))[1]
+            assert (await both("recall", ref="0" * 12))[1]
+            assert (await both("search_history"))[1]
+            assert (await both("start_focus", topic="the queue"))[1]
+
+    flags = ("--budget", "8k", "--store", Path("store").absolute())
+    with Upstream(lambda _: Reply("Done.")) as upstream, Launch(upstream.url, *flags) as launch:
+        asyncio.run(agent(launch))

@@ -6,7 +6,6 @@ import os
 import ssl
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,12 +20,12 @@ from .._core.report import pluralize
 from .._meaning import agents
 from .._proxy import server
 from .._proxy.options import LOCAL_SCOPE, Local, Options, is_loopback
-from .._service import Answer, Service, saving_in_words, status_line
+from .._service import McpTools, Service, saving_in_words, status_line
 from .._settings.budget import known_window
 from .._settings.config import Config
 from .agent import evaluated, known_agents
 from .plan import HOST, STATUS_FILE, TOOLS_PATH, Address, ProxyJob
-from .tools import McpTools
+from .tools import McpServer
 from .upstreams import Upstreams
 
 _MAX_BODY = 512_000_000  # An agent that never compacts keeps sending all of its images.
@@ -138,7 +137,7 @@ async def _serve(service: Service, options: Options, job: ProxyJob, pipe: Connec
         loop.run_in_executor(None, _finish_loading)
 
     loop.add_reader(pipe.fileno(), finish)
-    tools = McpTools(job.address.run, partial(_answer, service, job.address.run))
+    tools = McpServer(job.address.run, _tools_of(service, job.address.run))
     writing = asyncio.create_task(_keep_status_file(service, job.address))
     parts = await server.run(service, options, listen, stop, [web.route("*", TOOLS_PATH, tools.handle)])
     writing.cancel()
@@ -166,5 +165,5 @@ def _finish_loading() -> None:
         gc.enable()
 
 
-def _answer(service: Service, run: str, name: str, arguments: Any) -> Answer:
-    return service.for_run(LOCAL_SCOPE, run).run_tool([Owner(LOCAL_SCOPE)], name, arguments)
+def _tools_of(service: Service, run: str) -> McpTools:
+    return McpTools(lambda: (service.for_run(LOCAL_SCOPE, run), [Owner(LOCAL_SCOPE)]), focus=False, is_of_a_run=True)

@@ -5,29 +5,23 @@ A server that keeps no session and sends no events needs only these four methods
 """
 
 import asyncio
-from collections.abc import Callable
 from hmac import compare_digest
-from typing import Any
 
 from aiohttp import web
 
 from .. import __version__
-from .._core.checks import without_password
 from .._core.data import Json, parse
-from .._core.errors import CtxfoldError
-from .._service import Answer, offered_tools
+from .._service import McpTools
 
 _VERSIONS = ("2025-03-26", "2025-06-18", "2025-11-25")
-_HINTS = {"readOnlyHint": True, "openWorldHint": False}
-_INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMETERS = -32600, -32601, -32602
+_INVALID_REQUEST, _NO_SUCH_METHOD = -32600, -32601
 
 
-class McpTools:
-    """Serves the tools to whoever has the secret. `answer` gives a tool's result, from its name and arguments."""
+class McpServer:
+    """Serves the tools to whoever has the secret."""
 
-    def __init__(self, secret: str, answer: Callable[[str, Any], Answer]) -> None:
-        self._authorization, self._answer = f"Bearer {secret}".encode(), answer
-        self._offered = {tool.name: tool for tool in offered_tools(focus=False, has_project=True)}
+    def __init__(self, secret: str, tools: McpTools) -> None:
+        self._authorization, self._tools = f"Bearer {secret}".encode(), tools
 
     async def handle(self, request: web.Request) -> web.Response:
         """Answer one message."""
@@ -55,23 +49,11 @@ class McpTools:
             case "ping":
                 return {"result": {}}
             case "tools/list":
-                tools = [
-                    {"name": name, "description": tool.description, "inputSchema": tool.schema, "annotations": _HINTS}
-                    for name, tool in self._offered.items()
-                ]
-                return {"result": {"tools": tools}}
+                return {"result": self._tools.listing()}
             case "tools/call":
-                return await self._call(str(parameters.get("name")), parameters.get("arguments"))
+                name, arguments = str(parameters.get("name")), parameters.get("arguments")
+                return {"result": await asyncio.to_thread(self._tools.call, name, arguments)}
         return _error(_NO_SUCH_METHOD, "Method not found")
-
-    async def _call(self, name: str, arguments: object) -> Json:
-        if name not in self._offered:
-            return _error(_INVALID_PARAMETERS, f"the tools are {' and '.join(self._offered)}")
-        try:
-            answer, failed = await asyncio.to_thread(self._answer, name, arguments), False
-        except CtxfoldError as error:
-            answer, failed = Answer(f"Error: {without_password(error)}"), True
-        return {"result": {"content": answer.mcp_content, "isError": failed}}
 
 
 def _error(code: int, message: str) -> Json:

@@ -29,6 +29,8 @@ from .lookup.tools import Answer as Answer
 from .lookup.tools import Reach as Reach
 from .lookup.tools import Tool as Tool
 from .lookup.tools import offered_tools as offered_tools
+from .mcp import McpTools as McpTools
+from .mcp import conversations_held as conversations_held
 from .meter import Meter as Meter
 from .notes.flush import Noted as Noted
 from .pairs import mended as mended

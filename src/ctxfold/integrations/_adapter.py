@@ -131,7 +131,7 @@ def run_tool(compactor: Compactor, within: Callable[[], Reach], name: str, argum
         return service_of(compactor).run_tool(within(), name, arguments)
     except StoreError as error:
         logging.getLogger("ctxfold").warning("a call to %s failed (%s)", name, described(error))
-        return Answer("Error: the stored text cannot be reached at the moment.")
+        return Answer.error("the stored text cannot be reached at the moment.")
 
 
 async def remember(compactor: Compactor, view: View, reply: object) -> None:

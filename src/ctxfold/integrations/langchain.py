@@ -118,7 +118,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _tool(self, tool: Tool) -> BaseTool:
         def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> Any:
-            text, images = run_tool(self._compactor, lambda: self._reach(runtime), tool.name, arguments)
+            text, images, _ = run_tool(self._compactor, lambda: self._reach(runtime), tool.name, arguments)
             if images and _has_image_in_a_result(runtime.state["messages"]):
                 return named("langchain").with_images(text, images)
             return text

@@ -102,7 +102,7 @@ class CtxfoldFilter(RunHooks[Any]):
             assert reach is not None
             return reach
 
-        text, images = await in_thread(run_tool, self._compactor, within, context.tool_name, arguments)
+        text, images, _ = await in_thread(run_tool, self._compactor, within, context.tool_name, arguments)
         if not images:
             return text
         return [ToolOutputText(text=text), *(ToolOutputImage(image_url=image.url) for image in images)]

@@ -110,7 +110,7 @@ class CtxfoldCapability(AbstractCapability[Any]):
 
     def _tool(self, tool: OfferedTool) -> Tool[Any]:
         def run(ctx: RunContext[Any], /, **arguments: Any) -> Any:
-            text, images = run_tool(self._compactor, lambda: self._reach(ctx), tool.name, arguments)
+            text, images, _ = run_tool(self._compactor, lambda: self._reach(ctx), tool.name, arguments)
             if not images:
                 return text
             return [text, *(BinaryContent(b64decode(image.data), media_type=image.media_type) for image in images)]

@@ -125,7 +125,7 @@ def test_a_record_of_images_of_version_1_is_read():
     case = json.loads((ROOT / "tests" / "fixtures" / "images-1.json").read_text())
     service, owner = service_of(Compactor()), Owner("", "fixture")
     service.store.put(owner, case["originals"], case["records"])
-    text, images = service.run_tool([owner], "recall", {"ref": "3ce54428381a"})
+    text, images, _ = service.run_tool([owner], "recall", {"ref": "3ce54428381a"})
     assert text.startswith("Taken at noon.\n[image 1:") and images == [("image/png", png(size=30))]
 
 

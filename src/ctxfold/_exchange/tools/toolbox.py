@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from ..._core.data import Json, plain, readable, well_formed
 from ..._core.history import CALL_TOOL, FIND_TOOLS
-from ..._service import Footing, Reach, Service, offered_tools
+from ..._service import Answer, Footing, Reach, Service, offered_tools
 from ..apis import ApiRequest
 from ..fallback import forgiven
 from .catalogue import catalogue_of, name_of
@@ -12,7 +12,7 @@ from .dialect import Dialect, FunctionCall
 from .on_demand import SHARE, OnDemand, defers_already, named_in
 
 _PREFIX = "ctxfold_"
-_OUT_OF_REACH = "Error: what was removed cannot be read just now."
+_OUT_OF_REACH = "what was removed cannot be read just now."
 _GONE = "This tool has been withdrawn. Do not call it."
 
 
@@ -81,6 +81,6 @@ class Toolbox:
         if self._on_demand and call.name in (self._on_demand.find, self._on_demand.call):
             return self._on_demand.answer(call, self._loaded)
         found = forgiven(lambda: self._service.run_tool(reach(), call.name, call.arguments))
-        text, images = found or (_OUT_OF_REACH, ())
+        text, images, _ = found or Answer.error(_OUT_OF_REACH)
         text = well_formed(text)
         return [self._dialect.result(call, self._dialect.format.with_images(text, images) if images else text)]

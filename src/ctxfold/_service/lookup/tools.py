@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..._core import markers
-from ..._core.data import Json, dumps, parse, well_formed
+from ..._core.data import Json, dumps, parse
 from ..._core.edits import Drop, Edits, Recall
 from ..._core.errors import Damaged, InvalidInput, MissingRef, unknown
 from ..._core.history import COMPLETE_FOCUS, START_FOCUS, History, Image, is_tool
@@ -28,11 +28,12 @@ from .query import query
 from .recall import Labelled, limit_for, select
 from .searching import Searcher
 
+NO_MATCH = "No match."
 _HITS = 10
 _MORE = "[There are more matches. Narrow the query, or call recall with a ref and a pattern.]"
 _INCOMPLETE = "\n[Some of the stored text is damaged, and was not searched.]"
 _OTHER_BRANCH = "may have been undone: on another branch, or in another conversation that opens alike"
-_DAMAGED = "Error: that text is missing because the store is damaged. It may be back on your next step."
+_DAMAGED = "that text is missing because the store is damaged. It may be back on your next step."
 
 
 class Answer(NamedTuple):
@@ -40,12 +41,13 @@ class Answer(NamedTuple):
 
     text: str
     images: Sequence[Image] = ()
+    failed: bool = False
+    """The text alone does not show this, since an original can open as an error does."""
 
-    @property
-    def mcp_content(self) -> list[Json]:
-        """The result as the content of an MCP result."""
-        images = [{"type": "image", "data": image.data, "mimeType": image.media_type} for image in self.images]
-        return [{"type": "text", "text": well_formed(self.text)}, *images]
+    @classmethod
+    def error(cls, cause: object) -> "Answer":
+        """The result of a call that failed."""
+        return cls(f"Error: {cause}", failed=True)
 
 
 class Tool(NamedTuple):
@@ -180,7 +182,7 @@ class ToolRunner:
         given = {key: str(arguments[key]) for key in tool.arguments if arguments.get(key)}
         required = next(iter(tool.arguments))
         if required not in given:
-            return Answer(f"Error: {required} is required.")
+            return Answer.error(f"{required} is required.")
 
         if tool.name == START_FOCUS:
             return Answer("Focus started.")
@@ -211,15 +213,15 @@ class ToolRunner:
             answer = _with_images(self._count, original, given, limit - self._count(note) if note else limit)
             return answer._replace(text=note + answer.text)
         except Damaged:  # The error's message names the store's place, which is not for a model.
-            return Answer(_DAMAGED)
+            return Answer.error(_DAMAGED)
         except (InvalidInput, MissingRef) as error:
-            return Answer(f"Error: {error}")
+            return Answer.error(error)
 
 
 def _listed(count: Count, hits: Sequence[Hit], own: _Own | None, limit: int) -> str:
     """As many of the best hits as fit. With `own`, those under other refs are marked."""
     if not hits:
-        return "No match."
+        return NO_MATCH
     lines = [_line(hit, own) for hit in hits[:_HITS]]
     if len(lines) == len(hits) and count("\n".join(lines)) <= limit:
         return "\n".join(lines)
