@@ -160,6 +160,8 @@ class _Effects:
         self._wording = wording
         self._listing = Listing(wording["effects"], ledger.facts.count)
         self._listing.heading.cost += 25  # For the line that counts those that are left out.
+        read_back = (step.read_back.effects_left_out for step in ledger.steps[:2] if step.read_back)
+        self._left_out_before = sum(read_back, Counter[str]())
         lines = [(line, line[2:].partition(" ")[0], True) for line in ledger.carried("effects")]
         lines += [(self._line(action), action.program, action.is_certain_effect) for action in ledger.effects]
         later: Counter[str] = Counter()
@@ -178,10 +180,11 @@ class _Effects:
 
     def text(self, chosen: Chosen) -> str:
         entries = self._listing.entries(chosen)
-        left_out = Counter(tool for item, tool in self._tools.items() if item not in chosen)
+        left_out = Counter(tool for item, tool in self._tools.items() if item not in chosen) + self._left_out_before
         if entries and left_out:
             counts = ", ".join(f"{count} of {tool}" for tool, count in left_out.most_common(4))
-            are_earlier = all(item in chosen for item in self._oldest_first[-len(entries) :])
+            newest = self._oldest_first[-len(entries) :]
+            are_earlier = not self._left_out_before and all(item in chosen for item in newest)
             phrase = self._wording["effects_left_out" if are_earlier else "other_effects_left_out"]
             entries.insert(0, phrase.format(counts=counts))
         return section(self._wording["effects"], entries)

@@ -1,6 +1,7 @@
 """Reading a checkpoint whose originals are gone, so that the next one can keep each thing in its place."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -28,6 +29,7 @@ _USER = re.compile(r"(?:User|用户|\[(.{0,300})\](?:, in a user message|，在�
 _NAMED_ASSISTANT = re.compile(r"\[(.*)\](?:, in an assistant message:|，在助手消息中：)")
 _FOLDER = re.compile(r"- …/ (?:stands for|代表) (.*)")
 _GAP = re.compile(r"\(\d+ left out\)|（略去 \d+ 条）")
+_COUNT = re.compile(r"(?:^|, )(\d{1,9}) of (.+?)(?=, \d+ of |$)")
 _FENCE = re.compile("`{3,}")
 
 
@@ -54,6 +56,8 @@ class ReadBack:
     earlier: list[str] = field(default_factory=list)
     lists: dict[str, list[str]] = field(default_factory=dict)
     """The entries of the sections that are lists, as they were written, by the key of their heading."""
+    effects_left_out: Counter[str] = field(default_factory=Counter)
+    """How many effects of each tool it had only counted."""
 
 
 def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
@@ -65,6 +69,8 @@ def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
             section, is_ending = _keys().get(label[3:], ""), _is_of_brief(label[3:])
         elif section == "files" and (under := _FOLDER.fullmatch(label)):
             folder = under[1]
+        elif section == "effects" and (counts := _counts_in(label)):
+            found.effects_left_out += counts
         elif section in _LISTS and label.startswith("- "):
             # The next checkpoint may shorten another folder.
             found.lists.setdefault(section, []).append(whole.replace("…/", folder) if section == "files" else whole)
@@ -93,6 +99,14 @@ def read_back(text: str, at: int, media: tuple[Spot, ...]) -> ReadBack:
                 Speech(at, quoted, kind, _is_of_brief(label)) for kind in get_args(SpeechKind) if kind == key
             ]
     return found
+
+
+def _counts_in(line: str) -> Counter[str]:
+    """The counts by tool, if a line is the one that counts the effects that were left out."""
+    for phrase, key in _keys().items():
+        if key.endswith("effects_left_out") and line.startswith(opening := phrase.removesuffix("{counts}")):
+            return Counter({tool: int(count) for count, tool in _COUNT.findall(line[len(opening) :])})
+    return Counter()
 
 
 def _add_turn(found: ReadBack, words: UserWords, notes: set[str | None], media: tuple[Spot, ...]) -> None:
