@@ -156,7 +156,19 @@ def test_generated_keys_go(alphabet, line):
 
 
 @pytest.mark.parametrize(
-    "unit", ["token=", "password='", "token", "KEY=a1,", "sk-", "://a:", "Bearer ", "-----BEGIN PRIVATE KEY-----"]
+    "unit",
+    [
+        "token=",
+        "password='",
+        "token",
+        "KEY=a1,",
+        "sk-",
+        "://a:",
+        "Bearer ",
+        "-----BEGIN PRIVATE KEY-----",
+        "<td>password</td>",
+        "<th <a password>",
+    ],
 )
 def test_time_grows_with_the_length_and_no_faster(unit):
     def seconds(length):
@@ -253,4 +265,46 @@ def test_a_password_goes_from_a_column_or_an_argument(text):
     ],
 )
 def test_what_only_looks_like_such_a_column_or_argument_stays(text):
+    assert hide_credentials(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<server>\n  <username>ines</username>\n  <password>§</password>\n</server>",
+        "<db.password>§</db.password>",
+        "<b>Password:</b> ¤</p>",
+        "<p>password: ¤</p>",
+        '<tr><td>Password</td>\n<td class="wide"><code>¤</code></td></tr>',
+        "<dt>API key</dt>\n<dd>¶</dd>",
+        "<key>password</key>\n<string>¤</string>",
+        '<input name="password" value="¤">',
+        '<add key="token" value="¶" />',
+        "| Host | db1 |\n| Password | ¤ |",
+        "**Password:** ¤\n",
+        "- **Access token**: `¶`",
+        r'{"html": "<b>token:<\/b> ¶\n"}',
+        "<table><tr><th>user</th><th>password</th></tr>\n<tr><td>ann</td>\n<td><b>§</b></td></tr></table>",
+    ],
+)
+def test_a_credential_goes_from_markup_which_stays_as_it_is(text):
+    given = text.replace("§", "sunflower").replace("¶", GENERATED).replace("¤", "Tr0ub4dor-x9")
+    assert hide_credentials(given) == text.replace("§", REDACTED).replace("¶", REDACTED).replace("¤", REDACTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<password>${env.DB_PASSWORD}</password>",
+        "<Password>{value}</Password>",
+        '<string name="password">Kennwort</string>',
+        '<label>Password:</label>\n<input type="password">\n<button>Continue</button>',
+        "<table><tr><th>Password</th><td>required</td></tr><tr><th>Location</th><td>optional</td></tr></table>",
+        "| password | varchar(255) |",
+        "**Password:** required\n",
+        "List<Token> tokens2\n",
+        "<token>identifier</token>",
+    ],
+)
+def test_markup_that_only_names_a_credential_stays(text):
     assert hide_credentials(text) == text

@@ -12,7 +12,7 @@ from .._core.history import History
 from .._meaning.standing import Standing
 from .._settings.config import configure
 from .._settings.groups import ContentSettings
-from .._text.page_text import redacted_through_tags
+from .._text.redact import redacted
 from .._text.shortening import shorten
 from . import tuning
 from .budget import Budget
@@ -66,8 +66,7 @@ class _BriefSections(Sections):
                     yield wording["attempt"], f"{action.brief} ({wording['unknown']})", False
                 elif action.refusal is None:
                     label = wording["last_failure" if action.failed else "last_output"].format(call=action.brief)
-                    output = redacted_through_tags(action.output, self._settings)
-                    yield label, output.strip() or wording["no_output"], True
+                    yield label, redacted(action.output, self._settings).strip() or wording["no_output"], True
             for said in reversed(step.said):
                 if isinstance(said, Speech) and said.kind in ("answer", "remark") and not said.author:
                     yield wording[said.kind], said.text, False

@@ -4,11 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from .._core.data import well_formed
-from .._settings.groups import ContentSettings
-from .escapes import unescaped
-from .redact import redacted
-
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
@@ -45,35 +40,15 @@ def page_text(text: str) -> str | None:
     page = LexborHTMLParser(text[opening.start() :].lstrip("\ufeff"))
     title = page.css_first("head > title")
     main = page.body and _main_part(page.body)
-    if not (body := _written(main)):
+    try:
+        written = _markdown(main) if main else ""
+    except RecursionError:
+        return None
+    body = "\n".join(filter(None, map(_tidied, written.split("\n"))))
+    if not body:
         return None
     name = " ".join(title.text().split()) if title else ""
     return "\n".join(filter(None, (text[: opening.start()].strip(), name and f"Title: {name}", body)))
-
-
-def redacted_through_tags(text: str, settings: ContentSettings) -> str:
-    """Like `redacted`, but a text loses its tags if they stand between a credential and its name.
-
-    Any text is read as markup, and all of it, since a fragment or a page's menu can hold a credential too.
-    """
-    text = redacted(text, settings)
-    markup = well_formed(unescaped(text))
-    if "</" not in markup or not _is_shallow(markup):
-        return text
-    from selectolax.lexbor import LexborHTMLParser
-
-    # A name that ends in a colon may have a cell or a line to itself.
-    reading = _written(LexborHTMLParser(markup).body).replace(": | ", ": ").replace(":\n", ": ")
-    hidden = redacted(reading, settings)
-    return text if hidden == reading else hidden
-
-
-def _written(node: "LexborNode | None") -> str:
-    try:
-        written = _markdown(node) if node else ""
-    except RecursionError:
-        return ""
-    return "\n".join(filter(None, map(_tidied, written.split("\n"))))
 
 
 def _tidied(line: str) -> str:
@@ -85,16 +60,11 @@ def _tidied(line: str) -> str:
 
 
 def _is_markup(text: str, opening: str) -> bool:
-    """Whether a text is HTML that can be parsed."""
+    """Whether a text is HTML that is shallow enough to parse. The parser's time grows with the square of the depth."""
     is_document = opening.lower().endswith("html")
     # Markdown may open with a comment or a centred logo.
     if not is_document and text.count("</") < max(len(text) // 300, text.count("\n") // 4):
         return False
-    return _is_shallow(text)
-
-
-def _is_shallow(text: str) -> bool:
-    """The parser's time grows with the square of the depth."""
     depth = 0
     for tag in _TAG.finditer(text):
         depth = max(0, depth - 1) if tag[1] else depth + 1

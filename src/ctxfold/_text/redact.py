@@ -2,7 +2,7 @@
 
 An agent has to quote code exactly in order to edit it, so code that only mentions a token or a password is left alone.
 A credential is known by its own shape, or by being the literal value of a name that ends in a word such as `password`.
-That name may be a variable's, a field's, an option's or a column's.
+That name may be a variable's, a field's, an option's, a column's or a label's in markup.
 The less the syntax says that a value is a literal, the more random it has to look.
 
 Redaction runs on all tool output, so a pattern either looks a bounded way ahead or consumes what it has looked at.
@@ -96,9 +96,10 @@ _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 # Names are matched in lower case. The first group is what follows the word in its name.
 # The second matches if no value is assigned, but the name may be an option's or a column's.
 _ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?:[ \t]{0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
-_OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n\])]|\\[rnt]"
+_OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n\])<>*]|\\[rnt]"
 _OF_GENERATED = (
-    _ENDING % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |]|(?:,? ["']?)[\w+/=.-]{16}"""
+    _ENDING
+    % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |v]|[<>*]|(?:,? ["']?)[\w+/=.-]{16}"""
 )
 _NAMES = _with_clues(
     ("pass", "pass(?:wor[dt]|wd|phrase|(?<=_pass))" + _OF_PASSWORD),
@@ -106,8 +107,9 @@ _NAMES = _with_clues(
     ("secret", "secret" + _OF_GENERATED),
     ("token", "token" + _OF_GENERATED),
     ("credential", "credentials?" + _OF_GENERATED),
-    ("key", "key(?<=[a-z_-]key)" + _OF_GENERATED),
+    ("key", "key(?:(?<=[a-z_-]key)|(?<=api key))" + _OF_GENERATED),
 )
+_LIST_OR_MARKUP = re.compile(r"""["']: ?\[| ?: ?(?:[^\s<]{0,200}+ ?<|[*|])""")
 _OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
 _ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
 _COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
@@ -130,7 +132,7 @@ _ASSIGNMENT = re.compile(
     """,
     re.VERBOSE,
 )
-_WHOLE_VALUE = re.compile(r"""[^\s"'`\\,;&]*""")
+_WHOLE_VALUE = re.compile(r"""(?:(?!</)[^\s"'`\\,;&])*+""")
 _WHOLE_WORD = re.compile(r"""[^\s"'`\\,;&]*(?:[,;&](?![\w-]{1,40}=)[^\s"'`\\,;&]+)*""")
 _CODE_FOLLOWS = re.compile(r"[,;]| {1,4}(?:[-+*/%|&?=<>{}]|(?:if|or|and|as)\b)")
 _TOKEN = re.compile(r"[\w.+/=~|:-]*", re.ASCII)
@@ -231,7 +233,7 @@ def _named_secrets(text: str) -> Iterator[Range]:
             at = word.end()
             if word[2] is None:
                 span = _secret_after(text, word, clue)
-                if text.startswith(('": [', '":[', "': ["), word.end()):
+                if not span and _LIST_OR_MARKUP.match(text, word.end()):
                     columns.append(word.start())
             elif len(word[1]) > 2:
                 continue

@@ -1,4 +1,4 @@
-"""Finding the cells of a table that stand under a name, in any text and without parsing the table."""
+"""Finding the cells of a table that stand under a name or beside it, in any text and without parsing the table."""
 
 import re
 from bisect import bisect_right
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _LONGEST_HEADER = 4000  # Characters.
+_LONGEST_QUALIFIER = 10  # Characters, as in `private_key`.
 _MOST_COLUMNS = 50  # Wanted ones.
 _STRAY = 3  # Lines in a row that are no rows, after which a table has ended.
 _NUMBERED = re.compile(r" +\d+\t| *\d+→|1\t(?=\w+[,;])")
@@ -39,6 +40,14 @@ _DEFINITION = re.compile(r"(?:^|,)\s*+[`\"]?(\w++)(?:[^,(]|\([^()]*+\))*+")
 _IN_ROW = re.compile(r"""'((?:[^'\\]|\\.|'')*+)'?|"((?:[^"\\]|\\.)*+)"?|(?<![\w$:.])(\d++)(?=\s*+[,\])])|[\[\](){},]""")
 _OWN_LIST = re.compile(r"""(\w++)["']: ?\[((?:\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\w++),?)*+)""")
 _NEXT_ROW = re.compile(r"\s*+,\s*+(?=[\[(])")
+# A name, what parts it from the next word, and that word if nothing else is in its element, its cell or its line.
+_BESIDE = re.compile(
+    r"""(\w++)((?:[\s:*`|>]|&nbsp;|<[^<>]{1,200}>|" value="){1,99}+)"""
+    r"""((?:(?!\\[rnt])[^\s<"`]){1,200}+)(?=[ \t]*+(?:[<|"`\r\n]|\Z))"""
+)
+_MARKUP = re.compile(r"[<>|]|\*\*|value=")
+# A tag of an HTML table, and the first text after it.
+_TABLE_TAG = re.compile(r"(?i)<(table|t[rhd])\b[^<>]*+>(?:\s|<(?!/?(?:table|t[rhd])\b)[^<>]*+>)*+([^<]*+)")
 
 
 class Cell(NamedTuple):
@@ -69,6 +78,7 @@ def cells_under(text: str, places: Sequence[int], is_wanted: Callable[[str], boo
 def _as_written(text: str, places: Iterable[int], is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
     read_to = -1
     for at in places:
+        yield from _beside(text, at, is_wanted)
         if (own := _OWN_LIST.match(text, at)) and is_wanted(own[1]):  # Each column may be a list under its name.
             literals = _IN_ROW.finditer(text, *own.span(2))
             yield from (Cell(*one.span(one.lastindex), own[1], is_sure=False) for one in literals if one.lastindex)
@@ -85,6 +95,38 @@ def _as_written(text: str, places: Iterable[int], is_wanted: Callable[[str], boo
         yield from cells
     if "CREATE TABLE" in text or "FROM stdin" in text:
         yield from _in_dump(text, is_wanted)
+    if "</t" in text or "</T" in text:
+        yield from _in_html(text, is_wanted)
+
+
+def _beside(text: str, at: int, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
+    """The value that follows a name in markup, such as in an element, after a bold label or in the next cell."""
+    if not (found := _BESIDE.match(text, at)):
+        return
+    name = " ".join(text[max(0, at - _LONGEST_QUALIFIER) : found.end(1)].split()[-2:])
+    is_closed = text.startswith(("</", "<\\/"), found.end())
+    if is_wanted(name) and (is_closed or _MARKUP.search(found[2])):
+        end = found.start(3) + len(found[3].rstrip("*|"))
+        yield Cell(found.start(3), end, name, is_sure=is_closed and found[2] == ">")
+
+
+def _in_html(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
+    """The cells under the wanted names in the first row of each table."""
+    wanted: dict[int, str] = {}
+    rows, place, has_header = 0, 0, True
+    for tag in _TABLE_TAG.finditer(text):
+        element, value = tag[1].lower(), tag[2].rstrip()
+        if element == "table":
+            wanted, rows, has_header = {}, 0, True
+        elif element == "tr":
+            rows, place = rows + 1, 0
+        else:
+            place += 1
+            if rows <= 1:
+                has_header &= element == "th"
+                wanted |= {place: value} if is_wanted(value) else {}
+            elif place in wanted:
+                yield Cell(tag.start(2), tag.start(2) + len(value), wanted[place], has_header and element == "td")
 
 
 class _Columns(NamedTuple):

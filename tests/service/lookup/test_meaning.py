@@ -126,4 +126,4 @@ def test_the_embedder_is_sent_no_password_that_tags_part_from_its_name():
     compactor = Compactor(budget=BUDGET, embedder=(embedder := Embedder()))
     compactor.prepare(told("<p><b>password:</b> Tr0ub4dor-x9</p>").messages)
     compactor.search("password")
-    assert "password: [redacted]" in embedder.texts and "Tr0ub4dor" not in str(embedder.texts)
+    assert "<b>password:</b> [redacted]" in str(embedder.texts) and "Tr0ub4dor" not in str(embedder.texts)

@@ -17,7 +17,6 @@ from ..._core.owner import Owner
 from ..._settings.config import Config
 from ..._settings.policy import identity
 from ..._stores.base import Storage
-from ..._text.page_text import redacted_through_tags
 from ..._text.redact import redacted
 from ..archive.records import Record
 from ..live import LiveConversations
@@ -92,7 +91,7 @@ class Meaning:
 
     def _embedded(self, texts: list[str], size: int | None = None) -> list[bytes]:
         # The embedder may be a service elsewhere, so like a summarizer it is sent no credentials.
-        sent = [well_formed(redacted_through_tags(text, self._config)) for text in texts]
+        sent = [well_formed(redacted(text, self._config)) for text in texts]
         try:
             vectors = [_packed([float(value) for value in vector]) for vector in self._embed(sent)]
         except Exception as error:

@@ -9,7 +9,7 @@ from ..._meaning.speakers import utterances
 from ..._settings.groups import ContentSettings
 from ..._summary.audit import distinctive_words, identifiers
 from ..._summary.author import LabelledText, Material
-from ..._text.page_text import redacted_through_tags
+from ..._text.redact import redacted
 from ..._text.shortening import one_line
 
 _USER, _AGENT, _EARLIER = "User:", "Agent:", "Notes on earlier steps, not the user's words:"
@@ -39,7 +39,7 @@ def in_view(view: DraftView, end: int, settings: ContentSettings) -> list[Labell
     """What a view shows of the first `end` messages."""
     notes = []
     if view.fold:
-        notes = [(_EARLIER, redacted_through_tags(text, settings)) for _, text in view.fold.notes]
+        notes = [(_EARLIER, redacted(text, settings)) for _, text in view.fold.notes]
     return [*notes, *_entries(view, end, settings)]
 
 
@@ -57,7 +57,7 @@ def _entries(view: DraftView, end: int, settings: ContentSettings) -> Iterator[L
         for label, text in _labelled(part, role, tools.get(part.id, "a tool")):
             if isinstance(edit, Replace):
                 text = edit.text
-            if text := redacted_through_tags(text, settings):
+            if text := redacted(text, settings):
                 yield label, text
 
 

@@ -18,7 +18,6 @@ from ..._stores.base import Storage
 from ..._summary.author import Author, ChunkKey, Rejected
 from ..._summary.summarizers import resolve
 from ..._summary.template import template_for
-from ..._text.page_text import redacted_through_tags
 from ..._text.redact import redacted
 from ..._text.shortening import one_line
 from ..archive.records import Record
@@ -182,7 +181,7 @@ class Summaries:
         texts = [part.text for parts in opened.prompt_parts for part in parts]
         texts += [part.text for message in messages for part in message.parts]
         texts.append(readable(opened.fixed))
-        if "drop" in config.roles.values() or any(redacted_through_tags(text, config) != text for text in texts):
+        if "drop" in config.roles.values() or any(redacted(text, config) != text for text in texts):
             return ""
         try:
             return author.on_prefix(request, opened.format.name, in_view(task.view, task.end, config), "\n".join(texts))
