@@ -110,7 +110,7 @@ def parse(text: str | bytes) -> Any:
         value = json.loads(text)
     except (ValueError, RecursionError):
         return None
-    if text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(value):
+    if len(text) > MAX_DEPTH and text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(value):
         return None
     return value
 
@@ -148,7 +148,9 @@ def fingerprint(message: Json) -> tuple[str, int]:
 
 def unmarked(holder: Json, unwrap: bool = False) -> Json:
     """A message without cache markers. To mark a string, a client wraps it in a block, which `unwrap` undoes."""
-    bare = {key: value for key, value in holder.items() if key not in CACHE_MARKERS}
+    bare = dict(holder)
+    for marker in CACHE_MARKERS:
+        bare.pop(marker, None)
     if isinstance(content := bare.get("content"), list):
         blocks = [unmarked(block, unwrap) if isinstance(block, dict) else block for block in content]
         blocks = [block for block in blocks if not (isinstance(block, dict) and block.keys() == {"cachePoint"})]

@@ -28,8 +28,9 @@ def write_whole(
         if last_check:
             last_check()
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def append(path: Path, chunks: Iterable[bytes], mode: str = "ab") -> None:

@@ -33,6 +33,7 @@ def is_tool(name: str, tool: str) -> bool:
     return name.endswith(tool) and not name[: -len(tool)][-1:].isalnum()
 
 
+@lru_cache(maxsize=256)
 def is_focus_tool(name: str) -> bool:
     """Whether a call starts or completes a focus."""
     return is_tool(name, START_FOCUS) or is_tool(name, COMPLETE_FOCUS)

@@ -14,7 +14,7 @@ from .._formats.request import Request, open_request
 from .._formats.usage import Reported
 from .._providers.overflow import ErrorClass
 from .._service import Ask, Outline, PlacedRequest, RequestOrigin, Service
-from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window
+from .._settings.budget import NO_WINDOW, Window, below_the_agent, known_window, window_without_budget
 from .apis import ApiRequest
 
 _LATEST_STEPS = 20
@@ -164,7 +164,7 @@ class Exchange:
         """The model's window, whatever budget has been set."""
         config = self._service.config
         if config.budget:
-            return self._widened or known_window(replace(config, budget=None), self.request.model)
+            return self._widened or window_without_budget(config, self.request.model)
         return self.window
 
     def _within(self, window: Window, off_limits: str | None = None) -> None:

@@ -183,19 +183,25 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     """Read and measure a message."""
     identity, length = fingerprint(raw)
     role, parts, attached = format.read(raw)
-    parts = [media.priced(part, provider or format.provider) for part in parts]
     if role == "user" and len(parts) > 1:
         parts = with_commands_attributed(parts)
-    kinds = [part.kind for part in parts if part.text or part.kind != "other"]
-    role = "tool" if role == "user" and set(kinds) == {"result"} else role
-    sizes = tuple([measure(part, count) for part in parts])
-    of_parts = total(sizes)
-    size = Size(MESSAGE_TOKENS + of_parts.tokens, length + _SLACK, of_parts.images)
-    resets, marked = "summary" in kinds, any(markers.opening(part, role) for part in parts)
-    speaks = role == "user" and any(map(typed, parts))
-    return Message(
-        raw, role, tuple(parts), sizes, size, identity, _weight(parts, length), attached, resets, marked, speaks
-    )
+    priced, sizes, kinds = [], [], set()
+    tokens, images, marked = MESSAGE_TOKENS, 0, False
+    for part in parts:
+        if part.attachments:
+            part = media.priced(part, provider or format.provider)
+        size = measure(part, count)
+        priced.append(part)
+        sizes.append(size)
+        tokens, images = tokens + size.tokens, images + size.images
+        marked = marked or markers.opening(part, role) is not None
+        if part.text or part.kind != "other":
+            kinds.add(part.kind)
+    if role == "user" and kinds == {"result"}:
+        role = "tool"
+    size, speaks = Size(tokens, length + _SLACK, images), role == "user" and any(map(typed, priced))
+    weight, resets = _weight(priced, length), "summary" in kinds
+    return Message(raw, role, tuple(priced), tuple(sizes), size, identity, weight, attached, resets, marked, speaks)
 
 
 def _weight(parts: Sequence[Part], length: int) -> int:

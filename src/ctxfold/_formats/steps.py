@@ -9,6 +9,7 @@ Some things reach past one step: calls that stay open, programs' calls, and part
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ from .._core.history import (
 from . import text_results
 from .lifetimes import last_marker
 
+_NEEDS = attrgetter("needs")
 EMPTY = History((), (), (digest(),))
 
 
@@ -75,7 +77,8 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
             outputs.append(at)
         if first_typed is None and message.typed:
             first_typed = at
-        if first_call is None and any(part.kind == "call" for part in message.parts):
+        called = [part.name for part in message.parts if part.kind == "call"]
+        if called and first_call is None:
             first_call = at
         chain.append(digest(chain[-1], message.digest))
         totals.append(totals[-1].plus(message.size))
@@ -85,7 +88,7 @@ def build(messages: Sequence[Message], grammar: Grammar, like: History = EMPTY, 
             typed.append(at)
         if message.marked:
             marked.append(at)
-        if any(map(_is_focus_call, message.parts)):
+        if any(map(is_focus_tool, called)):
             focused.append(at)
 
     # A reply can gain results until the next one begins, so the last shared reply is grouped afresh.
@@ -125,10 +128,6 @@ def _if_before(place: int | None, end: int) -> int | None:
     if place is not None and place < end:
         return place
     return None
-
-
-def _is_focus_call(part: Part) -> bool:
-    return part.kind == "call" and is_focus_tool(part.name)
 
 
 class _EarlierCalls:
@@ -172,22 +171,22 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _Ea
         replied += 1
         if not grammar.long_replies:
             break
-    calls = [
-        Spot(at, slot, part)
-        for at in range(start, replied)
-        for slot, part in enumerate(messages[at].parts)
-        if part.kind == "call"
-    ]
-    owed: defaultdict[str, deque[int]] = defaultdict(deque)
-    for number, call in enumerate(calls):
-        owed[call.part.id].append(number)
+    calls: list[Spot] = []
+    owed: defaultdict[str, deque[int]] = defaultdict(deque)  # The numbers of the calls that have no result yet.
+    due: set[int] = set()  # Those of the calls that must have one in this step.
+    offered: set[str] = set()  # A block that is not known to be a call may be one.
+    for at in range(start, replied):
+        for slot, part in enumerate(messages[at].parts):
+            offered.update(part.offers)
+            if part.kind == "call":
+                owed[part.id].append(len(calls))
+                if not part.stays_open:
+                    due.add(len(calls))
+                calls.append(Spot(at, slot, part))
 
     end = max(start + 1, replied, at_least)
     results: dict[int, Spot] = {}
     orphans, loose, late = [], [], []
-    due = {number for number, call in enumerate(calls) if not call.part.stays_open}
-    # A block that is not known to be a call may be one.
-    offered = {id for message in messages[start:replied] for part in message.parts for id in part.offers}
     interrupted = disordered = False
     for at in range(replied, len(messages)):
         is_complete = results.keys() >= due
@@ -221,15 +220,18 @@ def _step(messages: Sequence[Message], start: int, grammar: Grammar, before: _Ea
             else:
                 orphans.append(Spot(at, slot, part))
                 end += at == end
-    pairs = tuple(Pair(call, results.get(number)) for number, call in enumerate(calls))
-    pairs += tuple(pair for pair in late if pair.result and pair.result.at < end)
+    pairs = [Pair(call, results.get(number)) for number, call in enumerate(calls)]
+    if late:
+        pairs += [pair for pair in late if pair.result and pair.result.at < end]
     if loose and replied > start:
         inside = [result for result in loose if result.at < end]
-        pairs += tuple(text_results.written_pairs(messages, replied - 1, inside))
-    strays, pending = tuple(orphan for orphan in orphans if orphan.at < end), bool(calls) and replied == len(messages)
+        pairs += text_results.written_pairs(messages, replied - 1, inside)
+    strays = tuple(orphan for orphan in orphans if orphan.at < end) if orphans else ()
+    pending = bool(calls) and replied == len(messages)
     broken = disordered or bool(strays) or not (results.keys() >= due or pending)
-    broken |= any(result.part.loose for result in results.values())  # A provider wants a native call answered in kind.
-    return Step(start, end, pairs, strays, disordered, pending, broken)
+    for result in results.values():
+        broken |= result.part.loose  # A provider wants a native call answered in kind.
+    return Step(start, end, tuple(pairs), strays, disordered, pending, broken)
 
 
 def _is_aside(message: Message) -> bool:
@@ -271,9 +273,11 @@ def _ties_of(messages: Sequence[Message], steps: Sequence[Step]) -> Iterator[Tie
     offered: dict[str, Spot] = {}
     noted = 0  # Most requests name no id, so messages are searched only once a part does.
     for step in steps:
-        yield from (Tie(call, result) for call, result in step.pairs if result and call.at < step.start)
+        for call, result in step.pairs:
+            if result and call.at < step.start:
+                yield Tie(call, result)
         for at in range(step.start, step.end):
-            if not any(part.needs for part in messages[at].parts):
+            if not any(map(_NEEDS, messages[at].parts)):
                 continue
             for earlier in _spots(messages, noted, at):
                 offered |= dict.fromkeys(_ids(earlier), earlier)

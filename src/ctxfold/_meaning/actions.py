@@ -74,6 +74,11 @@ class Action(Call):
     # The user's words.
 
     @property
+    def may_speak(self) -> bool:
+        """Whether the call may bring words of the user's, a plan or a sub-agent's report. Most calls do not."""
+        return self.kind in ("ask", "agent") or bool(self.refusal) or tools.is_among(self.name, "proposes_plan")
+
+    @property
     def gives_answer(self) -> bool:
         """Whether the call is how the agent gives its answer, and so asks nothing."""
         return self.kind == "ask" and tools.is_among(self.name, "gives_answer")

@@ -40,7 +40,8 @@ class Call:
         name, arguments = _as_meant(pair.call.part)
         self.name = one_line(name, 60)
         self.arguments: Json = arguments
-        self.range = " ".join(f"{key}={arguments[key]!a:.24}".replace("'", "") for key in _RANGE if arguments.get(key))
+        ranges = filter(arguments.get, _RANGE)
+        self.range = " ".join([f"{key}={arguments[key]!a:.24}".replace("'", "") for key in ranges])
         self.path = ""
         self.kind = self._tool_kind = tools.kind_of(name, settings.tool_kinds)
         # In all but what its results replace, a snapshot tool is like an unknown one: a click may have an effect.
@@ -75,8 +76,8 @@ class Call:
         """The first of these arguments that is text. `within` is an object to look in, in place of the arguments."""
         if within is None:
             within = self.arguments
-        for key in keys:
-            if isinstance(value := within.get(key), str):
+        for value in map(within.get, keys):
+            if isinstance(value, str):
                 return self.redacted(value)
         return None
 
@@ -236,12 +237,14 @@ class Call:
 
 def _as_meant(call: Part) -> tuple[str, Json]:
     """A call's name and arguments. A call through `call_tool` counts as one of the tool that it names."""
-    match parse(call.text):
-        case {"name": str(name), "arguments": dict(inner)} if is_tool(call.name, CALL_TOOL):
+    arguments = parse(call.text)
+    if not isinstance(arguments, dict):
+        return call.name, {"input": call.text}
+    if is_tool(call.name, CALL_TOOL):
+        name, inner = arguments.get("name"), arguments.get("arguments")
+        if isinstance(name, str) and isinstance(inner, dict):
             return name, inner
-        case dict(arguments):
-            return call.name, arguments
-    return call.name, {"input": call.text}
+    return call.name, arguments
 
 
 def is_recall(part: Part) -> bool:

@@ -42,6 +42,16 @@ def known_window(settings: BudgetSettings, model: str | None) -> Window | None:
     return None
 
 
+def window_without_budget(settings: BudgetSettings, model: str | None) -> Window | None:
+    """The window that `known_window` would give if no budget were set."""
+    if settings.window:
+        return Window(settings.window, NO_WINDOW)
+    name = settings.model or model
+    with suppress(InvalidInput):
+        return Window(*models.limits(name)) if name else None
+    return None
+
+
 def below_the_agent(window: Window, compacts_at: int, large_step: int = 0) -> Window:
     """A window with no more input than keeps the agent from compacting by itself.
 

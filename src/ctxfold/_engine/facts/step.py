@@ -16,7 +16,7 @@ from msgspec import Struct
 from ..._agents.codex import code_mode
 from ..._core import markers
 from ..._core.cache import cached_property
-from ..._core.history import History, Message, Role, Spot, Step
+from ..._core.history import History, Message, Spot, Step
 from ..._meaning import jobs, speakers, standing, todo, tools
 from ..._meaning.actions import Action
 from ..._meaning.calls import unwrapped
@@ -46,27 +46,26 @@ class Mention(Struct, frozen=True, gc=False):
 
 
 class StepFacts:
-    """What was said and done in a step."""
+    """What was said and done in a step. `dropped` has the roles that the role policy drops."""
 
-    def __init__(self, step: Step, history: History, settings: ContentSettings, ranker: Ranker) -> None:
+    def __init__(
+        self, step: Step, history: History, settings: ContentSettings, ranker: Ranker, dropped: frozenset[str]
+    ) -> None:
         # Holding the step itself would keep the step, and so these facts, in the cache for ever.
         self.start, self.end, self._pairs = step.start, step.end, step.pairs
         self.messages = history.messages[step.start : step.end]
         # A harness may send a command and the text that it brings in as two messages.
         self._before = history.messages[step.start - 1] if step.start else None
+        self.is_reply = self.messages[0].role == "assistant"
+        """Whether the agent opens the step."""
+        self.has_calls = bool(step.pairs)
         looks_back = step.start and not (self.is_reply and step.pairs)
         self._pairs_before = history.step_at(step.start - 1).pairs if looks_back else ()
         self._runs = tuple([code_mode.run_of(pair, step, history) for pair in step.pairs])
-        self._settings, self._ranker = settings, ranker
-
-    @property
-    def is_reply(self) -> bool:
-        """Whether the agent opens the step."""
-        return self.messages[0].role == "assistant"
-
-    @property
-    def has_calls(self) -> bool:
-        return bool(self._pairs)
+        self._settings, self._ranker, self._dropped = settings, ranker, dropped
+        opens_view = step.start <= _LAST_PLACE_OF_CHECKPOINT and not (self._before and self._before.typed)
+        self.read_back = self._read_back() if opens_view else None
+        """What a checkpoint in the step held. Ours opens a view, so a later one could be anybody's imitation."""
 
     def redacted(self, text: str) -> str:
         """A text of the step's, as it may be copied."""
@@ -92,7 +91,7 @@ class StepFacts:
     @cached_property
     def recorded_actions(self) -> list[Action]:
         """The calls that a checkpoint may tell of."""
-        if self._drops("tool"):
+        if "tool" in self._dropped:
             return []
         return self.calls
 
@@ -121,9 +120,11 @@ class StepFacts:
     @cached_property
     def dates(self) -> Sequence[Date]:
         """The dates that the step states."""
-        spoken = (pair for pair in enumerate(self.messages, self.start) if not self._drops(pair[1].role))
-        found = (date for at, message in spoken for date in stated_in(message, at))
-        return tuple(date for date in found if self.redacted(date.text) == date.text)
+        found: list[Date] = []
+        for at, message in enumerate(self.messages, self.start):
+            if message.role not in self._dropped:
+                found += stated_in(message, at)
+        return tuple(date for date in found if self.redacted(date.text) == date.text) if found else ()
 
     @cached_property
     def subjects(self) -> set[str]:
@@ -139,11 +140,7 @@ class StepFacts:
         fetches = (action for action in looks if action.worked and "pattern" not in action.arguments)
         return tuple(url for action in fetches for url in urls_in(action.argument_text) if url.isprintable())
 
-    @cached_property
-    def read_back(self) -> ReadBack | None:
-        """What a checkpoint in the step held. Ours opens a view, so a later one could be anybody's imitation."""
-        if self.start > _LAST_PLACE_OF_CHECKPOINT or (self._before and self._before.typed):
-            return None
+    def _read_back(self) -> ReadBack | None:
         for at, passage in self.passages:
             marker = passage.speaker == "earlier" and markers.find(passage.text)
             if marker and marker.what == "checkpoint" and marker.ref:
@@ -164,8 +161,9 @@ class StepFacts:
         found = list(self.read_back.standing) if self.read_back else []
         loaded = list(filter(None, map(standing.loaded_by, self.recorded_actions)))
         found += loaded
-        for action in [] if self._drops("tool") else self.actions:
-            found += self._at_end_of_result(action, loaded)
+        for action in self.actions:
+            if action.added_blocks and "tool" not in self._dropped:
+                found += self._at_end_of_result(action, loaded)
         if self.passages:
             found += self._in_passages()
         for at, message in enumerate(self.messages, self.start):
@@ -208,7 +206,8 @@ class StepFacts:
             kind: SpeechKind = "remark" if self._pairs else "answer"
             found.append(Speech(self.start, self.reply, kind, author=self.messages[0].author))
         for action in self.calls:
-            found += self._said_in(action)
+            if action.may_speak:
+                found += self._said_in(action)
         for at, message in enumerate(self.messages, self.start):
             if message.role == "user":
                 inside = [passage for place, passage in self.passages if place == at]
@@ -217,7 +216,7 @@ class StepFacts:
         return tuple(found)
 
     def _reports_in(self, at: int, inside: list[Utterance]) -> list[Speech]:
-        if self._drops("tool"):
+        if "tool" in self._dropped:
             return []
         reports = []
         for passage in inside:
@@ -243,7 +242,7 @@ class StepFacts:
     @property
     def recorded_words(self) -> list[UserWords | Speech]:
         """What was said, without the user's words if the role policy drops those."""
-        return [said for said in self.said if not (isinstance(said, UserWords) and self._drops("user"))]
+        return [said for said in self.said if not (isinstance(said, UserWords) and "user" in self._dropped)]
 
     def _media_in(self, at: int) -> tuple[Spot, ...]:
         parts = self.messages[at - self.start].parts
@@ -252,7 +251,7 @@ class StepFacts:
     def _said_in(self, action: Action) -> Iterator[UserWords | Speech]:
         if action.pair.result is None:
             return
-        at, speaks = action.pair.result.at, not self._drops("assistant")
+        at, speaks = action.pair.result.at, "assistant" not in self._dropped
         kind: SpeechKind = "answer" if action.gives_answer else "question"
         for question, words in action.answers:
             if question and speaks:
@@ -266,7 +265,7 @@ class StepFacts:
             yield UserWords(at, action.refusal, "refusing")
         if action.approved_plan and speaks:
             yield Speech(at, action.approved_plan, "approved_plan")
-        if not self._drops("tool"):
+        if "tool" not in self._dropped:
             yield from (Speech(at, report, "report") for report in action.reports)
 
     @property
@@ -274,10 +273,10 @@ class StepFacts:
         """Whether the step is a slash command without arguments."""
         return not self.messages[0].typed and any(speakers.command_in(passage) for _, passage in self.passages)
 
-    @cached_property
+    @property
     def is_command_output(self) -> bool:
         """Whether the step is the output of a command that the harness ran by itself."""
-        return any(speakers.is_command_output(passage) for _, passage in self.passages)
+        return bool(self.passages) and any(speakers.is_command_output(passage) for _, passage in self.passages)
 
     @property
     def is_answer(self) -> bool:
@@ -287,7 +286,7 @@ class StepFacts:
     @cached_property
     def reply(self) -> str:
         """What the agent wrote beside its calls."""
-        if self._drops("assistant") or not self._written:
+        if "assistant" in self._dropped or not self._written:
             return ""
         text = self._written
         for call, result in self._pairs:
@@ -333,7 +332,7 @@ class StepFacts:
     def _texts(self) -> Iterator[tuple[str, str, str, bool]]:
         """Each text that names may come from: the ranker's word for it, its label, and whether it is deliberate."""
         yield self.reply, "reply", "assistant", False
-        if not self._drops("user"):
+        if "user" not in self._dropped:
             for _, passage in self.passages:
                 speaker = "harness"
                 if passage.speaker == "typed":
@@ -341,10 +340,10 @@ class StepFacts:
                 yield self.redacted(passage.text), speaker, speaker, False
         for action in self.calls:
             label = short_path(action.path) or action.name
-            if not self._drops("assistant"):
+            if "assistant" not in self._dropped:
                 arguments = action.command if action.kind == "run" else action.argument_text
                 yield arguments, "call", label, action.kind not in ("write", "plan", "agent")
-            if not self._drops("tool") and not action.shows_state:  # A page's ids die with it.
+            if "tool" not in self._dropped and not action.shows_state:  # A page's ids die with it.
                 yield action.readable.text, action.broad_kind, label, False
 
     @cached_property
@@ -353,15 +352,13 @@ class StepFacts:
         texts = [part.text for part in parts if part.kind == "text" and not markers.opening(part, "assistant")]
         return "\n".join(texts).strip()
 
-    def _drops(self, role: Role) -> bool:
-        return self._settings.roles.get(role) == "drop"
-
 
 class FactCache:
     """Each step's facts, for as long as the step lives. Histories that begin alike share their `Step` objects."""
 
     def __init__(self, settings: ContentSettings, ranker: Ranker) -> None:
         self._settings, self.ranker = settings, ranker
+        self._dropped = frozenset(role for role, policy in settings.roles.items() if policy == "drop")
         self._known: WeakKeyDictionary[Step, StepFacts] = WeakKeyDictionary()
         self.weight = 0
         """About the bytes of all the facts that have been made. It errs high once a history has been rewound."""
@@ -370,7 +367,7 @@ class FactCache:
         """The facts of a step of this history."""
         facts = self._known.get(step)
         if facts is None:
-            facts = StepFacts(step, history, self._settings, self.ranker)
+            facts = StepFacts(step, history, self._settings, self.ranker, self._dropped)
             self._known[step] = facts
             self.weight += _STEP_BYTES + int(_COPIES * sum(message.weight for message in facts.messages))
         return facts
