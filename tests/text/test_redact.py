@@ -285,6 +285,16 @@ def test_what_only_looks_like_such_a_column_or_argument_stays(text):
         "- **Access token**: `¶`",
         r'{"html": "<b>token:<\/b> ¶\n"}',
         "<table><tr><th>user</th><th>password</th></tr>\n<tr><td>ann</td>\n<td><b>§</b></td></tr></table>",
+        "<password><![CDATA[¤]]></password>",
+        '<wsse:Password Type="text">\n  ¤\n</wsse:Password>',
+        "<p>Password: ¤<br>User: ann</p>",
+        "- **Password**: ¤ (change it)",
+        "| Admin password | ¤ |",
+        "| 3 | smtp_password | ¤ |",
+        "│ Secret key │ ¶ │",
+        "Access Key: ¶",
+        "password: |\n  ¤\n",
+        "token: >-\n  ¶\n",
     ],
 )
 def test_a_credential_goes_from_markup_which_stays_as_it_is(text):
@@ -304,7 +314,27 @@ def test_a_credential_goes_from_markup_which_stays_as_it_is(text):
         "**Password:** required\n",
         "List<Token> tokens2\n",
         "<token>identifier</token>",
+        "<password>{{password}}</password><password>$(DbPassword)</password><password>@db.password@</password>",
+        "<h2 id=password>Overview</h2>",
     ],
 )
 def test_markup_that_only_names_a_credential_stays(text):
+    assert hide_credentials(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "echo $PASSWORD | md5sum",
+        "env | grep password | sha256sum",
+        "| 17 | Forgot password | INC0012345 |",
+        "| Cannot reset password | ann@example.com | open |",
+        "| ann | password |\n| bob123 | sso |",
+        "<tr><td>ann</td><td>password</td></tr><tr><td>bob123</td><td>sso</td></tr>",
+        "<tr><th>password</th><th>address1</th></tr>",
+        "<user><password></password><email>ann@example.com</email></user>",
+        "<p>Change your password</p>\n<p>2024-05-01T10:00</p>",
+    ],
+)
+def test_what_only_comes_after_such_a_name_stays(text):
     assert hide_credentials(text) == text

@@ -93,13 +93,13 @@ _AFTER_USER = re.compile(r""" -[uU] ?[^\s-]\S{0,64}+(?: [^\s|;&]{1,99}+){0,4}? -
 _PASS_OPTION = re.compile(r"""pass[a-z]{0,3}+ (?:pass:)?["']?([^\s"'-][^\s"']{0,200}+)""")
 _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
-# Names are matched in lower case. The first group is what follows the word in its name.
+# Names are matched in lower case, with `?` for all but ASCII. The first group is what follows the word in its name.
 # The second matches if no value is assigned, but the name may be an option's or a column's.
 _ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?:[ \t]{0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
 _OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n\])<>*]|\\[rnt]"
 _OF_GENERATED = (
     _ENDING
-    % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |v]|[<>*]|(?:,? ["']?)[\w+/=.-]{16}"""
+    % r"""[,;\t|][\\"\w]|[\r\n]|\\[rnt]|(?<=["'`])[,\])]|\) (?i:values)| [ |?v]|[<>*]|(?:,? ["']?)[\w+/=.-]{16}"""
 )
 _NAMES = _with_clues(
     ("pass", "pass(?:wor[dt]|wd|phrase|(?<=_pass))" + _OF_PASSWORD),
@@ -107,9 +107,9 @@ _NAMES = _with_clues(
     ("secret", "secret" + _OF_GENERATED),
     ("token", "token" + _OF_GENERATED),
     ("credential", "credentials?" + _OF_GENERATED),
-    ("key", "key(?:(?<=[a-z_-]key)|(?<=api key))" + _OF_GENERATED),
+    ("key", "key(?:(?<=[a-z_-]key)|(?<=api key)|(?<=access key|secret key)|(?<=private key))" + _OF_GENERATED),
 )
-_LIST_OR_MARKUP = re.compile(r"""["']: ?\[| ?: ?(?:[^\s<]{0,200}+ ?<|[*|])""")
+_LIST_OR_MARKUP = re.compile(r"""["']: ?\[| ?: ?(?:[^\s<]{0,200}+ ?<|[*|>])""")
 _OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
 _ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
 _COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
@@ -117,7 +117,10 @@ _COLUMN = re.compile(
     r"(?:(pass(?:wor[dt]|wd|phrase)|(?<![a-z])(?:pass|pwd))"
     r"|secret|token|(?:api|access|secret|private)[ _-]?key)(?:_?\d)?$"
 )
-_NO_VALUE = re.compile(r"""(?i).{0,3}|null|none|true|false|varchar|[$#]?\{[\w.]+\}|\$[a-z_]+|" ?[+.].*[+.] ?\"""")
+_NO_VALUE = re.compile(
+    r"""(?i).{0,3}|null|none|true|false|varchar|" ?[+.].*[+.] ?\""""
+    r"|[$#]?\{+[\w.:-]+\}+|\$[a-z_]+|\$\([\w.]+\)|%[a-z_]+%|@[a-z_.]+@"  # A variable of a template.
+)
 _VARIANT = re.compile(r"_?(?:v?\d+|base|value)?")  # Endings that leave a name's meaning as it is, as in `API_KEY_2`.
 _SECRET_KEY = re.compile(r"(?:api|access|secret|private|auth|signing|encryption|master)[_-]?$")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"

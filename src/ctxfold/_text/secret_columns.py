@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _LONGEST_HEADER = 4000  # Characters.
-_LONGEST_QUALIFIER = 10  # Characters, as in `private_key`.
+_LONGEST_NAME = 30  # Characters, with the word before it, as in `private key`.
+_LONGEST_LEAD = 120  # Characters of a line before a name.
 _MOST_COLUMNS = 50  # Wanted ones.
 _STRAY = 3  # Lines in a row that are no rows, after which a table has ended.
 _NUMBERED = re.compile(r" +\d+\t| *\d+→|1\t(?=\w+[,;])")
@@ -21,6 +22,7 @@ _CELLS = {
 }
 _ALIGNED = re.compile(r"\S++(?: \S++)*+")
 _WORD = re.compile(r"\S+")
+_NAME = re.compile(r"\w{1,40}+")
 # What a table's text is wrapped in when it is a string in JSON, or in a value that Python printed.
 _WRAPPING = re.compile(r"""\\["\\nrt]|"|'(?<=: ')(?=\w)""")
 _BEFORE_ESCAPE = re.compile(rf"[^\n\\]{{0,{_LONGEST_HEADER}}}+\\")
@@ -40,14 +42,44 @@ _DEFINITION = re.compile(r"(?:^|,)\s*+[`\"]?(\w++)(?:[^,(]|\([^()]*+\))*+")
 _IN_ROW = re.compile(r"""'((?:[^'\\]|\\.|'')*+)'?|"((?:[^"\\]|\\.)*+)"?|(?<![\w$:.])(\d++)(?=\s*+[,\])])|[\[\](){},]""")
 _OWN_LIST = re.compile(r"""(\w++)["']: ?\[((?:\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\w++),?)*+)""")
 _NEXT_ROW = re.compile(r"\s*+,\s*+(?=[\[(])")
-# A name, what parts it from the next word, and that word if nothing else is in its element, its cell or its line.
-_BESIDE = re.compile(
-    r"""(\w++)((?:[\s:*`|>]|&nbsp;|<[^<>]{1,200}>|" value="){1,99}+)"""
-    r"""((?:(?!\\[rnt])[^\s<"`]){1,200}+)(?=[ \t]*+(?:[<|"`\r\n]|\Z))"""
-)
-_MARKUP = re.compile(r"[<>|]|\*\*|value=")
 # A tag of an HTML table, and the first text after it.
 _TABLE_TAG = re.compile(r"(?i)<(table|t[rhd])\b[^<>]*+>(?:\s|<(?!/?(?:table|t[rhd])\b)[^<>]*+>)*+([^<]*+)")
+
+
+class _Pairing(NamedTuple):
+    """A way to write one value beside its name."""
+
+    before: re.Pattern[str]
+    """How the line ends, as far as the end of the name."""
+    after: re.Pattern[str]
+    """What follows the name, with the value as its only group."""
+    is_sure: bool
+
+    @classmethod
+    def of(cls, before: str, after: str, is_sure: bool = False) -> "_Pairing":
+        return cls(re.compile(f"(?:{before})$"), re.compile(after), is_sure)
+
+
+_VALUE = r"""((?:(?!\\[rnt]|\]\]>)[^\s<"`]){1,200}+)"""
+# Markup that stays within one row of a table.
+_GAP = r"(?:[\s*`>]|[|│┃](?! *+\r?\n)|&nbsp;|<(?!\\?/?tr\b|th\b)[^<>]{1,200}>){1,99}+"
+_INDENT = r"\s*+(?:\d++[\t→])?\s*+"  # With any line number.
+_CLOSING = r"<\\?/"
+_PAIRINGS = (
+    # An element that is named for its text.
+    _Pairing.of(r"<[\w.:-]++", rf">{_VALUE}{_CLOSING}", is_sure=True),
+    _Pairing.of(r"<[\w.:-]++", rf"(?: [^<>]{{0,200}}+)?(?<!/)>\s*+(?:<!\[CDATA\[)?{_VALUE}(?:\]\]>)?\s*+{_CLOSING}"),
+    _Pairing.of("", rf'" value="{_VALUE}"'),
+    # A label with a colon, and markup on either side of the value.
+    _Pairing.of("", rf"(?=[\s:`]*+(?:[<|>]|\*\*))(?:{_GAP})?:{_GAP}{_VALUE}"),
+    _Pairing.of("", rf" ?: ?{_VALUE} ?(?:{_CLOSING}|<br)"),
+    _Pairing.of("", rf": [|>][-+]?\r?\n{_INDENT}{_VALUE}(?=\r?\n|\Z)"),  # YAML's block of text.
+    # A label that fills its element or its cell. Two words after a row's first cell are likelier a subject.
+    _Pairing.of(
+        r"(?:(?:>|\*\*|^[^a-zA-Z|│┃]*+[|│┃])[ *`]*+(?:\w++ )?|(?:^|[|│┃→\t])[ *`]*+)[\w.-]++",
+        rf"(?=[ `]*+(?:[<|│┃]|\*\*)){_GAP}{_VALUE}(?=[ \t]*+(?:[<|│┃\"`\r\n]|\Z))",
+    ),
+)
 
 
 class Cell(NamedTuple):
@@ -100,14 +132,15 @@ def _as_written(text: str, places: Iterable[int], is_wanted: Callable[[str], boo
 
 
 def _beside(text: str, at: int, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
-    """The value that follows a name in markup, such as in an element, after a bold label or in the next cell."""
-    if not (found := _BESIDE.match(text, at)):
+    """The value that is paired with the name at a place."""
+    if not (word := _NAME.match(text, at)):
         return
-    name = " ".join(text[max(0, at - _LONGEST_QUALIFIER) : found.end(1)].split()[-2:])
-    is_closed = text.startswith(("</", "<\\/"), found.end())
-    if is_wanted(name) and (is_closed or _MARKUP.search(found[2])):
-        end = found.start(3) + len(found[3].rstrip("*|"))
-        yield Cell(found.start(3), end, name, is_sure=is_closed and found[2] == ">")
+    line = text[max(0, at - _LONGEST_LEAD) : word.end()].rpartition("\n")[2]
+    if not is_wanted(name := " ".join(line[-_LONGEST_NAME:].split()[-2:])):
+        return
+    for before, after, is_sure in _PAIRINGS:
+        if (found := after.match(text, word.end())) and before.search(line):
+            yield Cell(found.start(1), found.start(1) + len(found[1].rstrip("*|")), name, is_sure)
 
 
 def _in_html(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
