@@ -168,6 +168,9 @@ def test_generated_keys_go(alphabet, line):
         "-----BEGIN PRIVATE KEY-----",
         "<td>password</td>",
         "<th <a password>",
+        'password", "a": "b" ',
+        "${a_password:",
+        "a_password ",
     ],
 )
 def test_time_grows_with_the_length_and_no_faster(unit):
@@ -337,4 +340,52 @@ def test_markup_that_only_names_a_credential_stays(text):
     ],
 )
 def test_what_only_comes_after_such_a_name_stays(text):
+    assert hide_credentials(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env:\n  - name: DB_PASSWORD\n    value: ¤\n",
+        '    7→  - name: API_TOKEN\n    8→    value: "¶"\n',
+        '[{"name":"DB_PASSWORD","value":"¤"}]',
+        '{\n  "Name": "/prod/db/password",\n  "Type": "SecureString",\n  "Value": "¤"\n}',
+        '{"db_password": {"sensitive": true, "type": "string", "value": "¤"}}',
+        "<input name='password' type='text' value='¤'>",
+        '<entry key="db.password">¤</entry>',
+        "POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-¤}",
+        "define('DB_PASSWORD', '¤');",
+        'os.getenv("API_KEY", "¶")',
+        "machine db1\n  login ann\n  password ¤\n",
+        "ENV DB_PASSWORD ¤",
+        'storePassword "¤"',
+        "configure set secret_access_key ¶",
+        "Authorization: token ¶",
+        '{"authorization": "¶"}',
+    ],
+)
+def test_a_credential_goes_that_no_operator_joins_to_its_name(text):
+    given = text.replace("¶", GENERATED).replace("¤", "Tr0ub4dor-x9")
+    assert hide_credentials(given) == text.replace("¶", REDACTED).replace("¤", REDACTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- name: DB_PASSWORD\n  valueFrom: vault\n- name: HOST\n  value: db01prod\n",
+        '[{"name": "DB_PASSWORD"}, {"name": "HOST", "value": "db01prod"}]',
+        '{"name": "PAGE_TOKEN", "value": "page-2"}',
+        "${DB_PASSWORD:?missing123}",
+        'form.get("password", "password2")',
+        "./admin reset_password user1234",
+        "resetPassword user1234",
+        "fix: password argon2id",
+        "\tPassword  sql.NullString\n",
+        "<td>Reset password</td><td>ann@example.com</td>",
+        "<code>{passphrase: &#x3C;string>}</code>",
+        "Authorization: AWS4-HMAC-SHA256 Credential",
+        "{Authorization: this.config.oauth2HeaderValue}",
+    ],
+)
+def test_what_is_only_near_such_a_name_stays(text):
     assert hide_credentials(text) == text

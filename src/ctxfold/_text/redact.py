@@ -69,6 +69,7 @@ _LIKELY_SHAPES = _with_clues(
     ("x", r"(xox[abeprs]-[\w-]{10,})"),
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
     ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
+    ("uthorization", r"""uthorization["']?: ?["']?(?:[A-Za-z]++ )?+((?=\S{0,99}\d)[\w.+/~=-]{16,}+)(?![(\[]| \w)"""),
 )
 # A password that is known by its place: in SQL, in a URL, after a user's name in an option, or in a client's option.
 _PLACED_PASSWORDS = _with_clues(
@@ -109,7 +110,7 @@ _NAMES = _with_clues(
     ("credential", "credentials?" + _OF_GENERATED),
     ("key", "key(?:(?<=[a-z_-]key)|(?<=api key)|(?<=access key|secret key)|(?<=private key))" + _OF_GENERATED),
 )
-_LIST_OR_MARKUP = re.compile(r"""["']: ?\[| ?: ?(?:[^\s<]{0,200}+ ?<|[*|>])""")
+_VALUE_IS_APART = re.compile(r"""["']: ?[\[{]| ?: ?(?:[^\s<}]{0,200}+(?: ?<|\})|[*|>])""")
 _OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
 _ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
 _COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
@@ -153,6 +154,7 @@ _LOCATION = re.compile(r"(?:~|\.\.?)?/[a-z.][\w.-]*(?:/|$)|[A-Z]:\\|\w+://|arn:"
 _EXPRESSION = re.compile(
     r"[-+*!@:$]*[^\W\d]\w*(?:[?!]?[(\[{<]|(?:[?!]?\.|::|->)[$#]?[^\W\d])|(?:[*!@:$]+|\d+\*<?)[A-Za-z_]+\W*$"
 )
+_MAIL_ADDRESS = re.compile(r"[\w.+-]++@[a-z\d-]++(?:\.[a-z]{2,}+)++")
 _TYPE = re.compile(r"(?:string|number|boolean|object|unknown|undefined|required|optional)\??")
 _SECRET_WORD = re.compile(r"pass(?:word|wd|phrase)?|pwd?|secret|token|credentials?|(?:api)?key", re.IGNORECASE)
 
@@ -236,7 +238,7 @@ def _named_secrets(text: str) -> Iterator[Range]:
             at = word.end()
             if word[2] is None:
                 span = _secret_after(text, word, clue)
-                if not span and _LIST_OR_MARKUP.match(text, word.end()):
+                if not span and _VALUE_IS_APART.match(text, word.end()):
                     columns.append(word.start())
             elif len(word[1]) > 2:
                 continue
@@ -278,7 +280,7 @@ def _is_secret_cell(value: str, name: str, is_sure: bool) -> bool:
         return " " not in value and _looks_random(value) and _is_literal(value) and not _EXPRESSION.match(value)
     if is_sure:
         return not (_NO_VALUE.fullmatch(value) or _TYPE.fullmatch(value) or not value.strip("*•") or value == name)
-    return _is_unlike_a_name(value) and not _EXPRESSION.match(value)
+    return _is_unlike_a_name(value) and not (_EXPRESSION.match(value) or _MAIL_ADDRESS.fullmatch(value))
 
 
 def _is_literal(value: str) -> bool:

@@ -60,25 +60,40 @@ class _Pairing(NamedTuple):
         return cls(re.compile(f"(?:{before})$"), re.compile(after), is_sure)
 
 
-_VALUE = r"""((?:(?!\\[rnt]|\]\]>)[^\s<"`]){1,200}+)"""
+_VALUE = r"""(?!&#?\w++;)((?:(?!\\[rnt]|\]\]>)[^\s<"`]){1,200}+)"""
 # Markup that stays within one row of a table.
 _GAP = r"(?:[\s*`>]|[|│┃](?! *+\r?\n)|&nbsp;|<(?!\\?/?tr\b|th\b)[^<>]{1,200}>){1,99}+"
 _INDENT = r"\s*+(?:\d++[\t→])?\s*+"  # With any line number.
+_QUOTED = r"""["']([^\s"'<]{1,200}+)["']"""
+_OTHER_FIELD = rf"""(?:,?{_INDENT}["']?\w++["']?(?:: ?|=)(?:"[^"\n]{{0,200}}+"|'[^'\n]{{0,200}}+'|true|false))"""
+_ARGUMENT = r"""["']?([^\s"'<(]{1,200}+)["']?"""
+_LINE_END = r"(?=\r?\n|\Z)"
 _CLOSING = r"<\\?/"
 _PAIRINGS = (
     # An element that is named for its text.
     _Pairing.of(r"<[\w.:-]++", rf">{_VALUE}{_CLOSING}", is_sure=True),
     _Pairing.of(r"<[\w.:-]++", rf"(?: [^<>]{{0,200}}+)?(?<!/)>\s*+(?:<!\[CDATA\[)?{_VALUE}(?:\]\]>)?\s*+{_CLOSING}"),
-    _Pairing.of("", rf'" value="{_VALUE}"'),
     # A label with a colon, and markup on either side of the value.
     _Pairing.of("", rf"(?=[\s:`]*+(?:[<|>]|\*\*))(?:{_GAP})?:{_GAP}{_VALUE}"),
     _Pairing.of("", rf" ?: ?{_VALUE} ?(?:{_CLOSING}|<br)"),
-    _Pairing.of("", rf": [|>][-+]?\r?\n{_INDENT}{_VALUE}(?=\r?\n|\Z)"),  # YAML's block of text.
+    _Pairing.of("", rf": [|>][-+]?\r?\n{_INDENT}{_VALUE}{_LINE_END}"),  # YAML's block of text.
     # A label that fills its element or its cell. Two words after a row's first cell are likelier a subject.
     _Pairing.of(
         r"(?:(?:>|\*\*|^[^a-zA-Z|│┃]*+[|│┃])[ *`]*+(?:\w++ )?|(?:^|[|│┃→\t])[ *`]*+)[\w.-]++",
         rf"(?=[ `]*+(?:[<|│┃]|\*\*)){_GAP}{_VALUE}(?=[ \t]*+(?:[<|│┃\"`\r\n]|\Z))",
     ),
+    # A record that has the name in one field and the value in another, in JSON, YAML or attributes.
+    _Pairing.of("", rf"""["'](?:: ?\{{)?{_OTHER_FIELD}{{0,3}}?,?{_INDENT}["']?\w*[vV]alue["']?(?:: ?|=){_QUOTED}"""),
+    _Pairing.of("", rf"""["']?\r?\n{_INDENT}value: {_ARGUMENT}{_LINE_END}"""),
+    _Pairing.of(r"""(?:name|key)=["'][\w.:-]++""", rf"""["'][^<>]{{0,200}}+(?<!/)>{_VALUE}{_CLOSING}"""),
+    # A default or a definition, as in `${NAME:-value}` and `define("NAME", "value")`.
+    _Pairing.of(r"\$\{[\w.-]++", r":-?+([^\s{}?+]{1,200}+)\}"),
+    _Pairing.of(r"""\w\( ?["'][\w.-]++""", rf"""["'], ?{_QUOTED} ?\)"""),
+    # A directive or a command that ends in the value. A name such as `reset_password` may be an order, so after
+    # that the value must be quoted or long.
+    _Pairing.of(r"(?:^|[\t→]) *+[a-z]++|\b(?<!\$)[A-Z]++_[A-Z_]++", rf"[ \t]++{_ARGUMENT}{_LINE_END}"),
+    _Pairing.of(r"(?:^|[\t→]) *+\w++", rf" ++{_QUOTED}{_LINE_END}"),
+    _Pairing.of(r"_[A-Za-z]++", rf" ([A-Za-z\d+/=]{{20,200}}+){_LINE_END}"),
 )
 
 
