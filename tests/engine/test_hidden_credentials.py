@@ -45,3 +45,24 @@ def test_tabs_may_line_up_a_value():
 @pytest.mark.parametrize("text", ["\x1b[32mok\x1b[0m", f"task-{GENERATED}"])
 def test_a_text_without_a_credential_stays_as_it_is(text):
     assert hide_credentials(text) == text
+
+
+def numbered(text):
+    return "".join(f"{number:6}\t{line}\n" for number, line in enumerate(text.split("\n"), 1))
+
+
+@pytest.mark.parametrize("wrapped", [numbered, lambda text: json.dumps({"body": text})], ids=["numbered", "JSON"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<property>\n  <name>db.password</name>\n  <value>{GENERATED}</value>\n</property>",
+        f"<password>\n  {GENERATED}\n</password>",
+        f"ENV API_TOKEN {GENERATED}",
+        f"| Secret key | {GENERATED} |",
+        json.dumps({"db_password": {"type": "string", "value": GENERATED}}),
+        json.dumps({"Authorization": f"Token {GENERATED}"}),
+        json.dumps({"SecretString": json.dumps({"password": GENERATED})}),
+    ],
+)
+def test_what_a_tool_wraps_a_file_in_hides_no_credential(wrapped, text):
+    assert hide_credentials(wrapped(text)) == wrapped(text).replace(GENERATED, "[redacted]")

@@ -69,7 +69,10 @@ _LIKELY_SHAPES = _with_clues(
     ("x", r"(xox[abeprs]-[\w-]{10,})"),
     ("_", r"(hf_[A-Za-z0-9]{30,})"),
     ("B", r"B(?:earer|asic) ((?=[\w.+/~-]{0,99}[\d=])[\w.+/~=-]{16,})"),
-    ("uthorization", r"""uthorization["']?: ?["']?(?:[A-Za-z]++ )?+((?=\S{0,99}\d)[\w.+/~=-]{16,}+)(?![(\[]| \w)"""),
+    (
+        "uthorization",
+        r"""uthorization\\?["']?: ?\\?["']?(?:[A-Za-z]++ )?+((?=\S{0,99}\d)[\w.+/~=-]{16,}+)(?![(\[]| \w)""",
+    ),
 )
 # A password that is known by its place: in SQL, in a URL, after a user's name in an option, or in a client's option.
 _PLACED_PASSWORDS = _with_clues(
@@ -96,7 +99,7 @@ _PORTS = re.compile(r"[\d.:-]+(?:/\w+)?")
 
 # Names are matched in lower case, with `?` for all but ASCII. The first group is what follows the word in its name.
 # The second matches if no value is assigned, but the name may be an option's or a column's.
-_ENDING = r"""(\w{0,30}+)(?:(?=\\?["']?\]?(?:[ \t]{0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
+_ENDING = r"""(\w{0,30}+)(?:(?=\\{0,3}["']?\]?(?:[ \t]{0,30}+[:=]| string =))|((?<![a-z]s))(?=\\?["'`]?(?:%s)))"""
 _OF_PASSWORD = _ENDING % r"[ ,;\t|\r\n\])<>*]|\\[rnt]"
 _OF_GENERATED = (
     _ENDING
@@ -110,7 +113,7 @@ _NAMES = _with_clues(
     ("credential", "credentials?" + _OF_GENERATED),
     ("key", "key(?:(?<=[a-z_-]key)|(?<=api key)|(?<=access key|secret key)|(?<=private key))" + _OF_GENERATED),
 )
-_VALUE_IS_APART = re.compile(r"""["']: ?[\[{]| ?: ?(?:[^\s<}]{0,200}+(?: ?<|\})|[*|>])""")
+_VALUE_IS_APART = re.compile(r"""\\?["']: ?[\[{]| ?: ?(?:[^\s<}]{0,200}+(?: ?<|\})|[*|>])""")
 _OPTION = re.compile(r"(?<![\w-])--?[\w-]*$")
 _ARGUMENT = re.compile(r"""(?: +|\n|["'], ?(?=["']))(?:\\?(["'])([^"'\n]{1,200}?)\\?\1|([^\s"'`;|&-][^\s"'`]*+))""")
 _COMMAND_GOES_ON = re.compile(r" *+(?:$|\n|\\\n| -|[|&>\"'])|(?<= )-")
@@ -128,10 +131,10 @@ _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234567
 
 _ASSIGNMENT = re.compile(
     rf"""
-    \\?["']?\]?
+    \\{{0,3}}["']?\]?  # A quote has three backslashes in JSON that is twice inside a string.
     (?P<operator> (?::\ ?[\w&'\[\]|\ ]{{1,30}}?|\ string)\ =\ (?=["'])  # With a type, as in `token: str = "..."`.
       | [\ \t]{{0,30}}+ (?: := | => | =(?![=~]) | :(?!:) ) [\ \t]{{0,30}}+ )
-    (?: b?(?P<quote>\\?["']|`) (?P<quoted>(?:(?!(?P=quote)).)*+) (?P=quote)(?!\w)
+    (?: b?(?P<quote>\\{{0,3}}["']|`) (?P<quoted>(?:(?!(?P=quote)).)*+) (?P=quote)(?!\w)
       | (?P<bare>[^\s"'`\\,;&]{{1,{_LONGEST_VALUE}}}+) )
     """,
     re.VERBOSE,

@@ -61,25 +61,26 @@ class _Pairing(NamedTuple):
 
 
 _VALUE = r"""(?!&#?\w++;)((?:(?!\\[rnt]|\]\]>)[^\s<"`]){1,200}+)"""
-# Markup that stays within one row of a table.
-_GAP = r"(?:[\s*`>]|[|│┃](?! *+\r?\n)|&nbsp;|<(?!\\?/?tr\b|th\b)[^<>]{1,200}>){1,99}+"
+_CONTENT = rf"(?:<!\[CDATA\[)?{_VALUE}(?:\]\]>)?"
+# Markup and line numbers, within one row of a table.
+_GAP = r"(?:\n *+\d++[\t→]|[\s*`>]|[|│┃](?! *+\r?\n)|&nbsp;|<(?!\\?/?tr\b|th\b)[^<>]{1,200}>){1,99}+"
 _INDENT = r"\s*+(?:\d++[\t→])?\s*+"  # With any line number.
 _QUOTED = r"""["']([^\s"'<]{1,200}+)["']"""
 _OTHER_FIELD = rf"""(?:,?{_INDENT}["']?\w++["']?(?:: ?|=)(?:"[^"\n]{{0,200}}+"|'[^'\n]{{0,200}}+'|true|false))"""
-_ARGUMENT = r"""["']?([^\s"'<(]{1,200}+)["']?"""
-_LINE_END = r"(?=\r?\n|\Z)"
+_ARGUMENT = r"""["']?([^\s"'<(\\]{1,200}+)["']?"""
+_LINE_END = r'(?=\r?\n|\Z|"[,}])'  # A string in JSON ends its last line.
 _CLOSING = r"<\\?/"
 _PAIRINGS = (
     # An element that is named for its text.
     _Pairing.of(r"<[\w.:-]++", rf">{_VALUE}{_CLOSING}", is_sure=True),
-    _Pairing.of(r"<[\w.:-]++", rf"(?: [^<>]{{0,200}}+)?(?<!/)>\s*+(?:<!\[CDATA\[)?{_VALUE}(?:\]\]>)?\s*+{_CLOSING}"),
+    _Pairing.of(r"<[\w.:-]++", rf"(?: [^<>]{{0,200}}+)?(?<!/)>{_INDENT}{_CONTENT}{_INDENT}{_CLOSING}"),
     # A label with a colon, and markup on either side of the value.
     _Pairing.of("", rf"(?=[\s:`]*+(?:[<|>]|\*\*))(?:{_GAP})?:{_GAP}{_VALUE}"),
     _Pairing.of("", rf" ?: ?{_VALUE} ?(?:{_CLOSING}|<br)"),
     _Pairing.of("", rf": [|>][-+]?\r?\n{_INDENT}{_VALUE}{_LINE_END}"),  # YAML's block of text.
     # A label that fills its element or its cell. Two words after a row's first cell are likelier a subject.
     _Pairing.of(
-        r"(?:(?:>|\*\*|^[^a-zA-Z|│┃]*+[|│┃])[ *`]*+(?:\w++ )?|(?:^|[|│┃→\t])[ *`]*+)[\w.-]++",
+        r'(?:(?:>|\*\*|(?:^|")[^a-zA-Z|│┃]*+[|│┃])[ *`]*+(?:\w++ )?|(?:^|[|│┃→\t])[ *`]*+)[\w.-]++',
         rf"(?=[ `]*+(?:[<|│┃]|\*\*)){_GAP}{_VALUE}(?=[ \t]*+(?:[<|│┃\"`\r\n]|\Z))",
     ),
     # A record that has the name in one field and the value in another, in JSON, YAML or attributes.
