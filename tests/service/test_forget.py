@@ -17,7 +17,7 @@ from ctxfold import Compactor, Conversation, InvalidInput, MissingRef
 def telling(secret):
     script = Script().user("Hello.").say("Hello.").user(f"Always sign as {secret}.")
     script.call("bash", {"command": f"cat src/{secret}.py"}, f"{lines(300)}\n{secret}_handler")
-    return script.work(20).messages
+    return script.call(f"ask_{secret}", {}, "ok").work(20).messages
 
 
 def files_with(text, root="store"):

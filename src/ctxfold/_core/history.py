@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from .cache import caching_words
 from .data import REF_LENGTH, Json, Path, short_digest
 
 Speaker = Literal["typed", "standing", "passing", "report", "unknown", "earlier"]
@@ -33,7 +34,7 @@ def is_tool(name: str, tool: str) -> bool:
     return name.endswith(tool) and not name[: -len(tool)][-1:].isalnum()
 
 
-@lru_cache(maxsize=256)
+@caching_words(256)
 def is_focus_tool(name: str) -> bool:
     """Whether a call starts or completes a focus."""
     return is_tool(name, START_FOCUS) or is_tool(name, COMPLETE_FOCUS)
