@@ -166,3 +166,54 @@ def test_in_mid_turn_a_small_window_keeps_room_for_the_next_reads():
         script.call("read", {"path": f"bed{number}.py"}, lines(190, f"bed{number}"))
         compacted.append(compactor.prepare(script.messages).report.compacted)
     assert sum(compacted) > 3 and not any(one and following for one, following in pairwise(compacted))
+
+
+EXCERPT = [
+    "    depth = probe(bed, tries=3)",
+    "    log_depth(depth, bed)",
+    "    n = 1",
+    "    return open_valve(bed, 30,",
+]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("open_valve(bed, 30,\n        slowly)", "open_valve(bed, 45,\n        fast)", [3]),
+        ("30,\n        slowly)", "45,\n        fast)", [3]),
+        ("30,\n        slowly)", "15,\n30,\n        slowly)", [3]),
+        ("1\n    return open_valve(bed, 30,\n        slowly)", "2\n    return shut()", [2, 3]),
+        ("    n = 1\n    return open_valve(bed, 30,\n        slowly)", "    return shut()", [2, 3]),
+        ("def water(bed):\n    depth = probe(bed", "def water(row):\n    depth = probe(row", [0]),
+        ("(bed):\n    depth", "(row):\n    level", [0]),
+        ("(bed):\n" + "\n".join(EXCERPT) + "\n        slowly)", f"(bed):\n{EXCERPT[1]}\n    return 0", [0, 2, 3]),
+        ("30,\n        slowly)", "30,\n        fast)", []),
+        ("(bed):\n    depth", "(bed, hour):\n    depth", []),
+        ("tries=3)\n    sleep(1)", "tries=4)\n    sleep(2)", []),
+    ],
+)
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_an_edit_that_reaches_beyond_an_excerpt_takes_out_just_the_lines_that_it_changed(old, new, changed, ending):
+    script = begin().call("read", {"path": "pump.py", "offset": 40, "limit": 4}, "\n".join(EXCERPT) + ending)
+    script.call("edit", {"path": "pump.py", "old_string": old, "new_string": new}, "Edited.")
+    text = shown(fold(script))["pump.py (excerpts)"]
+    assert [at for at, line in enumerate(EXCERPT) if line not in text.split("\n")] == changed
+    assert new.strip() in text
+
+
+@pytest.mark.parametrize(
+    "old", ["x = wait(bed, seconds=45, tries=3)", "seconds=45, tries=3)\n    done()", "wait(bed, seconds=45"]
+)
+def test_what_an_edit_wrote_goes_when_a_later_one_changes_it_among_other_text(old):
+    script = begin()
+    for before, after in [("bed, seconds=30, tries", "bed, seconds=45, tries"), (old, old.replace("45", "60"))]:
+        script.call("edit", {"path": "pump.py", "old_string": before, "new_string": after}, "Edited.")
+    text = shown(fold(script))["pump.py (excerpts)"]
+    assert "seconds=60" in text and "seconds=45" not in text
+
+
+def test_a_bracket_at_the_edge_of_an_excerpt_is_no_sign_of_an_edit():
+    excerpt = "} else {\n    close_valve(bed);\n}"
+    script = begin().call("read", {"path": "pump.js", "offset": 40, "limit": 3}, excerpt)
+    script.call("edit", {"path": "pump.js", "old_string": "}\nif (dry) {\n}", "new_string": "water();"}, "Edited.")
+    assert excerpt in shown(fold(script))["pump.js (excerpts)"]

@@ -8,9 +8,11 @@ from typing import Literal
 from ..._core.cache import cached_property
 from ..._meaning.actions import Action
 from ..._meaning.file_text import GAP, Replacement, folders_of, may_name
+from ..._text.passages import SIGNIFICANT
 from .. import tuning
 
 _ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
+_WORD = re.compile(r"\w")
 _DRIFT = 3  # Lines by which the place of a piece may be off, since blank lines at its start are lost.
 
 
@@ -188,20 +190,47 @@ def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
 
 
 def _apply(change: Replacement, time: int, pieces: list[Piece]) -> None:
+    """Edit the pieces that hold the old text. One that holds only part of it loses the lines that are now untrue."""
     old, new = change.old.replace("\r\n", "\n"), change.new.replace("\r\n", "\n")
     removed_lines = set(change.removed_lines)
     applied = False
-    for piece in pieces:
-        if old and old in piece.text:
-            if change.everywhere:
-                piece.text = piece.text.replace(old, new)
-            else:
-                piece.text = piece.text.replace(old, new, 1)
+    for piece in pieces if old else ():
+        if old in piece.text:
+            piece.text = piece.text.replace(old, new, -1 if change.everywhere else 1)
             applied = True
-        elif any(line in piece.text for line in removed_lines):  # It holds part of the old text, which is now untrue.
-            piece.text = "\n".join(GAP if line in removed_lines else line for line in piece.text.split("\n"))
+            continue
+        text = GAP.join(_without_overlap(stretch, old, new) for stretch in piece.text.split(GAP))
+        if text != piece.text or any(line in text for line in removed_lines):
+            piece.text = "\n".join(GAP if line in removed_lines else line for line in text.split("\n"))
             piece.whole = False
     if not applied:
         for piece in pieces:
             piece.whole = False
         pieces.append(Piece(new, time))
+
+
+def _without_overlap(stretch: str, old: str, new: str) -> str:
+    """Some unbroken text, with gaps for the lines that were changed by an edit that reaches beyond it."""
+    if stretch.strip("\n") in old:
+        return _with_gaps(stretch, new) if _WORD.search(stretch) else stretch
+    stretch = _without_overlap_at_end(stretch, old, new)
+    return _without_overlap_at_end(stretch[::-1], old[::-1], new[::-1])[::-1]  # Read backwards, a start is an end.
+
+
+def _without_overlap_at_end(stretch: str, old: str, new: str) -> str:
+    """To be more than chance, an overlap must have a word, and the old text's first line or enough of it."""
+    known, blank = stretch.rstrip("\n"), len(old) - len(old.lstrip())
+    opening = old[:blank] + old[blank : blank + SIGNIFICANT].partition("\n")[0]
+    start = known.find(opening, max(0, len(known) - len(old)))
+    while start >= 0 and not old.startswith(known[start:]):
+        start = known.find(opening, start + 1)
+    if start < 0 or not _WORD.search(known, start):
+        return stretch
+    line = known.rfind("\n", 0, start) + 1
+    return stretch[:line] + _with_gaps(stretch[line:], stretch[line:start] + new)
+
+
+def _with_gaps(before: str, after: str) -> str:
+    """A text with a gap for each line that its later form lacks."""
+    kept = {"", *after.split("\n")}
+    return "\n".join(line if line in kept else GAP for line in before.split("\n"))
