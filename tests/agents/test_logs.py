@@ -363,3 +363,21 @@ def test_claude_codes_summary_is_earlier_context_however_it_opens(ok, cleared_fi
     text = checkpoint_in(live("small"))
     assert users_words(text) == ["Carry on."] and "the pump was mended" in section(text, "Earlier")
     assert ok("restore", "small")[0].encode() == log.save().read_bytes()
+
+
+@pytest.mark.parametrize("opening", ["So far:", "Another language model started to solve this problem."])
+@pytest.mark.parametrize("cleared_first", [False, True])
+def test_an_early_summary_of_codex_is_earlier_context_however_it_opens(ok, opening, cleared_first):
+    log = started(CodexLog)
+    log.add("compacted", {"message": f"{opening} The valve was oiled."})
+    log.add("compacted", {"message": f"{opening} The pump was mended."})
+    log.user("Carry on.")
+    log.work("second", 12)
+    file = log.save()
+    if cleared_first:
+        ok("compact", file, "--budget", 4000, "--layers", "clear", "--force", "-o", file := "cleared")
+    ok("compact", file, "--budget", 1200, "--force", "-o", "small")
+    text = checkpoint_in(live("small"))
+    assert users_words(text) == [TASK, "Carry on."] and "The pump was mended" in section(text, "Earlier")
+    assert "oiled" not in text and text.count("Another language model") == 1
+    assert ok("restore", "small")[0].encode() == log.save().read_bytes()

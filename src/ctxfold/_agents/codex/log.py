@@ -20,6 +20,7 @@ from ..log import Charge, Header, LogFolder, count_in, folder_from, text_in, tim
 from ..row_log import RowLog, now
 
 _FOLDERS = ("sessions", "archived_sessions")
+_BEFORE_SUMMARY = "Another language model started to solve this problem"
 
 
 class CodexLog(RowLog):
@@ -94,7 +95,7 @@ class CodexLog(RowLog):
                 items.append(payload)
             elif kind == "compacted" and not whole:
                 # Early releases recorded only the summary, and kept the user's messages beside it.
-                summary = named(self.wire_format).say("user", str(payload.get("message")))
+                summary = self._summary(str(payload.get("message")))
                 history = payload.get("replacement_history")
                 items = list(history) if isinstance(history, list) else [*filter(self._is_turn, items), summary]
             elif payload.get("type") == "thread_rolled_back" and isinstance(undone := payload.get("num_turns"), int):
@@ -128,6 +129,12 @@ class CodexLog(RowLog):
                 moves = gone and isinstance(row.get("ordinal"), int)
                 relinked.append({**row, "ordinal": row["ordinal"] - gone} if moves else row)
         return relinked
+
+    def _summary(self, text: str) -> Json:
+        """A summary under Codex's own opening. An item has no field to say that it is not the user's words."""
+        if not text.startswith(_BEFORE_SUMMARY):
+            text = f"{_BEFORE_SUMMARY} and wrote this summary:\n{text}"
+        return named(self.wire_format).say("user", text)
 
     def _is_turn(self, item: Any) -> bool:
         if not isinstance(item, dict) or item.get("role") != "user":
