@@ -181,3 +181,27 @@ def test_a_job_does_not_end_with_a_call_that_has_its_id_inside_a_longer_one():
     script = begin().call("bash", {"command": "./deploy.sh", "run_in_background": True}, "Started with ID: 4242")
     script.call("merge_request", {"number": 142421}, "status: completed")
     assert "4242: " in section(fold(script), "Started")
+
+
+@pytest.mark.parametrize(
+    ("commands", "stale", "without_text"),
+    [
+        (["git checkout main"], "ab", ""),
+        (["git checkout main", "cat /srv/a/index.ts"], "b", ""),
+        (["sed -i s/1/2/ a/index.ts"], "ab", "a"),
+        (["sed -i s/1/2/ /mnt/srv/a/index.ts"], "ab", "a"),
+        (["sed -i s/1/2/ b/*.ts", "ls"], "b", "b"),
+        (["sed -i s/1/2/ */index.ts", "cat /srv/b/index.ts"], "a", "a"),
+        (["rm -r srv/b"], "b", ""),
+    ],
+)
+def test_a_command_concerns_the_files_that_it_may_name_until_they_are_read_again(commands, stale, without_text):
+    script, texts = begin(), {name: f"export const {name} = 1;\nexport default {name};" for name in "ab"}
+    for name, text in texts.items():
+        script.call("read", {"path": f"/srv/{name}/index.ts"}, text)
+    for command in commands:
+        script.call("bash", {"command": command}, texts[command[9]] if command.startswith("cat") else "")
+    text = fold(script)
+    doubted = "\n".join(line for line in section(text, "Files").split("\n") if "stale" in line)
+    assert "".join(name for name in texts if f"/{name}/" in doubted) == stale
+    assert "".join(name for name in texts if texts[name] not in text) == without_text

@@ -54,7 +54,7 @@ class FileWrite(NamedTuple):
 
 def may_name(pattern: str, path: str) -> bool:
     """Whether two paths may be one file's. Either may be relative, and the first may have a `*`."""
-    wanted_names, names = _names_upwards(pattern), _names_upwards(path)
+    wanted_names, names = names_upwards(pattern), names_upwards(path)
     for wanted, name in zip(wanted_names, names, strict=False):
         if wanted != name and not ("*" in wanted and fnmatchcase(name, wanted)):
             return False
@@ -62,7 +62,7 @@ def may_name(pattern: str, path: str) -> bool:
 
 
 @caching_words(1 << 12)
-def _names_upwards(path: str) -> tuple[str, ...]:
+def names_upwards(path: str) -> tuple[str, ...]:
     """The name of a file, and then those of its folders."""
     return tuple(name for name in reversed(path.split("/")) if name not in ("", ".", "..", "~"))
 

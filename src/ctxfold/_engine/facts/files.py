@@ -1,13 +1,13 @@
 """What is known of each file's text, replayed from reads, writes and edits. No disk is read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..._core.cache import cached_property
 from ..._meaning.actions import Action
-from ..._meaning.file_text import GAP, Replacement, folders_of, may_name
+from ..._meaning.file_text import GAP, Replacement, folders_of, may_name, names_upwards
 from ..._text.passages import SIGNIFICANT
 from .. import tuning
 
@@ -91,55 +91,158 @@ class File:
             if event == Replacement("", ""):  # The edit is in a form that we cannot apply.
                 self.events = []
 
-    def note_command(self, action: Action) -> None:
-        """What was known of a file goes once a command has edited it. A formatter or git may have left it as it was."""
-        if action.rewritten_files is None or self.name in action.rewritten_files:
-            self.stale = True
-        if any(may_name(path, self.path) for path in action.changed_files):
-            self.stale, self.events = True, []
-
 
 def files(timeline: Iterable[tuple[int, Action]]) -> list[File]:
     """The files that some actions read or changed, the most recent first."""
-    by_name: dict[str, list[File]] = {}
-    removed: dict[str, dict[str, int]] = {}  # When each path, which may be a folder's, was last removed, by its name.
+    workspace = _Workspace()
     last_command = -1
     for time, action in timeline:
-        names = action.rewritten_files
-        if action.kind == "run" or (names and not action.failed):
-            for name in by_name if names is None or any("*" in name for name in names) else names:
-                for file in by_name.get(name, ()):
-                    file.note_command(action)
-            for path in action.removed_files:
-                # A fuller path than the file's own may lead anywhere, so a deletion by it proves nothing.
-                if (gone := _known_as(by_name, path)) and gone.path.endswith(path.removeprefix("./")):
-                    gone.note_write(None)
-                removed.setdefault(_name_of(path.rstrip("/")), {})[path] = time
+        if action.kind == "run" or (action.rewritten_files and not action.failed):
+            workspace.note_command(action, time)
             if not action.only_looks:
                 last_command = time
         elif action.is_uncertain and action.kind == "write":
-            for path, _ in action.written:
-                for file in by_name.get(_name_of(path), ()):
-                    file.stale = True
+            workspace.doubt(_name_of(path) for path, _ in action.written)
         elif action.is_uncertain and action.kind == "read" and action.pair.result:
-            if _name_of(action.path) not in by_name:  # What it showed is unknown, so it renews nothing.
-                _touch(by_name, action.path, time)
+            if not workspace.has_namesake(action.path):  # What it showed is unknown, so it renews nothing.
+                workspace.touch(action.path, time)
         elif not action.worked:
             continue
         elif action.kind == "read":
-            _touch(by_name, action.path, time).note_read(action, last_command)
+            workspace.touch(action.path, time).note_read(action, last_command)
         elif action.kind == "write":
             for path, event in action.written:
-                written = _touch(by_name, path, time)
+                written = workspace.touch(path, time)
                 written.note_write(event)
-                for other in _may_be(by_name, written.path):
+                for other in workspace.may_be(written.path):
                     other.stale = True
-    found = [file for namesakes in by_name.values() for file in namesakes]
-    for file in found if removed else ():
-        for folder in folders_of(file.path):
-            times = removed.get(_name_of(folder), {})
-            file.stale |= any(time > file.time and may_name(path, folder) for path, time in times.items())
-    return sorted(found, key=lambda file: -file.time)
+    return workspace.files()
+
+
+class _Workspace:
+    """The files so far. One command may concern thousands, so a file only learns of commands when it is next wanted."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, list[File]] = {}
+        self._by_path: dict[str, File] = {}
+        self._by_ending: dict[str, set[File]] = {}  # Under each shorter form of their paths.
+        self._commands = 0  # How many there have been. The next four hold such numbers.
+        self._caught_up: dict[File, int] = {}
+        self._all_doubted = 0
+        self._doubted: dict[str, int] = {}  # By name.
+        self._edited = _LastNamed()
+        self._removed = _LastNamed()  # The times at which paths, which may be folders', were removed.
+
+    def files(self) -> list[File]:
+        """All of them, the most recent first."""
+        found = [file for namesakes in self._by_name.values() for file in namesakes]
+        for file in found:
+            self._catch_up(file)
+            if self._removed.latest > file.time:
+                file.stale |= any(self._removed.since(file.time, folder) for folder in folders_of(file.path))
+        return sorted(found, key=lambda file: -file.time)
+
+    def has_namesake(self, path: str) -> bool:
+        return _name_of(path) in self._by_name
+
+    def may_be(self, path: str) -> list[File]:
+        """The files whose path is a longer or a shorter form of this one. From another folder, it would name them."""
+        if all(file.path == path for file in self._by_name.get(_name_of(path), ())):  # Most names are one file's.
+            return []
+        shorter = (self._by_path[ending] for ending in _endings(path) if ending in self._by_path)
+        return [*self._by_ending.get(path, ()), *shorter]
+
+    def touch(self, path: str, time: int) -> File:
+        """The file that a call has just read or written."""
+        file, path = self._known_as(path), path.removeprefix("./")
+        if file is None:
+            file = File(path)
+            self._by_name.setdefault(file.name, []).append(file)
+            self._caught_up[file] = self._commands
+            self._index(file)
+        self._catch_up(file)
+        if len(path) > len(file.path):
+            del self._by_path[file.path]
+            file.path = path
+            self._index(file)
+        file.time = time
+        return file
+
+    def doubt(self, names: Iterable[str] | None) -> None:
+        """Note a command that may have changed the files of these names, or any file."""
+        self._commands += 1
+        if names is None:
+            self._all_doubted = self._commands
+        for name in names or ():
+            self._doubted[name] = self._commands
+
+    def note_command(self, action: Action, time: int) -> None:
+        self.doubt(action.rewritten_files)
+        for path in action.changed_files:
+            if "*" in path or self.has_namesake(path):
+                self._edited.note(path, self._commands)
+        for path in action.removed_files:
+            # A fuller path than the file's own may lead anywhere, so a deletion by it proves nothing.
+            if (gone := self._known_as(path)) and gone.path.endswith(path.removeprefix("./")):
+                self._catch_up(gone)
+                gone.note_write(None)
+            if "*" not in _name_of(path.rstrip("/")):
+                self._removed.note(path, time)
+
+    def _catch_up(self, file: File) -> None:
+        """What was known of a file goes once a command has edited it. A formatter or git may have left it as it was."""
+        seen, self._caught_up[file] = self._caught_up[file], self._commands
+        if self._all_doubted > seen or self._doubted.get(file.name, 0) > seen:
+            file.stale = True
+        if self._edited.latest > seen and self._edited.since(seen, file.path):
+            file.stale, file.events = True, []
+
+    def _known_as(self, path: str) -> File | None:
+        """The file that a path names. A relative path is the same file as the one absolute path that ends in it."""
+        path = path.removeprefix("./")
+        if path in self._by_path:
+            return self._by_path[path]
+        same = [file for file in self.may_be(path) if _ABSOLUTE.match(max(path, file.path, key=len))]
+        return same[0] if len(same) == 1 else None
+
+    def _index(self, file: File) -> None:
+        self._by_path[file.path] = file
+        for ending in _endings(file.path):
+            self._by_ending.setdefault(ending, set()).add(file)
+
+
+class _LastNamed:
+    """When paths were last named, in any form that `may_name` accepts. Times must not go back."""
+
+    def __init__(self) -> None:
+        self.latest = -1
+        self._whole: dict[tuple[str, ...], int] = {}
+        self._endings: dict[tuple[str, ...], int] = {}
+        self._patterns: dict[str, int] = {}
+
+    def note(self, path: str, time: int) -> None:
+        self.latest = time
+        if "*" in path:
+            self._patterns[path] = time
+        elif names := names_upwards(path):
+            self._whole[names] = time
+            self._endings |= {names[:length]: time for length in range(1, len(names) + 1)}
+
+    def since(self, time: int, path: str) -> bool:
+        """Whether a path may have been named after this time."""
+        names = names_upwards(path)
+        return (
+            self._endings.get(names, -1) > time
+            or any(self._whole.get(names[:length], -1) > time for length in range(1, len(names)))
+            or any(when > time and may_name(pattern, path) for pattern, when in self._patterns.items())
+        )
+
+
+def _endings(path: str) -> Iterator[str]:
+    """The shorter forms of a path, as they are written in each of its folders."""
+    while "/" in path:
+        path = path.partition("/")[2]
+        yield path
 
 
 def _contradicts(new: Piece, old: Piece) -> bool:
@@ -163,30 +266,6 @@ def _confirms(read: Action, pieces: list[Piece]) -> bool:
     text, _, whole = read.excerpt
     is_one_new_line = whole and "\n" not in text and len(pieces) == 1 and text not in pieces[0].text
     return read.says_unchanged or (is_one_new_line and pieces[0].text.count("\n") > 2)
-
-
-def _may_be(by_name: dict[str, list[File]], path: str) -> list[File]:
-    """The files whose path is a longer or a shorter form of this one. From another folder, it would name them."""
-    namesakes = by_name.get(_name_of(path), ())
-    return [file for file in namesakes if file.path.endswith("/" + path) or path.endswith("/" + file.path)]
-
-
-def _known_as(by_name: dict[str, list[File]], path: str) -> File | None:
-    """The file that a path names. A relative path is the same file as the one absolute path that ends in it."""
-    path = path.removeprefix("./")
-    same = [file for file in by_name.get(_name_of(path), ()) if file.path == path]
-    same = same or [file for file in _may_be(by_name, path) if _ABSOLUTE.match(max(path, file.path, key=len))]
-    return same[0] if len(same) == 1 else None
-
-
-def _touch(by_name: dict[str, list[File]], path: str, time: int) -> File:
-    """The file that a call has just read or written."""
-    file, path = _known_as(by_name, path), path.removeprefix("./")
-    if file is None:
-        file = File(path)
-        by_name.setdefault(_name_of(path), []).append(file)
-    file.path, file.time = max(path, file.path, key=len), time
-    return file
 
 
 def _apply(change: Replacement, time: int, pieces: list[Piece]) -> None:
