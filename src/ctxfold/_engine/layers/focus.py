@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..._core import markers
 from ..._core.edits import Drop, Edit, Replace
-from ..._core.history import COMPLETE_FOCUS, START_FOCUS, Spot, Step, is_tool
+from ..._core.history import COMPLETE_FOCUS, START_FOCUS, History, Spot, Step, is_tool
 from ..._core.report import pluralize
 from .. import tuning
 from ..budget import Budget
@@ -42,18 +44,22 @@ class Focus:
     def propose(self, view: DraftView, budget: Budget, facts: Facts) -> Proposal:
         edits: list[Edit] = []
         folded = {drop.end for drop in view.drops}
-        for focus in _completed(facts):
-            if focus.last.end not in folded and focus.last.start > view.start:
-                edits += self._fold(focus, view, budget, facts)
+        pending = [one for one in _completed(facts) if one.last.end not in folded and one.last.start > view.start]
+        if pending:
+            needed, trials = _needed_later(view.history), _trials(view)
+            for focus in pending:
+                own = self._fold(focus, view, budget, facts, needed)
+                if own and any(trial.shrinks_with(own) for trial in trials):
+                    edits += own
         if not edits:
             return nothing("no focus is newly complete")
         gone = len(view.apply(edits).dropped - view.dropped)
         return Proposal(edits, f"folded {pluralize(gone, 'message')} of a completed focus")
 
-    def _fold(self, focus: _Completed, view: DraftView, budget: Budget, facts: Facts) -> list[Edit]:
+    def _fold(self, focus: _Completed, view: DraftView, budget: Budget, facts: Facts, needed: set[Step]) -> list[Edit]:
         start, last, result = focus
         inside = view.history.steps_between(max(start, view.start), last.end)
-        gone = [step.start for step in _dispensable(inside, facts)]
+        gone = [step.start for step in _dispensable(inside, facts, needed)]
         if not gone or result.part.rigid:
             return []
         kept = {step.start for step in inside if step.start > gone[0]} - set(gone)
@@ -66,10 +72,15 @@ class Focus:
         opening = f"{marker} {sections.wording['focus_done']} {facts.recall.for_ref(ref)}".rstrip()
         records = [sections.effects, sections.failures(), sections.files()]
         text = "\n\n".join([opening, *within(limit, *records)])
-        edits: list[Edit] = [drop, Replace(at=result.at, slot=result.slot, text=text)]
-        if not view.shrinks_with(edits):
-            return []
-        return edits
+        return [drop, Replace(at=result.at, slot=result.slot, text=text)]
+
+
+def _trials(view: DraftView) -> list[DraftView]:
+    """The views on which to try a fold. Finding the thinking that it makes stale takes a pass, so that comes last."""
+    keeping_thinking = replace(view, drops_thinking=False, like=view.measured)
+    if view.drops_thinking and view.without_thinking(view.start):
+        return [keeping_thinking, view]
+    return [keeping_thinking]
 
 
 def _completed(facts: Facts) -> list[_Completed]:
@@ -91,13 +102,16 @@ def _completed(facts: Facts) -> list[_Completed]:
     return found
 
 
-def _dispensable(steps: Sequence[Step], facts: Facts) -> Iterator[Step]:
-    """Only steps with calls go. The user's turns stay with their answers, so roles alternate as they did."""
-    history, messages = facts.history, facts.history.messages
-    # Later steps may depend on these.
+def _needed_later(history: History) -> set[Step]:
+    """The steps that later ones may depend on."""
     lasting = [*history.open_calls, *history.providing]
     lasting += [spot for tie in history.ties if tie.earlier.at < history.step_at(tie.later.at).start for spot in tie]
-    needed = {history.step_at(spot.at) for spot in lasting}
+    return {history.step_at(spot.at) for spot in lasting}
+
+
+def _dispensable(steps: Sequence[Step], facts: Facts, needed: set[Step]) -> Iterator[Step]:
+    """Only steps with calls go. The user's turns stay with their answers, so roles alternate as they did."""
+    messages = facts.history.messages
     for step, following in pairwise(steps):
         first, next_first = messages[step.start], messages[following.start]
         is_tied = first.attached or next_first.attached or next_first.role == "system" or step in needed
