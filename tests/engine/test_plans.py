@@ -1,10 +1,13 @@
 """What stays in view depends on what the agent is about to do, and on nothing that it has yet to do."""
 
+from types import SimpleNamespace
+
 import pytest
 from support.dialects import CHAT, text_of
 from support.histories import Script, conversation, lines
 
 from ctxfold import Compactor, Config, InvalidInput
+from ctxfold._meaning.todo import TodoItem, TodoList
 from ctxfold._replay import Recording, Strategy, choose, play
 
 ENGLISH = [f"{city} warehouse closes at" for city in ("Oslo", "Lima", "Perth", "Quito", "Turin", "Accra")]
@@ -118,3 +121,16 @@ def test_changing_the_future_changes_no_earlier_view(seed):
     replies = sum(message["role"] == "assistant" for message in past)
     assert one[:replies] == other[:replies] and one[replies:] != other[replies:]
     assert " checkpoint ref=" in text_of(one[replies - 1])
+
+
+def test_a_text_is_done_while_any_item_that_has_it_is():
+    todo = TodoList()
+    todo.replace([TodoItem("Oil", "done"), TodoItem("Oil", "done"), TodoItem("Wipe", "pending")])
+    for change, done in [
+        ({"taskId": 0, "status": "pending"}, {"Oil"}),
+        ({"taskId": 2, "status": "completed"}, {"Oil", "Wipe"}),
+        ({"taskId": 1, "subject": "Grease"}, {"Grease", "Wipe"}),
+        ({"taskId": 2, "status": "deleted"}, {"Grease"}),
+    ]:
+        todo.apply(SimpleNamespace(arguments=change, text=lambda keys, row=change: row.get(keys[0])))
+        assert todo.done == done

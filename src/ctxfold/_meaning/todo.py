@@ -1,6 +1,7 @@
 """An agent's todo list, from its todo tool or from a checklist in a reply."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from .._core.data import Json, parse
@@ -71,6 +72,7 @@ class TodoList:
 
     def __init__(self) -> None:
         self._by_id: dict[str, TodoItem] = {}
+        self._done: Counter[str] = Counter()  # How many finished items have each text.
 
     @property
     def items(self) -> list[TodoItem]:
@@ -80,11 +82,12 @@ class TodoList:
     @property
     def done(self) -> set[str]:
         """The texts of the finished items."""
-        return {item.text for item in self._by_id.values() if item.is_done}
+        return set(self._done)
 
     def replace(self, items: list[TodoItem]) -> None:
         """Start again with these items."""
         self._by_id = {str(number): item for number, item in enumerate(items)}
+        self._done = Counter(item.text for item in items if item.is_done)
 
     def apply(self, call: Action) -> None:
         """Follow a call to a todo tool. Some send the whole list each time, and others add or update one item."""
@@ -98,12 +101,21 @@ class TodoList:
         elif "taskId" in arguments:
             id = str(arguments["taskId"])
             old = self._by_id.get(id, TodoItem("", ""))
-            self._by_id[id] = TodoItem(call.text(["subject"]) or old.text, _status(call, arguments) or old.status)
+            self._put(id, TodoItem(call.text(["subject"]) or old.text, _status(call, arguments) or old.status))
         else:
             id = str(len(self._by_id) + 1)
             if number := re.search(r"#(\d+)", call.output):
                 id = number[1]
-            self._by_id[id] = TodoItem(call.text(_TEXT) or "", "pending")
+            self._put(id, TodoItem(call.text(_TEXT) or "", "pending"))
+
+    def _put(self, id: str, item: TodoItem) -> None:
+        if (old := self._by_id.get(id)) and old.is_done:
+            self._done[old.text] -= 1
+            if not self._done[old.text]:
+                del self._done[old.text]
+        if item.is_done:
+            self._done[item.text] += 1
+        self._by_id[id] = item
 
 
 def _item(call: Action, row: object) -> TodoItem:
