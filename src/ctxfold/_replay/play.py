@@ -54,26 +54,42 @@ def play(
     recording: Recording, strategy: Strategy, *, detailed: bool = False, advance: Callable[[], object] = lambda: None
 ) -> Playthrough:
     """Send each request through the strategy and score its view. Only a `detailed` run has misses and a timeline."""
+    # Comparing every request with the original takes quadratic time, so only a strategy that changed one is watched.
+    own = _copy(recording.request)  # So that a strategy that changes its input cannot spoil the next one's.
+    run = _play(recording, strategy, own, detailed, advance, watched=False)
+    if _up_to(own, None) != _up_to(recording.request, None):
+        run = _play(recording, strategy, _copy(recording.request), detailed, lambda: None, watched=True)
+    return run
+
+
+def _play(
+    recording: Recording,
+    strategy: Strategy,
+    own: Request,
+    detailed: bool,
+    advance: Callable[[], object],
+    *,
+    watched: bool,
+) -> Playthrough:
+    """The requests are made of the messages of `own`. A change inside one of those shows only if `watched`."""
     run = Playthrough(recording.name, strategy.name, recording.budget, recording.model)
     run.uncompacted_cost = _uncompacted_cost(recording)
     if agent := recording.as_recorded:
         run.baseline = reduce(Cost.plus, agent.estimated())
         run.reported = reduce(Cost.plus, agent.reported()) if agent.has_usage else None
     prepare, judge = strategy.start(recording), _Judge(recording, run, detailed)
-    pristine = recording.request
-    own = _copy(pristine)  # So that a strategy that changes its input cannot spoil the next one's.
     for reply, needs in zip(recording.replies, recording.needs, strict=True):
-        request = own.rebuilt(own.messages[: reply.start])[1]
+        request = _up_to(own, reply.start)
         started, refused = time.process_time(), False
         try:
             view = prepare(request)
         except CannotFit:
             view, refused = request, True
         run.seconds += time.process_time() - started
-        mutated = request != pristine.rebuilt(pristine.messages[: reply.start])[1]
+        mutated = request != _up_to(recording.request if watched else own, reply.start)
         ours = prepare.last if isinstance(prepare, Compacting) else None
         judge.score(recording.open(view), ours, reply.start, needs, refused=refused, mutated=mutated)
-        own = _copy(pristine) if mutated else own
+        own = _copy(recording.request) if mutated and watched else own
         advance()
     return run
 
@@ -163,6 +179,11 @@ def _usual_cost(tokens: int, cached: int) -> float:
 def _uncompacted_cost(recording: Recording) -> float:
     sizes = ((recording.tokens(size.counted), recording.tokens(size.unchanged or 0)) for size in recording.whole_sizes)
     return sum(_usual_cost(tokens, cached) for tokens, cached in sizes)
+
+
+def _up_to(request: Request, length: int | None) -> object:
+    """A request as a caller would send it, with only its first messages."""
+    return request.rebuilt(request.messages[:length])[1]
 
 
 def _copy(request: Request) -> Request:
