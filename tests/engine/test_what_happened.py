@@ -6,6 +6,8 @@ import pytest
 from support.checkpoints import begin, fold, section
 
 from ctxfold._meaning import outcome, shell, tools
+from ctxfold._text.escapes import without_colours
+from ctxfold._text.shortening import common_folder
 
 EFFECTS = "Calls with effects"
 LONG_PATH = "/var/lib/greenhouse/" + "releases/" * 12 + "marker"
@@ -205,3 +207,14 @@ def test_a_command_concerns_the_files_that_it_may_name_until_they_are_read_again
     doubted = "\n".join(line for line in section(text, "Files").split("\n") if "stale" in line)
     assert "".join(name for name in texts if f"/{name}/" in doubted) == stale
     assert "".join(name for name in texts if texts[name] not in text) == without_text
+
+
+@pytest.mark.parametrize("root", ["/srv", "~", "$HOME", "C:"])
+def test_paths_share_a_folder_from_any_kind_of_root(root):
+    paths = [f"{root}/projects/greenhouse/{name}.py" for name in ("pump", "lamp", "vent")]
+    assert common_folder(paths).path == f"{root}/projects/greenhouse/"
+
+
+@pytest.mark.parametrize("escape", ["\x1b", "\\u001b"])
+def test_a_code_that_hides_the_cursor_goes_with_the_colours(escape):
+    assert without_colours(f"{escape}[?25l{escape}[31m2 failed{escape}[0m{escape}[?25h") == "2 failed"

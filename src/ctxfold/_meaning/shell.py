@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._core.cache import caching_text
+from .._text.shortening import is_absolute
 from . import agents
 from .shell_syntax import PipedStages, Stage, on_one_line, pipelines, remote_script, unquoted
 
@@ -83,7 +84,7 @@ def printed_file(command: str, folder: str = "") -> PrintedFile | None:
 
 def _path_from(folder: str, path: str) -> str:
     """A path as it would be written outside the folder. Two folders may each have a file of the same name."""
-    if not folder or path.startswith(("~", "$")) or path[1:2] == ":":
+    if not folder or is_absolute(path):
         return path
     return posixpath.normpath(posixpath.join(folder, path))
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._core.cache import cached_property
-from .._text.shortening import one_line
+from .._text.shortening import is_absolute, one_line
 from . import agents, tools
 from .actions import Action
 from .file_text import may_name
@@ -192,7 +192,7 @@ def _is_source(path: str, edited: set[str]) -> bool:
     if _HIDDEN_FOLDER.search(path):
         return any(may_name(one, path) for one in edited)
     siblings = posixpath.join(posixpath.dirname(posixpath.dirname(path)), "*", _SKILL_FILE)
-    is_full = path.startswith(("/", "~", "$")) or ":" in path
+    is_full = is_absolute(path) or ":" in path  # Some harnesses give a URI.
     return not is_full or any(may_name(one, path) or may_name(siblings, one) for one in edited)
 
 

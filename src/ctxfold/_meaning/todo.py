@@ -11,8 +11,9 @@ from .actions import Action
 
 _LIST, _TEXT = agents.listed("arguments", "todo_list"), agents.listed("arguments", "todo_text")
 _BOXES = {"completed": "x", "done": "x", "in_progress": ">", "cancelled": "-"}
-_CHECKBOX = re.compile(r"(?m)^ {0,8}(?:[-*]|\d{1,3}\.) \[([ xX])\] +(.+)")
-_LINE_WITH_BOX = re.compile(r" *(?:(?:[-*]|\d{1,3}\.) )?\[([ xX])\] +(.+)")
+_BULLET, _BOX = r"(?:[-*]|\d{1,3}\.) ", r"\[([ xX])\] +(.+)"
+_CHECKBOX = re.compile(rf"(?m)^ {{0,8}}{_BULLET}{_BOX}")  # In a reply, only a list's entry counts.
+_LINE_WITH_BOX = re.compile(rf" *(?:{_BULLET})?{_BOX}")
 
 
 class TodoItem(NamedTuple):

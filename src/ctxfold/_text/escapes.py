@@ -10,7 +10,9 @@ _STRING = re.compile(r'"(?:[^"\\\n]|\\.?)*+"?')
 _STRAY = re.compile(r"\\[^\"\\/bfnrtu]")
 _CHARACTERS = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 _PUNCTUATION = re.compile(r"\\(?<!\\\\)u00(?!22)([23][0-9a-fA-F])")
-_COLOUR = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]*+[A-Za-z]")
+_AFTER_ESCAPE = r"\[[0-9;?]*+[A-Za-z]"
+TERMINAL_CODE = re.compile(rf"\x1b{_AFTER_ESCAPE}")
+_COLOUR = re.compile(rf"(?:\x1b|\\u001[bB]){_AFTER_ESCAPE}")
 
 
 def without_colours(text: str) -> str:

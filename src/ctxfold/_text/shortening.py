@@ -191,7 +191,7 @@ def with_filters(text: str, size: int) -> str:
 
 
 _SHORTEST_FOLDER = 16  # Characters. A shorter prefix saves less than its explanation costs.
-_ABSOLUTE = re.compile(r"/|[A-Za-z]:[/\\]")
+_ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
 _FEWEST_PATHS, _SHARE_OF_PATHS = 3, 0.6
 
 
@@ -207,9 +207,14 @@ class Folder(NamedTuple):
         return text.replace(self.path, "…/")
 
 
+def is_absolute(path: str) -> bool:
+    """Whether a path is the same from any folder: it starts at the root, a drive, a home or a variable."""
+    return bool(_ABSOLUTE.match(path))
+
+
 def common_folder(paths: list[str]) -> Folder:
     """The deepest absolute folder that holds most of the absolute paths."""
-    absolute = [path for path in paths if _ABSOLUTE.match(path)]
+    absolute = [path for path in paths if is_absolute(path)]
     folders = Counter(path[: at + 1] for path in absolute for at, character in enumerate(path) if character in "/\\")
     shared = [
         folder for folder, count in folders.items() if count >= max(_FEWEST_PATHS, _SHARE_OF_PATHS * len(absolute))

@@ -9,9 +9,9 @@ from ..._core.cache import cached_property
 from ..._meaning.actions import Action
 from ..._meaning.file_text import GAP, Replacement, folders_of, may_name, names_upwards
 from ..._text.passages import SIGNIFICANT
+from ..._text.shortening import is_absolute
 from .. import tuning
 
-_ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
 _WORD = re.compile(r"\w")
 _DRIFT = 3  # Lines by which the place of a piece may be off, since blank lines at its start are lost.
 
@@ -202,7 +202,7 @@ class _Workspace:
         path = path.removeprefix("./")
         if path in self._by_path:
             return self._by_path[path]
-        same = [file for file in self.may_be(path) if _ABSOLUTE.match(max(path, file.path, key=len))]
+        same = [file for file in self.may_be(path) if is_absolute(max(path, file.path, key=len))]
         return same[0] if len(same) == 1 else None
 
     def _index(self, file: File) -> None:

@@ -7,13 +7,13 @@ from functools import cached_property
 from itertools import chain, islice, zip_longest
 from sys import intern
 
+from ..escapes import TERMINAL_CODE
 from ..shortening import ERROR_WORD
 from .choosing import ChosenLines, cut, mentioned
 from .columns import odd_rows
 from .outline import TextOutline
 from .source import LongText, Shorten
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A word that differs from one line of a form to the next: it has a digit, or is a path or a symbol.
 _VARIABLE = re.compile(r"\d|\w[/_.,;|]\w|::")
 # Every branch opens with a fixed character, which makes the search several times as fast.
@@ -207,7 +207,7 @@ def _is_failure(line: str) -> bool:
 def _as_displayed(line: str) -> str:
     """A line without colours, and with only the last state of a progress bar."""
     if "\x1b" in line:
-        line = _COLOUR.sub("", line)
+        line = TERMINAL_CODE.sub("", line)  # An escaped code is text, as in a failed assertion.
     return line.rstrip("\r").rpartition("\r")[2]
 
 
