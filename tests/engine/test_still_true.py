@@ -72,6 +72,7 @@ def test_a_file_that_nothing_has_changed_has_no_such_note():
         "git commit -m 'Fix kiln.py'",
         "sed -i '$d' a.py",
         "rm -r dist",
+        "rm -rf dist/*",
     ],
 )
 def test_a_command_that_leaves_a_file_alone_gets_no_note(command):
@@ -373,3 +374,14 @@ def test_reading_the_escapes_of_a_record_brings_no_credential_to_light():
     script = Script().user("Look it up.").call("get_settings", {"id": "KILN_ZETA_9"}, record).say("Done.")
     view = view_after(bury(script), "What about KILN_ZETA_9?", Compactor(budget=BUDGET, layers=["snip"]))
     assert "host=db" in recalled_in(view.messages) and "hunter2" not in text_of(view.messages)
+
+
+@pytest.mark.parametrize(
+    ("removed", "is_stale"), [("src/*", True), ("src/de*", True), ("dist/*", False), ("src/*.pyc", False)]
+)
+def test_a_removal_by_pattern_reaches_the_files_of_the_folders_that_it_matches(removed, is_stale):
+    script = Script().user("Tidy up.").call("Read", {"file_path": "src/deep/kiln.py"}, SETTINGS)
+    script.call("Bash", {"command": f"rm -rf {removed}"}, "")
+    text = text_of(Compactor(budget=8000).compact(script.work(12).messages).messages)
+    [line] = [line for line in text.split("\n") if line.startswith("- read") and "kiln.py" in line]
+    assert ("stale" in line) == is_stale

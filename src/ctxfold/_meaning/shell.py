@@ -135,8 +135,8 @@ def changed_files(command: str) -> Sequence[str]:
 def removed_files(command: str) -> list[str]:
     """The paths that a command plainly deletes, or moves elsewhere.
 
-    A path ends in a slash if its removal may have been skipped or undone. Such a path names no file that is known to
-    be gone, and only puts the files of a folder in doubt.
+    A path ends in a slash if its removal may have been skipped or undone, or was of what a folder holds. Such a path
+    names no file that is known to be gone, and only puts the files of a folder in doubt.
     """
     if not any(map(_removed_by, stages(command))):
         return []
@@ -150,7 +150,8 @@ def removed_files(command: str) -> list[str]:
                 if path in is_gone and path not in removed:
                     is_gone[path] = False
             is_gone |= {path: condition is None or is_gone.get(path, False) for path in removed}
-    return [path if is_sure else f"{path}/" for path, is_sure in is_gone.items()]
+    paths = {path[:-1] if path.endswith("/*") else path: is_sure for path, is_sure in is_gone.items()}
+    return [path if is_sure else f"{path}/" for path, is_sure in paths.items()]
 
 
 def _removed_by(stage: str) -> list[str]:

@@ -186,8 +186,7 @@ class _Workspace:
             if (gone := self._known_as(path)) and gone.path.endswith(path.removeprefix("./")):
                 self._catch_up(gone)
                 gone.note_write(None)
-            if "*" not in _name_of(path.rstrip("/")):
-                self._removed.note(path, time)
+            self._removed.note(path, time)
 
     def _catch_up(self, file: File) -> None:
         """What was known of a file goes once a command has edited it. A formatter or git may have left it as it was."""
