@@ -32,6 +32,10 @@ class Item(Struct, eq=False):
     """What must come with it, such as its heading, its question or its correction."""
 
 
+class Leaf(Item, gc=False, eq=False):
+    """An item that no other needs. It can be in no circle, so a thousand of them cost the garbage collector nothing."""
+
+
 def rarity(holders: int, total: int) -> float:
     """How much a word tells, by how many of some texts have it: 1 if only one has, and nearly 0 if all have."""
     return log((total + 1) / max(1, holders)) / log(total + 1) if total else 0
@@ -49,7 +53,9 @@ class Packing:
 
     def __init__(self, rarities: Mapping[str, float] | None = None) -> None:
         self._tells = dict(rarities or {})
-        self._bundles: list[list[Item]] = []
+        self._taken: list[Item] = []
+        self._starts: list[int] = []
+        """Where each choice starts among those, with all that it needed."""
         self.chosen: set[Item] = set()
         self.spent = 0
 
@@ -98,8 +104,9 @@ class Packing:
     def give_back(self, tokens: int) -> None:
         """Undo the last choices, until this many tokens are free."""
         end = self.spent - tokens
-        while self._bundles and self.spent > end:
-            bundle = self._bundles.pop()
+        while self._starts and self.spent > end:
+            bundle = self._taken[self._starts[-1] :]
+            del self._taken[self._starts.pop() :]
             self.chosen.difference_update(bundle)
             self.spent -= sum(item.cost for item in bundle)
 
@@ -126,7 +133,8 @@ class Packing:
         return cost
 
     def _take(self, bundle: list[Item]) -> None:
-        self._bundles.append(bundle)
+        self._starts.append(len(self._taken))
+        self._taken += bundle
         for item in bundle:
             self.chosen.add(item)
             self.spent += item.cost

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from ..._meaning.actions import Action
 from ..._text.names import names_in, shorter_names
-from ..._text.pack import Item
+from ..._text.pack import Item, Leaf
 from ..._text.quoting import section
 from ..._text.ranker import Features
 from .. import tuning
@@ -35,7 +35,7 @@ class Names:
         rates = {name: its / (len(name) + tuning.SHORT_NAME) for name, its in odds.items() if name not in covered}
         section_heading = heading(self._title, count)
         labels: dict[str, tuple[Item]] = {}
-        self._entries: dict[Item, tuple[str, str]] = {}
+        self._written: dict[Item, str] = {}
         spelt_out, shortened, tier = 0, ledger.folder.shortened, Tier.OPEN
         for name in sorted(rates, key=rates.__getitem__, reverse=True):
             label = seen_in[name]
@@ -51,16 +51,17 @@ class Names:
                 labels[label] = (Item(count(label) + 3, needs=(section_heading,)),)
             cost = count(written)
             worth = tuning.NAMES * cost * rates[name] ** tuning.ODDS
-            self._entries[Item(cost, worth, tier, needs=labels[label])] = label, written
+            self._written[Leaf(cost, worth, tier, needs=labels[label])] = written
             covered.update(shorter_names(name))
             limit -= cost
-        self.items = list(self._entries)
+        self.items = list(self._written)
+        self._labels = {item: label for label, (item,) in labels.items()}
 
     def text(self, chosen: Chosen) -> str:
         groups: defaultdict[str, list[str]] = defaultdict(list)
-        for item, (label, written) in self._entries.items():
+        for item, written in self._written.items():
             if item in chosen:
-                groups[label].append(written)
+                groups[self._labels[item.needs[0]]].append(written)
         return section(self._title, (f"- {label}: {' '.join(found)}" for label, found in groups.items()))
 
 

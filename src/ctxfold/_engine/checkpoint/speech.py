@@ -21,6 +21,7 @@ def sentence_items(
     """An item for each piece of some prose, which needs the pieces that it makes no sense without."""
     rate = count(text) / max(1, len(text))  # Counting each piece apart would be slow, so it gets its part of the whole.
     items: list[Item] = []
+    only_label = (label,)
     last_numbered: Item | None = None
     for piece, its_words in zip(pieces, words, strict=True):
         cost, worth = round((piece.end - piece.start) * rate) + 2, 0.0
@@ -28,12 +29,12 @@ def sentence_items(
             worth = weight * fading(piece.start * rate) * _substance(cost)
         if piece.shape == "code":
             worth *= tuning.LESSER
-        needs = [label if piece.needs is None else items[piece.needs]]
+        needs = only_label if piece.needs is None else (items[piece.needs],)
         item = Item(cost, worth, Tier.OPEN, its_words, needs)
         # People refer to a list's items by number, and the first is often the one chosen.
         if piece.shape == "item" and text[piece.start].isdigit():
             if last_numbered and not text.startswith(("1.", "1)"), piece.start):
-                needs.append(last_numbered)
+                item.needs = (*needs, last_numbered)
             last_numbered = item
         if items and cost <= tuning.CLOSING and _leads_on(text, pieces[len(items) - 1], piece):
             items[-1].needs = [*items[-1].needs, item]

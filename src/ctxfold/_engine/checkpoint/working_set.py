@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._meaning.file_text import GAP
-from ..._text.pack import Item
+from ..._text.pack import Item, Leaf
 from ..._text.passages import significant_lines
 from ..._text.quoting import quote, section
 from ..._text.ranker import Ranker
@@ -64,7 +64,7 @@ class WorkingSet:
                 continue
             offered[document] += cost
             worth = tuning.BLOCKS * size * odds**tuning.ODDS
-            self._blocks[Item(cost, worth, Tier.OPEN, needs=(titles[document],))] = span, at
+            self._blocks[Leaf(cost, worth, Tier.OPEN, needs=(titles[document],))] = span, at
             if (total := total + cost) > limit + limit // 4:
                 break
         self.items = list(self._blocks)

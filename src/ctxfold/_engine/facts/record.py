@@ -18,7 +18,7 @@ _MOST_FAILURES = 200  # Each costs a search of the later calls, and no checkpoin
 _PRINTED = " # → "
 
 
-class Deed(Struct, frozen=True):
+class Deed(Struct, frozen=True, gc=False):
     """A call, and the number of its step in the whole history."""
 
     action: Action
