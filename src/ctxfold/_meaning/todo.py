@@ -74,21 +74,20 @@ class TodoList:
     def __init__(self) -> None:
         self._by_id: dict[str, TodoItem] = {}
         self._done: Counter[str] = Counter()  # How many finished items have each text.
+        self.ticks = 0
+        """How many times an item has been newly finished."""
 
     @property
     def items(self) -> list[TodoItem]:
         """The items, in order."""
         return [item for item in self._by_id.values() if item.text and item.status != "deleted"]
 
-    @property
-    def done(self) -> set[str]:
-        """The texts of the finished items."""
-        return set(self._done)
-
     def replace(self, items: list[TodoItem]) -> None:
         """Start again with these items."""
         self._by_id = {str(number): item for number, item in enumerate(items)}
-        self._done = Counter(item.text for item in items if item.is_done)
+        done = Counter(item.text for item in items if item.is_done)
+        self.ticks += len(done.keys() - self._done.keys())
+        self._done = done
 
     def apply(self, call: Action) -> None:
         """Follow a call to a todo tool. Some send the whole list each time, and others add or update one item."""
@@ -110,6 +109,7 @@ class TodoList:
             self._put(id, TodoItem(call.text(_TEXT) or "", "pending"))
 
     def _put(self, id: str, item: TodoItem) -> None:
+        self.ticks += item.is_done and item.text not in self._done
         if (old := self._by_id.get(id)) and old.is_done:
             self._done[old.text] -= 1
             if not self._done[old.text]:

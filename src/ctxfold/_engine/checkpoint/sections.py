@@ -17,6 +17,7 @@ from ..terms import ModelSummary
 from ..wording import Wording
 from .offers import Chosen, Listing, Quotations, Section, Tier
 
+_OTHER_TOOLS = "…"  # In a count, for all the tools that it does not name.
 _MOST_ENTRIES = 200  # Of a list whose later entries are worth too little ever to stay.
 
 
@@ -182,7 +183,10 @@ class _Effects:
         entries = self._listing.entries(chosen)
         left_out = Counter(tool for item, tool in self._tools.items() if item not in chosen) + self._left_out_before
         if entries and left_out:
-            counts = ", ".join(f"{count} of {tool}" for tool, count in left_out.most_common(4))
+            named = [(tool, count) for tool, count in left_out.most_common() if tool != _OTHER_TOOLS][:4]
+            if rest := left_out.total() - sum(count for _, count in named):
+                named.append((_OTHER_TOOLS, rest))
+            counts = ", ".join(f"{count} of {tool}" for tool, count in named)
             newest = self._oldest_first[-len(entries) :]
             are_earlier = not self._left_out_before and all(item in chosen for item in newest)
             phrase = self._wording["effects_left_out" if are_earlier else "other_effects_left_out"]

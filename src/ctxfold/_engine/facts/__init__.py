@@ -219,9 +219,9 @@ class Facts:
         found, todo = set(), TodoList()
         for step in self.steps:
             if step.changes_todo:
-                done_before = todo.done
+                ticks = todo.ticks
                 _follow(todo, step)
-                if todo.done - done_before:
+                if todo.ticks > ticks:
                     found.add(step.start)
         return found
 

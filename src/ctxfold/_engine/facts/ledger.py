@@ -1,5 +1,6 @@
 """The ledger: the facts of a range of steps, such as those that a checkpoint stands for."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
 
 from ..._core.cache import cached_property
@@ -19,7 +20,8 @@ class Ledger:
 
     def __init__(self, facts: Facts, end: int, start: int = 0) -> None:
         self.facts, self.start, self.end = facts, start, end
-        self.steps = [step for step in facts.steps if start <= step.start and step.end <= end]
+        self._first = bisect_left(facts.steps, start, key=lambda step: step.start)
+        self.steps = facts.steps[self._first : bisect_right(facts.steps, end, key=lambda step: step.end)]
 
     @cached_property
     def timeline(self) -> list[tuple[int, Action]]:
@@ -70,7 +72,7 @@ class Ledger:
     @cached_property
     def jobs(self) -> list[Job]:
         """Those that have not reported."""
-        return running_jobs([step for step in self.facts.steps if step.start >= self.start], self.end)
+        return running_jobs(self.facts.steps[self._first :], self.end)
 
     @cached_property
     def commands(self) -> list[str]:

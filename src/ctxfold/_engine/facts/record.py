@@ -122,6 +122,8 @@ def running_jobs(steps: Sequence[StepFacts], end: int) -> list[Job]:
     """Those that were started before a message, and that no later step says have ended."""
     running: dict[str, Job] = {}
     for step in steps:
+        if step.start >= end and not running:
+            break
         for id in list(running):
             if step.start > (running[id].lapses or step.start) or _ends(step, id, running):
                 del running[id]

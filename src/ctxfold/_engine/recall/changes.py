@@ -87,6 +87,11 @@ class Changes:
 def _may_change(action: Action, path: str) -> bool:
     """Whether a call may have changed a file, other than by a write that says how."""
     rewritten = action.rewritten_files
-    if rewritten is None or any(may_name(one, path) for one in rewritten):
+    if rewritten is None:
+        return action.refusal is None
+    # Without its folder, a pattern would match the files of every other folder too.
+    patterns = [one for one in action.changed_files if "*" in one]
+    names = set(rewritten).difference(one.rpartition("/")[2] for one in patterns)
+    if any(may_name(one, path) for one in (*names, *patterns)):
         return action.refusal is None
     return any(may_name(one, place) for one in action.removed_files for place in (path, *folders_of(path)))
