@@ -123,14 +123,17 @@ def test_changing_the_future_changes_no_earlier_view(seed):
     assert " checkpoint ref=" in text_of(one[replies - 1])
 
 
-def test_a_text_is_done_while_any_item_that_has_it_is():
+def test_an_item_is_ticked_off_only_if_no_finished_one_has_its_text():
     todo = TodoList()
     todo.replace([TodoItem("Oil", "done"), TodoItem("Oil", "done"), TodoItem("Wipe", "pending")])
-    for change, done in [
-        ({"taskId": 0, "status": "pending"}, {"Oil"}),
-        ({"taskId": 2, "status": "completed"}, {"Oil", "Wipe"}),
-        ({"taskId": 1, "subject": "Grease"}, {"Grease", "Wipe"}),
-        ({"taskId": 2, "status": "deleted"}, {"Grease"}),
+    for change, ticks in [
+        ({"taskId": 0, "status": "pending"}, 1),
+        ({"taskId": 0, "status": "completed"}, 1),
+        ({"taskId": 0, "status": "pending"}, 1),
+        ({"taskId": 2, "status": "completed"}, 2),
+        ({"taskId": 1, "subject": "Grease"}, 3),
+        ({"taskId": 2, "status": "deleted"}, 3),
+        ({"taskId": 0, "status": "completed"}, 4),
     ]:
         todo.apply(SimpleNamespace(arguments=change, text=lambda keys, row=change: row.get(keys[0])))
-        assert todo.done == done
+        assert todo.ticks == ticks

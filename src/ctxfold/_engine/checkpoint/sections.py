@@ -103,8 +103,8 @@ class Sections:
                 tier = Tier.RECORD if is_open and len(listing.items) < tuning.RECENT_STEPS else Tier.OPEN
                 listing.add(self._failure(failure), rate, failure.time, tier)
         carried = self.ledger.carried("failures")
-        actions = (action for step in self.ledger.facts.steps if carried for action in step.actions)
-        tried_again = tuple(f"- {action.brief} (" for action in actions)
+        steps = self.ledger.facts.steps if carried else ()
+        tried_again = tuple(f"- {action.brief} (" for step in steps for action in step.actions)
         for later, entry in enumerate(reversed(carried), 1):
             if not entry.startswith(tried_again):
                 listing.add(entry, tuning.RECORDS, -later)

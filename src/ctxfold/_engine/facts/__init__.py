@@ -77,6 +77,16 @@ class Facts:
         """Every call that a checkpoint may tell of, with its final result."""
         return deeds_in(self.steps)
 
+    def deeds_between(self, start: int, end: int) -> list[Deed]:
+        """Those whose calls are in a range of messages. A history may have hundreds of focuses that each ask."""
+        places = self._places_of_deeds
+        inside = places[bisect_left(places, (start, 0)) : bisect_left(places, (end, 0))]
+        return [self.deeds[number] for number in sorted(number for _, number in inside)]
+
+    @cached_property
+    def _places_of_deeds(self) -> list[tuple[int, int]]:
+        return sorted((deed.action.pair.call.at, number) for number, deed in enumerate(self.deeds))
+
     @cached_property
     def outdated(self) -> set[Call]:
         """The snapshots and records that later ones have replaced."""

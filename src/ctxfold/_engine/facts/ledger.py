@@ -115,4 +115,4 @@ class Ledger:
 
     @cached_property
     def _deeds(self) -> list[Deed]:
-        return [deed for deed in self.facts.deeds if self.start <= deed.action.pair.call.at < self.end]
+        return self.facts.deeds_between(self.start, self.end)
