@@ -80,7 +80,7 @@ _PAIRINGS = (
     _Pairing.of("", rf": [|>][-+]?\r?\n{_INDENT}{_VALUE}{_LINE_END}"),  # YAML's block of text.
     # A label that fills its element or its cell. Two words after a row's first cell are likelier a subject.
     _Pairing.of(
-        r'(?:(?:>|\*\*|(?:^|")[^a-zA-Z|│┃]*+[|│┃])[ *`]*+(?:\w++ )?|(?:^|[|│┃→\t])[ *`]*+)[\w.-]++',
+        r'(?:(?:>|\*\*|(?:^|")[^a-zA-Z"|│┃]*+[|│┃])[ *`]{0,120}+(?:\w++ )?|(?:^|[|│┃→\t])[ *`]*+)[\w.-]++',
         rf"(?=[ `]*+(?:[<|│┃]|\*\*)){_GAP}{_VALUE}(?=[ \t]*+(?:[<|│┃\"`\r\n]|\Z))",
     ),
     # A record that has the name in one field and the value in another, in JSON, YAML or attributes.
@@ -154,9 +154,9 @@ def _beside(text: str, at: int, is_wanted: Callable[[str], bool]) -> Iterator[Ce
     line = text[max(0, at - _LONGEST_LEAD) : word.end()].rpartition("\n")[2]
     if not is_wanted(name := " ".join(line[-_LONGEST_NAME:].split()[-2:])):
         return
-    for before, after, is_sure in _PAIRINGS:
-        if (found := after.match(text, word.end())) and before.search(line):
-            yield Cell(found.start(1), found.start(1) + len(found[1].rstrip("*|")), name, is_sure)
+    for pairing in _PAIRINGS:
+        if (found := pairing.after.match(text, word.end())) and pairing.before.search(line):
+            yield Cell(found.start(1), found.start(1) + len(found[1].rstrip("*|")), name, pairing.is_sure)
 
 
 def _in_html(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
