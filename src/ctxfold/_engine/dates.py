@@ -8,7 +8,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from .._core.history import Message
@@ -22,7 +21,6 @@ _DATE = re.compile(rf"{_YEAR}\D{{1,2}}{_DAY}|{_DAY}\D{{1,16}}{_YEAR}")
 _STAMP = re.compile(r"[\[(（]([^\n\])）]{6,60})[\])）]")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LONGEST_LINE = 120
-_DAY_SECONDS = 24 * 3600
 _FIRST_SECOND, _LAST_SECOND = 10**9, 10**10  # From 2001 to 2286. A time beyond that is in milliseconds.
 
 
@@ -86,12 +84,7 @@ def without_stamp(line: str) -> str:
 
 def day_of(seconds: float) -> str:
     """The day of a time, in UTC."""
-    return _day(int(seconds // _DAY_SECONDS))
-
-
-@lru_cache(maxsize=64)  # Every request asks for today.
-def _day(number: int) -> str:
-    return datetime.fromtimestamp(number * _DAY_SECONDS, UTC).date().isoformat()
+    return datetime.fromtimestamp(seconds, UTC).date().isoformat()
 
 
 def day_sent(message: Message) -> str:

@@ -188,8 +188,7 @@ def read(format: Format, raw: Json, count: Count, provider: Provider | None = No
     priced, sizes, kinds = [], [], set()
     tokens, images, marked = MESSAGE_TOKENS, 0, False
     for part in parts:
-        if part.attachments:
-            part = media.priced(part, provider or format.provider)
+        part = media.priced(part, provider or format.provider)
         size = measure(part, count)
         priced.append(part)
         sizes.append(size)

@@ -1,10 +1,10 @@
 """Reading and measuring requests under some settings. It needs no store, and remembers no edits."""
 
 import re
-from functools import partial
+from functools import cache, partial
 from math import ceil
 
-from .._core.cache import Cache, cached_property
+from .._core.cache import Cache
 from .._core.errors import call_setting
 from .._core.history import History, Size, total
 from .._engine.budget import Budget
@@ -98,7 +98,7 @@ class Meter:
         def pinned(at: int) -> bool:
             return config.pin is not None and bool(call_setting("pin", config.pin, given.original(at)))
 
-        provider, tool = self.reader.provider(request), _RecallTool(request)
+        provider = self.reader.provider(request)
         server_drops_thinking = request.format.checks_thinking_itself(request.body or {})
         return Terms(
             config=config,
@@ -113,7 +113,7 @@ class Meter:
             drops_thinking=config.stale_thinking == "drop" and provider.binds_thinking and not server_drops_thinking,
             is_reviewed=request.format.reviews_actions(request.body or {}),
             off_limits=request.off_limits,
-            recall=WaysToRecall(config.recall_hint, tool=lambda: tool.name),
+            recall=WaysToRecall(config.recall_hint, tool=cache(lambda: _recall_tool(request))),
         )
 
     def facts(self, request: Request, given: Given, workings: Workings) -> Facts:
@@ -121,18 +121,11 @@ class Meter:
         return Facts(given.history, self.terms(request, given, NO_WINDOW), workings.facts)
 
 
-class _RecallTool:
-    """Looks for ctxfold's tool among those of a request, once a text needs its name."""
-
-    def __init__(self, request: Request) -> None:
-        self._request = request
-
-    @cached_property
-    def name(self) -> str | None:
-        """Other tools are called `recall` too, so ours is known by its companion, which has the same prefix."""
-        # Codex has its tools among its messages, and adds those that are new to a session where the session has got to.
-        messages = (*self._request.prompt, *self._request.messages)
-        among_messages = [message["tools"] for message in messages if isinstance(message, dict) and "tools" in message]
-        found = _TOOL_NAME.findall(str([self._request.fixed, among_messages]))
-        recalls = (prefix for prefix, name in found if name == "recall")
-        return next((f"{prefix}recall" for prefix in recalls if (prefix, "search_history") in found), None)
+def _recall_tool(request: Request) -> str | None:
+    """Other tools are called `recall` too, so ours is known by its companion, which has the same prefix."""
+    # Codex has its tools among its messages, and adds those that are new to a session where the session has got to.
+    messages = (*request.prompt, *request.messages)
+    among_messages = [message["tools"] for message in messages if isinstance(message, dict) and "tools" in message]
+    found = _TOOL_NAME.findall(str([request.fixed, among_messages]))
+    recalls = (prefix for prefix, name in found if name == "recall")
+    return next((f"{prefix}recall" for prefix in recalls if (prefix, "search_history") in found), None)

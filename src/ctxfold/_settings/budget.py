@@ -27,12 +27,15 @@ class Window(NamedTuple):
 
 def window_for(settings: BudgetSettings, model: str | None) -> Window:
     """The window that the settings give, or else that the model is known to have. Raises if there is neither."""
-    if settings.window or settings.budget:
-        return Window(settings.window or NO_WINDOW, settings.budget or NO_WINDOW)
-    name = settings.model or model
-    if not name:
+    return _window(settings.window, settings.budget, settings.model or model)
+
+
+def _window(window: int | None, budget: int | None, model: str | None) -> Window:
+    if window or budget:
+        return Window(window or NO_WINDOW, budget or NO_WINDOW)
+    if not model:
         raise due_to("budget", InvalidInput("no budget: set budget, window or model"))
-    return Window(*models.limits(name))
+    return Window(*models.limits(model))
 
 
 def known_window(settings: BudgetSettings, model: str | None) -> Window | None:
@@ -44,11 +47,8 @@ def known_window(settings: BudgetSettings, model: str | None) -> Window | None:
 
 def window_without_budget(settings: BudgetSettings, model: str | None) -> Window | None:
     """The window that `known_window` would give if no budget were set."""
-    if settings.window:
-        return Window(settings.window, NO_WINDOW)
-    name = settings.model or model
     with suppress(InvalidInput):
-        return Window(*models.limits(name)) if name else None
+        return _window(settings.window, None, settings.model or model)
     return None
 
 

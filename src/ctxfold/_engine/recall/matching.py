@@ -47,9 +47,9 @@ class TurnQuery:
         self._total = max(tuning.LEAST_EVIDENCE, sum(self.weights.values()) + tuning.LESSER * unknown)
 
         # A turn that takes up the words of the last reply is about that, and not about something earlier.
-        self._taken_up = terms(last_reply)
-        self._names = {term for term in self.weights if is_name(term) and term not in self._taken_up}
-        new = sum(rarity[term] for term in rarity if term not in self._taken_up)
+        taken_up = terms(last_reply)
+        self._names = {term for term in self.weights if is_name(term) and term not in taken_up}
+        new = sum(rarity[term] for term in rarity if term not in taken_up)
         self._novelty = new / (sum(rarity.values()) or 1)
 
     @property

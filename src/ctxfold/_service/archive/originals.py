@@ -19,9 +19,8 @@ _LONGEST_LINK = 100
 def text_of_messages(history: History, start: int, end: int) -> list[str]:
     """Some messages, with a heading over each part."""
     pieces = []
-    for at, message in enumerate(history.messages[start:end], start):
-        for part in message.parts:
-            pieces += ["\n", heading(at, message.role, part), part.text]
+    for at, _, part in history.spots(start, end):
+        pieces += ["\n", heading(at, history.messages[at].role, part), part.text]
     return pieces[1:]
 
 
